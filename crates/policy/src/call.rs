@@ -1,0 +1,94 @@
+//! What the policy is asked about.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One attempted action.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub kind: Kind,
+    /// The tool (`name` or `name@version`), model, program or child agent.
+    pub name: &'a str,
+    /// A JSON object. An exec call has its argv under `command`.
+    pub args: &'a Value,
+    pub agent: &'a str,
+    pub person: &'a Person,
+    pub run: &'a Run,
+    pub history: &'a History,
+    pub now: DateTime<Utc>,
+}
+
+/// The sort of thing that a call acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Tool,
+    Model,
+    Exec,
+    Spawn,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Model => "model",
+            Self::Exec => "exec",
+            Self::Spawn => "spawn",
+        }
+    }
+}
+
+/// A human: who starts runs, approves and audits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    /// Usually an e-mail address, in lower case.
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub admin: bool,
+}
+
+/// What was fixed when a run was opened.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub id: String,
+    /// The run at the top of this one's tree; its own id if it has no parent.
+    pub root: String,
+    pub label: Option<String>,
+    pub external_ref: Option<String>,
+    pub prompt: Option<String>,
+    pub context: serde_json::Map<String, Value>,
+}
+
+/// What a run tree has been allowed to do so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    pub(crate) called: BTreeSet<String>,
+    /// Set once names were dropped, after which "never called" cannot be known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) overflowed: bool,
+}
+
+impl History {
+    const MAX_NAMES: usize = 1000;
+
+    /// The history after `name` was allowed, or `None` if that changes nothing.
+    pub fn after(&self, name: &str) -> Option<Self> {
+        if self.overflowed || self.called.contains(name) {
+            return None;
+        }
+        let mut next = self.clone();
+        if next.called.len() < Self::MAX_NAMES {
+            next.called.insert(name.to_owned());
+        } else {
+            next.overflowed = true;
+        }
+        Some(next)
+    }
+}

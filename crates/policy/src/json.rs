@@ -1,0 +1,160 @@
+//! The one reader for JSON from outside, so that what is judged is what runs.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value, map::Entry};
+
+/// How deep arrays and objects may nest.
+pub const MAX_DEPTH: usize = 100;
+
+/// serde_json gives keys with this prefix a meaning that no other reader shares.
+const PRIVATE_KEY: &str = "$serde_json::private::";
+
+/// Reads JSON, keeping each number's digits and refusing repeated keys and deep nesting.
+pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
+    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    let value = Strict { depth: 0 }.deserialize(&mut reader)?;
+    reader.end()?;
+    Ok(value)
+}
+
+/// The same text for equal values, whatever the order of their keys.
+pub fn canonical(value: &Value) -> String {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    sorted.to_string()
+}
+
+#[derive(Clone, Copy)]
+struct Strict {
+    depth: usize,
+}
+
+impl Strict {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == MAX_DEPTH {
+            return Err(E::custom(format_args!("nested more than {MAX_DEPTH} levels deep")));
+        }
+        Ok(Self { depth: self.depth + 1 })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Strict {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Strict {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut array = Vec::new();
+        while let Some(item) = items.next_element_seed(inner)? {
+            array.push(item);
+        }
+        Ok(Value::Array(array))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
+        let mut object = Map::new();
+        while let Some(key) = members.next_key::<String>()? {
+            if key.starts_with(PRIVATE_KEY) {
+                return members.next_value_seed(Digits);
+            }
+            match object.entry(key) {
+                Entry::Vacant(slot) => slot.insert(members.next_value_seed(self.deeper()?)?),
+                Entry::Occupied(slot) => {
+                    let key: String = slot.key().chars().take(40).collect();
+                    return Err(de::Error::custom(format_args!("duplicate key {key:?}")));
+                }
+            };
+        }
+        Ok(Value::Object(object))
+    }
+}
+
+/// serde_json hands over a decimal as a private key with an owned string. Text from the input
+/// never arrives owned, which tells a real number from an object that imitates one.
+struct Digits;
+
+impl<'de> DeserializeSeed<'de> for Digits {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl Visitor<'_> for Digits {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "no key that starts with `{PRIVATE_KEY}`")
+    }
+
+    fn visit_string<E: de::Error>(self, digits: String) -> Result<Value, E> {
+        digits.parse().map(Value::Number).map_err(E::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_their_digits() {
+        let text =
+            r#"{"b":9007199254740993,"a":[1.10,123456789012345678901234567890,-0],"s":"\u0000"}"#;
+        assert_eq!(parse(text.as_bytes()).unwrap().to_string(), text);
+    }
+
+    #[test]
+    fn a_repeated_key_is_refused_however_it_is_spelt() {
+        let error = parse(br#"{"x": {"a": 1, "\u0061": 2}}"#).unwrap_err();
+        assert!(error.to_string().starts_with("duplicate key \"a\""), "{error}");
+    }
+
+    #[test]
+    fn an_object_cannot_pose_as_another_value() {
+        for name in ["Number", "RawValue"] {
+            let text = format!(r#"{{"amount": {{"{PRIVATE_KEY}{name}": "\u0035"}}}}"#);
+            assert!(parse(text.as_bytes()).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn nesting_is_bounded() {
+        let nested = |depth| "[".repeat(depth) + "1.5" + &"]".repeat(depth);
+        assert!(parse(nested(MAX_DEPTH).as_bytes()).is_ok());
+        assert!(parse(nested(MAX_DEPTH + 1).as_bytes()).is_err());
+    }
+}

@@ -1,0 +1,126 @@
+//! What the policy answers.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Person;
+
+/// Ordered from mildest to strictest, so the strictest of several is their maximum.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allow,
+    Hold,
+    Deny,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Hold => "hold",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+/// The stages of a decision, in the order in which they are asked.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Layer {
+    Identity,
+    Grant,
+    Schema,
+    Document,
+    Rule,
+    Separation,
+    Limit,
+    Mandate,
+    Approval,
+}
+
+impl Layer {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Identity => "identity",
+            Self::Grant => "grant",
+            Self::Schema => "schema",
+            Self::Document => "document",
+            Self::Rule => "rule",
+            Self::Separation => "separation",
+            Self::Limit => "limit",
+            Self::Mandate => "mandate",
+            Self::Approval => "approval",
+        }
+    }
+}
+
+/// Why a call is held or denied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Objection {
+    pub verdict: Verdict,
+    /// Stable, for programs.
+    pub code: Cow<'static, str>,
+    /// Says what to do next, in words that a model can act on. Never quotes an argument's value.
+    pub reason: Arc<str>,
+    pub layer: Layer,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Arc<str>>,
+}
+
+impl Objection {
+    pub fn deny(layer: Layer, code: &'static str, reason: impl Into<Arc<str>>) -> Self {
+        Self { verdict: Verdict::Deny, code: code.into(), reason: reason.into(), layer, rule: None }
+    }
+}
+
+/// One rule's demand for a human's approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Requirement {
+    /// Absent where the tool's `risk: high` made the demand.
+    pub rule: Option<Arc<str>>,
+    /// Why the call is held, for the approver and the agent.
+    pub reason: Arc<str>,
+    pub approvers: Approvers,
+}
+
+/// Who may approve, and how many must.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Approvers {
+    /// Empty means administrators.
+    pub groups: Vec<String>,
+    pub count: u32,
+    pub expires: Duration,
+    /// Whether the run's own person counts.
+    pub allow_self: bool,
+}
+
+impl Approvers {
+    /// Whether `person` may decide on a call in a run of `requester`.
+    pub fn admit(&self, person: &Person, requester: &str) -> bool {
+        let qualified = if self.groups.is_empty() {
+            person.admin
+        } else {
+            self.groups.iter().any(|group| person.groups.contains(group))
+        };
+        qualified && (self.allow_self || person.name != requester)
+    }
+}
