@@ -1,6 +1,7 @@
 //! Doorward's policy language. Loads a policy and judges calls, with no I/O and no clock.
 
 mod call;
+pub mod content;
 pub mod json;
 mod verdict;
 

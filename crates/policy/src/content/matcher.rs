@@ -1,0 +1,100 @@
+//! The scan behind both whole and streamed text: skip to a lead, then step until it is decided.
+
+use std::ops::{ControlFlow, Range};
+
+use regex_automata::nfa::thompson::NFA;
+use regex_automata::util::pool::Pool;
+use regex_automata::util::primitives::StateID;
+use regex_syntax::hir::Hir;
+
+use super::leads::{Ending, Leads};
+use super::pattern::PatternError;
+use super::step::{Attempts, Automaton, Stepper};
+use super::target::{Place, Target, begins_word, possible_bytes};
+
+pub struct Matcher {
+    automaton: Automaton,
+    leads: Leads,
+    /// For each byte, the targets that can start with it.
+    entries: Vec<Vec<Entry>>,
+    steppers: Pool<Stepper>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    state: StateID,
+    begins_word: bool,
+}
+
+impl Matcher {
+    pub fn new(targets: &[Target]) -> Result<Self, PatternError> {
+        let hirs: Vec<&Hir> = targets.iter().map(|target| &target.hir).collect();
+        let nfa = NFA::compiler().build_many_from_hir(&hirs).map_err(|_| PatternError::TooLarge)?;
+        let mut entries = vec![Vec::new(); 256];
+        for (id, target) in nfa.patterns().zip(targets) {
+            let state = nfa.start_pattern(id).expect("the id came from this NFA");
+            let first_bytes = possible_bytes(&target.hir, Place::First);
+            for byte in first_bytes.iter().flat_map(|bytes| bytes.start()..=bytes.end()) {
+                entries[usize::from(byte)].push(Entry { state, begins_word: target.begins_word });
+            }
+        }
+        let masked_groups = targets.iter().map(|target| target.masked_group).collect();
+        Ok(Self {
+            automaton: Automaton { nfa, masked_groups },
+            leads: Leads::new(targets)?,
+            entries,
+            steppers: Pool::new(Stepper::default),
+        })
+    }
+
+    pub fn is_anchored(&self) -> bool {
+        self.automaton.nfa.look_set_any().contains_anchor()
+    }
+
+    /// Scans `text` from `from` on, and reports what to mask until `found` breaks. A long match is
+    /// reported in touching parts. `undecided` carries attempts from one piece to the next.
+    pub fn scan(
+        &self,
+        text: &str,
+        from: usize,
+        ending: Ending,
+        undecided: &mut Attempts,
+        mut found: impl FnMut(Range<usize>) -> ControlFlow<()>,
+    ) {
+        let text = text.as_bytes();
+        let mut leads = self.leads.cursor(text, ending);
+        let mut lead = leads.next(from);
+        if lead == text.len() && undecided.is_empty() {
+            return;
+        }
+
+        let mut stepper = self.steppers.get();
+        let stepper = &mut *stepper;
+        stepper.attempts.copy_from(undecided);
+        let mut at = from;
+        let mut stopped = false;
+        while !stopped {
+            if stepper.attempts.is_empty() {
+                at = lead;
+            }
+            match text.get(at) {
+                // Whether a match ends here can depend on the next character.
+                None if ending == Ending::MoreToCome => {
+                    return undecided.copy_from(&stepper.attempts);
+                }
+                None => stopped = true,
+                Some(&byte) if at == lead => {
+                    for entry in &self.entries[usize::from(byte)] {
+                        if !entry.begins_word || begins_word(&text[..at]) {
+                            stepper.attempts.begin(entry.state, at);
+                        }
+                    }
+                    lead = leads.next(at + 1);
+                }
+                Some(_) => {}
+            }
+            stepper.step(&self.automaton, text, at, |span| stopped |= found(span).is_break());
+            at += 1;
+        }
+    }
+}

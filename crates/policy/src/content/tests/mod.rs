@@ -1,0 +1,28 @@
+use std::sync::Arc;
+
+use super::{Pattern, Redactor, Stream};
+
+mod text;
+
+fn redactor(literals: &[&str], regexes: &[&str], secrets: &[&str]) -> Arc<Redactor> {
+    let literals = literals.iter().map(|text| Pattern::literal(text));
+    let patterns = literals.chain(regexes.iter().map(|source| Pattern::regex(source)));
+    Arc::new(Redactor::new(&patterns.collect::<Result<Vec<_>, _>>().unwrap(), secrets).unwrap())
+}
+
+fn streamed<'a>(redactor: &Arc<Redactor>, pieces: impl IntoIterator<Item = &'a str>) -> String {
+    let mut stream = Stream::new(Arc::clone(redactor));
+    pieces.into_iter().map(|piece| stream.push(piece)).collect::<String>() + &stream.finish()
+}
+
+/// Checks the whole text, the text cut in two at every point, and one character at a time.
+#[track_caller]
+fn assert_masks(redactor: &Arc<Redactor>, text: &str, expected: &str) {
+    assert_eq!(redactor.mask(text), expected);
+    assert_eq!(redactor.finds(text), text != expected, "{text:?}");
+    for (at, _) in text.char_indices() {
+        let (head, tail) = text.split_at(at);
+        assert_eq!(streamed(redactor, [head, tail]), expected, "{head:?} then {tail:?}");
+    }
+    assert_eq!(streamed(redactor, text.split_inclusive(|_| true)), expected, "{text:?}");
+}
