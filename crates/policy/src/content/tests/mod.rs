@@ -2,6 +2,11 @@ use std::sync::Arc;
 
 use super::{Pattern, Redactor, Stream};
 
+mod builtin;
+mod json;
+mod model;
+mod pattern;
+mod stream;
 mod text;
 
 fn redactor(literals: &[&str], regexes: &[&str], secrets: &[&str]) -> Arc<Redactor> {

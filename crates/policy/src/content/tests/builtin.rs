@@ -1,0 +1,159 @@
+//! Samples are put together at run time, so that no scanner finds a credential in this file.
+
+use super::{assert_masks, redactor};
+use crate::content::builtin::targets;
+use crate::content::target::Opening;
+
+fn mixed(length: usize) -> String {
+    "aB3dE6gH9k".chars().cycle().take(length).collect()
+}
+
+fn jwt() -> String {
+    format!("eyJ{}.eyJ{}.{}_-x", mixed(17), mixed(30), mixed(40))
+}
+
+fn armour(edge: &str, kind: &str) -> String {
+    format!("-----{edge} {kind}-----")
+}
+
+#[test]
+fn every_built_in_opens_with_a_keyword() {
+    for target in targets().unwrap() {
+        assert!(matches!(target.opening, Opening::OneOf(_)), "{}", target.hir);
+    }
+}
+
+#[test]
+fn well_known_tokens_are_masked_whole() {
+    let redactor = redactor(&[], &[], &[]);
+    for (prefix, rest) in [
+        ("AKIA", mixed(16).to_uppercase()),
+        ("ASIA", mixed(16).to_uppercase()),
+        ("ABSKQmVkcm9j", mixed(120) + "="),
+        ("AIza", mixed(35)),
+        ("AIza", mixed(34) + "-"),
+        ("ya29.", format!("c.{}", mixed(80))),
+        ("1//0", mixed(60)),
+        ("GOCSPX-", mixed(28)),
+        ("sk-", mixed(48)),
+        ("sk-proj-", format!("{0}_-{0}", mixed(60))),
+        ("sk-ant-api03-", mixed(93) + "AA"),
+        ("sk-or-v1-", "0f".repeat(32)),
+        ("hf_", mixed(34)),
+        ("gsk_", mixed(52)),
+        ("xai-", mixed(80)),
+        ("pplx-", mixed(48)),
+        ("r8_", mixed(37)),
+        ("nvapi-", mixed(64)),
+        ("ghp_", mixed(36)),
+        ("ghs_", format!("123456_{}", jwt())),
+        ("github_pat_", format!("{}_{}", mixed(22), mixed(59))),
+        ("glpat-", mixed(20)),
+        ("glpat-", mixed(34) + ".01.12abcdefg"),
+        ("npm_", mixed(36)),
+        ("pypi-AgE", mixed(150)),
+        ("dckr_pat_", mixed(27)),
+        ("xoxb-", format!("1234-5678-{}", mixed(24))),
+        ("xoxe.xoxp-", format!("1-{}", mixed(60))),
+        ("xapp-", format!("1-A0123-456-{}", mixed(64))),
+        ("sk_live_", mixed(24)),
+        ("rk_test_", mixed(99)),
+        ("whsec_", mixed(32)),
+        ("dwk_", "0f".repeat(32)),
+        ("dwr_", "9a".repeat(32)),
+        ("", jwt()),
+        ("eyJ", format!("{0}..{0}.{0}.{0}", mixed(22))),
+    ] {
+        assert_masks(&redactor, &format!("é={prefix}{rest}. Next"), "é=[REDACTED]. Next");
+    }
+}
+
+#[test]
+fn a_token_is_found_after_an_escape_or_a_sign() {
+    let redactor = redactor(&[], &[], &[]);
+    for before in ["", r"a\n", "Bearer%20", "${KEY:-", "\n-", r"a\n-", "密钥", "_"] {
+        assert_masks(
+            &redactor,
+            &format!("{before}sk-{}", mixed(48)),
+            &format!("{before}[REDACTED]"),
+        );
+    }
+}
+
+#[test]
+fn labels_and_the_rest_of_a_url_stay_readable() {
+    let redactor = redactor(&[], &[], &[]);
+    for (before, secret, after) in [
+        ("aws_secret_access_key = ", mixed(38) + "/+", "\nregion"),
+        ("export AWS_SESSION_TOKEN='", mixed(200) + "=", "'"),
+        (r#"{\"SecretAccessKey\": \""#, mixed(40), r#"\"}"#),
+        ("AccountName=a;AccountKey=", mixed(86) + "==", ";EndpointSuffix=b"),
+        ("https://hooks.slack.com/services/T01/B02/", mixed(24), " ok"),
+        ("postgres://app:", mixed(8), "@db.example:5432/app?by=a@b.example"),
+        ("redis://:", "1234".into(), "@one.example,me@two.example"),
+        ("smtp://me@a.example:", "p@ss@wörd".into(), "@mail.example"),
+        ("amqp://${USER}:", "$ec:r#t?%21".into(), "@[::1]"),
+    ] {
+        let expected = format!("{before}[REDACTED]{after}");
+        assert_masks(&redactor, &format!("{before}{secret}{after}"), &expected);
+        assert!(!redactor.finds(&expected), "{expected}");
+    }
+}
+
+#[test]
+fn a_private_key_is_masked_from_header_to_footer() {
+    let redactor = redactor(&[], &[], &[]);
+    let line = format!("+{}/", mixed(30));
+    for (kind, fields, tail) in [
+        ("PRIVATE KEY", &[][..], &["Ab=="][..]),
+        ("OPENSSH PRIVATE KEY", &[], &[]),
+        ("RSA PRIVATE KEY", &["Proc-Type: 4,ENCRYPTED", "DEK-Info: AES-128-CBC,0F", ""], &["A"]),
+        ("PGP PRIVATE KEY BLOCK", &["Comment: mine (old)", ""], &["Ab==", "=Cd3f"]),
+    ] {
+        let (begin, end) = (armour("BEGIN", kind), armour("END", kind));
+        let lines = [&[begin.as_str()], fields, &[&line, &line], tail, &[&end]].concat();
+        for gap in ["\n", "\r\n  ", r"\n", r"\\n", "\n+", "\n    12\t", "\\n\" +\n  \""] {
+            let text = format!("key: {}\nThanks", lines.join(gap));
+            assert_masks(&redactor, &text, "key: [REDACTED]\nThanks");
+        }
+    }
+}
+
+#[test]
+fn a_truncated_or_rewrapped_private_key_is_masked() {
+    let redactor = redactor(&[], &[], &[]);
+    let (begin, end) = (armour("BEGIN", "EC PRIVATE KEY"), armour("END", "EC PRIVATE KEY"));
+    let line = mixed(64);
+    for (text, expected) in [
+        (format!("{begin}\n{line}\n{line}"), "[REDACTED]"),
+        (format!("{begin}\n{line}\naB3... and so on"), "[REDACTED]... and so on"),
+        (format!("{begin} {line} {line} {end} and"), "[REDACTED] and"),
+        (format!("{begin}\naB3d\nE6gH\n{end}, {begin}{line}{end}"), "[REDACTED], [REDACTED]"),
+    ] {
+        assert_masks(&redactor, &text, expected);
+    }
+}
+
+#[test]
+fn ordinary_text_is_unchanged() {
+    let redactor = redactor(&[], &[], &[]);
+    let (begin, end) = (armour("BEGIN", "PRIVATE KEY"), armour("END", "PRIVATE KEY"));
+    let hash = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+    for text in [
+        "Größe, 大小 and size: ASIA, sk-learn and the ASIAPACIFICREGIONALSALES team",
+        "id 0198c5f2-7b1e-7c3a-9f4d-2a6b8c0d1e2f",
+        &format!("commit {hash} task-{hash} risk-admin-{hash} disk_test_{hash} dwk_{hash}"),
+        "sk-fading-circle-animation-delay hf_hub_download npm_config_cache xoxb-your-token",
+        "https://a.example:8443/@me/x?to=a@b.example http://a.example:80?to=a@b.example",
+        "ssh://git@a.example:22/x.git git@a.example:x.git http://[::1]:80/ mailto:a@b.example",
+        "http://a.example:80,me@b.example",
+        "db://u:${PASS}@h db://u:$PASS@h db://u:{pass}@h db://u:<pass>@h db://%s:%s@h db://u:@h",
+        "aws_secret_access_key = os.environ['AWS_SECRET_ACCESS_KEY']",
+        &format!("if pem.starts_with(\"{begin}\") && pem.ends_with(\"{end}\") {{"),
+        &format!("f\"{begin}\\n{{body}}\\n{end}\" opens with {begin} and goes on."),
+        &format!("{}\n{}", armour("BEGIN", "PUBLIC KEY"), mixed(64)),
+        &format!("base64,eyJ{0}== and {0}-sk-{0}_hf_{0}", mixed(60)),
+    ] {
+        assert_masks(&redactor, text, text);
+    }
+}
