@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex_automata::meta::Regex;
-use regex_syntax::hir::Hir;
+use regex_syntax::hir::{Hir, HirKind};
 
 use super::pattern::{PatternError, lean_regex};
 use super::target::{MAX_KEYWORD_BYTES, Opening, Place, Target, possible_bytes};
@@ -88,9 +88,11 @@ impl Finder {
     }
 
     fn loose(hirs: &[&Hir]) -> Result<Self, PatternError> {
+        let relaxed: Vec<Hir> = hirs.iter().copied().map(without_unicode_boundaries).collect();
+        // With a prefilter, each search may read to the end of the text before it finds a near match.
         let regex = Regex::builder()
-            .configure(lean_regex().nfa_size_limit(None))
-            .build_many_from_hir(hirs)
+            .configure(lean_regex().auto_prefilter(false).nfa_size_limit(None))
+            .build_many_from_hir(&relaxed)
             .map_err(|_| PatternError::TooLarge)?;
         let mut alphabet = Box::new([false; 256]);
         for hir in hirs {
@@ -121,5 +123,20 @@ impl Finder {
                 end - before.take_while(|&&byte| alphabet[usize::from(byte)]).count()..end
             }
         }
+    }
+}
+
+/// Matches all that `hir` does. The fast engine gives up on `\b` once the text is not ASCII.
+fn without_unicode_boundaries(hir: &Hir) -> Hir {
+    let each = |parts: &[Hir]| parts.iter().map(without_unicode_boundaries).collect();
+    match hir.kind() {
+        HirKind::Look(_) if hir.properties().look_set().contains_word_unicode() => Hir::empty(),
+        HirKind::Empty | HirKind::Look(_) | HirKind::Literal(_) | HirKind::Class(_) => hir.clone(),
+        HirKind::Repetition(outer) => {
+            Hir::repetition(outer.with(without_unicode_boundaries(&outer.sub)))
+        }
+        HirKind::Capture(capture) => without_unicode_boundaries(&capture.sub),
+        HirKind::Concat(parts) => Hir::concat(each(parts)),
+        HirKind::Alternation(parts) => Hir::alternation(each(parts)),
     }
 }
