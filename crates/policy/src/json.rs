@@ -26,6 +26,16 @@ pub fn canonical(value: &Value) -> String {
     sorted.to_string()
 }
 
+/// Whether every number in `value` is short enough to work with exactly.
+pub(crate) fn numbers_are_in_range(value: &Value) -> bool {
+    match value {
+        Value::Number(digits) => crate::number::is_in_range(digits.as_str()),
+        Value::Array(items) => items.iter().all(numbers_are_in_range),
+        Value::Object(members) => members.values().all(numbers_are_in_range),
+        _ => true,
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Strict {
     depth: usize,

@@ -1,9 +1,45 @@
 //! Doorward's policy language. Loads a policy and judges calls, with no I/O and no clock.
+//!
+//! [`Policy::load`] compiles the files once. [`Policy::judge`] then says all that can be said about
+//! a [`Call`] on its own, and [`Judgement::settle`] finishes the verdict against stored totals.
 
+mod agt;
 mod call;
+mod cel;
+mod claim;
+mod command;
 pub mod content;
+mod file;
+mod index;
 pub mod json;
+mod judgement;
+mod lenient;
+mod limit;
+mod mistake;
+mod name;
+mod number;
+mod path;
+mod policy;
+mod role;
+mod rule;
+mod separation;
+mod settings;
+mod source;
+mod test;
+mod tool;
 mod verdict;
+mod yaml;
 
+pub use agt::{Action, Documents, Evaluation};
 pub use call::{Call, History, Kind, Person, Run};
+pub use claim::{Claim, Counter, Lifetime};
+pub use file::schema;
+pub use judgement::{DryRun, Judgement, Settlement};
+pub use mistake::{Mistake, Mistakes};
+pub use policy::Policy;
+pub use role::Agent;
+pub use rust_decimal::Decimal;
+pub use settings::{Notify, NotifyFormat, Secret, Settings, Witness};
+pub use source::{MAX_FILE_BYTES, Source, Sources};
+pub use test::TestResult;
 pub use verdict::{Approvers, Layer, Objection, Requirement, Verdict};

@@ -1,6 +1,7 @@
 //! What the policy answers.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -89,6 +90,19 @@ impl Objection {
     pub fn deny(layer: Layer, code: &'static str, reason: impl Into<Arc<str>>) -> Self {
         Self { verdict: Verdict::Deny, code: code.into(), reason: reason.into(), layer, rule: None }
     }
+
+    pub(crate) fn by(self, rule: &Arc<str>) -> Self {
+        Self { rule: Some(Arc::clone(rule)), ..self }
+    }
+
+    /// Puts `self` in `slot` if it is stricter than what is there, or as strict and from an
+    /// earlier layer.
+    pub(crate) fn displace(self, slot: &mut Option<Self>) {
+        let rank = |objection: &Self| (objection.verdict, Reverse(objection.layer));
+        if slot.as_ref().is_none_or(|held| rank(&self) > rank(held)) {
+            *slot = Some(self);
+        }
+    }
 }
 
 /// One rule's demand for a human's approval.
@@ -101,6 +115,19 @@ pub struct Requirement {
     pub approvers: Approvers,
 }
 
+impl Requirement {
+    /// The verdict on a call while this demand is not met.
+    pub fn hold(&self) -> Objection {
+        Objection {
+            verdict: Verdict::Hold,
+            code: "high_risk_requires_gate".into(),
+            reason: Arc::clone(&self.reason),
+            layer: Layer::Approval,
+            rule: self.rule.clone(),
+        }
+    }
+}
+
 /// Who may approve, and how many must.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,6 +138,13 @@ pub struct Approvers {
     pub expires: Duration,
     /// Whether the run's own person counts.
     pub allow_self: bool,
+}
+
+/// One administrator, within an hour.
+impl Default for Approvers {
+    fn default() -> Self {
+        Self { groups: Vec::new(), count: 1, expires: Duration::from_secs(3600), allow_self: false }
+    }
 }
 
 impl Approvers {

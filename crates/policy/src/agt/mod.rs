@@ -1,0 +1,227 @@
+//! Policy documents of Microsoft's Agent Governance Toolkit (AGT). They decide as they do in AGT,
+//! except where AGT fails open.
+
+mod condition;
+mod context;
+mod document;
+mod pattern;
+mod python;
+mod scalar;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use condition::Answer;
+use context::Context;
+use document::Rule;
+pub(crate) use document::{Document, KEYS};
+
+use crate::index::Index;
+use crate::mistake::{Report, listing};
+use crate::name::Name;
+use crate::{Call, Layer, Mistake, Mistakes, Objection, Source};
+
+/// AGT documents on their own, outside a Doorward policy.
+#[derive(Debug)]
+pub struct Documents {
+    pool: Pool,
+    warnings: Vec<Mistake>,
+}
+
+impl Documents {
+    /// Pools the documents in the order given, which breaks ties of priority.
+    pub fn load(sources: &[Source]) -> Result<Self, Mistakes> {
+        let sources: Vec<_> =
+            sources.iter().map(|s| Source::normalized(&s.name, &s.text)).collect();
+        let mut report = Report::default();
+        let documents = sources.iter().filter_map(|source| {
+            let tree = report.keep(source.parse())?;
+            Document::read(source, tree.root(), &mut report)
+        });
+        let pool = Pool::new(documents.collect());
+        Ok(Self { pool, warnings: report.finish(&sources)? })
+    }
+
+    pub fn warnings(&self) -> &[Mistake] {
+        &self.warnings
+    }
+
+    /// Decides on a context, which is a JSON object.
+    pub fn evaluate(&self, context: &Value) -> Evaluation {
+        let decision = match context {
+            Value::Object(members) => {
+                self.pool.decide(self.pool.rules.all(), &Context::plain(members))
+            }
+            _ => Decision::NotAnObject,
+        };
+        Evaluation {
+            allowed: decision.action().permits(),
+            action: decision.action(),
+            matched_rule: decision.matched().map(|rule| Arc::clone(&rule.name)),
+            reason: decision.denial().map(|denial| denial.reason),
+        }
+    }
+}
+
+/// The answer of AGT documents, under AGT's names.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Evaluation {
+    pub allowed: bool,
+    pub action: Action,
+    /// Absent where a default or an error decided.
+    pub matched_rule: Option<Arc<str>>,
+    /// Why it was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Arc<str>>,
+}
+
+/// What a rule or a default of an AGT document does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Allow,
+    Audit,
+    Deny,
+    Block,
+}
+
+impl Action {
+    pub fn permits(self) -> bool {
+        matches!(self, Self::Allow | Self::Audit)
+    }
+}
+
+/// The rules of several documents, highest priority first.
+#[derive(Debug)]
+pub(crate) struct Pool {
+    rules: Index<Rule>,
+    default: Action,
+    allowlists: Vec<Vec<String>>,
+    /// Arguments that would stand in for something that the gate tells the rules.
+    shadowing: Vec<String>,
+}
+
+impl Pool {
+    pub fn new(documents: Vec<Document>) -> Self {
+        let defaults = || documents.iter().map(|document| document.default);
+        let default = defaults().find(|action| !action.permits()).or_else(|| defaults().next());
+        let allowlists = documents.iter().map(|document| document.tool_allowlist.clone());
+        let allowlists = allowlists.filter(|list| !list.is_empty()).collect();
+        let mut rules: Vec<_> = documents.into_iter().flat_map(|document| document.rules).collect();
+        rules.sort_by_key(|rule| Reverse(rule.priority));
+        let shadowing = context::shadowing(rules.iter().map(|rule| rule.condition.field.as_str()));
+        Self {
+            rules: Index::new(rules),
+            default: default.unwrap_or(Action::Deny),
+            allowlists,
+            shadowing,
+        }
+    }
+
+    /// Judges a tool call. Where an argument shadows one of the gate's fields, both readings
+    /// have to pass.
+    pub fn judge(
+        &self,
+        call: &Call,
+        name: Name,
+        tags: &mut Vec<Arc<str>>,
+    ) -> Result<(), Objection> {
+        let mut accept = |decision: Decision| {
+            let audited = decision.matched().filter(|rule| rule.action == Action::Audit);
+            tags.extend(
+                audited.map(|rule| Arc::clone(&rule.name)).filter(|tag| !tags.contains(tag)),
+            );
+            decision.denial().map_or(Ok(()), Err)
+        };
+        let Value::Object(args) = call.args else { return accept(Decision::NotAnObject) };
+        let caller = context::Caller::new(call, name);
+        accept(self.decide(self.rules.candidates(name.bare), &Context::gate(args, &caller)))?;
+        if self.shadowing.iter().any(|key| args.contains_key(key)) {
+            accept(self.decide(self.rules.all(), &Context::shadowed(args, &caller)))?;
+        }
+        Ok(())
+    }
+
+    fn decide<'a>(
+        &'a self,
+        rules: impl IntoIterator<Item = &'a Rule>,
+        context: &Context,
+    ) -> Decision<'a> {
+        let decision = rules.into_iter().find_map(|rule| match rule.condition.ask(context) {
+            Answer::Yes => Some(Decision::Matched(rule)),
+            // Doubt never opens a door: it sets off a rule that refuses, and no other.
+            Answer::Unclear(why) if !rule.action.permits() => Some(Decision::Doubted(rule, why)),
+            Answer::Nested if !rule.action.permits() => Some(Decision::Matched(rule)),
+            Answer::No | Answer::Nested | Answer::Unclear(_) => None,
+            Answer::Error(why) => Some(Decision::Failed(rule, why)),
+        });
+        let decision = decision.unwrap_or(Decision::Default(self.default));
+        match self.allowlists.iter().find(|list| !context.names_only(list)) {
+            Some(list) if decision.action().permits() => Decision::Unlisted(list),
+            _ => decision,
+        }
+    }
+}
+
+enum Decision<'a> {
+    Matched(&'a Rule),
+    Doubted(&'a Rule, &'static str),
+    Failed(&'a Rule, &'static str),
+    Default(Action),
+    Unlisted(&'a [String]),
+    NotAnObject,
+}
+
+impl Decision<'_> {
+    fn matched(&self) -> Option<&Rule> {
+        match self {
+            Self::Matched(rule) | Self::Doubted(rule, _) => Some(rule),
+            _ => None,
+        }
+    }
+
+    fn action(&self) -> Action {
+        match self {
+            Self::Matched(rule) | Self::Doubted(rule, _) => rule.action,
+            Self::Default(action) => *action,
+            Self::Failed(..) | Self::Unlisted(_) | Self::NotAnObject => Action::Deny,
+        }
+    }
+
+    fn denial(&self) -> Option<Objection> {
+        if self.action().permits() {
+            return None;
+        }
+        let deny = |code, reason: String| Objection::deny(Layer::Document, code, reason);
+        Some(match self {
+            Self::Matched(rule) => {
+                Objection::deny(Layer::Document, "rule_denied", Arc::clone(&rule.reason))
+                    .by(&rule.name)
+            }
+            Self::Doubted(rule, why) | Self::Failed(rule, why) => {
+                let reason = format!(
+                    "The rule `{}` cannot judge this call: `{}` {why}. Correct that and call again.",
+                    rule.name, rule.condition.field
+                );
+                deny("rule_error", reason).by(&rule.name)
+            }
+            Self::Default(_) => deny(
+                "default_denied",
+                "No rule of the policy documents allows this call, and they deny by default. Find \
+                 another way, or ask the person you work for."
+                    .to_owned(),
+            ),
+            Self::Unlisted(list) => deny(
+                "skill_not_granted",
+                format!(
+                    "The tool is not on a document's `tool_allowlist`. Use one of {}.",
+                    listing(list)
+                ),
+            ),
+            Self::NotAnObject => deny("invalid_arguments", "Send a JSON object.".to_owned()),
+        })
+    }
+}

@@ -1,0 +1,242 @@
+//! Translates a pattern of Python's `re`. Flags are worked into each piece, so that nothing rests
+//! on two dialects happening to agree.
+
+mod class;
+mod group;
+
+use class::{Class, Escape};
+
+const MAX_BYTES: usize = 16 << 10;
+const MAX_DEPTH: usize = 40;
+
+/// Which of the costlier, exact forms a text calls for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spelling {
+    pub python_boundaries: bool,
+    /// Whether `$` also matches before a final line break, as in Python.
+    pub end_before_newline: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Translation {
+    pieces: Vec<Piece>,
+    backtracks: bool,
+}
+
+#[derive(Debug, PartialEq)]
+enum Piece {
+    Text(String),
+    Open(String),
+    Or,
+    Close,
+    End,
+    Boundary { negated: bool },
+}
+
+impl Translation {
+    pub fn new(pattern: &str) -> Result<Self, String> {
+        if pattern.len() > MAX_BYTES {
+            return Err(format!("it is longer than {} KiB", MAX_BYTES >> 10));
+        }
+        let mut parser = Parser { rest: pattern, ..Parser::default() };
+        parser.alternatives(0)?;
+        if !parser.rest.is_empty() {
+            return Err("a `)` closes nothing".to_owned());
+        }
+        Ok(Self { pieces: parser.pieces, backtracks: parser.backtracks })
+    }
+
+    pub fn has_end(&self) -> bool {
+        self.pieces.contains(&Piece::End)
+    }
+
+    pub fn has_boundary(&self) -> bool {
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Boundary { .. }))
+    }
+
+    /// The pattern for Rust's engines, and whether it needs the one that backtracks.
+    pub fn spell(&self, spelling: Spelling) -> (String, bool) {
+        let mut backtracks = self.backtracks || spelling.python_boundaries;
+        let mut text = String::new();
+        for (position, piece) in self.pieces.iter().enumerate() {
+            match piece {
+                Piece::Text(part) | Piece::Open(part) => text += part,
+                Piece::Or => text += "|",
+                Piece::Close => text += ")",
+                Piece::End if !spelling.end_before_newline => text += r"\z",
+                Piece::End if !self.backtracks && self.is_last(position) => text += r"\n?\z",
+                Piece::End => {
+                    backtracks = true;
+                    text += r"(?=\n?\z)";
+                }
+                Piece::Boundary { negated } if spelling.python_boundaries => {
+                    text += &boundary(class::WORD, *negated);
+                }
+                Piece::Boundary { negated } => text += if *negated { r"\B" } else { r"\b" },
+            }
+        }
+        (text, backtracks)
+    }
+
+    /// Whether a match ends once it is past this piece.
+    fn is_last(&self, position: usize) -> bool {
+        // Above zero while passing over other alternatives, by the depth of their groups.
+        let mut skipping = 0_usize;
+        self.pieces[position + 1..].iter().all(|piece| {
+            match piece {
+                Piece::Close => skipping = skipping.saturating_sub(1),
+                Piece::Or => skipping = skipping.max(1),
+                _ if skipping == 0 => return false,
+                Piece::Open(_) => skipping += 1,
+                _ => {}
+            }
+            true
+        })
+    }
+}
+
+fn boundary(word: &str, negated: bool) -> String {
+    let (after_word, after_other) = if negated { ('=', '!') } else { ('!', '=') };
+    format!("(?:(?<=[{word}])(?{after_word}[{word}])|(?<![{word}])(?{after_other}[{word}]))")
+}
+
+#[derive(Clone, Copy, Default)]
+struct Flags {
+    ascii: bool,
+    ignore_case: bool,
+    multiline: bool,
+    dot_all: bool,
+    verbose: bool,
+}
+
+#[derive(Default)]
+struct Parser<'a> {
+    rest: &'a str,
+    flags: Flags,
+    pieces: Vec<Piece>,
+    /// The name of each capturing group so far.
+    groups: Vec<Option<&'a str>>,
+    backtracks: bool,
+}
+
+impl Parser<'_> {
+    /// Reads up to the `)` that ends the current group, or to the end.
+    fn alternatives(&mut self, depth: usize) -> Result<(), String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("groups nest more than {MAX_DEPTH} deep"));
+        }
+        // Where the piece that a repeat would apply to starts.
+        let mut repeatable = None;
+        while !self.rest.starts_with(')') {
+            let start = self.pieces.len();
+            if let Some(repeat) = self.repeat()? {
+                self.apply(
+                    repeatable.take().ok_or("a repeat follows nothing that can repeat")?,
+                    repeat,
+                );
+                continue;
+            }
+            let Some(c) = self.next() else { break };
+            let Flags { multiline, dot_all, verbose, .. } = self.flags;
+            match c {
+                ' ' | '\t'..='\r' if verbose => continue,
+                '#' if verbose => {
+                    self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
+                    continue;
+                }
+                '|' => self.pieces.push(Piece::Or),
+                '^' => self.push(if multiline { "(?m:^)" } else { r"\A" }),
+                '$' if multiline => self.push("(?m:$)"),
+                '$' => self.pieces.push(Piece::End),
+                '.' => self.push(if dot_all { "(?s:.)" } else { "." }),
+                '(' => self.group(depth)?,
+                '[' => self.class().map(|class| self.push_class(class))?,
+                '\\' if self.assertion() => {
+                    repeatable = None;
+                    continue;
+                }
+                '\\' => match self.escape(false)? {
+                    Escape::Group(number) => self.backreference(number)?,
+                    escape => self.push_class(Class::of(escape)),
+                },
+                _ => self.push_class(Class::of(Escape::Code(c.into()))),
+            }
+            if self.pieces.len() > start {
+                repeatable = (!"|^$".contains(c)).then_some(start);
+            }
+        }
+        Ok(())
+    }
+
+    /// A `{` that starts no well-formed count is an ordinary character.
+    fn repeat(&mut self) -> Result<Option<String>, String> {
+        if let Some(sign) = ["*", "+", "?"].into_iter().find(|sign| self.eat(sign)) {
+            return Ok(Some(sign.to_owned()));
+        }
+        let braces = self.rest.strip_prefix('{').and_then(|rest| rest.split_once('}'));
+        let Some((counts, rest)) = braces.filter(|(counts, _)| !counts.is_empty()) else {
+            return Ok(None);
+        };
+        let (least, most) = counts.split_once(',').unwrap_or((counts, counts));
+        if !least.bytes().chain(most.bytes()).all(|byte| byte.is_ascii_digit()) {
+            return Ok(None);
+        }
+        self.rest = rest;
+        let count = |digits: &str| {
+            let count = (!digits.is_empty()).then(|| digits.parse::<u32>());
+            count.transpose().map_err(|_| "a repeat's count is too large")
+        };
+        match (count(least)?.unwrap_or(0), count(most)?) {
+            (least, None) => Ok(Some(format!("{{{least},}}"))),
+            (least, Some(most)) if least <= most => Ok(Some(format!("{{{least},{most}}}"))),
+            _ => Err("a repeat's minimum is above its maximum".to_owned()),
+        }
+    }
+
+    fn apply(&mut self, start: usize, repeat: String) {
+        self.push(repeat);
+        if self.eat("?") {
+            self.push("?");
+        } else if self.eat("+") {
+            self.backtracks = true;
+            self.pieces.insert(start, Piece::Open("(?>".to_owned()));
+            self.pieces.push(Piece::Close);
+        }
+    }
+
+    /// Takes the letter after a backslash, if it names a position rather than a character.
+    fn assertion(&mut self) -> bool {
+        match self.rest.chars().next() {
+            Some('A') => self.push(r"\A"),
+            Some('Z') => self.push(r"\z"),
+            Some(letter @ ('b' | 'B')) if self.flags.ascii => {
+                self.backtracks = true;
+                self.push(boundary(class::ASCII_WORD, letter == 'B'));
+            }
+            Some(letter @ ('b' | 'B')) => {
+                self.pieces.push(Piece::Boundary { negated: letter == 'B' })
+            }
+            _ => return false,
+        }
+        self.next();
+        true
+    }
+
+    fn push(&mut self, text: impl Into<String>) {
+        self.pieces.push(Piece::Text(text.into()));
+    }
+
+    fn push_class(&mut self, class: Class) {
+        self.push(class.spell(self.flags));
+    }
+
+    fn next(&mut self) -> Option<char> {
+        let c = self.rest.chars().next()?;
+        self.rest = &self.rest[c.len_utf8()..];
+        Some(c)
+    }
+
+    fn eat(&mut self, prefix: &str) -> bool {
+        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+    }
+}

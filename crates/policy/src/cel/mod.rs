@@ -1,0 +1,177 @@
+//! CEL expressions. The `cel` crate parses them and this module runs them, because the gate needs
+//! exact numbers, arguments read in place, and errors that quote no value.
+
+mod evaluate;
+mod function;
+mod lower;
+mod operator;
+mod value;
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::fmt;
+
+use function::Function;
+use operator::Operator;
+use value::Value;
+
+use crate::name::Name;
+use crate::number::Number;
+use crate::yaml::Spot;
+use crate::{Call, Mistake};
+
+/// A call, with what the policy knows about it.
+pub(crate) struct Facts<'a> {
+    pub call: &'a Call<'a>,
+    pub name: Name<'a>,
+    pub role: &'a str,
+    pub risk: &'static str,
+    pub read_history: Cell<bool>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Expression(Expr);
+
+impl Expression {
+    pub fn compile(text: &str, spot: Spot) -> Result<Self, Mistake> {
+        lower::lower(text, spot).map(Self)
+    }
+
+    pub fn holds(&self, facts: &Facts) -> Result<bool, Fault> {
+        evaluate::run(&self.0, facts)?.boolean()
+    }
+
+    pub fn number(&self, facts: &Facts) -> Result<Number, Fault> {
+        evaluate::run(&self.0, facts)?.number().cloned()
+    }
+
+    /// The value as the text that totals and cases are filed under. Every spelling of a number
+    /// gives one text, so that `7`, `7.0` and `"7"` cannot pass for three cases.
+    pub fn key<'a>(&'a self, facts: &'a Facts) -> Result<Cow<'a, str>, Fault> {
+        match evaluate::run(&self.0, facts)? {
+            Value::Text(text) if text.is_empty() => Err(Fault::Invalid("the text is empty")),
+            Value::Text(text) => {
+                // JSON's syntax decides what is a number, which keeps `007` apart from `7`.
+                let number =
+                    Number::parse(&text).filter(|_| text.parse::<serde_json::Number>().is_ok());
+                Ok(number.map_or(text, |number| number.to_string().into()))
+            }
+            Value::Number(number) => Ok(number.to_string().into()),
+            Value::Bool(boolean) => Ok(boolean.to_string().into()),
+            other => Err(other.is_not("text or a number")),
+        }
+    }
+}
+
+/// Why an expression has no value. Holds only the author's words and ours, never the caller's.
+#[derive(Clone, Debug)]
+pub(crate) enum Fault {
+    Missing(Box<str>),
+    Type { expected: &'static str, found: &'static str },
+    Invalid(&'static str),
+    TooCostly,
+}
+
+impl Fault {
+    const NUMBER_OUT_OF_RANGE: Self = Self::Invalid("a number is too long to handle exactly");
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Missing(field) => write!(f, "`{field}` is missing"),
+            Self::Type { expected, found } => write!(f, "expected {expected}, found {found}"),
+            Self::Invalid(why) => f.write_str(why),
+            Self::TooCostly => f.write_str("the arguments are too large to work through"),
+        }
+    }
+}
+
+#[derive(Debug)]
+enum Expr {
+    Json(serde_json::Value),
+    Number(Number),
+    Fact(Fact),
+    /// A loop's variable, counted from the outermost loop.
+    Local(usize),
+    Select {
+        from: Box<Expr>,
+        field: Box<str>,
+        path: Box<str>,
+    },
+    Has {
+        from: Box<Expr>,
+        field: Box<str>,
+    },
+    HasFact(Fact),
+    List(Vec<Expr>),
+    Map(Vec<(Box<str>, Expr)>),
+    /// `&&` if `decisive` is false, `||` if it is true.
+    Logic {
+        decisive: bool,
+        sides: Box<[Expr; 2]>,
+    },
+    Choice(Box<[Expr; 3]>),
+    Operator(Operator, Box<[Expr; 2]>),
+    Function(Function, Vec<Expr>),
+    Matches(Box<Expr>, regex::Regex),
+    Loop {
+        over: Box<Expr>,
+        body: Box<Body>,
+    },
+}
+
+#[derive(Debug)]
+enum Body {
+    /// `all` if `decisive` is false, `exists` if it is true.
+    Until {
+        decisive: bool,
+        test: Expr,
+    },
+    ExistsOne(Expr),
+    Collect {
+        filter: Option<Expr>,
+        item: Expr,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fact {
+    Args,
+    Tool,
+    Version,
+    Risk,
+    Agent,
+    Role,
+    Person,
+    Groups,
+    Admin,
+    RunId,
+    RunRoot,
+    Label,
+    ExternalRef,
+    Prompt,
+    Context,
+    Now,
+}
+
+const FACTS: &[(&str, Fact)] = &[
+    ("args", Fact::Args),
+    ("tool", Fact::Tool),
+    ("tool.name", Fact::Tool),
+    ("tool.version", Fact::Version),
+    ("tool.risk", Fact::Risk),
+    ("agent", Fact::Agent),
+    ("role", Fact::Role),
+    ("person", Fact::Person),
+    ("person.name", Fact::Person),
+    ("person.groups", Fact::Groups),
+    ("person.admin", Fact::Admin),
+    ("run.id", Fact::RunId),
+    ("run.root", Fact::RunRoot),
+    ("run.label", Fact::Label),
+    ("run.externalRef", Fact::ExternalRef),
+    ("run.prompt", Fact::Prompt),
+    ("run.context", Fact::Context),
+    ("now", Fact::Now),
+];

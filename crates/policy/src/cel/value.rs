@@ -1,0 +1,208 @@
+//! What an expression works on. JSON is borrowed, and read only as far as it is used.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::rc::Rc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::Value as Json;
+
+use super::Fault;
+use crate::number::Number;
+
+#[derive(Clone, Debug)]
+pub(super) enum Value<'a> {
+    Null,
+    Bool(bool),
+    Number(Number),
+    Text(Cow<'a, str>),
+    List(List<'a>),
+    Map(Map<'a>),
+    Time(DateTime<Utc>),
+    Duration(TimeDelta),
+}
+
+impl<'a> Value<'a> {
+    pub fn from_json(json: &'a Json, budget: &Budget) -> Result<Self, Fault> {
+        budget.spend(1)?;
+        Ok(match json {
+            Json::Null => Self::Null,
+            Json::Bool(boolean) => Self::Bool(*boolean),
+            Json::Number(digits) => budget.admit(Number::parse(digits.as_str()))?,
+            Json::String(text) => text.as_str().into(),
+            Json::Array(items) => Self::List(List::Json(items)),
+            Json::Object(members) => Self::Map(Map::Json(members)),
+        })
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "true or false",
+            Self::Number(_) => "a number",
+            Self::Text(_) => "text",
+            Self::List(_) => "a list",
+            Self::Map(_) => "a map",
+            Self::Time(_) => "a timestamp",
+            Self::Duration(_) => "a duration",
+        }
+    }
+
+    pub fn is_not(&self, expected: &'static str) -> Fault {
+        Fault::Type { expected, found: self.kind() }
+    }
+
+    pub fn boolean(&self) -> Result<bool, Fault> {
+        match self {
+            Self::Bool(boolean) => Ok(*boolean),
+            other => Err(other.is_not("true or false")),
+        }
+    }
+
+    pub fn number(&self) -> Result<&Number, Fault> {
+        match self {
+            Self::Number(number) => Ok(number),
+            other => Err(other.is_not("a number")),
+        }
+    }
+
+    /// Whoever asks for text is about to read it, and pays by its length.
+    pub fn text(&self, budget: &Budget) -> Result<&str, Fault> {
+        match self {
+            Self::Text(text) => budget.spend(text.len() / BYTES_PER_STEP).map(|()| &**text),
+            other => Err(other.is_not("text")),
+        }
+    }
+
+    pub fn map(&self) -> Result<&Map<'a>, Fault> {
+        match self {
+            Self::Map(map) => Ok(map),
+            other => Err(other.is_not("a map")),
+        }
+    }
+
+    pub fn copy(&self, budget: &Budget) -> Result<Self, Fault> {
+        budget.spend(1)?;
+        if let Self::Text(Cow::Owned(text)) = self {
+            budget.spend(text.len() / BYTES_PER_STEP)?;
+        }
+        Ok(self.clone())
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(Cow::Borrowed(text))
+    }
+}
+
+impl From<String> for Value<'_> {
+    fn from(text: String) -> Self {
+        Self::Text(Cow::Owned(text))
+    }
+}
+
+impl From<i64> for Value<'_> {
+    fn from(whole: i64) -> Self {
+        Self::Number(whole.into())
+    }
+}
+
+impl<'a> FromIterator<Value<'a>> for Value<'a> {
+    fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
+        Self::List(List::Built(items.into_iter().collect()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum List<'a> {
+    Json(&'a [Json]),
+    Built(Rc<[Value<'a>]>),
+}
+
+impl<'a> List<'a> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Json(items) => items.len(),
+            Self::Built(items) => items.len(),
+        }
+    }
+
+    pub fn get(&self, position: usize, budget: &Budget) -> Result<Value<'a>, Fault> {
+        let item = match self {
+            Self::Json(items) => items.get(position).map(|item| Value::from_json(item, budget)),
+            Self::Built(items) => items.get(position).map(|item| item.copy(budget)),
+        };
+        item.unwrap_or(Err(Fault::Invalid("a list has no item at that position")))
+    }
+
+    pub fn items(&self, budget: &Budget) -> impl Iterator<Item = Result<Value<'a>, Fault>> {
+        (0..self.len()).map(|position| self.get(position, budget))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Map<'a> {
+    Json(&'a serde_json::Map<String, Json>),
+    Built(Rc<[(&'a str, Value<'a>)]>),
+}
+
+impl<'a> Map<'a> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Json(members) => members.len(),
+            Self::Built(members) => members.len(),
+        }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        match self {
+            Self::Json(members) => members.contains_key(key),
+            Self::Built(members) => members.iter().any(|(name, _)| *name == key),
+        }
+    }
+
+    pub fn get(&self, key: &str, budget: &Budget) -> Option<Result<Value<'a>, Fault>> {
+        match self {
+            Self::Json(members) => members.get(key).map(|value| Value::from_json(value, budget)),
+            Self::Built(members) => {
+                members.iter().find(|(name, _)| *name == key).map(|(_, value)| value.copy(budget))
+            }
+        }
+    }
+
+    pub fn keys(&self, budget: &Budget) -> Result<List<'a>, Fault> {
+        budget.spend(self.len())?;
+        Ok(List::Built(match self {
+            Self::Json(members) => members.keys().map(|key| key.as_str().into()).collect(),
+            Self::Built(members) => members.iter().map(|(key, _)| (*key).into()).collect(),
+        }))
+    }
+}
+
+const MAX_STEPS: usize = 2_000_000;
+const BYTES_PER_STEP: usize = 64;
+const STEPS_PER_RATIO: usize = 1000;
+
+/// The work that one evaluation may still do. Counted, not timed, so that all nodes agree.
+pub(super) struct Budget(Cell<usize>);
+
+impl Budget {
+    pub fn new() -> Self {
+        Self(Cell::new(MAX_STEPS))
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<(), Fault> {
+        let left = self.0.get().checked_sub(steps);
+        self.0.set(left.unwrap_or(0));
+        left.map(drop).ok_or(Fault::TooCostly)
+    }
+
+    /// Takes a number that was just read or worked out, and charges for a long one.
+    pub fn admit<'a>(&self, number: Option<Number>) -> Result<Value<'a>, Fault> {
+        if !matches!(number, Some(Number::Decimal(_))) {
+            self.spend(STEPS_PER_RATIO)?;
+        }
+        number.map(Value::Number).ok_or(Fault::NUMBER_OUT_OF_RANGE)
+    }
+}

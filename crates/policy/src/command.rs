@@ -1,0 +1,61 @@
+//! Command lines, as grants and rules describe them.
+
+use serde_json::Value;
+
+use crate::yaml::Spot;
+use crate::{Call, Mistake};
+
+const FURTHER_ARGUMENTS: &str = "...";
+
+/// An exact argv, or the start of one.
+#[derive(Debug)]
+pub(crate) struct Command {
+    program: String,
+    arguments: Vec<String>,
+    open_ended: bool,
+}
+
+impl Command {
+    pub fn compile(argv: &[String], spot: Spot) -> Result<Self, Mistake> {
+        let open_ended = argv.last().is_some_and(|last| last == FURTHER_ARGUMENTS);
+        let fixed = &argv[..argv.len() - usize::from(open_ended)];
+        if fixed.iter().any(|word| word == FURTHER_ARGUMENTS) {
+            return Err(spot.mistake("`...` can only be the last word of a command"));
+        }
+        let (program, arguments) =
+            fixed.split_first().ok_or_else(|| spot.mistake("a command starts with a program"))?;
+        Ok(Self { program: program.clone(), arguments: arguments.to_vec(), open_ended })
+    }
+
+    pub fn any_use_of(program: &str) -> Self {
+        Self { program: program.to_owned(), arguments: Vec::new(), open_ended: true }
+    }
+
+    /// How a grant reads it: the program is spelt as in the policy.
+    pub fn admits(&self, argv: &[Value]) -> bool {
+        argv.first().is_some_and(|program| *program == *self.program) && self.fits_arguments(argv)
+    }
+
+    /// How a rule reads it: the program counts in whatever folder it lies.
+    pub fn covers(&self, argv: &[Value]) -> bool {
+        let program = argv.first().and_then(Value::as_str).unwrap_or_default();
+        crate::name::glob(file_name(&self.program), file_name(program)) && self.fits_arguments(argv)
+    }
+
+    fn fits_arguments(&self, argv: &[Value]) -> bool {
+        let given = argv.get(1..).unwrap_or_default();
+        let wanted = self.arguments.len();
+        (given.len() == wanted || self.open_ended && given.len() > wanted)
+            && self.arguments.iter().zip(given).all(|(wanted, given)| given == wanted)
+    }
+}
+
+/// Empty, and so granted to nobody, unless the call has a list of text under `command`.
+pub(crate) fn argv<'a>(call: &Call<'a>) -> &'a [Value] {
+    let argv = call.args.get("command").and_then(Value::as_array);
+    argv.filter(|argv| argv.iter().all(Value::is_string)).map_or(&[], Vec::as_slice)
+}
+
+fn file_name(program: &str) -> &str {
+    program.rsplit_once('/').map_or(program, |(_, name)| name)
+}

@@ -1,0 +1,195 @@
+//! Judging a call: the layers in their order, then the claims that they leave.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use rust_decimal::Decimal;
+
+use crate::cel::Facts;
+use crate::name::Name;
+use crate::rule::Effect;
+use crate::tool::Tool;
+use crate::{Agent, Call, Claim, Counter, Kind, Objection, Policy, Requirement};
+
+/// All that the policy can say about a call without knowing the totals.
+#[derive(Clone, Debug, Default)]
+pub struct Judgement {
+    /// The enforced denial of the first layer that gave one.
+    pub denial: Option<Objection>,
+    /// The strictest objection that `mode: observe` kept from being enforced.
+    pub observed: Option<Objection>,
+    pub claims: Vec<Claim>,
+    /// Every one of these has to be met.
+    pub approvals: Vec<Requirement>,
+    /// The audit rules that matched.
+    pub tags: Vec<Arc<str>>,
+    pub role: Option<Arc<str>>,
+    /// Whether the agent itself is only observed.
+    pub observing: bool,
+    /// Whether the answer depended on the call's `history`.
+    pub read_history: bool,
+}
+
+/// A judgement, once its claims have met the totals.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settlement {
+    pub denial: Option<Objection>,
+    pub observed: Option<Objection>,
+    /// The new totals, to be applied together and only if the call is finally allowed.
+    pub writes: Vec<(Counter, Decimal)>,
+}
+
+/// The verdict on a call that has no past and no approval.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DryRun {
+    /// Absent if the call is allowed.
+    pub objection: Option<Objection>,
+    pub observed: Option<Objection>,
+    pub tags: Vec<Arc<str>>,
+}
+
+impl Policy {
+    pub fn judge(&self, call: &Call) -> Judgement {
+        let agent = match self.identify(call.agent) {
+            Ok(agent) => agent,
+            Err(denial) => return Judgement { denial: Some(denial), ..Judgement::default() },
+        };
+        let mut judgement = Judgement {
+            denial: agent.admits(call.person).err(),
+            role: Some(Arc::clone(&agent.role)),
+            observing: agent.observe,
+            ..Judgement::default()
+        };
+        if judgement.denial.is_some() {
+            return judgement;
+        }
+        let mut name = Name::new(call.kind, call.name);
+        let tool = self.tools.get(name.bare).filter(|_| call.kind == Kind::Tool);
+        name.version = name.version.or_else(|| tool?.version.as_deref());
+        let risk = tool.map_or("", |tool| tool.risk);
+        let facts = Facts { call, name, role: &agent.role, risk, read_history: Cell::new(false) };
+
+        self.ask_layers(&facts, agent, tool, &mut judgement);
+        judgement.read_history = facts.read_history.get();
+        if let Some(denial) = &judgement.denial {
+            judgement.approvals.clear();
+            // Only a claim of an earlier layer can still change which denial is named.
+            judgement.claims.retain(|claim| claim.refusal.layer < denial.layer);
+        }
+        judgement
+    }
+
+    /// Judges a call against empty totals, with every approval still to be given.
+    pub fn dry_run(&self, call: &Call) -> DryRun {
+        let judgement = self.judge(call);
+        let Settlement { denial, observed, .. } =
+            judgement.settle(call.now, &mut |_| Decimal::ZERO);
+        let objection = denial.or_else(|| judgement.approvals.first().map(Requirement::hold));
+        DryRun { objection, observed, tags: judgement.tags }
+    }
+
+    fn ask_layers(
+        &self,
+        facts: &Facts,
+        agent: &Agent,
+        tool: Option<&Tool>,
+        judgement: &mut Judgement,
+    ) {
+        let Facts { call, name, .. } = *facts;
+        let declared = tool.and_then(|tool| tool.version.as_deref());
+        if judgement.stops_at(agent.grants.check(call, name, declared))
+            || tool.is_some_and(|tool| judgement.stops_at(tool.check_arguments(call.args)))
+        {
+            return;
+        }
+        if call.kind == Kind::Tool {
+            if let Some(documents) = &self.documents {
+                let answer = documents.judge(call, name, &mut judgement.tags);
+                if judgement.stops_at(answer) {
+                    return;
+                }
+            }
+            for separation in self.separations.candidates(name.bare) {
+                if let Err(objection) =
+                    separation.claim(facts, agent.observe, &mut judgement.claims)
+                {
+                    judgement.object(objection, agent.observe);
+                }
+            }
+        }
+        for rule in self.rules.candidates(name.bare) {
+            let observed = agent.observe || rule.observe;
+            match rule.applies(facts) {
+                Ok(true) => judgement.apply(&rule.name, &rule.effect, facts, observed),
+                Ok(false) => {}
+                Err(objection) => judgement.object(objection, observed),
+            }
+        }
+        if let Some(requirement) = tool.and_then(|tool| tool.approval.as_ref()) {
+            judgement.require(requirement, agent.observe);
+        }
+    }
+}
+
+impl Judgement {
+    /// The totals that `settle` will ask for.
+    pub fn counters(&self, now: DateTime<Utc>) -> Vec<Counter> {
+        self.claims.iter().map(|claim| claim.reads(now)).collect()
+    }
+
+    /// Settles the claims against `total`. An observed claim is charged even where it is not met,
+    /// because the call runs all the same.
+    pub fn settle(
+        &self,
+        now: DateTime<Utc>,
+        total: &mut dyn FnMut(&Counter) -> Decimal,
+    ) -> Settlement {
+        let (mut denial, mut observed) = (self.denial.clone(), self.observed.clone());
+        let mut writes = Vec::new();
+        for claim in &self.claims {
+            let (met, write) = claim.settle(now, total);
+            if !met {
+                let slot = if claim.observed { &mut observed } else { &mut denial };
+                (*claim.refusal).clone().displace(slot);
+            }
+            writes.extend(write.filter(|write| !writes.contains(write)));
+        }
+        if denial.is_some() {
+            writes.clear();
+        }
+        Settlement { denial, observed, writes }
+    }
+
+    fn apply(&mut self, rule: &Arc<str>, effect: &Effect, facts: &Facts, observed: bool) {
+        match effect {
+            Effect::Deny(objection) => self.object(objection.clone(), observed),
+            Effect::Approval(requirement) => self.require(requirement, observed),
+            Effect::Audit => self.tags.push(Arc::clone(rule)),
+            Effect::Limit(limit) => match limit.claim(facts, observed) {
+                Ok(claim) => self.claims.push(claim),
+                Err(objection) => self.object(objection, observed),
+            },
+        }
+    }
+
+    /// Takes the answer of a whole layer, and says whether the later ones can be skipped.
+    fn stops_at(&mut self, answer: Result<(), Objection>) -> bool {
+        if let Err(objection) = answer {
+            self.object(objection, self.observing);
+        }
+        self.denial.is_some()
+    }
+
+    fn object(&mut self, objection: Objection, observed: bool) {
+        objection.displace(if observed { &mut self.observed } else { &mut self.denial });
+    }
+
+    fn require(&mut self, requirement: &Requirement, observed: bool) {
+        if observed {
+            self.object(requirement.hold(), true);
+        } else {
+            self.approvals.push(requirement.clone());
+        }
+    }
+}

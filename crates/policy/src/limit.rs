@@ -1,0 +1,134 @@
+//! Limits on how often, or for how much, calls are allowed.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use rust_decimal::Decimal;
+
+use crate::cel::{Expression, Facts, Fault};
+use crate::claim::{self, Claim, Demand};
+use crate::file::{self, Per};
+use crate::mistake::nearest;
+use crate::number::Number;
+use crate::yaml::Spot;
+use crate::{Layer, Mistake, Objection};
+
+#[derive(Debug)]
+pub(crate) struct Limit {
+    rule: Arc<str>,
+    /// Absent where calls are counted.
+    sum: Option<Expression>,
+    max: Decimal,
+    per: Per,
+    /// Absent where everyone shares one total.
+    by: Option<Expression>,
+    used_up: Arc<Objection>,
+}
+
+impl Limit {
+    pub fn compile(
+        rule: &Arc<str>,
+        written: &file::Limit,
+        message: Option<&str>,
+        spot: Spot,
+    ) -> Result<Self, Mistake> {
+        let counts = written.sum.is_none();
+        let max = Number::parse(&written.max).and_then(|max| max.decimal());
+        let max = max.filter(|max| *max >= Decimal::ZERO).ok_or_else(|| {
+            spot.at("max").mistake("`max` must be a number from 0, of at most 28 digits")
+        })?;
+        if counts && !max.is_integer() {
+            let mistake = spot.at("max").mistake("a limit on calls needs a whole number");
+            return Err(mistake.help("to limit an amount, name it under `sum`"));
+        }
+        let by = match written.by.as_deref().unwrap_or("agent") {
+            "all" => None,
+            by => Some(Expression::compile(by, spot.at("by")).map_err(|mistake| {
+                if nearest(by, ["all"]).is_some() { mistake.suggest(by, ["all"]) } else { mistake }
+            })?),
+        };
+        let sum = written.sum.as_ref().map(|text| Expression::compile(text, spot.at("sum")));
+        let code =
+            if counts && written.per == Per::Run { "limit_invocations" } else { "limit_quota" };
+        let reason = message.map_or_else(|| explain(rule, written), str::to_owned);
+        Ok(Self {
+            rule: Arc::clone(rule),
+            sum: sum.transpose()?,
+            max,
+            per: written.per,
+            by,
+            used_up: Arc::new(Objection::deny(Layer::Limit, code, reason).by(rule)),
+        })
+    }
+
+    pub fn claim(&self, facts: &Facts, observed: bool) -> Result<Claim, Objection> {
+        let amount = self.sum.as_ref().map_or(Ok(Decimal::ONE), |sum| self.amount(sum, facts))?;
+        let by = match &self.by {
+            Some(by) => {
+                by.key(facts).map_err(|fault| self.unreadable("whose total to charge", &fault))?
+            }
+            None => Cow::Borrowed(""),
+        };
+        Ok(Claim {
+            demand: Demand::Add {
+                key: claim::key(&["limit", &self.rule, &by]),
+                amount,
+                max: self.max,
+            },
+            per: self.per,
+            refusal: Arc::clone(&self.used_up),
+            observed,
+        })
+    }
+
+    fn amount(&self, sum: &Expression, facts: &Facts) -> Result<Decimal, Objection> {
+        let amount = sum.number(facts).map_err(|fault| self.unreadable("the amount", &fault))?;
+        if amount.is_negative() {
+            let reason =
+                format!("The limit `{}` takes no negative amount. Send zero or more.", self.rule);
+            return Err(Objection::deny(Layer::Limit, "limit_quota", reason).by(&self.rule));
+        }
+        // Every total up to `max` has to fit at this amount's precision. Otherwise one tiny amount
+        // would leave a total to which nobody could add.
+        let fits = |amount: &Decimal| {
+            let mut widest = self.max;
+            widest.rescale(amount.scale());
+            widest.scale() == amount.scale()
+        };
+        match amount.decimal().map(|amount| amount.normalize()).filter(fits) {
+            Some(amount) => Ok(amount),
+            None if amount > Number::Decimal(self.max) => Err((*self.used_up).clone()),
+            None => {
+                Err(self
+                    .unreadable("the amount", &Fault::Invalid("it has too many decimal places")))
+            }
+        }
+    }
+
+    fn unreadable(&self, what: &str, fault: &Fault) -> Objection {
+        let reason = format!(
+            "The limit `{}` cannot tell {what}: {fault}. Correct that and call again.",
+            self.rule
+        );
+        Objection::deny(Layer::Limit, "limit_quota_unreadable", reason).by(&self.rule)
+    }
+}
+
+fn explain(rule: &str, written: &file::Limit) -> String {
+    let (period, renewal) = match written.per {
+        Per::Run => ("per run", "stop and tell the person you work for"),
+        Per::Ever => ("in all", "stop and tell the person you work for"),
+        Per::Minute => ("per minute", "wait for the next minute"),
+        Per::Hour => ("per hour", "wait for the next hour"),
+        Per::Day => ("per day", "wait for the next day (UTC)"),
+        Per::Month => ("per month", "wait for the next month (UTC)"),
+    };
+    let max = &written.max;
+    match &written.sum {
+        Some(sum) => format!(
+            "This call would take `{sum}` past the limit `{rule}` of {max} {period}. Ask for less, \
+             or {renewal}."
+        ),
+        None => format!("The limit `{rule}` on calls, {max} {period}, is used up, so {renewal}."),
+    }
+}

@@ -1,0 +1,273 @@
+//! A policy, compiled from its files.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::content::Pattern;
+use crate::file::File;
+use crate::index::Index;
+use crate::mistake::{Report, quoted};
+use crate::role::Role;
+use crate::rule::Rule;
+use crate::separation::Separation;
+use crate::source::{self, Gathered};
+use crate::test::Test;
+use crate::tool::Tool;
+use crate::yaml::{Spot, Tree};
+use crate::{Agent, Layer, Mistake, Mistakes, Objection, Person, Settings, Sources, agt};
+
+/// What agents may do. Immutable, so one can be shared by every thread that judges.
+#[derive(Debug)]
+pub struct Policy {
+    sources: Sources,
+    hash: String,
+    warnings: Vec<Mistake>,
+    settings: Settings,
+    redact: Vec<Pattern>,
+    agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
+    pub(crate) tools: HashMap<String, Tool>,
+    pub(crate) documents: Option<agt::Pool>,
+    pub(crate) rules: Index<Rule>,
+    pub(crate) separations: Index<Separation>,
+    pub(crate) tests: Vec<Test>,
+}
+
+impl Policy {
+    /// Loads `root_name` and all that it includes. `read` is given each file's name relative to
+    /// the root's folder, unless the policy itself gave an absolute path.
+    pub fn load(
+        root_name: &str,
+        read: &mut dyn FnMut(&str) -> io::Result<String>,
+    ) -> Result<Self, Mistakes> {
+        let mut report = Report::default();
+        let mut gathered = source::gather(root_name, read, &mut report);
+        if report.has_errors() {
+            // What the unread files define would only be reported as undefined.
+            gathered.files.clear();
+        }
+        let mut policy = Self::assemble(gathered, &mut report);
+        policy.warnings = report.finish(&policy.sources.files)?;
+        Ok(policy)
+    }
+
+    /// Compiles the sources of a policy that was loaded earlier, or elsewhere.
+    pub fn compile(sources: &Sources) -> Result<Self, Mistakes> {
+        let root = sources.files.first().map_or("", |root| &root.name);
+        Self::load(root, &mut |name| {
+            let source = sources.files.iter().find(|source| source.name == name);
+            source.map(|source| source.text.clone()).ok_or_else(|| io::ErrorKind::NotFound.into())
+        })
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    /// 32 hex digits of SHA-256 over the sources.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    /// What loaded, but may not do what its author expects.
+    pub fn warnings(&self) -> &[Mistake] {
+        &self.warnings
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn redact_patterns(&self) -> &[Pattern] {
+        &self.redact
+    }
+
+    /// In the order of their names.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.values()
+    }
+
+    pub fn agent(&self, name: &str) -> Option<&Agent> {
+        self.agents.get(name)
+    }
+
+    /// Whether `person` may open a run as `agent`.
+    pub fn admits(&self, agent: &str, person: &Person) -> Result<(), Objection> {
+        self.identify(agent)?.admits(person)
+    }
+
+    pub(crate) fn identify(&self, agent: &str) -> Result<&Agent, Objection> {
+        self.agent(agent).ok_or_else(|| {
+            let reason = format!(
+                "The policy has no agent named {}. Check the name, or have the policy's author \
+                 add it under `agents`.",
+                quoted(agent)
+            );
+            Objection::deny(Layer::Identity, "agent_not_found", reason)
+        })
+    }
+
+    fn assemble(gathered: Gathered, report: &mut Report) -> Self {
+        let Gathered { sources, files, documents } = gathered;
+        let defined = Defined {
+            roles: merged(&files, "roles", |file| &file.roles, report),
+            agents: merged(&files, "agents", |file| &file.agents, report),
+        };
+        let tools = merged(&files, "tools", |file| &file.tools, report).into_iter();
+        let tools = tools.filter_map(|(name, (tool, section))| {
+            Some((name.to_owned(), report.keep(Tool::compile(name, tool, section))?))
+        });
+        let tools = tools.collect();
+        check_rule_names(&files, report);
+
+        // By name, so that the order in the files never decides which rule is named.
+        let mut rules = each(
+            &files,
+            "rules",
+            |file| &file.rules,
+            report,
+            |rule, spot| Rule::compile(rule, spot, &defined),
+        );
+        rules.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let mut separations = each(
+            &files,
+            "separate",
+            |file| &file.separate,
+            report,
+            |given, spot| Separation::compile(given, spot, &defined),
+        );
+        separations.sort_by(|a, b| a.name().cmp(b.name()));
+
+        Self {
+            hash: sources.hash(),
+            sources,
+            warnings: Vec::new(),
+            settings: Settings::compile(&files, report),
+            redact: each(
+                &files,
+                "redact",
+                |file| &file.redact,
+                report,
+                |given, at| given.compile(at),
+            ),
+            agents: defined.agents(report).into_iter().map(|a| (Arc::clone(&a.name), a)).collect(),
+            tools,
+            documents: (!documents.is_empty()).then(|| agt::Pool::new(documents)),
+            rules: Index::new(rules),
+            separations: Index::new(separations),
+            tests: each(
+                &files,
+                "tests",
+                |file| &file.tests,
+                report,
+                |test, spot| Test::compile(test, spot, &defined),
+            ),
+        }
+    }
+}
+
+/// The entries of a mapping section in all files, each with the section that holds it.
+type Merged<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
+
+/// The roles and agents of all files, which any of them may refer to.
+pub(crate) struct Defined<'a> {
+    roles: Merged<'a, crate::file::Role>,
+    agents: Merged<'a, crate::file::Agent>,
+}
+
+impl Defined<'_> {
+    pub fn check_roles(&self, roles: &[String], list: Spot) -> Result<(), Mistake> {
+        roles
+            .iter()
+            .zip(list.items())
+            .try_for_each(|(role, at)| check(&self.roles, "role", role, at))
+    }
+
+    pub fn check_agent(&self, agent: &str, spot: Spot) -> Result<(), Mistake> {
+        check(&self.agents, "agent", agent, spot)
+    }
+
+    /// A `spawn` list, which may also hold patterns.
+    pub fn check_children(&self, agents: &[String], list: Spot) -> Result<(), Mistake> {
+        let mut named = agents.iter().zip(list.items()).filter(|(agent, _)| !agent.contains('*'));
+        named.try_for_each(|(agent, spot)| self.check_agent(agent, spot))
+    }
+
+    fn agents(&self, report: &mut Report) -> Vec<Agent> {
+        let mut roles = HashMap::default();
+        for (name, (role, section)) in &self.roles {
+            let role = report.keep(Role::compile(name, role, section.at(name), self));
+            roles.extend(role.map(|role| (*name, Arc::new(role))));
+        }
+        let agents = self.agents.iter().filter_map(|(name, (agent, section))| {
+            let spot = section.at(name);
+            report.keep(check(&self.roles, "role", &agent.role, spot.at("role")))?;
+            let role = Arc::clone(roles.get(agent.role.as_str())?);
+            report.keep(Agent::compile(name, agent, spot, role))
+        });
+        agents.collect()
+    }
+}
+
+fn check<T>(defined: &Merged<T>, what: &str, name: &str, spot: Spot) -> Result<(), Mistake> {
+    if defined.contains_key(name) {
+        return Ok(());
+    }
+    let mistake = spot.mistake(format!("no {what} is named {}", quoted(name)));
+    Err(mistake.suggest(name, defined.keys().copied()))
+}
+
+fn merged<'a, T>(
+    files: &'a [(File, Tree)],
+    key: &str,
+    section: fn(&File) -> &BTreeMap<String, T>,
+    report: &mut Report,
+) -> Merged<'a, T> {
+    let mut all = Merged::new();
+    for (file, tree) in files {
+        let spot = tree.root().at(key);
+        for (name, entry) in section(file) {
+            if let Some((_, first)) = all.insert(name, (entry, spot)) {
+                report.error(duplicate(name, spot.key(name), first.key(name)));
+            }
+        }
+    }
+    all
+}
+
+/// Compiles the items of a list section in all files.
+fn each<T, Compiled>(
+    files: &[(File, Tree)],
+    key: &str,
+    section: fn(&File) -> &Vec<T>,
+    report: &mut Report,
+    compile: impl Fn(&T, Spot) -> Result<Compiled, Mistake>,
+) -> Vec<Compiled> {
+    let items =
+        files.iter().flat_map(|(file, tree)| section(file).iter().zip(tree.root().at(key).items()));
+    items.filter_map(|(item, spot)| report.keep(compile(item, spot))).collect()
+}
+
+fn check_rule_names(files: &[(File, Tree)], report: &mut Report) {
+    let mut seen = HashMap::default();
+    let sections =
+        files.iter().flat_map(|(_, tree)| ["rules", "separate"].map(|key| tree.root().at(key)));
+    for spot in sections.flat_map(Spot::items).filter_map(|rule| rule.get("name")) {
+        let name = spot.scalar().map_or("", |name| &name.text);
+        if name.trim().is_empty() {
+            report.error(spot.mistake("a rule's name may not be blank"));
+        } else if let Some(first) = seen.insert(name, spot) {
+            report.error(duplicate(name, spot, first));
+        }
+    }
+}
+
+fn duplicate(name: &str, again: Spot, first: Spot) -> Mistake {
+    again.mistake(format!("{} is defined twice", quoted(name))).help(format!(
+        "it is also at {}:{}",
+        first.file,
+        first.line()
+    ))
+}

@@ -1,0 +1,145 @@
+//! Agents, and what their roles grant them.
+
+use std::sync::Arc;
+
+use crate::command::{self, Command};
+use crate::file::{self, Mode};
+use crate::mistake::{listing, nearest, quoted};
+use crate::name::{Name, Names};
+use crate::policy::Defined;
+use crate::yaml::Spot;
+use crate::{Call, Kind, Layer, Mistake, Objection, Person};
+
+/// An agent that the policy knows.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub name: Arc<str>,
+    pub role: Arc<str>,
+    /// Whether its verdicts are recorded without being enforced.
+    pub observe: bool,
+    /// How Doorward starts it.
+    pub command: Option<Vec<String>>,
+    pub(crate) grants: Arc<Role>,
+}
+
+impl Agent {
+    pub(crate) fn compile(
+        name: &str,
+        written: &file::Agent,
+        spot: Spot,
+        grants: Arc<Role>,
+    ) -> Result<Self, Mistake> {
+        Ok(Self {
+            name: name.into(),
+            role: written.role.as_str().into(),
+            observe: written.mode == Some(Mode::Observe),
+            command: file::filled(&written.command, spot, "command")?.map(<[_]>::to_vec),
+            grants,
+        })
+    }
+
+    pub(crate) fn admits(&self, person: &Person) -> Result<(), Objection> {
+        let groups = &self.grants.groups;
+        if groups.is_empty() || groups.iter().any(|group| person.groups.contains(group)) {
+            return Ok(());
+        }
+        let reason = format!(
+            "The agent `{}` works only for members of {}. Have one of them start the run.",
+            self.name,
+            listing(groups)
+        );
+        Err(Objection::deny(Layer::Identity, "person_not_in_group", reason))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Role {
+    name: String,
+    /// Empty means anyone.
+    pub groups: Vec<String>,
+    tools: Grants<Names>,
+    models: Grants<Names>,
+    exec: Grants<Vec<Command>>,
+    spawn: Grants<Names>,
+}
+
+#[derive(Debug)]
+struct Grants<T> {
+    compiled: T,
+    /// For telling a refused agent what it has.
+    written: Vec<String>,
+}
+
+impl Role {
+    pub fn compile(
+        name: &str,
+        written: &file::Role,
+        spot: Spot,
+        defined: &Defined,
+    ) -> Result<Self, Mistake> {
+        defined.check_children(&written.spawn, spot.at("spawn"))?;
+        let commands = written.exec.iter().zip(spot.at("exec").items());
+        let exec = Grants {
+            compiled: commands
+                .map(|(argv, at)| Command::compile(argv, at))
+                .collect::<Result<_, _>>()?,
+            written: written.exec.iter().map(|argv| argv.join(" ")).collect(),
+        };
+        let grants = |kind, list: &[String]| Grants {
+            compiled: Names::new(kind, list),
+            written: list.to_vec(),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            groups: file::filled(&written.groups, spot, "groups")?.unwrap_or_default().to_vec(),
+            tools: grants(Kind::Tool, &written.tools),
+            models: grants(Kind::Model, &written.models),
+            exec,
+            spawn: grants(Kind::Spawn, &written.spawn),
+        })
+    }
+
+    /// `declared` is the version that the policy gives the tool.
+    pub fn check(&self, call: &Call, name: Name, declared: Option<&str>) -> Result<(), Objection> {
+        let (grants, code, noun) = match call.kind {
+            Kind::Tool => (&self.tools, "skill_not_granted", "tool"),
+            Kind::Model => (&self.models, "model_not_granted", "model"),
+            Kind::Spawn => (&self.spawn, "spawn_not_granted", "child agent"),
+            Kind::Exec => {
+                let argv = command::argv(call);
+                if self.exec.compiled.iter().any(|command| command.admits(argv)) {
+                    return Ok(());
+                }
+                let advice = offer("command", &self.exec.written);
+                let reason =
+                    format!("The role `{}` is not granted this command. {advice}", self.name);
+                return Err(Objection::deny(Layer::Grant, "exec_not_granted", reason));
+            }
+        };
+        if grants.compiled.admit(name, declared) {
+            return Ok(());
+        }
+        let reason = format!(
+            "The role `{}` is not granted the {noun} {}. {}{}",
+            self.name,
+            quoted(call.name),
+            likely_meant(call.name, &grants.written)
+                .map_or_else(String::new, |meant| format!("Did you mean `{meant}`? ")),
+            offer(noun, &grants.written),
+        );
+        Err(Objection::deny(Layer::Grant, code, reason))
+    }
+}
+
+fn likely_meant<'a>(called: &str, granted: &'a [String]) -> Option<&'a str> {
+    // Refusals are the agent's to provoke, so they must stay cheap.
+    const MAX_COMPARED: usize = 200;
+    nearest(called, granted.iter().take(MAX_COMPARED).map(String::as_str))
+}
+
+fn offer(noun: &str, granted: &[String]) -> String {
+    if granted.is_empty() {
+        return format!("It has no {noun}s: go on without, or ask the person you work for.");
+    }
+    format!("Use one that it has: {}.", listing(granted))
+}

@@ -1,0 +1,184 @@
+//! Rules: which calls each one is about, and what it does to them.
+
+use std::sync::Arc;
+
+use crate::cel::{Expression, Facts, Fault};
+use crate::command::{self, Command};
+use crate::content::Pattern;
+use crate::file::{self, Action, Mode, TextOr, filled};
+use crate::index::Filed;
+use crate::limit::Limit;
+use crate::name::Names;
+use crate::policy::Defined;
+use crate::yaml::Spot;
+use crate::{Approvers, Kind, Layer, Mistake, Objection, Requirement};
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub name: Arc<str>,
+    pub observe: bool,
+    pub effect: Effect,
+    selector: Selector,
+    when: Option<Expression>,
+    matches: Option<Pattern>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    Deny(Objection),
+    Approval(Requirement),
+    Audit,
+    Limit(Box<Limit>),
+}
+
+impl Rule {
+    pub fn compile(written: &file::Rule, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
+        let name: Arc<str> = written.name.as_str().into();
+        let when = written.when.as_ref().map(|text| Expression::compile(text, spot.at("when")));
+        let matches = written.matches.as_ref().map(|pattern| pattern.compile(spot.at("matches")));
+        Ok(Self {
+            selector: Selector::compile(written, spot, defined)?,
+            when: when.transpose()?,
+            matches: matches.transpose()?,
+            effect: Effect::compile(&name, written, spot)?,
+            observe: written.mode == Some(Mode::Observe),
+            name,
+        })
+    }
+
+    /// A rule that cannot be evaluated denies, whatever it would have done.
+    pub fn applies(&self, facts: &Facts) -> Result<bool, Objection> {
+        if !self.selector.selects(facts)
+            || self.matches.as_ref().is_some_and(|pattern| !pattern.found_in_json(facts.call.args))
+        {
+            return Ok(false);
+        }
+        self.when.as_ref().map_or(Ok(true), |when| when.holds(facts)).map_err(|fault| {
+            let advice = match &fault {
+                Fault::Missing(field) => format!(
+                    "Call again with it. If it is optional, the policy's author can guard the rule \
+                     with `has({field})`."
+                ),
+                _ => "Correct the arguments and call again.".to_owned(),
+            };
+            let reason =
+                format!("The rule `{}` cannot judge this call: {fault}. {advice}", self.name);
+            Objection::deny(Layer::Rule, "rule_error", reason).by(&self.name)
+        })
+    }
+}
+
+impl Filed for Rule {
+    fn names(&self) -> Option<Vec<&str>> {
+        let Selector { named, commands, .. } = &self.selector;
+        let lists: Option<Vec<_>> = named.iter().map(|(_, names)| names.listed()).collect();
+        lists.filter(|_| commands.is_empty()).map(|lists| lists.into_iter().flatten().collect())
+    }
+}
+
+impl Effect {
+    fn compile(name: &Arc<str>, written: &file::Rule, spot: Spot) -> Result<Self, Mistake> {
+        if written.approvers.is_some() && written.action != Some(Action::RequireApproval) {
+            let why = "`approvers` goes only with `action: require_approval`";
+            return Err(spot.key("approvers").mistake(why));
+        }
+        let message = written.message.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let reason = |stock: String| message.map_or_else(|| stock.into(), Arc::from);
+        match (written.action, &written.limit) {
+            (None, None) => Err(spot
+                .mistake(format!("the rule `{name}` does nothing"))
+                .help("give it an `action` (deny, require_approval or audit) or a `limit`")),
+            (Some(_), Some(_)) => Err(spot
+                .key("action")
+                .mistake("a rule has an `action` or a `limit`, not both")
+                .help("a limit denies by itself once it is used up")),
+            (None, Some(limit)) => {
+                Ok(Self::Limit(Box::new(Limit::compile(name, limit, message, spot.at("limit"))?)))
+            }
+            (Some(Action::Audit), None) => Ok(Self::Audit),
+            (Some(Action::Deny), None) => {
+                let reason = reason(forbidden_by(name));
+                Ok(Self::Deny(Objection::deny(Layer::Rule, "rule_denied", reason).by(name)))
+            }
+            (Some(Action::RequireApproval), None) => Ok(Self::Approval(Requirement {
+                rule: Some(Arc::clone(name)),
+                reason: reason(format!("The rule `{name}` needs a person to approve this call.")),
+                approvers: match &written.approvers {
+                    Some(given) => approvers(given, spot.at("approvers"))?,
+                    None => Approvers::default(),
+                },
+            })),
+        }
+    }
+}
+
+/// The reason of a rule that denies without a message.
+pub(crate) fn forbidden_by(rule: &str) -> String {
+    format!(
+        "The rule `{rule}` forbids this call. Do not repeat it: find another way, or ask the \
+         person you work for."
+    )
+}
+
+fn approvers(written: &file::Approvers, spot: Spot) -> Result<Approvers, Mistake> {
+    if written.count == Some(0) {
+        return Err(spot.at("count").mistake("`count` must be at least 1"));
+    }
+    let default = Approvers::default();
+    let expires = written.expires.as_ref().map(|text| file::duration(text, spot.at("expires")));
+    Ok(Approvers {
+        groups: filled(&written.groups, spot, "groups")?.unwrap_or_default().to_vec(),
+        count: written.count.unwrap_or(default.count),
+        expires: expires.transpose()?.unwrap_or(default.expires),
+        allow_self: written.allow_self,
+    })
+}
+
+#[derive(Debug)]
+struct Selector {
+    named: Vec<(Kind, Names)>,
+    commands: Vec<Command>,
+    /// Empty means every role.
+    roles: Vec<String>,
+}
+
+impl Selector {
+    fn compile(written: &file::Rule, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
+        let mut named = Vec::new();
+        for (kind, key, list) in [
+            (Kind::Tool, "tools", &written.tools),
+            (Kind::Model, "models", &written.models),
+            (Kind::Spawn, "spawn", &written.spawn),
+        ] {
+            named.extend(filled(list, spot, key)?.map(|list| (kind, Names::new(kind, list))));
+        }
+        defined.check_children(written.spawn.as_deref().unwrap_or_default(), spot.at("spawn"))?;
+        let commands = filled(&written.exec, spot, "exec")?.unwrap_or_default().iter();
+        let commands = commands.zip(spot.at("exec").items()).map(|(command, spot)| match command {
+            TextOr::Text(program) if program.contains(' ') => Err(spot
+                .mistake("this is a command line, not the name of a program")
+                .help("write it as a list, such as `[git, push, \"...\"]`")),
+            TextOr::Text(program) => Ok(Command::any_use_of(program)),
+            TextOr::Long(argv) => Command::compile(argv, spot),
+        });
+        let commands: Vec<_> = commands.collect::<Result<_, _>>()?;
+        if named.is_empty() && commands.is_empty() {
+            named.push((Kind::Tool, Names::every_tool()));
+        }
+        let roles = filled(&written.roles, spot, "roles")?.unwrap_or_default();
+        defined.check_roles(roles, spot.at("roles"))?;
+        Ok(Self { named, commands, roles: roles.to_vec() })
+    }
+
+    fn selects(&self, facts: &Facts) -> bool {
+        let covered = match facts.call.kind {
+            Kind::Exec => {
+                self.commands.iter().any(|command| command.covers(command::argv(facts.call)))
+            }
+            called => {
+                self.named.iter().any(|(kind, names)| *kind == called && names.cover(facts.name))
+            }
+        };
+        covered && (self.roles.is_empty() || self.roles.iter().any(|role| role == facts.role))
+    }
+}

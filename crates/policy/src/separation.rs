@@ -1,0 +1,111 @@
+//! Segregation of duties: once one role has acted on a case, its partners may not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::cel::{Expression, Facts};
+use crate::claim::{self, Claim, Demand};
+use crate::file::{self, Per};
+use crate::index::Filed;
+use crate::name::Names;
+use crate::policy::Defined;
+use crate::yaml::Spot;
+use crate::{Kind, Layer, Mistake, Objection};
+
+#[derive(Debug)]
+pub(crate) struct Separation {
+    name: Arc<str>,
+    /// What the record of past acts is filed under. Adding a role or a tool leaves it alone.
+    identity: String,
+    /// Each role, with what its partners are told once it has acted.
+    roles: Vec<(String, Arc<Objection>)>,
+    case: Option<Expression>,
+    tools: Names,
+}
+
+impl Separation {
+    pub fn compile(
+        written: &file::Separation,
+        spot: Spot,
+        defined: &Defined,
+    ) -> Result<Self, Mistake> {
+        defined.check_roles(&written.roles, spot.at("roles"))?;
+        let roles: Vec<_> =
+            BTreeSet::from_iter(written.roles.iter().cloned()).into_iter().collect();
+        if roles.len() < 2 {
+            return Err(spot
+                .at("roles")
+                .mistake("it takes at least two different roles to separate"));
+        }
+        let name = written.name.clone().unwrap_or_else(|| format!("separate:{}", roles.join("+")));
+        let name: Arc<str> = name.into();
+        let scope = if written.case.is_some() { "on this case" } else { "in this piece of work" };
+        let refusal = |role: &str| {
+            let reason = written.message.clone().unwrap_or_else(|| {
+                format!(
+                    "The role `{role}` has already acted {scope}, and its duties are kept apart \
+                     from this agent's. Leave this step to the person you work for."
+                )
+            });
+            Arc::new(Objection::deny(Layer::Separation, "sod_violation", reason).by(&name))
+        };
+        let case = written.case.as_ref().map(|text| Expression::compile(text, spot.at("case")));
+        let tools = file::filled(&written.tools, spot, "tools")?;
+        Ok(Self {
+            identity: written.name.clone().or_else(|| written.case.clone()).unwrap_or_default(),
+            roles: roles.into_iter().map(|role| (role.clone(), refusal(&role))).collect(),
+            case: case.transpose()?,
+            tools: tools.map_or_else(Names::every_tool, |tools| Names::new(Kind::Tool, tools)),
+            name,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn claim(
+        &self,
+        facts: &Facts,
+        observed: bool,
+        claims: &mut Vec<Claim>,
+    ) -> Result<(), Objection> {
+        if !self.roles.iter().any(|(role, _)| role == facts.role) || !self.tools.cover(facts.name) {
+            return Ok(());
+        }
+        let mut claim = |per, scope: &str, case: &str| {
+            let key = |actor, barred| {
+                claim::key(&["separate", &self.identity, scope, case, actor, barred])
+            };
+            for (partner, refusal) in self.roles.iter().filter(|(role, _)| role != facts.role) {
+                let demand = Demand::Precede {
+                    own: key(facts.role, partner),
+                    rival: key(partner, facts.role),
+                };
+                claims.push(Claim { demand, per, refusal: Arc::clone(refusal), observed });
+            }
+        };
+        let Some(case) = &self.case else {
+            claim(Per::Run, "run", "");
+            if let Some(shared) = facts.call.run.external_ref.as_deref().filter(|r| !r.is_empty()) {
+                claim(Per::Ever, "externalRef", shared);
+            }
+            return Ok(());
+        };
+        let case = case.key(facts).map_err(|fault| {
+            let reason = format!(
+                "Duties are kept apart by case, and this call's case cannot be told: {fault}. \
+                 Correct that and call again."
+            );
+            Objection::deny(Layer::Separation, "sod_case_unreadable", reason).by(&self.name)
+        })?;
+        claim(Per::Ever, "case", &case);
+        Ok(())
+    }
+}
+
+impl Filed for Separation {
+    fn names(&self) -> Option<Vec<&str>> {
+        self.tools.listed().map(Iterator::collect)
+    }
+}

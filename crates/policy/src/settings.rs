@@ -1,0 +1,156 @@
+//! The sections that judge no call, but tell the gate how to run.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Mistake;
+use crate::file::{self, File, TextOr};
+use crate::mistake::Report;
+use crate::yaml::{Spot, Tree};
+
+/// How the gate runs under a policy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// How many approvals one agent may have waiting.
+    pub max_pending: usize,
+    /// Groups that may read every run.
+    pub auditors: Vec<String>,
+    pub abandon_after: Duration,
+    pub notify: Vec<Notify>,
+    pub witnesses: Vec<Witness>,
+}
+
+/// Where to announce held calls.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notify {
+    pub url: Secret,
+    pub format: NotifyFormat,
+    /// Present exactly when the format is `Webhook`.
+    pub secret: Option<Secret>,
+}
+
+/// A signed webhook, or a message for a Slack incoming webhook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NotifyFormat {
+    Webhook,
+    Slack,
+}
+
+/// Where to find a value that may not belong in git.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Secret {
+    Plain(String),
+    Env(String),
+    File(String),
+}
+
+/// A service that countersigns the ledger's checkpoints.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Witness {
+    pub url: String,
+    /// Its verifier key.
+    pub key: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_pending: 50,
+            auditors: vec!["auditors".to_owned()],
+            abandon_after: Duration::from_secs(24 * 3600),
+            notify: Vec::new(),
+            witnesses: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn compile(files: &[(File, Tree)], report: &mut Report) -> Self {
+        let mut settings = Self::default();
+        let mut given = HashSet::new();
+        for (file, tree) in files {
+            let root = tree.root();
+            for key in ["approvals", "auditors", "runs"] {
+                if root.get(key).is_some() && !given.insert(key) {
+                    report.error(root.key(key).mistake(format!("`{key}` is set in two files")));
+                }
+            }
+            if let Some(most) = file.approvals.as_ref().and_then(|given| given.max_pending) {
+                if most == 0 {
+                    let spot = root.at("approvals").at("max_pending");
+                    report.error(spot.mistake("`max_pending` must be at least 1"));
+                }
+                settings.max_pending = most;
+            }
+            if let Some(auditors) = &file.auditors {
+                settings.auditors.clone_from(auditors);
+            }
+            if let Some(text) = file.runs.as_ref().and_then(|runs| runs.abandon_after.as_ref())
+                && let Some(idle) =
+                    report.keep(file::duration(text, root.at("runs").at("abandon_after")))
+            {
+                settings.abandon_after = idle;
+            }
+            for (notify, spot) in file.notify.iter().zip(root.at("notify").items()) {
+                settings.notify.extend(report.keep(Notify::compile(notify, spot)));
+            }
+            for (witness, spot) in file.witnesses.iter().zip(root.at("witnesses").items()) {
+                report.keep(check_url(&witness.url, spot.at("url")));
+                settings.witnesses.push(witness.clone());
+            }
+        }
+        settings
+    }
+}
+
+impl Notify {
+    fn compile(written: &file::Notify, spot: Spot) -> Result<Self, Mistake> {
+        const WHERE: &str = "give `secret: {env: NAME}` or `secret: {file: PATH}`";
+        let url = Secret::compile(&written.url, spot.at("url"))?;
+        if let Secret::Plain(url) = &url {
+            check_url(url, spot.at("url"))?;
+        }
+        let format = written.format.unwrap_or(NotifyFormat::Webhook);
+        let secret = written.secret.as_ref().map(|given| Secret::compile(given, spot.at("secret")));
+        match (format, secret.transpose()?) {
+            (NotifyFormat::Slack, Some(_)) => Err(spot
+                .key("secret")
+                .mistake("Slack messages are not signed, so take no `secret`")),
+            (NotifyFormat::Webhook, None) => {
+                Err(spot.mistake("a webhook needs a `secret` to sign with").help(WHERE))
+            }
+            (_, Some(Secret::Plain(_))) => {
+                let mistake = spot.key("secret").mistake("a secret may not stand in the policy");
+                Err(mistake.help(WHERE).unquoted())
+            }
+            (_, secret) => Ok(Self { url, format, secret }),
+        }
+    }
+}
+
+impl Secret {
+    fn compile(written: &TextOr<file::Secret>, spot: Spot) -> Result<Self, Mistake> {
+        match written {
+            TextOr::Text(text) => Ok(Self::Plain(text.clone())),
+            TextOr::Long(file::Secret { env: Some(name), file: None }) => {
+                Ok(Self::Env(name.clone()))
+            }
+            TextOr::Long(file::Secret { env: None, file: Some(path) }) => {
+                Ok(Self::File(path.clone()))
+            }
+            TextOr::Long(_) => Err(spot.mistake("a secret takes exactly one of `env` and `file`")),
+        }
+    }
+}
+
+fn check_url(text: &str, spot: Spot) -> Result<(), Mistake> {
+    match url::Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(()),
+        _ => Err(spot.mistake("expected a URL that starts with `https://` or `http://`")),
+    }
+}

@@ -1,0 +1,71 @@
+//! What the policy says about a tool itself, whoever calls it and in whatever version.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::file::{self, Risk};
+use crate::mistake::{quoted, shortened};
+use crate::name::Name;
+use crate::yaml::Spot;
+use crate::{Approvers, Layer, Mistake, Objection, Requirement};
+
+#[derive(Debug)]
+pub(crate) struct Tool {
+    name: String,
+    pub version: Option<String>,
+    pub risk: &'static str,
+    pub approval: Option<Requirement>,
+    schema: Option<jsonschema::Validator>,
+}
+
+impl Tool {
+    pub fn compile(name: &str, written: &file::Tool, section: Spot) -> Result<Self, Mistake> {
+        if Name::versioned(name).version.is_some() || name.contains('*') {
+            let mistake = section.key(name).mistake("a tool is listed here by its bare name");
+            return Err(mistake.help("give its version as `version`, and use a rule for a pattern"));
+        }
+        let schema = written
+            .schema
+            .as_ref()
+            .map(|schema| compile_schema(schema, section.at(name).at("schema")));
+        let approval = (written.risk == Some(Risk::High)).then(|| Requirement {
+            rule: None,
+            reason: format!("`{name}` is a high-risk tool, so a person must approve each call.")
+                .into(),
+            approvers: Approvers::default(),
+        });
+        let risk = written.risk.map_or("", |risk| match risk {
+            Risk::Low => "low",
+            Risk::Medium => "medium",
+            Risk::High => "high",
+        });
+        let (name, version) = (name.to_owned(), written.version.clone());
+        Ok(Self { name, version, risk, approval, schema: schema.transpose()? })
+    }
+
+    pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {
+        let Some(schema) = &self.schema else { return Ok(()) };
+        let why = if crate::json::numbers_are_in_range(args) {
+            let Err(error) = schema.validate(args) else { return Ok(()) };
+            let place =
+                quoted(&format!("args{}", error.instance_path().as_str().replace('/', ".")));
+            shortened(&error.masked_with(place).to_string(), 300)
+        } else {
+            "a number is too long to handle exactly".to_owned()
+        };
+        let reason: Arc<str> = format!(
+            "The arguments do not fit the schema of `{}`: {why}. Correct them and call again.",
+            self.name
+        )
+        .into();
+        Err(Objection::deny(Layer::Schema, "invalid_arguments", reason))
+    }
+}
+
+fn compile_schema(schema: &Value, spot: Spot) -> Result<jsonschema::Validator, Mistake> {
+    jsonschema::options().offline().should_validate_formats(true).build(schema).map_err(|error| {
+        let path = error.instance_path().as_str().split('/');
+        path.fold(spot, Spot::at).mistake(format!("invalid JSON Schema: {error}"))
+    })
+}

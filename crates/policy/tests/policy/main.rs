@@ -1,0 +1,2 @@
+mod agt_answers;
+mod support;
