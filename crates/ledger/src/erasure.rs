@@ -1,0 +1,103 @@
+//! Erasure of payloads, and the check that each missing payload was erased on the record.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Damage, Event, EventType, Header};
+
+/// Whose payloads a `payloads_erased` event removes, among the events before it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Erasure {
+    Run(Uuid),
+    Person(String),
+    Before(DateTime<Utc>),
+}
+
+impl Erasure {
+    /// The event that records this erasure.
+    pub fn event(&self) -> Event {
+        Event::new(EventType::PayloadsErased).with("of", self)
+    }
+
+    /// Only events of runs are erased; a policy's text stays.
+    pub fn covers(&self, event: &Header) -> bool {
+        self.covers_subject(&Subject::of(event))
+    }
+
+    fn covers_subject(&self, subject: &Subject) -> bool {
+        subject.run.is_some_and(|run| match self {
+            Self::Run(erased) => run == *erased,
+            Self::Person(person) => subject.person == *person,
+            Self::Before(limit) => subject.time.is_some_and(|time| time < *limit),
+        })
+    }
+}
+
+struct Subject {
+    seq: u64,
+    run: Option<Uuid>,
+    person: String,
+    time: Option<DateTime<Utc>>,
+}
+
+impl Subject {
+    fn of(event: &Header) -> Self {
+        Self {
+            seq: event.seq,
+            run: event.run,
+            person: event.person.to_string(),
+            time: event.time(),
+        }
+    }
+}
+
+/// Erased payloads whose erasure has not been reached yet, by that erasure's event.
+///
+/// A few samples stand for any number of them, which keeps memory bounded: if an erasure covers
+/// the first, the latest, and the first with another run, another person or no run, it covers all.
+#[derive(Default)]
+pub(crate) struct Awaited(BTreeMap<u64, [Option<Subject>; 5]>);
+
+impl Awaited {
+    pub(crate) fn expect(&mut self, by: u64, event: &Header) {
+        let [first, other_run, other_person, runless, latest] = self.0.entry(by).or_default();
+        let first = first.get_or_insert_with(|| Subject::of(event));
+        for (sample, differs) in [
+            (other_run, first.run != event.run),
+            (other_person, first.person != event.person),
+            (runless, event.run.is_none()),
+        ] {
+            if differs && sample.is_none() {
+                *sample = Some(Subject::of(event));
+            }
+        }
+        *latest = Some(Subject::of(event));
+    }
+
+    /// Settles the payloads that name the event `seq` as their erasure.
+    pub(crate) fn reach(&mut self, seq: u64, body: &[u8]) -> Result<(), Damage> {
+        let Some(samples) = self.0.remove(&seq) else { return Ok(()) };
+        let erasure: Option<Erasure> = serde_json::from_slice::<Event>(body)
+            .ok()
+            .filter(|event| event.r#type == EventType::PayloadsErased)
+            .and_then(|mut event| serde_json::from_value(event.detail.remove("of")?).ok());
+        let covered =
+            |subject: &Subject| erasure.as_ref().is_some_and(|it| it.covers_subject(subject));
+        unexplained(samples.iter().flatten().filter(|subject| !covered(subject)))
+    }
+
+    pub(crate) fn finish(&self) -> Result<(), Damage> {
+        unexplained(self.0.values().flatten().flatten())
+    }
+}
+
+fn unexplained<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Result<(), Damage> {
+    match subjects.map(|subject| subject.seq).min() {
+        Some(seq) => Err(Damage::at(seq, "its payload is gone, and no recorded erasure covers it")),
+        None => Ok(()),
+    }
+}

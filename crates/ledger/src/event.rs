@@ -1,0 +1,137 @@
+//! An event: one leaf of the tree, as JSON.
+
+use std::borrow::Cow;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use crate::Hash;
+
+/// What an event records. `docs/ledger.md` lists the members of each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventType {
+    LogCreated,
+    LogRestored,
+    SigningKeysChanged,
+    PolicyApplied,
+    KeyCreated,
+    KeyRevoked,
+    Suspended,
+    Resumed,
+    PayloadsErased,
+    RunOpened,
+    RunRefused,
+    RunClosed,
+    Call,
+    Result,
+    ResultConflict,
+    ApprovalDecided,
+    ApprovalRefused,
+    ApprovalExpired,
+    /// Written by a later version.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// The members of an event. Only its stored bytes are hashed, never this form written again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Event {
+    /// Its index in the tree, from 0.
+    pub seq: u64,
+    #[serde(serialize_with = "milliseconds")]
+    pub time: DateTime<Utc>,
+    pub r#type: EventType,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Uuid>,
+    /// How many events of the run came before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub n: Option<u64>,
+    /// It came after the run's close.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
+    /// Whose run it is or, outside a run, who acted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub person: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// The hash of the policy in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The way in: `check` where the caller performs the call, `door` where Doorward does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// Earlier events that this one rests on. A bundle brings them along.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cites: Vec<u64>,
+    /// Facts particular to the type. They cannot be erased, so they hold no arguments or results.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub detail: Map<String, Value>,
+    /// The salted digest of the payload stored beside the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Hash>,
+}
+
+impl Event {
+    pub fn new(r#type: EventType) -> Self {
+        Self { r#type, ..Self::default() }
+    }
+
+    /// Adds a member to `detail`, unless it is null.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        match serde_json::json!(value) {
+            Value::Null => {}
+            value => drop(self.detail.insert(name.to_owned(), value)),
+        }
+        self
+    }
+
+    /// A member of `detail`, if it is text.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.detail.get(name)?.as_str()
+    }
+}
+
+fn milliseconds<S: serde::Serializer>(time: &DateTime<Utc>, writer: S) -> Result<S::Ok, S::Error> {
+    writer.serialize_str(&time.to_rfc3339_opts(SecondsFormat::Millis, true))
+}
+
+/// The members that verification needs, read without copying.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Header<'a> {
+    pub seq: u64,
+    time: &'a str,
+    pub r#type: EventType,
+    pub run: Option<Uuid>,
+    pub n: Option<u64>,
+    #[serde(borrow, default)]
+    pub person: Cow<'a, str>,
+    pub policy: Option<&'a str>,
+    #[serde(default)]
+    pub cites: Vec<u64>,
+    pub digest: Option<&'a str>,
+}
+
+impl Header<'_> {
+    pub fn time(&self) -> Option<DateTime<Utc>> {
+        self.time.parse().ok()
+    }
+}

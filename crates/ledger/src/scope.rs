@@ -1,0 +1,106 @@
+//! What a selection of events claims to hold, and the check that it holds all of it.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Damage, EventType, Header};
+
+/// The part of a log that is exported or verified.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub enum Scope {
+    /// Every event.
+    All,
+    /// A run and its descendants.
+    Run(Uuid),
+    /// Each event from `since` to just before `until`, and the whole of each run that has one.
+    Time { since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>> },
+    /// Some events, with no claim that they are all of anything.
+    Sample,
+}
+
+/// Follows the events of a partial selection, and objects where one is left out.
+pub(crate) struct Completeness {
+    scope: Scope,
+    /// The number that each run's next event must have.
+    next: HashMap<Uuid, u64>,
+    policies: HashSet<String>,
+    seen: Vec<u64>,
+    /// The start of a gap that is not yet known to lie outside the time range.
+    open_gap: Option<u64>,
+    past_range: bool,
+}
+
+impl Completeness {
+    pub(crate) fn new(scope: Scope) -> Self {
+        let (next, policies, seen) = Default::default();
+        Self { scope, next, policies, seen, open_gap: None, past_range: false }
+    }
+
+    pub(crate) fn gap(&mut self, start: u64) -> Result<(), Damage> {
+        match self.scope {
+            Scope::All => {
+                return Err(Damage::at(start, "it is left out of what claims to be the whole log"));
+            }
+            Scope::Time { .. } if !self.past_range => drop(self.open_gap.get_or_insert(start)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn event(&mut self, event: &Header, cited: bool) -> Result<(), Damage> {
+        // With no gaps, the root alone proves that nothing is missing.
+        if matches!(self.scope, Scope::All | Scope::Sample) {
+            return Ok(());
+        }
+        let damage = |reason: String| Err(Damage::at(event.seq, reason));
+        if let Scope::Time { since, until } = self.scope {
+            // Times never fall, so the events on either side of a gap bound all that is in it.
+            let time = event.time().unwrap_or_default();
+            if since.is_some_and(|since| time < since) {
+                self.open_gap = None;
+            }
+            self.finish_gap()?;
+            self.past_range = until.is_some_and(|until| time >= until);
+        }
+        self.seen.push(event.seq);
+        if let (EventType::PolicyApplied, Some(policy)) = (event.r#type, event.policy) {
+            self.policies.insert(policy.to_owned());
+        }
+        if cited {
+            return Ok(());
+        }
+        if let Some(policy) = event.policy.filter(|policy| !self.policies.contains(*policy)) {
+            return damage(format!("its policy {policy} is missing"));
+        }
+        if let Some(seq) = event.cites.iter().find(|seq| self.seen.binary_search(seq).is_err()) {
+            return damage(format!("event {seq}, which it cites, is missing"));
+        }
+        if let Some(run) = event.run {
+            let next = self.next.entry(run).or_default();
+            if event.n != Some(*next) {
+                return damage(format!(
+                    "event number {next} of its run {run} is missing before it"
+                ));
+            }
+            *next += 1;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(&self) -> Result<(), Damage> {
+        match self.scope {
+            Scope::Run(run) if !self.next.contains_key(&run) => {
+                Err(Damage::overall(format!("the events of run {run} are missing")))
+            }
+            _ => self.finish_gap(),
+        }
+    }
+
+    fn finish_gap(&self) -> Result<(), Damage> {
+        self.open_gap.map_or(Ok(()), |seq| Err(Damage::at(seq, "it is left out of the time range")))
+    }
+}
