@@ -1,0 +1,117 @@
+//! The seam between the gate and a database.
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range, RangeInclusive};
+
+use doorward_ledger::{Entry, Hash, tree};
+use uuid::Uuid;
+
+use crate::{Error, Result};
+
+/// The log's newest state. Its row is also the log's lock.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    pub size: u64,
+    /// Counts commits, so that a writer can tell whether another has been here.
+    pub generation: u64,
+    /// The sequencer's clock, in Unix milliseconds.
+    pub time: i64,
+    pub frontier: Vec<u8>,
+    /// Shows that a holder of the signing key wrote this head.
+    pub tag: Vec<u8>,
+}
+
+/// One key of state.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub key: String,
+    pub value: Vec<u8>,
+    /// When the key next needs attention, in Unix milliseconds.
+    pub due: Option<i64>,
+}
+
+/// All that one transaction writes. No key appears twice.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub head: Head,
+    pub entries: Vec<Entry<'static>>,
+    pub puts: Vec<Row>,
+    pub deletes: Vec<String>,
+}
+
+/// Keys sort by their bytes.
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+/// One connection to a database. After an error it must be dropped, which undoes its transaction.
+pub trait Connection: Send {
+    /// Starts a transaction that holds the log's lock.
+    fn lock(&mut self) -> Result<Head>;
+
+    /// Writes `batch` and ends the transaction. It is durable once this returns.
+    fn commit(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Starts a transaction in which all reads see one moment. Writers go on meanwhile.
+    fn snapshot(&mut self) -> Result<()>;
+
+    /// Ends the transaction, if there is one, and writes nothing.
+    fn release(&mut self) -> Result<()>;
+
+    fn head(&mut self) -> Result<Head>;
+
+    /// The rows of those `keys` that exist, in any order.
+    fn get(&mut self, keys: &[&str]) -> Result<Vec<Row>>;
+
+    fn scan(&mut self, keys: Range<&str>, order: Order, limit: u32) -> Result<Vec<Row>>;
+
+    /// Rows that were due by `now`, oldest first.
+    fn due(&mut self, now: i64, limit: u32) -> Result<Vec<Row>>;
+
+    /// The lowest and highest event numbers that are stored.
+    fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>>;
+
+    /// Shows events to `visit` in order, in bounded memory.
+    fn events(
+        &mut self,
+        seqs: Range<u64>,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<()>;
+
+    /// Where a run's events with these numbers stand in the log, in order.
+    fn run_seqs(&mut self, run: Uuid, numbers: Range<u64>) -> Result<Vec<u64>>;
+
+    /// The stored hashes of those events that exist.
+    fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>>;
+
+    /// Replaces the payloads of these events by `marker`, in one transaction.
+    fn erase(&mut self, seqs: &[u64], marker: &[u8]) -> Result<()>;
+
+    /// Drives overwritten data out of the database's files.
+    fn purge(&mut self) -> Result<()>;
+
+    /// Whether a connection that has been idle still works.
+    fn is_alive(&mut self) -> bool {
+        true
+    }
+
+    /// The roots of these tree nodes, from the stored hashes.
+    fn roots(&mut self, nodes: &[Range<u64>]) -> Result<Vec<Hash>> {
+        let seqs: Vec<u64> = nodes.iter().cloned().flat_map(tree::stored_at).collect();
+        let stored = self.hashes(&seqs)?;
+        let root = |node: &Range<u64>| {
+            tree::stored_root(node.clone(), |seq| stored.get(&seq).map(Vec::as_slice)).ok_or_else(
+                || {
+                    Error::Corrupt(format!(
+                        "events between {} and {} are missing",
+                        node.start,
+                        node.end - 1
+                    ))
+                },
+            )
+        };
+        nodes.iter().map(root).collect()
+    }
+}

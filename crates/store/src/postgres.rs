@@ -1,0 +1,293 @@
+//! The shared store: any number of nodes, ordered by the lock on the head's row.
+
+mod address;
+mod session;
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range, RangeInclusive};
+
+use doorward_ledger::{Entry, Place};
+use tokio_postgres::error::SqlState;
+use uuid::Uuid;
+
+pub use self::address::Address;
+use self::session::{Params, Session};
+use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
+
+/// Each release that changes the format appends one. The count is the format's version.
+const MIGRATIONS: &[&str] = &[r#"
+    CREATE TABLE doorward_events (
+        seq bigint PRIMARY KEY, n bigint, run uuid, hashes bytea NOT NULL, body bytea NOT NULL, payload bytea NOT NULL
+    );
+    CREATE UNIQUE INDEX ON doorward_events (run, n) WHERE run IS NOT NULL;
+    CREATE TABLE doorward_state (key text COLLATE "C" PRIMARY KEY, due bigint, value bytea NOT NULL)
+        WITH (fillfactor = 80);
+    CREATE INDEX ON doorward_state (due) WHERE due IS NOT NULL;
+    CREATE TABLE doorward_head (
+        size bigint NOT NULL, generation bigint NOT NULL, time bigint NOT NULL, frontier bytea NOT NULL, tag bytea NOT NULL
+    );
+    INSERT INTO doorward_head VALUES (0, 0, 0, '', '');
+    CREATE TABLE doorward_format (version bigint NOT NULL);
+    INSERT INTO doorward_format VALUES (0);
+"#];
+
+/// Commits must be durable whatever the server's default. Plans are made once, perhaps while the
+/// tables are empty, so they are held to the indexes; compiling them would only cost time.
+const SETTINGS: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET default_transaction_isolation = 'read committed'";
+
+/// The server ends a node that stalls while it holds the lock, and the others go on.
+const BEGIN_LOCKED: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL statement_timeout = '12s'";
+
+const WRITE_BATCH: &str = "
+    WITH events AS (
+        INSERT INTO doorward_events
+        SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::uuid[], $4::bytea[], $5::bytea[], $6::bytea[])
+    ), puts AS (
+        INSERT INTO doorward_state SELECT * FROM unnest($7::text[], $8::bigint[], $9::bytea[])
+        ON CONFLICT (key) DO UPDATE SET due = excluded.due, value = excluded.value
+    ), deletes AS (
+        DELETE FROM doorward_state WHERE key = ANY($10)
+    )
+    UPDATE doorward_head SET size = $11, generation = $12, time = $13, frontier = $14, tag = $15";
+
+/// A page of events ends at a count, or once it has a few megabytes of payloads.
+const EVENT_PAGE: &str = "
+    SELECT seq, n, run, hashes, body, payload FROM (
+        SELECT *, sum(length(payload)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(payload) AS before
+        FROM doorward_events WHERE seq >= $1 AND seq < $2 ORDER BY seq LIMIT 4096
+    ) page WHERE before < 4000000 ORDER BY seq";
+
+pub(crate) struct Postgres {
+    session: Session,
+    in_transaction: bool,
+}
+
+impl Postgres {
+    pub(crate) fn open(address: &Address, create: bool) -> Result<Self> {
+        let mut postgres = Self { session: Session::connect(address)?, in_transaction: false };
+        postgres.session.script(SETTINGS)?;
+        if !crate::pending(MIGRATIONS, postgres.version()?, create)?.is_empty() {
+            postgres.migrate()?;
+        }
+        Ok(postgres)
+    }
+
+    fn version(&mut self) -> Result<usize> {
+        let tables =
+            "SELECT FROM pg_class WHERE relname = 'doorward_format' AND pg_table_is_visible(oid)";
+        if self.session.query(tables, &[])?.is_empty() {
+            return Ok(0);
+        }
+        let version: i64 =
+            only(self.session.query("SELECT version FROM doorward_format", &[])?)?.try_get(0)?;
+        Ok(version as usize)
+    }
+
+    fn migrate(&mut self) -> Result<()> {
+        // Nodes that start together take turns.
+        self.session.long_script("BEGIN; SELECT pg_advisory_xact_lock(hashtext('doorward'))")?;
+        for migration in crate::pending(MIGRATIONS, self.version()?, true)? {
+            self.session.long_script(migration)?;
+        }
+        self.session
+            .script(&format!("UPDATE doorward_format SET version = {}; COMMIT", MIGRATIONS.len()))
+    }
+
+    fn rows(&mut self, sql: &'static str, params: Params) -> Result<Vec<Row>> {
+        let row = |row: tokio_postgres::Row| {
+            Ok(Row { key: row.try_get(0)?, due: row.try_get(1)?, value: row.try_get(2)? })
+        };
+        self.session.query(sql, params)?.into_iter().map(row).collect()
+    }
+}
+
+impl Connection for Postgres {
+    fn lock(&mut self) -> Result<Head> {
+        self.in_transaction = true;
+        let sql = "SELECT size, generation, time, frontier, tag FROM doorward_head FOR UPDATE";
+        head(self.session.pipeline(BEGIN_LOCKED, sql, &[], "")?)
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<()> {
+        fn column<'a, R, T>(rows: &'a [R], cell: impl Fn(&'a R) -> T) -> Vec<T> {
+            rows.iter().map(cell).collect()
+        }
+        let Batch { head, entries, puts, deletes } = batch;
+        let params: Params = &[
+            &column(entries, |entry| signed(entry.seq)),
+            &column(entries, |entry| entry.place.map(|place| signed(place.n))),
+            &column(entries, |entry| entry.place.map(|place| place.run)),
+            &column(entries, |entry| &*entry.hashes),
+            &column(entries, |entry| &*entry.body),
+            &column(entries, |entry| &*entry.payload),
+            &column(puts, |row| &row.key),
+            &column(puts, |row| row.due),
+            &column(puts, |row| &row.value),
+            deletes,
+            &signed(head.size),
+            &signed(head.generation),
+            &head.time,
+            &head.frontier,
+            &head.tag,
+        ];
+        self.session.pipeline("", WRITE_BATCH, params, "COMMIT")?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    fn snapshot(&mut self) -> Result<()> {
+        self.in_transaction = true;
+        self.session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    }
+
+    fn release(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.in_transaction) {
+            self.session.script("ROLLBACK")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn head(&mut self) -> Result<Head> {
+        head(
+            self.session
+                .query("SELECT size, generation, time, frontier, tag FROM doorward_head", &[])?,
+        )
+    }
+
+    fn get(&mut self, keys: &[&str]) -> Result<Vec<Row>> {
+        self.rows("SELECT key, due, value FROM doorward_state WHERE key = ANY($1)", &[&keys])
+    }
+
+    fn scan(&mut self, keys: Range<&str>, order: Order, limit: u32) -> Result<Vec<Row>> {
+        let sql = match order {
+            Order::Ascending => {
+                "SELECT key, due, value FROM doorward_state WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3"
+            }
+            Order::Descending => {
+                "SELECT key, due, value FROM doorward_state WHERE key >= $1 AND key < $2 ORDER BY key DESC LIMIT $3"
+            }
+        };
+        self.rows(sql, &[&keys.start, &keys.end, &i64::from(limit)])
+    }
+
+    fn due(&mut self, now: i64, limit: u32) -> Result<Vec<Row>> {
+        let sql =
+            "SELECT key, due, value FROM doorward_state WHERE due <= $1 ORDER BY due LIMIT $2";
+        self.rows(sql, &[&now, &i64::from(limit)])
+    }
+
+    fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>> {
+        let row = only(self.session.query("SELECT min(seq), max(seq) FROM doorward_events", &[])?)?;
+        let (first, last): (Option<i64>, Option<i64>) = (row.try_get(0)?, row.try_get(1)?);
+        Ok(first.zip(last).map(|(first, last)| first..=last))
+    }
+
+    fn events(
+        &mut self,
+        mut seqs: Range<u64>,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<()> {
+        while !seqs.is_empty() {
+            let page = self.session.query(EVENT_PAGE, &[&signed(seqs.start), &signed(seqs.end)])?;
+            seqs.start = seqs.end;
+            for row in &page {
+                let bytes = |column| row.try_get::<_, &[u8]>(column).map(Into::into);
+                let place =
+                    match (row.try_get::<_, Option<Uuid>>(2)?, row.try_get::<_, Option<i64>>(1)?) {
+                        (None, None) => None,
+                        (run, n) => {
+                            Some(Place { run: run.unwrap_or_default(), n: n.unwrap_or(-1) as u64 })
+                        }
+                    };
+                let seq = unsigned(row, 0)?;
+                seqs.start = seq + 1;
+                if visit(Entry {
+                    seq,
+                    place,
+                    hashes: bytes(3)?,
+                    body: bytes(4)?,
+                    payload: bytes(5)?,
+                })
+                .is_break()
+                {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run_seqs(&mut self, run: Uuid, numbers: Range<u64>) -> Result<Vec<u64>> {
+        let sql =
+            "SELECT seq FROM doorward_events WHERE run = $1 AND n >= $2 AND n < $3 ORDER BY n";
+        let rows =
+            self.session.query(sql, &[&run, &signed(numbers.start), &signed(numbers.end)])?;
+        rows.iter().map(|row| unsigned(row, 0)).collect()
+    }
+
+    fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {
+        let seqs: Vec<i64> = seqs.iter().copied().map(signed).collect();
+        let rows = self
+            .session
+            .query("SELECT seq, hashes FROM doorward_events WHERE seq = ANY($1)", &[&seqs])?;
+        rows.iter().map(|row| Ok((unsigned(row, 0)?, row.try_get(1)?))).collect()
+    }
+
+    fn erase(&mut self, seqs: &[u64], marker: &[u8]) -> Result<()> {
+        let seqs: Vec<i64> = seqs.iter().copied().map(signed).collect();
+        self.session.query(
+            "UPDATE doorward_events SET payload = $1 WHERE seq = ANY($2)",
+            &[&marker, &seqs],
+        )?;
+        Ok(())
+    }
+
+    fn purge(&mut self) -> Result<()> {
+        // A plain vacuum marks old rows free and leaves their bytes; only a rewrite drops them.
+        self.session.long_script("VACUUM FULL doorward_events")
+    }
+
+    fn is_alive(&mut self) -> bool {
+        self.session.script("SELECT").is_ok()
+    }
+}
+
+fn only(rows: Vec<tokio_postgres::Row>) -> Result<tokio_postgres::Row> {
+    let [row] = rows
+        .try_into()
+        .map_err(|_| Error::Corrupt("the database is damaged: expected one row".into()))?;
+    Ok(row)
+}
+
+fn unsigned(row: &tokio_postgres::Row, column: usize) -> Result<u64> {
+    Ok(row.try_get::<_, i64>(column)? as u64)
+}
+
+fn head(rows: Vec<tokio_postgres::Row>) -> Result<Head> {
+    let row = only(rows)?;
+    let (time, frontier, tag) = (row.try_get(2)?, row.try_get(3)?, row.try_get(4)?);
+    Ok(Head { size: unsigned(&row, 0)?, generation: unsigned(&row, 1)?, time, frontier, tag })
+}
+
+/// The driver keeps the useful part of a message in the error's sources.
+fn describe(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        match error.code() {
+            Some(
+                &SqlState::UNDEFINED_TABLE
+                | &SqlState::UNDEFINED_COLUMN
+                | &SqlState::UNIQUE_VIOLATION,
+            ) => Self::Corrupt(format!("the database is damaged: {}", describe(&error))),
+            _ => Self::Unavailable(describe(&error)),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! The embedded store: one file, write-ahead logged, synced at every commit.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use doorward_ledger::{Entry, Place};
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, OpenFlags, OptionalExtension, Params, params};
+use uuid::Uuid;
+
+use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
+
+/// Each release that changes the format appends one. The count is the format's version.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE events (
+        seq INTEGER PRIMARY KEY, run BLOB, n INTEGER, hashes BLOB NOT NULL, body BLOB NOT NULL, payload BLOB NOT NULL
+    );
+    CREATE UNIQUE INDEX events_by_run ON events (run, n) WHERE run IS NOT NULL;
+    CREATE TABLE state (key TEXT PRIMARY KEY, due INTEGER, value BLOB NOT NULL) WITHOUT ROWID;
+    CREATE INDEX state_by_due ON state (due) WHERE due IS NOT NULL;
+    CREATE TABLE head (
+        size INTEGER NOT NULL, generation INTEGER NOT NULL, time INTEGER NOT NULL, frontier BLOB NOT NULL, tag BLOB NOT NULL
+    );
+    INSERT INTO head VALUES (0, 0, 0, x'', x'');
+"];
+
+const LOCK_WAIT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Sqlite(rusqlite::Connection);
+
+impl Sqlite {
+    pub(crate) fn open(path: &Path, create: bool) -> Result<Self> {
+        if !create && !path.exists() {
+            return Err(Error::Absent);
+        }
+        let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        flags.set(OpenFlags::SQLITE_OPEN_CREATE, create);
+        let mut sqlite = Self(rusqlite::Connection::open_with_flags(path, flags)?);
+        // A busy server leaves the lock free only for moments, which the default back-off sleeps through.
+        sqlite.0.busy_handler(Some(|tries: i32| {
+            let pause = Duration::from_micros(200);
+            std::thread::sleep(pause);
+            pause * tries.unsigned_abs() < LOCK_WAIT
+        }))?;
+        sqlite.0.set_prepared_statement_cache_capacity(32);
+        sqlite.0.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+             PRAGMA journal_size_limit = 67108864;",
+        )?;
+        if !crate::pending(MIGRATIONS, sqlite.version()?, create)?.is_empty() {
+            sqlite.migrate()?;
+        }
+        Ok(sqlite)
+    }
+
+    fn version(&self) -> Result<usize> {
+        Ok(self.0.pragma_query_value(None, "user_version", |row| row.get(0))?)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        // Changing the journal does not wait for the lock, and another process may be creating too.
+        let deadline = Instant::now() + LOCK_WAIT;
+        while let Err(error) = self.0.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE") {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
+                || Instant::now() > deadline
+            {
+                return Err(error.into());
+            }
+        }
+        for migration in crate::pending(MIGRATIONS, self.version()?, true)? {
+            self.0.execute_batch(migration)?;
+        }
+        self.0.pragma_update(None, "user_version", MIGRATIONS.len())?;
+        self.run("COMMIT", [])
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.0.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
+    fn rows(&self, sql: &str, params: impl Params) -> Result<Vec<Row>> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let rows = statement.query_map(params, |row| {
+            Ok(Row { key: row.get(0)?, due: row.get(1)?, value: bytes(row, 2)?.into_owned() })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+}
+
+impl Connection for Sqlite {
+    fn lock(&mut self) -> Result<Head> {
+        self.run("BEGIN IMMEDIATE", [])?;
+        self.head()
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<()> {
+        let mut insert = self.0.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)")?;
+        for Entry { seq, place, body, payload, hashes } in &batch.entries {
+            let (run, n) = place.as_ref().map(|place| (place.run.as_bytes(), place.n)).unzip();
+            insert.execute(params![seq, run, n, &**hashes, &**body, &**payload])?;
+        }
+        let mut put = self.0.prepare_cached(
+            "INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET due = ?2, value = ?3",
+        )?;
+        for Row { key, due, value } in &batch.puts {
+            put.execute(params![key, due, value])?;
+        }
+        for key in &batch.deletes {
+            self.run("DELETE FROM state WHERE key = ?", [key])?;
+        }
+        let Head { size, generation, time, frontier, tag } = &batch.head;
+        self.run(
+            "UPDATE head SET size = ?, generation = ?, time = ?, frontier = ?, tag = ?",
+            params![size, generation, time, frontier, tag],
+        )?;
+        self.run("COMMIT", [])
+    }
+
+    fn snapshot(&mut self) -> Result<()> {
+        self.run("BEGIN", [])
+    }
+
+    fn release(&mut self) -> Result<()> {
+        if self.0.is_autocommit() { Ok(()) } else { self.run("ROLLBACK", []) }
+    }
+
+    fn head(&mut self) -> Result<Head> {
+        let mut statement =
+            self.0.prepare_cached("SELECT size, generation, time, frontier, tag FROM head")?;
+        Ok(statement.query_one([], |row| {
+            let (frontier, tag) = (row.get(3)?, row.get(4)?);
+            Ok(Head {
+                size: row.get(0)?,
+                generation: row.get(1)?,
+                time: row.get(2)?,
+                frontier,
+                tag,
+            })
+        })?)
+    }
+
+    fn get(&mut self, keys: &[&str]) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for key in keys {
+            rows.extend(self.rows("SELECT key, due, value FROM state WHERE key = ?", [key])?);
+        }
+        Ok(rows)
+    }
+
+    fn scan(&mut self, keys: Range<&str>, order: Order, limit: u32) -> Result<Vec<Row>> {
+        let sql = match order {
+            Order::Ascending => {
+                "SELECT key, due, value FROM state WHERE key >= ? AND key < ? ORDER BY key LIMIT +?"
+            }
+            Order::Descending => {
+                "SELECT key, due, value FROM state WHERE key >= ? AND key < ? ORDER BY key DESC LIMIT +?"
+            }
+        };
+        self.rows(sql, params![keys.start, keys.end, limit])
+    }
+
+    fn due(&mut self, now: i64, limit: u32) -> Result<Vec<Row>> {
+        self.rows(
+            "SELECT key, due, value FROM state WHERE due <= ? ORDER BY due LIMIT +?",
+            params![now, limit],
+        )
+    }
+
+    fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>> {
+        let mut statement = self.0.prepare_cached(
+            "SELECT (SELECT min(seq) FROM events), (SELECT max(seq) FROM events)",
+        )?;
+        let (first, last): (Option<i64>, Option<i64>) =
+            statement.query_one([], |row| row.try_into())?;
+        Ok(first.zip(last).map(|(first, last)| first..=last))
+    }
+
+    fn events(
+        &mut self,
+        seqs: Range<u64>,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let mut statement = self.0.prepare_cached(
+            "SELECT seq, run, n, hashes, body, payload FROM events WHERE seq >= ? AND seq < ? ORDER BY seq",
+        )?;
+        let mut rows = statement.query([signed(seqs.start), signed(seqs.end)])?;
+        while let Some(row) = rows.next()? {
+            let place = match (row.get_ref(1)?, row.get::<_, Option<u64>>(2)?) {
+                (ValueRef::Null, None) => None,
+                (_, n) => {
+                    Some(Place { run: Uuid::from_bytes(row.get(1)?), n: n.unwrap_or(u64::MAX) })
+                }
+            };
+            let (hashes, body, payload) = (bytes(row, 3)?, bytes(row, 4)?, bytes(row, 5)?);
+            if visit(Entry { seq: row.get(0)?, place, body, payload, hashes }).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_seqs(&mut self, run: Uuid, numbers: Range<u64>) -> Result<Vec<u64>> {
+        let mut statement = self.0.prepare_cached(
+            "SELECT seq FROM events WHERE run = ? AND n >= ? AND n < ? ORDER BY n",
+        )?;
+        let params = params![run.as_bytes(), signed(numbers.start), signed(numbers.end)];
+        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {
+        let mut statement = self.0.prepare_cached("SELECT hashes FROM events WHERE seq = ?")?;
+        let mut found = HashMap::with_capacity(seqs.len());
+        for &seq in seqs {
+            let hashes =
+                statement.query_one([seq], |row| Ok(bytes(row, 0)?.into_owned())).optional()?;
+            found.extend(hashes.map(|hashes| (seq, hashes)));
+        }
+        Ok(found)
+    }
+
+    fn erase(&mut self, seqs: &[u64], marker: &[u8]) -> Result<()> {
+        self.run("BEGIN IMMEDIATE", [])?;
+        for seq in seqs {
+            let mut statement =
+                self.0.prepare_cached("SELECT length(payload) FROM events WHERE seq = ?")?;
+            let length: usize = statement.query_one([seq], |row| row.get(0))?;
+            // At the same length the row is overwritten in place. A shorter one would make SQLite
+            // move its neighbours, and leave copies of their payloads that no later erasure finds.
+            let mut padded = marker.to_vec();
+            padded.resize(length.max(marker.len()), 0);
+            self.run("UPDATE events SET payload = ? WHERE seq = ?", params![padded, seq])?;
+        }
+        self.run("COMMIT", [])
+    }
+
+    fn purge(&mut self) -> Result<()> {
+        let deadline = Instant::now() + LOCK_WAIT;
+        while self.0.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+            if Instant::now() > deadline {
+                return Err(Error::Unavailable(
+                    "a long read keeps the write-ahead log in use".into(),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A column's bytes. An edit by hand tends to turn a blob into text, and verification should see it.
+fn bytes<'a>(row: &'a rusqlite::Row, column: usize) -> rusqlite::Result<Cow<'a, [u8]>> {
+    Ok(row.get_ref(column)?.as_bytes()?.into())
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use ErrorCode::{ConstraintViolation, DatabaseCorrupt, NotADatabase, Unknown};
+        match error.sqlite_error_code() {
+            None | Some(ConstraintViolation | DatabaseCorrupt | NotADatabase | Unknown) => {
+                Self::Corrupt(format!("the database is damaged: {error}"))
+            }
+            Some(_) => Self::Unavailable(error.to_string()),
+        }
+    }
+}
