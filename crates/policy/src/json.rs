@@ -1,5 +1,6 @@
 //! The one reader for JSON from outside, so that what is judged is what runs.
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
@@ -8,15 +9,35 @@ use serde_json::{Map, Value, map::Entry};
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 100;
 
+/// How many values one document may hold. Each takes far more memory than its text.
+pub const MAX_VALUES: usize = 2_000_000;
+
 /// serde_json gives keys with this prefix a meaning that no other reader shares.
 const PRIVATE_KEY: &str = "$serde_json::private::";
 
 /// Reads JSON, keeping each number's digits and refusing repeated keys and deep nesting.
 pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
     let mut reader = serde_json::Deserializer::from_slice(bytes);
-    let value = Strict { depth: 0 }.deserialize(&mut reader)?;
+    let value = value(&mut reader)?.unwrap_or_default();
     reader.end()?;
     Ok(value)
+}
+
+/// As [`parse`], for `deserialize_with` on a field that is read from JSON text. Null is `None`.
+pub fn value<'de, D: de::Deserializer<'de>>(reader: D) -> Result<Option<Value>, D::Error> {
+    let value = Strict { depth: 0, values: &Cell::new(0) }.deserialize(reader)?;
+    Ok(Some(value).filter(|value| !value.is_null()))
+}
+
+/// As [`value`], for a field that must be an object.
+pub fn object<'de, D: de::Deserializer<'de>>(
+    reader: D,
+) -> Result<Option<Map<String, Value>>, D::Error> {
+    match value(reader)? {
+        Some(Value::Object(members)) => Ok(Some(members)),
+        Some(_) => Err(de::Error::custom("expected an object")),
+        None => Ok(None),
+    }
 }
 
 /// The same text for equal values, whatever the order of their keys.
@@ -37,28 +58,32 @@ pub(crate) fn numbers_are_in_range(value: &Value) -> bool {
 }
 
 #[derive(Clone, Copy)]
-struct Strict {
+struct Strict<'a> {
     depth: usize,
+    values: &'a Cell<usize>,
 }
 
-impl Strict {
+impl Strict<'_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format_args!("nested more than {MAX_DEPTH} levels deep")));
         }
-        Ok(Self { depth: self.depth + 1 })
+        Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Strict {
+impl<'de> DeserializeSeed<'de> for Strict<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        if self.values.replace(self.values.get() + 1) == MAX_VALUES {
+            return Err(de::Error::custom(format_args!("more than {MAX_VALUES} values")));
+        }
         reader.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Strict {
+impl<'de> Visitor<'de> for Strict<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -129,6 +154,10 @@ impl Visitor<'_> for Digits {
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "no key that starts with `{PRIVATE_KEY}`")
+    }
+
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<Value, E> {
+        Err(E::invalid_type(de::Unexpected::Map, &self))
     }
 
     fn visit_string<E: de::Error>(self, digits: String) -> Result<Value, E> {
