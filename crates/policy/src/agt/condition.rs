@@ -272,6 +272,10 @@ fn order_numbers(
     b: &serde_json::Number,
     accepts: fn(Ordering) -> bool,
 ) -> Answer {
+    // Rounding keeps the order of numbers that it keeps apart.
+    if let Some((a, b)) = a.as_f64().zip(b.as_f64()).filter(|(a, b)| a != b) {
+        return accepts(a.total_cmp(&b)).into();
+    }
     let (Some(a), Some(b)) = (readings(a), readings(b)) else { return TOO_LONG };
     let [exact, rounded] = [0, 1].map(|reading| Answer::from(accepts(a[reading].cmp(&b[reading]))));
     exact.agreed(rounded, "has more digits than a floating-point number holds")
@@ -279,11 +283,8 @@ fn order_numbers(
 
 /// A number by its digits, and as Python holds it.
 fn readings(number: &serde_json::Number) -> Option<[Number; 2]> {
-    /// Up to this length, different decimals are different doubles, in the same order.
-    const SAFE_DIGITS: usize = 15;
-    let text = number.as_str();
-    let exact = Number::parse(text)?;
-    if is_integer(number) || text.len() <= SAFE_DIGITS && !text.contains(['e', 'E']) {
+    let exact = Number::parse(number.as_str())?;
+    if is_integer(number) {
         return Some([exact.clone(), exact]);
     }
     let double = number.as_f64()?;

@@ -6,7 +6,8 @@ use super::condition::Answer;
 use super::python::{Spelling, Translation};
 
 const MAX_COMPILED_BYTES: usize = 64 << 20;
-const MAX_BACKTRACKS: usize = 1_000_000;
+/// Each place in the text where no match starts counts too.
+const MAX_BACKTRACKS: usize = 4_000_000;
 
 /// Characters that are part of a word to Python or to the linear engine, but not to both.
 static DISPUTED: LazyLock<regex::Regex> =

@@ -4,7 +4,7 @@ use ::cel::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr as Parsed, IdedExpr, LiteralValue, MapExpr,
     SelectExpr, operators,
 };
-use ::cel::parser::pratt_parser::{Lexer, PrattParser, TokenKind};
+use ::cel::parser::pratt_parser::{Lexer, PrattParser, Token, TokenKind};
 use serde_json::Value as Json;
 
 use super::function::{FUNCTIONS, Function, TYPES};
@@ -17,6 +17,7 @@ use crate::yaml::Spot;
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: u16 = 32;
+const MAX_OPERATORS: usize = 1000;
 const MAX_PATTERN_BYTES: usize = 10 << 20;
 const VARIABLES: &[&str] = &["args", "tool", "agent", "role", "person", "run", "now"];
 const BUILT_IN: &[&str] = &["has", "all", "exists", "exists_one", "map", "filter", "matches"];
@@ -24,6 +25,11 @@ const BUILT_IN: &[&str] = &["has", "all", "exists", "exists_one", "map", "filter
 pub(super) fn lower(text: &str, spot: Spot) -> Result<Expr, Mistake> {
     if text.len() > MAX_BYTES {
         return Err(spot.mistake(format!("the expression is longer than {} KiB", MAX_BYTES >> 10)));
+    }
+    // The parser builds a chain such as `a + b + c` at any length, and dropping it recurses.
+    if tokens(text).filter(nests).nth(MAX_OPERATORS).is_some() {
+        let why = format!("the expression has more than {MAX_OPERATORS} operators and brackets");
+        return Err(spot.mistake(why).help("use `in` with a list, or several rules"));
     }
     let parsed =
         PrattParser::new().max_recursion_depth(MAX_DEPTH).parse(text).map_err(|errors| {
@@ -35,14 +41,22 @@ pub(super) fn lower(text: &str, spot: Spot) -> Result<Expr, Mistake> {
     Lowering { text, spot, locals: Vec::new(), decimals: decimals(text), depth: 0 }.expr(&parsed)
 }
 
+fn tokens(text: &str) -> impl Iterator<Item = Token> {
+    let mut lexer = Lexer::new(text);
+    std::iter::repeat_with(move || lexer.lex())
+        .take_while(|token| !matches!(token.kind, TokenKind::TokEnd | TokenKind::TokError))
+}
+
+/// Whether the token can make the tree deeper. Long lists of literals cannot.
+fn nests(token: &Token) -> bool {
+    use TokenKind::{TokComma, TokFloat, TokIdent, TokInt, TokString, TokWhitespace};
+    !matches!(token.kind, TokComma | TokFloat | TokIdent | TokInt | TokString | TokWhitespace)
+}
+
 /// The digits of each decimal literal, which the parser rounds to a double.
 fn decimals(text: &str) -> Vec<&str> {
-    let mut lexer = Lexer::new(text);
-    std::iter::repeat_with(|| lexer.lex())
-        .take_while(|token| !matches!(token.kind, TokenKind::TokEnd | TokenKind::TokError))
-        .filter(|token| token.kind == TokenKind::TokFloat)
-        .filter_map(|token| text.get(token.start..token.end))
-        .collect()
+    let decimals = tokens(text).filter(|token| token.kind == TokenKind::TokFloat);
+    decimals.filter_map(|token| text.get(token.start..token.end)).collect()
 }
 
 struct Lowering<'a> {
@@ -56,7 +70,6 @@ struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     fn expr(&mut self, parsed: &'a IdedExpr) -> Result<Expr, Mistake> {
-        // A flat chain such as `a + b + c` nests too, which the parser's bound may not see.
         if self.depth == 2 * MAX_DEPTH {
             return Err(self.spot.mistake("the expression nests too deeply"));
         }
