@@ -1,2 +1,13 @@
 mod agt_answers;
+mod agt_documents;
+mod agt_patterns;
+mod expressions;
+mod grants;
+mod limits;
+mod loading;
+mod manual;
+mod mistakes;
+mod properties;
+mod rules;
+mod separation;
 mod support;
