@@ -149,7 +149,6 @@ impl<'de> DeserializeSeed<'de> for Digits {
     }
 }
 
-#[expect(clippy::serde_api_misuse, reason = "borrowed text is what must be refused")]
 impl Visitor<'_> for Digits {
     type Value = Value;
 

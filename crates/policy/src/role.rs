@@ -23,6 +23,11 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Whose runs may use it. Empty means anyone's.
+    pub fn groups(&self) -> &[String] {
+        &self.grants.groups
+    }
+
     pub(crate) fn compile(
         name: &str,
         written: &file::Agent,
