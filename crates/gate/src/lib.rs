@@ -1,1 +1,54 @@
+//! Doorward's gate: identity, policy, claims, ledger, verdict.
+//!
+//! [`Gate::check`] is the one function that every way in calls. Whatever it or any other method
+//! changes goes through one sequencer, and is durable before the caller hears of it.
 
+mod activity;
+mod approvals;
+mod audit;
+mod check;
+mod checkpoints;
+mod claims;
+mod decision;
+mod doors;
+mod error;
+pub mod folder;
+mod gate;
+mod housekeeping;
+pub mod http;
+mod idempotency;
+mod identity;
+mod index;
+mod keyring;
+mod keys;
+mod log;
+mod metrics;
+mod name;
+mod notifications;
+mod policies;
+mod results;
+mod run_state;
+mod runs;
+mod sequencer;
+mod state;
+mod suspensions;
+mod transaction;
+mod witnesses;
+
+pub use activity::{Activity, Minute};
+pub use approvals::{ApprovalView, Choice, RequirementView, Status, VoteView};
+pub use audit::{Demands, EventFilter, Events, Proven, Reader, Record, Timeline, Tree, visible};
+pub use check::{Request, Via};
+pub use decision::{Decision, call_id};
+pub use error::{Error, Result};
+pub use folder::Installation;
+pub use gate::{Gate, sized};
+pub use identity::Caller;
+pub use index::{RunFilter, RunSummary, Runs};
+pub use keys::Key;
+pub use log::Log;
+pub use policies::{ActivePolicy, Version, require_secrets, resolve};
+pub use results::{Outcome, Recorded};
+pub use run_state::RunState;
+pub use runs::{Brief, Run};
+pub use suspensions::{Suspensions, Target};

@@ -1,0 +1,106 @@
+//! Running counts of verdicts, so that an overview costs the same on any size of log.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use chrono::{DateTime, TimeDelta, Timelike, Utc};
+use doorward_policy::Verdict;
+use doorward_store::Order;
+use serde::{Deserialize, Serialize};
+
+use crate::state::{self, Slot};
+use crate::transaction::Transaction;
+use crate::{Decision, Reader, Result};
+
+const PREFIX: &str = "activity/";
+const KEPT_FOR: TimeDelta = TimeDelta::days(35);
+/// A record is rewritten at each commit, so it covers few minutes and few rules.
+const PERIOD_MINUTES: i64 = 10;
+const MAX_RULES: usize = 16;
+
+/// The calls of one ten-minute period.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Period {
+    /// Allowed, held and denied calls, by minute of the period.
+    minutes: BTreeMap<i64, [u64; 3]>,
+    /// Holds and denials by rule or, where no rule refused, by code.
+    refusals: BTreeMap<String, u64>,
+}
+
+pub(crate) fn slot(time: DateTime<Utc>) -> Slot<Period> {
+    Slot::new(format!("{PREFIX}{:010}", time.timestamp() / 60 / PERIOD_MINUTES))
+}
+
+/// Counts a decision that was judged at `time`, whose [`slot`] is given.
+pub(crate) fn count(
+    transaction: &mut Transaction,
+    (slot, time): &(Slot<Period>, DateTime<Utc>),
+    decision: &Decision,
+) -> Result<()> {
+    let period = transaction.edit_or_default(slot, Some(*time + KEPT_FOR))?;
+    period.minutes.entry(i64::from(time.minute()) % PERIOD_MINUTES).or_default()
+        [decision.verdict as usize] += 1;
+    let Some(name) = decision.rule.as_ref().or(decision.code.as_ref()) else { return Ok(()) };
+    if let Some(count) = period.refusals.get_mut(name) {
+        *count += 1;
+    } else if period.refusals.len() < MAX_RULES {
+        period.refusals.insert(name.clone(), 1);
+    } else {
+        // Misra and Gries: the rules that refuse most survive this, with counts that are lower bounds.
+        period.refusals.retain(|_, count| {
+            *count -= 1;
+            *count > 0
+        });
+    }
+    Ok(())
+}
+
+/// Verdicts over a stretch of time.
+#[derive(Debug, Default)]
+pub struct Activity {
+    /// Each minute that had a call, in order.
+    pub minutes: Vec<Minute>,
+    /// Rules (or codes) by how many calls they held or denied, most first, to the nearest ten
+    /// minutes. The counts are lower bounds where more than 16 rules refused in ten minutes.
+    pub refusals: Vec<(String, u64)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Minute {
+    pub start: DateTime<Utc>,
+    counts: [u64; 3],
+}
+
+impl Minute {
+    pub fn count(&self, verdict: Verdict) -> u64 {
+        self.counts[verdict as usize]
+    }
+}
+
+impl Reader {
+    /// The verdicts within `range`. Counts are kept for 35 days.
+    pub fn activity(&self, range: Range<DateTime<Utc>>) -> Result<Activity> {
+        let (first, end) =
+            (slot(range.start), slot(range.end + TimeDelta::minutes(PERIOD_MINUTES)));
+        let rows = self.store.with(|connection| {
+            connection.scan(&**first.key()..&**end.key(), Order::Ascending, u32::MAX)
+        })?;
+        let (mut minutes, mut refusals) = (Vec::new(), BTreeMap::<String, u64>::new());
+        for row in &rows {
+            let (period, number): (Period, i64) =
+                (state::decode(row)?, row.key[PREFIX.len()..].parse().unwrap_or_default());
+            minutes.extend(period.minutes.into_iter().filter_map(|(minute, counts)| {
+                let start = DateTime::from_timestamp((number * PERIOD_MINUTES + minute) * 60, 0)?;
+                (start + TimeDelta::minutes(1) > range.start && start < range.end)
+                    .then_some(Minute { start, counts })
+            }));
+            period
+                .refusals
+                .into_iter()
+                .for_each(|(name, count)| *refusals.entry(name).or_default() += count);
+        }
+        let mut refusals: Vec<_> = refusals.into_iter().collect();
+        refusals.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        Ok(Activity { minutes, refusals })
+    }
+}

@@ -1,0 +1,123 @@
+//! A person's decision on an approval.
+
+use doorward_ledger::EventType;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Approval, ApprovalView, Status, Vote};
+use crate::transaction::{Attachment, Transaction};
+use crate::{Caller, Error, Gate, Result, RunState, identity};
+
+const MAX_REASON_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Choice {
+    Approve,
+    Reject,
+}
+
+impl Gate {
+    /// Records the caller's decision. An attempt by someone who may not decide is recorded too.
+    pub async fn decide(
+        &self,
+        caller: &Caller,
+        id: Uuid,
+        choice: Choice,
+        reason: &str,
+    ) -> Result<ApprovalView> {
+        if reason.len() > MAX_REASON_BYTES {
+            return Err(Error::Invalid(format!(
+                "the reason is limited to {MAX_REASON_BYTES} bytes"
+            )));
+        }
+        let reason = self.active_policy().await?.redactor.mask(reason.trim()).into_owned();
+        let (reason, voter) = (Attachment::new(&json!({ "reason": reason })), caller.clone());
+        let step = move |transaction: &mut Transaction| {
+            identity::require_live(transaction, voter.key_slot().as_ref())?;
+            let approval = transaction
+                .get(&Approval::slot(id))?
+                .cloned()
+                .ok_or(Error::NotFound("approval"))?;
+            approval.vote(transaction, &voter, choice, reason)
+        };
+        // An agent's attempts must not share the lane that keeps the kill switch open.
+        let lane = caller
+            .require_person()
+            .map_or(crate::sequencer::Lane::Agent(0), |_| crate::sequencer::Lane::Control);
+        self.sequencer.run(lane, Vec::new(), step).await??;
+        self.approvals_changed.notify_waiters();
+        self.approval(caller, id, std::time::Duration::ZERO).await
+    }
+}
+
+impl Approval {
+    /// The inner error is a refusal that has been written down, and so has to be committed.
+    fn vote(
+        mut self,
+        transaction: &mut Transaction,
+        voter: &Caller,
+        choice: Choice,
+        reason: Attachment,
+    ) -> Result<Result<()>> {
+        let (person, run) = (voter.person(), RunState::slot(self.run));
+        let event = |r#type| {
+            self.event(r#type)
+                .with("decision", choice)
+                .with("by", &person.name)
+                .with("identity", voter.identity())
+        };
+        if let Some(refusal) = self.refusal(voter) {
+            RunState::append(
+                transaction,
+                &run,
+                event(EventType::ApprovalRefused).with("reason", refusal),
+                None,
+            )?;
+            return Ok(Err(Error::Forbidden {
+                code: "not_an_approver".into(),
+                reason: refusal.into(),
+            }));
+        }
+        let status = self.status_at(transaction.now);
+        if status != Status::Pending {
+            return Err(Error::conflict(
+                "approval_not_pending",
+                format!("the approval is already {}", status.as_str()),
+            ));
+        }
+        if choice == Choice::Approve && self.votes.iter().any(|vote| vote.by.name == person.name) {
+            return Err(Error::conflict(
+                "already_approved",
+                "you have approved this; it needs another person",
+            ));
+        }
+        let event = event(EventType::ApprovalDecided)
+            .with("groups", &person.groups)
+            .with("admin", person.admin);
+        self.votes.push(Vote { by: person.clone(), choice, seq: transaction.log_size() });
+        self.status = match choice {
+            Choice::Reject => Status::Rejected,
+            Choice::Approve if self.unmet().is_none() => Status::Approved,
+            Choice::Approve => Status::Pending,
+        };
+        if choice == Choice::Reject {
+            transaction.remove(&Self::args_slot(&self.call));
+        }
+        RunState::append(transaction, &run, event.with("status", self.status), Some(reason))?;
+        self.save(transaction).map(Ok)
+    }
+
+    fn refusal(&self, voter: &Caller) -> Option<&'static str> {
+        match voter.require_person() {
+            Err(_) => Some("an agent key or a run token cannot decide an approval"),
+            Ok(person) if self.admits(person) => None,
+            Ok(person) if person.name == self.person => {
+                Some("you cannot decide on a call in your own run")
+            }
+            Ok(_) => Some("you are not among this call's approvers"),
+        }
+    }
+}

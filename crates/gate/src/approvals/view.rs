@@ -1,0 +1,217 @@
+//! Approvals as a caller may see them.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use doorward_store::{Connection, Order};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Approval, Choice, PENDING, Status};
+use crate::audit::Record;
+use crate::keyring::Keyring;
+use crate::{Caller, Decision, Error, Gate, Result, state};
+
+/// How often a waiting caller looks for a decision that was made on another node.
+const POLL: Duration = Duration::from_millis(250);
+const MAX_LISTED: usize = 500;
+/// A list leaves out arguments larger than this.
+const MAX_LISTED_ARGS_BYTES: usize = 64 << 10;
+
+/// An approval, for one viewer.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalView {
+    pub id: Uuid,
+    pub status: Status,
+    /// Whose run asked.
+    pub person: String,
+    pub agent: String,
+    pub kind: String,
+    pub tool: String,
+    /// The run that first asked.
+    pub run: Uuid,
+    /// The event in which it did.
+    pub seq: u64,
+    /// Exact for an approver while the approval lasts, and otherwise as the ledger has them.
+    /// Absent once erased, and in a list if they are over 64 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Value>,
+    pub requirements: Vec<RequirementView>,
+    pub decisions: Vec<VoteView>,
+    pub created: DateTime<Utc>,
+    pub expires: DateTime<Utc>,
+    /// Whether it is waiting, and the viewer's approval would be taken.
+    pub can_decide: bool,
+}
+
+/// One reason for the hold, and how far it is met.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RequirementView {
+    pub rule: Option<String>,
+    pub reason: String,
+    /// Empty means administrators.
+    pub groups: Vec<String>,
+    pub needed: u32,
+    pub approved: u32,
+}
+
+/// One person's decision.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct VoteView {
+    pub by: String,
+    pub decision: Choice,
+    pub time: DateTime<Utc>,
+    pub reason: Option<String>,
+}
+
+struct Viewer {
+    caller: Caller,
+    auditor: bool,
+    keyring: std::sync::Arc<Keyring>,
+}
+
+impl Viewer {
+    fn approves(&self, approval: &Approval) -> bool {
+        self.caller.require_person().is_ok_and(|person| approval.admits(person))
+    }
+
+    fn sees(&self, approval: &Approval) -> bool {
+        let asked = self.caller.person().name == approval.person
+            && self.caller.speaks_for(&approval.agent).is_ok();
+        asked || self.auditor || self.approves(approval)
+    }
+
+    fn view(
+        &self,
+        connection: &mut dyn Connection,
+        approval: Approval,
+        max_args_bytes: usize,
+    ) -> Result<ApprovalView> {
+        let status = approval.status_at(Utc::now());
+        let exact =
+            self.approves(&approval) && matches!(status, Status::Pending | Status::Approved);
+        let slot = Approval::args_slot(&approval.call);
+        let sealed = if approval.ended { None } else { slot.read(connection)? };
+        let args = match sealed {
+            Some(sealed) if sealed.len() * 3 / 4 > max_args_bytes => None,
+            Some(sealed) if exact => Some(self.keyring.unseal(slot.key(), &sealed)?),
+            _ => Record::read(connection, approval.seq)?.member("args").cloned(),
+        };
+        let requirements = approval.requirements.iter().map(|requirement| RequirementView {
+            rule: requirement.rule.as_deref().map(str::to_owned),
+            reason: requirement.reason.to_string(),
+            groups: requirement.approvers.groups.clone(),
+            needed: requirement.approvers.count,
+            approved: approval.approvals_for(requirement),
+        });
+        let voted = approval.votes.iter().any(|vote| vote.by.name == self.caller.person().name);
+        Ok(ApprovalView {
+            requirements: requirements.collect(),
+            decisions: votes(connection, &approval)?,
+            can_decide: exact && status == Status::Pending && !voted,
+            id: approval.id,
+            status,
+            person: approval.person,
+            agent: approval.agent,
+            kind: approval.kind,
+            tool: approval.tool,
+            run: approval.run,
+            seq: approval.seq,
+            args,
+            created: approval.created,
+            expires: approval.expires,
+        })
+    }
+}
+
+/// Reasons are read from the ledger, where they can be erased.
+fn votes(connection: &mut dyn Connection, approval: &Approval) -> Result<Vec<VoteView>> {
+    let view = |vote: &super::Vote| {
+        let record = Record::read(connection, vote.seq)?;
+        let reason = record
+            .member("reason")
+            .and_then(Value::as_str)
+            .filter(|it| !it.is_empty())
+            .map(str::to_owned);
+        Ok(VoteView {
+            by: vote.by.name.clone(),
+            decision: vote.choice,
+            time: record.event.time,
+            reason,
+        })
+    };
+    approval.votes.iter().map(view).collect()
+}
+
+impl Gate {
+    /// The pending approvals that the caller may see, oldest first, up to 500.
+    pub async fn pending_approvals(&self, caller: &Caller) -> Result<Vec<ApprovalView>> {
+        caller.require_person()?;
+        let viewer = self.viewer(caller).await?;
+        self.read(move |connection| {
+            let rows = state::scan(connection, PENDING, Order::Ascending, u32::MAX)?;
+            let slots: Vec<_> = rows
+                .iter()
+                .map(|row| state::decode(row).map(Approval::slot))
+                .collect::<Result<_>>()?;
+            let now = Utc::now();
+            let listed = |approval: &Approval| {
+                approval.status_at(now) == Status::Pending && viewer.sees(approval)
+            };
+            let approvals =
+                state::read_all(connection, &slots)?.into_iter().filter(listed).take(MAX_LISTED);
+            approvals
+                .map(|approval| viewer.view(connection, approval, MAX_LISTED_ARGS_BYTES))
+                .collect()
+        })
+        .await
+    }
+
+    /// One approval. While it is pending, waits up to `wait` for that to change.
+    pub async fn approval(
+        &self,
+        caller: &Caller,
+        id: Uuid,
+        wait: Duration,
+    ) -> Result<ApprovalView> {
+        let (viewer, deadline) = (self.viewer(caller).await?, Instant::now() + wait);
+        let approval = loop {
+            let changed = self.approvals_changed.notified();
+            let approval = self.read(move |connection| Approval::slot(id).read(connection)).await?;
+            let approval = approval
+                .filter(|approval| viewer.sees(approval))
+                .ok_or(Error::NotFound("approval"))?;
+            if approval.status_at(Utc::now()) != Status::Pending || Instant::now() >= deadline {
+                break approval;
+            }
+            let _ = tokio::time::timeout_at(deadline.min(Instant::now() + POLL), changed).await;
+        };
+        self.read(move |connection| viewer.view(connection, approval, usize::MAX)).await
+    }
+
+    /// Adds the approver's own words to a rejection. They stay out of the event, which cannot be erased.
+    pub(crate) async fn explain_rejection(&self, decision: &mut Decision) {
+        let Some(id) = decision.approval_id else { return };
+        let last_vote = self.read(move |connection| match Approval::slot(id).read(connection)? {
+            Some(approval) => Ok(votes(connection, &approval)?.pop()),
+            None => Ok(None),
+        });
+        if let (Some(reason), Ok(Some(VoteView { reason: Some(words), .. }))) =
+            (&mut decision.reason, last_vote.await)
+        {
+            *reason = format!("{reason} Their reason: {words}");
+        }
+    }
+
+    async fn viewer(&self, caller: &Caller) -> Result<Viewer> {
+        Ok(Viewer {
+            caller: caller.clone(),
+            auditor: self.is_auditor(caller).await?,
+            keyring: self.keyring.clone(),
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! Writing a bundle.
+
+use std::io::Write;
+
+use chrono::Utc;
+use doorward_ledger::bundle::{FORMAT, Heading, Writer};
+use doorward_ledger::{Anchor, Scope, Verifier};
+
+use super::walk::Selection;
+use crate::{Error, Gate, Result};
+
+/// A partial bundle can be checked against any checkpoint this close to its own.
+const RECENT_CUTS: u64 = 1024;
+
+impl Gate {
+    /// Writes a bundle of `scope` to `out`. It can also be checked against a checkpoint of any of
+    /// `sizes`. The events are verified on the way, so that damage is never sealed.
+    pub async fn export<W: Write + Send + 'static>(
+        &self,
+        scope: Scope,
+        sizes: Vec<u64>,
+        mut out: W,
+    ) -> Result<W> {
+        let (checkpoint, keyring) = (self.gather_cosignatures().await?, self.keyring.clone());
+        self.audit(move |reader| {
+            let mut write = |line: Vec<u8>| {
+                out.write_all(&line).map_err(|error| {
+                    Error::Unavailable(format!("cannot write the bundle: {error}"))
+                })
+            };
+            reader.snapshot(|connection, view| {
+                let size = checkpoint.size;
+                let selection = Selection::of(connection, &scope, size)?;
+                let mut cuts: Vec<u64> =
+                    (size.saturating_sub(RECENT_CUTS)..size).chain(sizes).collect();
+                cuts.sort_unstable();
+
+                let mut verifier =
+                    Verifier::new(scope.clone(), vec![Anchor::new(&checkpoint, "the checkpoint")]);
+                let mut writer = Writer::default();
+                let keys = view.log.keys.clone();
+                write(writer.heading(&Heading {
+                    format: FORMAT.into(),
+                    exported: Utc::now(),
+                    scope,
+                    keys,
+                    checkpoint,
+                }))?;
+                selection.walk(connection, size, &cuts, |item| {
+                    verifier.push(item)?;
+                    write(writer.item(item))
+                })?;
+                verifier.finish()?;
+                write(writer.seal(&view.log.signers(&keyring)?))
+            })?;
+            Ok(out)
+        })
+        .await
+    }
+}

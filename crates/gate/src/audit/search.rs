@@ -1,0 +1,161 @@
+//! Searching events.
+
+use std::ops::ControlFlow;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::Header;
+use doorward_policy::Verdict;
+use rust_decimal::Decimal;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use super::record::{PAGE_BYTES, visit};
+use super::{Record, walk};
+use crate::index::unversioned;
+use crate::{Reader, Result};
+
+/// A page ends after this many events have been looked at, however few matched.
+const MAX_SCANNED: u64 = 200_000;
+const DEFAULT_LIMIT: usize = 500;
+const MAX_LIMIT: usize = 5000;
+
+/// What to look for. All that is given must hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EventFilter {
+    /// Events of this person's runs, and what they decided or changed.
+    pub person: Option<String>,
+    pub agent: Option<String>,
+    /// Without a version, this matches every version.
+    pub tool: Option<String>,
+    pub verdict: Option<Verdict>,
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+    /// `PATH=VALUE`, where dots in the path descend, or a bare value to find in any argument.
+    pub arg: Option<String>,
+    /// The `next` of the page before.
+    pub from: Option<u64>,
+    /// 500 unless given, and at most 5,000.
+    pub limit: Option<usize>,
+}
+
+/// One page of events, oldest first.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Events {
+    #[schemars(with = "Vec<Map<String, Value>>")]
+    pub events: Vec<Record>,
+    /// Where the next page starts, and where events that come later will be found.
+    pub next: u64,
+    /// Whether there is already more to read from `next`.
+    pub more: bool,
+}
+
+impl EventFilter {
+    pub fn admits(&self, record: &Record) -> bool {
+        let event = &record.event;
+        let is =
+            |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
+        let person = self.person.as_deref().map(str::to_lowercase);
+        (is(&person, &event.person) || person.as_deref() == event.text("by"))
+            && self.from.is_none_or(|from| event.seq >= from)
+            && is(&self.agent, &event.agent)
+            && (is(&self.tool, &event.name)
+                || self.tool.as_deref() == event.name.as_deref().map(unversioned))
+            && self.verdict.is_none_or(|verdict| event.verdict.as_deref() == Some(verdict.as_str()))
+            && self.since.is_none_or(|since| event.time >= since)
+            && self.until.is_none_or(|until| event.time < until)
+            && self
+                .arg
+                .as_deref()
+                .is_none_or(|arg| record.member("args").is_some_and(|args| has_argument(args, arg)))
+    }
+
+    /// Text that a matching event's bytes must hold. Most events are passed over on this alone.
+    fn needles(&self) -> Vec<String> {
+        let person = self.person.as_deref().map(str::to_lowercase);
+        let verdict = self.verdict.map(|verdict| verdict.as_str().to_owned());
+        let texts = [&person, &self.agent, &self.tool, &verdict].into_iter().flatten();
+        texts
+            .map(|text| Value::from(text.as_str()).to_string().trim_matches('"').to_owned())
+            .collect()
+    }
+}
+
+fn has_argument(args: &Value, wanted: &str) -> bool {
+    let at_path = wanted.split_once('=').is_some_and(|(path, wanted)| {
+        let descend = || {
+            path.split('.').try_fold(args, |value, name| {
+                value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?))
+            })
+        };
+        args.get(path).or_else(descend).is_some_and(|value| holds(value, wanted))
+    });
+    at_path || holds(args, wanted)
+}
+
+fn holds(value: &Value, wanted: &str) -> bool {
+    match value {
+        Value::String(text) => text == wanted,
+        Value::Number(number) => {
+            let by_value = Decimal::from_str_exact(number.as_str())
+                .ok()
+                .zip(Decimal::from_str_exact(wanted).ok());
+            number.as_str() == wanted || by_value.is_some_and(|(number, wanted)| number == wanted)
+        }
+        Value::Array(items) => items.iter().any(|item| holds(item, wanted)),
+        Value::Object(members) => members.values().any(|member| holds(member, wanted)),
+        Value::Bool(_) | Value::Null => {
+            wanted.parse::<Value>().is_ok_and(|wanted| wanted == *value)
+        }
+    }
+}
+
+impl Reader {
+    /// The next page of the events that `filter` admits.
+    pub fn search(&self, filter: &EventFilter) -> Result<Events> {
+        let (limit, needles) =
+            (filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT), filter.needles());
+        self.store.with(|connection| {
+            let size = connection.head()?.size;
+            let range = walk::between(connection, filter.since, filter.until, size)?;
+            let start = range.start.max(filter.from.unwrap_or(0));
+            let (mut events, mut bytes, mut next) =
+                (Vec::new(), 0, range.end.min(start.saturating_add(MAX_SCANNED)).max(start));
+            visit(connection, start..next, |entry| {
+                let body = str::from_utf8(&entry.body).unwrap_or_default();
+                let is_call = || {
+                    serde_json::from_str::<Header>(body)
+                        .is_ok_and(|it| it.r#type == doorward_ledger::EventType::Call)
+                };
+                if needles.iter().all(|needle| body.contains(needle))
+                    && (filter.arg.is_none() || is_call())
+                {
+                    let record = Record::new(&entry)?;
+                    if filter.admits(&record) {
+                        bytes += entry.payload.len();
+                        events.push(record);
+                    }
+                }
+                if events.len() < limit && bytes < PAGE_BYTES {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                next = entry.seq + 1;
+                Ok(ControlFlow::Break(()))
+            })?;
+            Ok(Events { events, next, more: next < range.end })
+        })
+    }
+
+    /// A page of one run's own events, from its event number `from`.
+    pub fn run_events(&self, run: Uuid, from: u64, limit: Option<usize>) -> Result<Events> {
+        let limit = limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT) as u64;
+        self.store.with(|connection| {
+            let events = Record::read_run(connection, run, from..from.saturating_add(limit))?;
+            let next = events.last().and_then(|record| record.event.n).map_or(from, |n| n + 1);
+            let more = !connection.run_seqs(run, next..next.saturating_add(1))?.is_empty();
+            Ok(Events { events, next, more })
+        })
+    }
+}

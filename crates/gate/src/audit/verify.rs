@@ -1,0 +1,216 @@
+//! Verifying the database against its checkpoints.
+
+use std::time::{Duration, Instant};
+
+use doorward_ledger::{
+    Anchor, Checkpoint, Damage, EventType, Hash, Item, Place, Scope, Tally, Verifier, VerifierKey,
+};
+use doorward_store::Connection;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::walk::Selection;
+use crate::checkpoints::View;
+use crate::{Error, Gate, Reader, Result, RunState, state};
+
+/// How many events a spot check reads at the end of the log, and again further back.
+const SPOT_EVENTS: u64 = 1024;
+const RUNS_AT_ONCE: usize = 1024;
+/// How long to give a running server to sign, or to get cosignatures for, its newest events.
+const SIGNING_WAIT: Duration = Duration::from_secs(3);
+
+/// What a verifier knows from elsewhere, and holds the record to.
+#[derive(Clone, Default)]
+pub struct Demands {
+    /// One of these must have signed the checkpoint. If empty, the log's own word on its keys is taken.
+    pub keys: Vec<VerifierKey>,
+    /// Each of these must have cosigned it.
+    pub witnesses: Vec<VerifierKey>,
+    /// Earlier checkpoints that the log must extend.
+    pub anchors: Vec<Anchor>,
+}
+
+impl Demands {
+    /// Checks who signed `checkpoint`.
+    pub fn check_signatures(&self, checkpoint: &Checkpoint) -> Result<(), Damage> {
+        let unsigned = |error| {
+            Damage::overall(format!("the checkpoint of {} events: {error}", checkpoint.size))
+        };
+        if !self.keys.is_empty() {
+            checkpoint.verify(&self.keys).map_err(unsigned)?;
+        }
+        self.witnesses.iter().try_for_each(|witness| {
+            checkpoint.note.verify(std::slice::from_ref(witness)).map_err(unsigned)
+        })
+    }
+}
+
+/// What a verification established.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Proven {
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// The size and root of the whole log.
+    pub size: u64,
+    pub root: Hash,
+    /// The newest checkpoint. Events past it are too new to have been signed.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// Where the next spot check of old events starts.
+pub(crate) type SpotCheck = tokio::sync::Mutex<u64>;
+
+impl Reader {
+    /// Verifies `scope`, showing each item to `seen` as it passes. Damage is [`Error::Damaged`].
+    pub fn verify(
+        &self,
+        scope: &Scope,
+        demands: &Demands,
+        mut seen: impl FnMut(&Item) -> Result<()>,
+    ) -> Result<Proven> {
+        let (wanted, deadline) = (self.size()?, Instant::now() + SIGNING_WAIT);
+        loop {
+            let proven = self.snapshot(|connection, view| {
+                let signed = if demands.witnesses.is_empty() {
+                    view.newest_checkpoint()
+                } else {
+                    view.witnessed.as_ref()
+                };
+                // Someone who brings their own keys is asking about signatures, and the head's tag is not one.
+                if !demands.keys.is_empty() || !demands.witnesses.is_empty() {
+                    let covered = signed.map_or(0, |checkpoint| checkpoint.size);
+                    match signed.filter(|_| covered >= wanted) {
+                        Some(checkpoint) => demands.check_signatures(checkpoint)?,
+                        None if Instant::now() < deadline => return Ok(None),
+                        None if demands.witnesses.is_empty() => {
+                            return Err(
+                                Damage::at(covered, "no signed checkpoint covers it").into()
+                            );
+                        }
+                        None => {
+                            return Err(
+                                Damage::at(covered, "no cosigned checkpoint covers it").into()
+                            );
+                        }
+                    }
+                }
+                let selection = Selection::of(connection, scope, view.frontier.size())?;
+                let proven =
+                    self.check(connection, view, scope, &selection, &demands.anchors, &mut seen)?;
+                Ok(Some(Proven { checkpoint: signed.cloned(), ..proven }))
+            })?;
+            match proven {
+                Some(proven) => return Ok(proven),
+                None => std::thread::sleep(Duration::from_millis(100)),
+            }
+        }
+    }
+
+    /// Verifies just the events that `choose` selects from a log of the given size.
+    pub(super) fn verify_sample(&self, choose: impl FnOnce(u64) -> Selection) -> Result<Proven> {
+        self.snapshot(|connection, view| {
+            let mut selection = choose(view.frontier.size());
+            selection.add_cited(connection, view.frontier.size())?;
+            self.check(connection, view, &Scope::Sample, &selection, &[], &mut |_| Ok(()))
+        })
+    }
+
+    /// Verifies the events with these numbers, as a page of a timeline shows them.
+    pub fn verify_events(&self, seqs: impl IntoIterator<Item = u64>) -> Result<Proven> {
+        self.verify_sample(|_| Selection::events(seqs))
+    }
+
+    pub(super) fn check(
+        &self,
+        connection: &mut dyn Connection,
+        view: &View,
+        scope: &Scope,
+        selection: &Selection,
+        also: &[Anchor],
+        seen: &mut dyn FnMut(&Item) -> Result<()>,
+    ) -> Result<Proven> {
+        let (size, root) = (view.frontier.size(), view.frontier.root());
+        let anchors =
+            [&[Anchor { size, root, source: "the database's head" }], &view.anchors()[..], also]
+                .concat();
+        let mut cuts: Vec<u64> = anchors.iter().map(|anchor| anchor.size).collect();
+        cuts.sort_unstable();
+        let (mut verifier, mut opened) = (Verifier::new(scope.clone(), anchors), Vec::new());
+        let mut spare = None;
+        selection.walk(connection, size, &cuts, |item| {
+            if let (Some(header), Item::Event { entry, .. }) = (verifier.push(item)?, item) {
+                if entry.place != header.run.zip(header.n).map(|(run, n)| Place { run, n }) {
+                    return Err(
+                        Damage::at(entry.seq, "it is filed under another run or number").into()
+                    );
+                }
+                if let (EventType::RunOpened, Some(run)) = (header.r#type, header.run) {
+                    opened.push((run, entry.seq, header.person.into_owned()));
+                }
+            }
+            if opened.len() == RUNS_AT_ONCE {
+                // The walk has the snapshot's connection. What is compared never changes, so another will do.
+                let spare = match &mut spare {
+                    Some(connection) => connection,
+                    None => spare.insert(self.store.connect()?),
+                };
+                require_listed(spare.as_mut(), &std::mem::take(&mut opened))?;
+            }
+            seen(item)
+        })?;
+        let tally = verifier.finish()?;
+        require_listed(connection, &opened)?;
+        match connection.extent()? {
+            Some(extent) if *extent.start() < 0 => {
+                Err(Damage::at(0, "an event was inserted before it").into())
+            }
+            Some(extent) if *extent.end() as u64 >= size => {
+                Err(Damage::at(size, "it was inserted past the log's head").into())
+            }
+            _ => Ok(Proven { tally, size, root, checkpoint: view.newest_checkpoint().cloned() }),
+        }
+    }
+}
+
+/// Lists of runs come from the state, so a run that was dropped from there would be hidden.
+fn require_listed(connection: &mut dyn Connection, opened: &[(Uuid, u64, String)]) -> Result<()> {
+    let slots: Vec<_> = opened.iter().map(|(run, ..)| RunState::slot(*run)).collect();
+    let mut listed = state::read_all(connection, &slots)?.into_iter();
+    for (run, seq, person) in opened {
+        if listed
+            .next()
+            .is_none_or(|state| (state.id, state.seq, &state.person.name) != (*run, *seq, person))
+        {
+            return Err(Damage::at(
+                *seq,
+                "its run was removed from the list of runs, or altered there",
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
+impl Gate {
+    /// Checks the log against its checkpoints, its newest events, and the next stretch of older ones.
+    /// The cost is the same on any size of log, and repeated checks go round the whole of it.
+    pub async fn spot_check(&self) -> Result<Proven> {
+        if let Some(damage) = self.sequencer.halted() {
+            return Err(Error::Damaged(damage.clone()));
+        }
+        let mut cursor = self.spot_check.lock().await;
+        let start = *cursor;
+        let choose = move |size: u64| {
+            Selection::events(
+                (start..size.min(start + SPOT_EVENTS))
+                    .chain(size.saturating_sub(SPOT_EVENTS)..size),
+            )
+        };
+        // After damage the cursor stays, so the next check finds it again.
+        let proven = self.audit(move |reader| reader.verify_sample(choose)).await?;
+        *cursor =
+            Some(start + SPOT_EVENTS).filter(|next| next + SPOT_EVENTS < proven.size).unwrap_or(0);
+        Ok(proven)
+    }
+}

@@ -1,0 +1,216 @@
+//! Choosing the events of a scope, and going through the log with gaps for all the others.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::{ControlFlow, Range};
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Damage, Entry, Header, Item, Payload, Scope, tree};
+use doorward_store::Connection;
+use uuid::Uuid;
+
+use super::record::visit;
+use crate::policies::Version;
+use crate::{Error, Result, RunState, index};
+
+/// How many items are worked out between two requests for hashes.
+const GAPS_AT_ONCE: usize = 512;
+
+/// The events that a walk presents.
+#[derive(Default)]
+pub(super) struct Selection {
+    /// Every event in here.
+    range: Range<u64>,
+    /// Single events outside it, and whether each is only cited.
+    single: BTreeMap<u64, bool>,
+}
+
+impl Selection {
+    pub(super) fn range(range: Range<u64>) -> Self {
+        Self { range, single: BTreeMap::new() }
+    }
+
+    pub(super) fn events(seqs: impl IntoIterator<Item = u64>) -> Self {
+        Self { range: 0..0, single: seqs.into_iter().map(|seq| (seq, false)).collect() }
+    }
+
+    /// The events of `scope` among the first `size`, and those that they rest on.
+    pub(super) fn of(connection: &mut dyn Connection, scope: &Scope, size: u64) -> Result<Self> {
+        let mut selection = match *scope {
+            Scope::All | Scope::Sample => return Ok(Self::range(0..size)),
+            Scope::Run(run) => Self::tree(connection, run)?,
+            Scope::Time { since, until } => {
+                let range = between(connection, since, until, size)?;
+                Self::period(connection, range)?
+            }
+        };
+        selection.single.retain(|&seq, _| seq < size);
+        selection.add_cited(connection, size)?;
+        Ok(selection)
+    }
+
+    fn tree(connection: &mut dyn Connection, run: Uuid) -> Result<Self> {
+        let mut seqs = Vec::new();
+        for id in [run].into_iter().chain(index::descendants(connection, run)?) {
+            let (state, found) =
+                (RunState::slot(id).read(connection)?, connection.run_seqs(id, 0..u64::MAX)?);
+            match state {
+                None if found.is_empty() && id == run => return Err(Error::NotFound("run")),
+                Some(state) if state.events == found.len() as u64 => seqs.extend(found),
+                Some(state) if state.events > found.len() as u64 => {
+                    let reason = format!(
+                        "run {id} has {} events, and only {} are there",
+                        state.events,
+                        found.len()
+                    );
+                    return Err(Error::damaged(reason));
+                }
+                _ => {
+                    return Err(Error::damaged(format!(
+                        "the state of run {id} does not match its events"
+                    )));
+                }
+            }
+        }
+        Ok(Self::events(seqs))
+    }
+
+    fn period(connection: &mut dyn Connection, range: Range<u64>) -> Result<Self> {
+        if range.is_empty() {
+            return Err(Error::NotFound("events in that time"));
+        }
+        let mut runs = HashSet::new();
+        visit(connection, range.clone(), |entry| {
+            runs.extend(entry.place.map(|place| place.run));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        // The events on either side show that the range is whole.
+        let mut single: BTreeMap<_, _> = range
+            .start
+            .checked_sub(1)
+            .into_iter()
+            .chain([range.end])
+            .map(|seq| (seq, true))
+            .collect();
+        for run in runs {
+            let outside = connection
+                .run_seqs(run, 0..u64::MAX)?
+                .into_iter()
+                .filter(|seq| !range.contains(seq));
+            single.extend(outside.map(|seq| (seq, false)));
+        }
+        Ok(Self { range, single })
+    }
+
+    /// Adds the policies, decisions and erasures that the selected events name.
+    pub(super) fn add_cited(&mut self, connection: &mut dyn Connection, size: u64) -> Result<()> {
+        let mut applied: HashMap<String, Vec<u64>> = HashMap::new();
+        for version in Version::history(connection, u32::MAX)? {
+            applied.entry(version.hash).or_default().push(version.seq);
+        }
+        let mut spans: Vec<_> = self.spans().into_iter().map(|(span, _)| span).collect();
+        // A second round finds the erasures of the events that the first one added.
+        for _ in 0..2 {
+            let mut named = HashSet::new();
+            for span in spans {
+                visit(connection, span, |entry| {
+                    // An event that cannot be read is for the verifier to name.
+                    if let Ok(header) = serde_json::from_slice::<Header>(&entry.body) {
+                        let versions = header.policy.and_then(|hash| applied.get(hash));
+                        named.extend(
+                            versions
+                                .and_then(|seqs| seqs.iter().find(|&&seq| seq <= entry.seq))
+                                .copied(),
+                        );
+                        named.extend(header.cites);
+                    }
+                    if let Payload::Erased { by } = entry.payload() {
+                        named.insert(by);
+                    }
+                    Ok(ControlFlow::Continue(()))
+                })?;
+            }
+            named.retain(|seq| {
+                *seq < size && !self.range.contains(seq) && !self.single.contains_key(seq)
+            });
+            self.single.extend(named.iter().map(|&seq| (seq, true)));
+            spans = named.into_iter().map(|seq| seq..seq + 1).collect();
+        }
+        Ok(())
+    }
+
+    /// The selection in order, as runs of neighbours that are all cited or all not.
+    fn spans(&self) -> Vec<(Range<u64>, bool)> {
+        let mut spans: Vec<(Range<u64>, bool)> = Vec::new();
+        for (&seq, &cited) in &self.single {
+            match spans.last_mut() {
+                Some((span, same)) if span.end == seq && *same == cited => span.end += 1,
+                _ => spans.push((seq..seq + 1, cited)),
+            }
+        }
+        spans.extend((!self.range.is_empty()).then(|| (self.range.clone(), false)));
+        spans.sort_by_key(|(span, _)| span.start);
+        spans
+    }
+
+    /// Presents the first `size` events in order. Gaps end at each of `cuts`, which are sorted,
+    /// so that the root at that size can be worked out.
+    pub(super) fn walk(
+        &self,
+        connection: &mut dyn Connection,
+        size: u64,
+        cuts: &[u64],
+        mut present: impl FnMut(&Item) -> Result<()>,
+    ) -> Result<()> {
+        let mut next = 0;
+        for (span, cited) in self.spans().into_iter().chain([(size..size, false)]) {
+            let inner = &cuts[cuts.partition_point(|&cut| cut <= next)..];
+            let ends =
+                inner.iter().copied().take_while(|&cut| cut < span.start).chain([span.start]);
+            let gaps: Vec<_> = ends
+                .flat_map(|end| tree::subtrees(std::mem::replace(&mut next, end)..end))
+                .collect();
+            for gaps in gaps.chunks(GAPS_AT_ONCE) {
+                for (gap, root) in gaps.iter().zip(connection.roots(gaps)?) {
+                    present(&Item::Gap { level: (gap.end - gap.start).ilog2(), root })?;
+                }
+            }
+            visit(connection, span.clone(), |entry| {
+                next = entry.seq + 1;
+                present(&Item::Event { entry, cited }).map(ControlFlow::Continue)
+            })?;
+            if next < span.end {
+                // At the very end, the verifier has more to say about it.
+                return if span.end == size {
+                    Ok(())
+                } else {
+                    Err(Damage::at(next, "it is missing").into())
+                };
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The events from `since` to just before `until`. Times never fall along the log.
+pub(super) fn between(
+    connection: &mut dyn Connection,
+    since: Option<DateTime<Utc>>,
+    until: Option<DateTime<Utc>>,
+    size: u64,
+) -> Result<Range<u64>> {
+    let mut first_at = |time: DateTime<Utc>| -> Result<u64> {
+        let mut candidates = 0..size;
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            let mut earlier = false;
+            visit(connection, middle..middle + 1, |entry: Entry| {
+                earlier = entry.event().is_ok_and(|event| event.time < time);
+                Ok(ControlFlow::Break(()))
+            })?;
+            candidates =
+                if earlier { middle + 1..candidates.end } else { candidates.start..middle };
+        }
+        Ok(candidates.start)
+    };
+    Ok(since.map_or(Ok(0), &mut first_at)?..until.map_or(Ok(size), &mut first_at)?)
+}

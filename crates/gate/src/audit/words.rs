@@ -1,0 +1,135 @@
+//! Events in words, for the terminal and the console alike.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use doorward_ledger::EventType;
+use regex::Regex;
+use serde_json::Value;
+
+use super::Record;
+
+/// `text` with each control, invisible or direction-changing character spelt as `\uXXXX`.
+/// Inside a JSON string the result still means the same.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[\p{C}\p{Default_Ignorable_Code_Point}\u{2800}[\p{Z}--[ ]]]")
+            .expect("a valid pattern")
+    });
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
+    HIDDEN.replace_all(text, |found: &regex::Captures| {
+        found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>()
+    })
+}
+
+impl Record {
+    /// What happened, in one line, without the payload. It holds others' text, so show it with [`visible`].
+    pub fn headline(&self) -> String {
+        let event = &self.event;
+        let detail = |name: &str| event.detail.get(name).map(plain).unwrap_or_default();
+        let person = event.person.as_deref().unwrap_or_default();
+        let agent = event.agent.as_deref().map(|agent| format!(" as {agent}")).unwrap_or_default();
+        let subject = match (event.kind.as_deref(), event.name.as_deref().unwrap_or_default()) {
+            (None | Some("tool"), name) => name.to_owned(),
+            (Some(kind), name) => format!("{kind} {name}"),
+        };
+        let source = if event.via.as_deref() == Some("door") { "first-hand" } else { "reported" };
+        let holder =
+            || event.detail.get("for").and_then(|it| it.get("name")).map(plain).unwrap_or_default();
+        let line = match event.r#type {
+            EventType::LogCreated => format!("log created as {}", detail("origin")),
+            EventType::LogRestored => {
+                format!("log restored from a backup of {}, as {}", detail("from"), detail("origin"))
+            }
+            EventType::SigningKeysChanged => format!("{person} changed the signing keys"),
+            EventType::PolicyApplied => {
+                format!("{person} applied policy {}", event.policy.as_deref().unwrap_or_default())
+            }
+            EventType::KeyCreated => {
+                format!("{person} created key {} for {}", detail("key"), holder())
+            }
+            EventType::KeyRevoked => {
+                format!("{person} revoked key {} of {}", detail("key"), holder())
+            }
+            EventType::Suspended => format!("{person} suspended {}", detail("target")),
+            EventType::Resumed => format!("{person} resumed {}", detail("target")),
+            EventType::PayloadsErased => format!("{person} erased payloads: {}", detail("of")),
+            EventType::RunOpened => format!("opened for {person}{agent}"),
+            EventType::RunRefused => format!("{person} was refused a run{agent}"),
+            EventType::RunClosed if event.detail.contains_key("abandoned") => {
+                format!("closed as abandoned after {} events", detail("events"))
+            }
+            EventType::RunClosed => format!("closed after {} events", detail("events")),
+            EventType::Call => subject,
+            EventType::Result => {
+                format!("{subject} {} ({source}, call #{})", detail("outcome"), detail("call"))
+            }
+            EventType::ResultConflict => {
+                format!("a second, different result for call #{}; the first stands", detail("call"))
+            }
+            EventType::ApprovalDecided if event.text("decision") == Some("approve") => {
+                format!("{} approved {subject}", detail("by"))
+            }
+            EventType::ApprovalDecided => format!("{} rejected {subject}", detail("by")),
+            EventType::ApprovalRefused => {
+                format!("{} tried to {} {subject}, and may not", detail("by"), detail("decision"))
+            }
+            EventType::ApprovalExpired => format!("the approval of {subject} expired"),
+            EventType::Other => "an event that this version does not know".into(),
+        };
+        if event.late { format!("{line} (late)") } else { line }
+    }
+
+    /// Further lines: why a call was refused, who approved it, what was observed.
+    pub fn remarks(&self) -> Vec<String> {
+        let event = &self.event;
+        let objection =
+            |layer: Option<&str>, rule: Option<&str>, code: Option<&str>, reason: Option<&str>| {
+                let place = layer.into_iter().chain(rule).collect::<Vec<_>>().join(" ");
+                format!("{place} ({}): {}", code.unwrap_or_default(), reason.unwrap_or_default())
+                    .trim_start()
+                    .to_owned()
+            };
+        let refusal = event.code.as_deref().map(|code| {
+            objection(
+                event.layer.as_deref(),
+                event.rule.as_deref(),
+                Some(code),
+                event.text("reason"),
+            )
+        });
+        let observed = event.detail.get("observed").map(|observed| {
+            let [verdict, layer, rule, code, reason] =
+                ["verdict", "layer", "rule", "code", "reason"].map(|name| observed[name].as_str());
+            format!(
+                "observed, not enforced: {} by {}",
+                verdict.unwrap_or_default(),
+                objection(layer, rule, code, reason)
+            )
+        });
+        let labelled = |label: &str, name: &str| {
+            event.detail.get(name).map(|value| format!("{label} {}", plain(value)))
+        };
+        [refusal, observed, labelled("approved by", "approvedBy"), labelled("tagged", "tags")]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+/// A small JSON value without its punctuation.
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Object(members) => {
+            let member = |(name, value): (&String, &Value)| {
+                if *value == true { name.clone() } else { format!("{name} {}", plain(value)) }
+            };
+            members.iter().map(member).collect::<Vec<_>>().join(", ")
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,183 @@
+//! The gate itself. Every way in builds a [`Request`] and calls [`Gate::check`].
+
+mod settle;
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use doorward_ledger::{Event, EventType};
+use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json};
+use serde::Serialize;
+use serde_json::Value;
+
+use self::settle::{Judged, Settled};
+use crate::approvals::Ask;
+use crate::idempotency::Idempotency;
+use crate::index::Facet;
+use crate::sequencer::Lane;
+use crate::transaction::Attachment;
+use crate::{ActivePolicy, Caller, Decision, Error, Gate, Result, Run, activity, name, sized};
+
+/// One attempted action.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub kind: Kind,
+    pub name: &'a str,
+    /// A JSON object.
+    pub args: &'a Value,
+    /// About how many bytes the arguments took.
+    pub bytes: usize,
+    /// By default, the run's.
+    pub agent: Option<&'a str>,
+    pub via: Via,
+    pub idempotency_key: Option<&'a str>,
+}
+
+/// Who performs a call once it is allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    /// The caller does, and reports back.
+    Check,
+    /// Doorward does, so the result is first-hand.
+    Door,
+}
+
+impl Via {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Check => "check",
+            Self::Door => "door",
+        }
+    }
+}
+
+impl Gate {
+    /// Judges a call and records the verdict. It is durable by the time that this returns.
+    pub async fn check(
+        &self,
+        caller: &Caller,
+        run: &Arc<Run>,
+        request: Request<'_>,
+    ) -> Result<Decision> {
+        if !caller.acts_in(&run.opening) {
+            return Err(Error::NotFound("run"));
+        }
+        let agent = request
+            .agent
+            .or(run.agent())
+            .ok_or_else(|| Error::Invalid("the call must name its `agent`".into()))?;
+        name::check("the agent", agent)?;
+        name::check("the name of what is called", request.name)?;
+        request
+            .idempotency_key
+            .iter()
+            .try_for_each(|key| name::check("the Idempotency-Key", key))?;
+        if !request.args.is_object() {
+            return Err(Error::Invalid("the arguments must be a JSON object".into()));
+        }
+        let mut active = self.known_policy().await?;
+        let (mut decision, allowed) = loop {
+            let judged =
+                sized(request.bytes, || self.judge(caller, run, agent, request, active.clone()));
+            let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads(self));
+            match self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)).await? {
+                Settled::Decided(decision, allowed) => break (decision, allowed),
+                Settled::StalePolicy => active = self.active_policy().await?,
+                Settled::StaleHistory(history) => *run.history.lock() = history,
+            }
+        };
+        if let Some((id, allowed)) = decision.call_id.zip(allowed) {
+            self.calls.insert(id, Arc::new(allowed));
+        }
+        if !decision.repeated {
+            self.metrics.judged(decision.verdict);
+        }
+        if decision.verdict == Verdict::Deny {
+            self.explain_rejection(&mut decision).await;
+        }
+        Ok(decision)
+    }
+
+    /// All that needs no history, done before the call joins the sequencer's queue.
+    fn judge(
+        &self,
+        caller: &Caller,
+        run: &Arc<Run>,
+        agent: &str,
+        request: Request,
+        active: Arc<ActivePolicy>,
+    ) -> Judged {
+        let Request { kind, name, args, via, .. } = request;
+        let (person, history) = (&run.opening.person, run.history.lock().clone());
+        let call = Call {
+            kind,
+            name,
+            args,
+            agent,
+            person,
+            run: &run.facts,
+            history: &history,
+            now: Utc::now(),
+        };
+        let mut judgement = active.policy.judge(&call);
+        if judgement.denial.as_ref().is_none_or(|denial| denial.layer != Layer::Identity)
+            && let Err(objection) = caller.speaks_for(agent)
+        {
+            judgement = Judgement { denial: Some(objection), ..Judgement::default() };
+        }
+
+        let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();
+        let fingerprint = (needs_approval || request.idempotency_key.is_some()).then(|| {
+            let parts = [&person.name, agent, kind.as_str(), name, &json::canonical(args)];
+            self.keyring.fingerprint("call", &parts.map(str::as_bytes))
+        });
+        let ask = fingerprint
+            .as_ref()
+            .filter(|_| needs_approval)
+            .map(|it| Ask::new(&self.keyring, it, args));
+        let idempotency = request.idempotency_key.zip(fingerprint);
+
+        let redactor = &active.redactor;
+        let masked = redactor.finds_in_json(args).then(|| {
+            let mut masked = args.clone();
+            redactor.mask_json(&mut masked);
+            masked
+        });
+        let event = Event {
+            agent: Some(redactor.mask(agent).into_owned()),
+            role: judgement.role.as_deref().map(str::to_owned),
+            policy: Some(active.policy.hash().to_owned()),
+            kind: Some(kind.as_str().to_owned()),
+            name: Some(redactor.mask(name).into_owned()),
+            via: Some(via.as_str().to_owned()),
+            ..Event::new(EventType::Call)
+        };
+        Judged {
+            attachment: Attachment::new(&Arguments {
+                args: masked.as_ref().unwrap_or(args),
+                masked: masked.is_some(),
+            }),
+            idempotency: idempotency
+                .map(|(key, request)| Idempotency::new(&self.keyring, run.id(), key, request)),
+            name_facet: Facet::Name(event.name.as_deref().unwrap_or_default()).slot(run.id()),
+            activity: (activity::slot(call.now), call.now),
+            key: caller.key_slot(),
+            run: run.clone(),
+            agent: agent.to_owned(),
+            name: name.to_owned(),
+            active,
+            history,
+            judgement,
+            ask,
+            event,
+        }
+    }
+}
+
+/// A call event's payload.
+#[derive(Serialize)]
+struct Arguments<'a> {
+    args: &'a Value,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    masked: bool,
+}

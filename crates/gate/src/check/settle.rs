@@ -1,0 +1,183 @@
+//! The half of a check that runs under the log's lock: settle the claims, and record the verdict.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::Event;
+use doorward_policy::{History, Judgement, Layer, Objection};
+
+use crate::approvals::{self, Ask};
+use crate::decision::call_id;
+use crate::idempotency::Idempotency;
+use crate::index::Facet;
+use crate::keys::Key;
+use crate::policies::Version;
+use crate::results::Allowed;
+use crate::state::Slot;
+use crate::transaction::{Attachment, Transaction};
+use crate::{
+    ActivePolicy, Decision, Gate, Result, Run, RunState, activity, claims, identity, runs,
+    suspensions,
+};
+
+/// A call on which the policy has spoken, with the claims that are still to be settled.
+pub(super) struct Judged {
+    pub(super) active: Arc<ActivePolicy>,
+    pub(super) history: Arc<History>,
+    pub(super) key: Option<Slot<Key>>,
+    pub(super) run: Arc<Run>,
+    pub(super) agent: String,
+    pub(super) name: String,
+    pub(super) judgement: Judgement,
+    pub(super) ask: Option<Ask>,
+    pub(super) idempotency: Option<Idempotency>,
+    pub(super) event: Event,
+    pub(super) attachment: Attachment,
+    pub(super) name_facet: Slot<()>,
+    pub(super) activity: (Slot<activity::Period>, DateTime<Utc>),
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every call is decided")]
+pub(super) enum Settled {
+    Decided(Decision, Option<Allowed>),
+    /// The call was judged on what is no longer true, and has to be judged again.
+    StalePolicy,
+    StaleHistory(Arc<History>),
+}
+
+impl Judged {
+    pub(super) fn reads(&self, gate: &Gate) -> Vec<Arc<str>> {
+        let (run, policy) = (&self.run, Version::active());
+        let mut reads = Vec::with_capacity(10);
+        let fixed =
+            [policy.key(), suspensions::slot().key(), run.slot.key(), run.history_slot.key()];
+        reads.extend(
+            fixed.into_iter().chain([self.name_facet.key(), self.activity.0.key()]).cloned(),
+        );
+        reads.extend(self.key.as_ref().map(|slot| slot.key().clone()));
+        reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
+        reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
+        if !self.judgement.claims.is_empty() {
+            let counters = self.judgement.counters(Utc::now());
+            reads.extend(
+                counters
+                    .iter()
+                    .map(|it| claims::slot(&gate.keyring, run.opening.root(), it).key().clone()),
+            );
+        }
+        reads
+    }
+
+    pub(super) fn settle(mut self, transaction: &mut Transaction) -> Result<Settled> {
+        identity::require_live(transaction, self.key.as_ref())?;
+        if let Some(first) =
+            self.idempotency.as_ref().map(|it| it.first_answer(transaction)).transpose()?.flatten()
+        {
+            return Ok(Settled::Decided(first, None));
+        }
+        let run = self.run.clone();
+        // A tree's totals go when its root closes, so a child cannot outlive that.
+        for slot in run
+            .opening
+            .ancestors
+            .first()
+            .map(|&root| RunState::slot(root))
+            .iter()
+            .chain([&run.slot])
+        {
+            if transaction.get(slot)?.is_none_or(|run| run.closed.is_some()) {
+                return Err(runs::close::closed_error());
+            }
+        }
+        if !self.active.is_active(transaction)? {
+            return Ok(Settled::StalePolicy);
+        }
+        let history = transaction.get(&run.history_slot)?.cloned().unwrap_or_default();
+        if self.judgement.read_history && history != self.history {
+            return Ok(Settled::StaleHistory(history));
+        }
+
+        let root = run.opening.root();
+        let suspended = transaction
+            .get(suspensions::slot())?
+            .and_then(|it| it.objection(&self.agent, &run.opening));
+        let settlement = claims::settle(transaction, root, &self.judgement)?;
+        let denial = match settlement.denial {
+            Some(denial) if denial.layer == Layer::Identity => Some(denial),
+            denial => suspended.or(denial),
+        };
+        let mut approval = approvals::Standing::default();
+        if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
+            let requirements = std::mem::take(&mut self.judgement.approvals);
+            approval =
+                ask.settle(transaction, &self.active, &run.opening, &self.event, requirements)?;
+        }
+        let objection = denial.or(approval.objection.take());
+        if objection.is_none() {
+            claims::charge(transaction, root, settlement.writes);
+            if let Some(history) = history.after(&self.name) {
+                transaction.put(&run.history_slot, Arc::new(history));
+            }
+        }
+        self.record(transaction, objection, settlement.observed, approval)
+    }
+
+    fn record(
+        self,
+        transaction: &mut Transaction,
+        mut objection: Option<Objection>,
+        observed: Option<Objection>,
+        approval: approvals::Standing,
+    ) -> Result<Settled> {
+        // A reason may quote the name that the agent sent.
+        if let Some(objection) = objection.as_mut().filter(|_| {
+            self.event.name.as_ref() != Some(&self.name)
+                || self.event.agent.as_ref() != Some(&self.agent)
+        }) {
+            objection.reason = self.active.redactor.mask(&objection.reason).into();
+        }
+        let mut decision =
+            Decision { approval_id: approval.id, ..Decision::new(objection, observed) };
+        let mut event = Event {
+            verdict: Some(decision.verdict.as_str().to_owned()),
+            code: decision.code.clone(),
+            layer: decision.layer.map(|layer| layer.as_str().to_owned()),
+            rule: decision.rule.clone(),
+            cites: approval.cites,
+            ..self.event
+        };
+        event = event.with("reason", &decision.reason).with("approval", approval.id);
+        event = event
+            .with("approvedBy", approval.by)
+            .with("tags", Some(self.judgement.tags).filter(|it| !it.is_empty()));
+        if let Some(observed) = &decision.observed {
+            let reason = self.active.redactor.mask(&observed.reason).into();
+            event = event.with("observed", Objection { reason, ..observed.clone() });
+        }
+
+        let run = &self.run;
+        if transaction.get(&run.slot)?.is_some_and(|state| state.count(decision.verdict) == 0) {
+            transaction.put(&Facet::Verdict(decision.verdict).slot(run.id()), ());
+        }
+        let guest = event.agent.as_deref().filter(|&agent| Some(agent) != run.agent());
+        for facet in
+            guest.map(|agent| Facet::Agent(agent).slot(run.id())).iter().chain([&self.name_facet])
+        {
+            if transaction.get(facet)?.is_none() {
+                transaction.put(facet, ());
+            }
+        }
+        activity::count(transaction, &self.activity, &decision)?;
+
+        let mut allowed = decision.allowed.then(|| Allowed::of(&event));
+        let (_, n) = RunState::append(transaction, &run.slot, event, Some(self.attachment))?;
+        if let Some(allowed) = &mut allowed {
+            allowed.n = n;
+        }
+        decision.call_id = Some(call_id(run.id(), n));
+        if let Some(idempotency) = self.idempotency {
+            idempotency.remember(transaction, decision.clone());
+        }
+        Ok(Settled::Decided(decision, allowed))
+    }
+}

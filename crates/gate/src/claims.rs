@@ -1,0 +1,67 @@
+//! Where the totals behind the policy's claims are kept.
+
+use doorward_policy::{Counter, Judgement, Lifetime, Settlement};
+use doorward_store::{Connection, Order};
+use rust_decimal::Decimal;
+use uuid::Uuid;
+
+use crate::Result;
+use crate::keyring::Keyring;
+use crate::state::{self, Slot};
+use crate::transaction::Transaction;
+
+/// Keys that fall due when the totals of a closed run tree can go.
+pub(crate) const RELEASED: &str = "released/";
+
+/// A counter's key can hold a customer or a case, so only its fingerprint is stored.
+pub(crate) fn slot(keyring: &Keyring, root: Uuid, counter: &Counter) -> Slot<Decimal> {
+    let name = keyring.fingerprint("total", &[counter.key.as_bytes()]);
+    Slot::new(match counter.lifetime {
+        Lifetime::Run => format!("{}{name}", run_prefix(root)),
+        _ => format!("total/{name}"),
+    })
+}
+
+fn run_prefix(root: Uuid) -> String {
+    format!("run-total/{root}/")
+}
+
+/// Settles the claims against the totals as they stand. Writes nothing.
+pub(crate) fn settle(
+    transaction: &mut Transaction,
+    root: Uuid,
+    judgement: &Judgement,
+) -> Result<Settlement> {
+    let mut failure = None;
+    let settlement = judgement.settle(transaction.now, &mut |counter| {
+        let total = transaction.get(&slot(transaction.keyring, root, counter));
+        total.map_err(|error| failure = Some(error)).ok().flatten().copied().unwrap_or_default()
+    });
+    failure.map_or(Ok(settlement), Err)
+}
+
+/// Applies the writes of a call that is allowed.
+pub(crate) fn charge(transaction: &mut Transaction, root: Uuid, writes: Vec<(Counter, Decimal)>) {
+    for (counter, total) in writes {
+        let expires = match counter.lifetime {
+            Lifetime::Until(end) => Some(end),
+            Lifetime::Run | Lifetime::Forever => None,
+        };
+        transaction.put_until(&slot(transaction.keyring, root, &counter), total, expires);
+    }
+}
+
+/// Leaves a closed tree's totals to housekeeping.
+pub(crate) fn release_run(transaction: &mut Transaction, root: Uuid) {
+    transaction.put_until(&Slot::new(format!("{RELEASED}{root}")), (), Some(transaction.now));
+}
+
+/// Up to `limit` of the keys that a released tree left behind.
+pub(crate) fn released_keys(
+    connection: &mut dyn Connection,
+    root: Uuid,
+    limit: u32,
+) -> Result<Vec<String>> {
+    let rows = state::scan(connection, &run_prefix(root), Order::Ascending, limit)?;
+    Ok(rows.into_iter().map(|row| row.key).collect())
+}

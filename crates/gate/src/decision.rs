@@ -1,0 +1,72 @@
+//! The gate's answer to a call.
+
+use doorward_ledger::Hash;
+use doorward_policy::{Layer, Objection, Verdict};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// A verdict, with all that the caller needs to act on it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub verdict: Verdict,
+    /// False for a hold too.
+    pub allowed: bool,
+    /// Names the call when its result is recorded. A dry run has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<Uuid>,
+    /// Stable, for programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// What to do next, for a model or a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<Layer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The approval that holds, refuses or allowed the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<Uuid>,
+    /// What `mode: observe` kept from being enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub observed: Option<Objection>,
+    /// This is the first answer to an idempotency key, given again. A door must not act again.
+    #[serde(skip)]
+    pub repeated: bool,
+}
+
+impl Decision {
+    /// Allows, unless there is an objection.
+    pub fn new(objection: Option<Objection>, observed: Option<Objection>) -> Self {
+        let objection = objection.as_ref();
+        Self {
+            verdict: objection.map_or(Verdict::Allow, |objection| objection.verdict),
+            allowed: objection.is_none(),
+            call_id: None,
+            code: objection.map(|objection| objection.code.to_string()),
+            reason: objection.map(|objection| objection.reason.to_string()),
+            layer: objection.map(|objection| objection.layer),
+            rule: objection.and_then(|objection| objection.rule.as_deref()).map(str::to_owned),
+            approval_id: None,
+            observed,
+            repeated: false,
+        }
+    }
+}
+
+/// A call's id holds its number in the run, so finding a call needs no index of its own.
+pub fn call_id(run: Uuid, n: u64) -> Uuid {
+    let mut bytes = [0; 16];
+    bytes[..10].copy_from_slice(&Hash::of(&[run.as_bytes()]).0[..10]);
+    bytes[10..].copy_from_slice(&n.to_be_bytes()[2..]);
+    Uuid::new_v8(bytes)
+}
+
+/// The number of the call `id`, if the id is one of this run's.
+pub(crate) fn call_number(run: Uuid, id: Uuid) -> Option<u64> {
+    let n = id.as_u64_pair().1 & ((1 << 48) - 1);
+    (call_id(run, n) == id).then_some(n)
+}

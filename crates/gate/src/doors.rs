@@ -1,0 +1,117 @@
+//! What every door needs of the gate: a run for its caller, a first answer, and word of a suspension.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::runs::close::RUN_CLOSED;
+use crate::runs::open::Occasion;
+use crate::state::Slot;
+use crate::{
+    Brief, Caller, Decision, Error, Gate, Record, Request, Result, Run, decision, results,
+};
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// The run that the doors keep for a credential and an agent. It may have closed since.
+pub(crate) type Cache = quick_cache::sync::Cache<(String, String), Arc<Run>>;
+
+pub(crate) fn cache() -> Cache {
+    Cache::new(4096)
+}
+
+impl Gate {
+    /// The run in which a door's caller acts: a token's own, or the one kept for a key on all nodes.
+    /// `agent` chooses among a key's agents, and is needed only where there is a choice.
+    pub async fn door_run(&self, caller: &Caller, agent: Option<&str>) -> Result<Arc<Run>> {
+        if let Some(id) = caller.run() {
+            return self.run(caller, id).await;
+        }
+        let owner = owner(caller, agent)?;
+        if let Some(run) = self.door_runs.get(&owner) {
+            return Ok(run);
+        }
+        let slot = Slot::new(format!("door-run/{}/{}", owner.0, owner.1));
+        let brief = Brief { agent: Some(owner.1.clone()), ..Brief::default() };
+        let run = self.open_on(Occasion::ForDoors(&slot), caller, brief).await?;
+        self.door_runs.insert(owner, run.clone());
+        Ok(run)
+    }
+
+    /// [`Self::check`] in the caller's [`Self::door_run`]. A key whose run has closed gets a new one.
+    pub async fn door_check(
+        &self,
+        caller: &Caller,
+        request: Request<'_>,
+    ) -> Result<(Decision, Arc<Run>)> {
+        loop {
+            let run = self.door_run(caller, request.agent).await?;
+            match self.check(caller, &run, request).await {
+                Err(error) if error.code() == RUN_CLOSED && caller.run().is_none() => {
+                    self.door_runs.remove(&owner(caller, request.agent)?);
+                }
+                decision => return Ok((decision?, run)),
+            }
+        }
+    }
+
+    /// The recorded result of the call `id`, for a repeated idempotency key. While the first
+    /// request may still be at work, waits up to `wait` for it.
+    pub async fn first_result(
+        &self,
+        run: &Run,
+        id: Uuid,
+        wait: Duration,
+    ) -> Result<Option<Record>> {
+        let n = decision::call_number(run.id(), id).ok_or(Error::NotFound("call"))?;
+        let (slot, deadline) = (results::slot(run.id(), n), Instant::now() + wait);
+        loop {
+            let slot = slot.clone();
+            let found = self
+                .read(move |connection| {
+                    slot.read(connection)?.map(|seq| Record::read(connection, seq)).transpose()
+                })
+                .await?;
+            if found.is_some() || Instant::now() >= deadline {
+                return Ok(found);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Completes once `run` is suspended, on this node or another, so that work in flight can be
+    /// ended. Gives the reason.
+    pub async fn suspension_of(&self, run: &Run) -> Arc<str> {
+        let mut changes = self.suspended.subscribe();
+        loop {
+            // The call was just allowed, so what is known now is either older or a new suspension.
+            let known = changes
+                .borrow_and_update()
+                .objection(run.agent().unwrap_or_default(), &run.opening);
+            if known.is_some()
+                && let Ok(Some(objection)) = self
+                    .suspensions()
+                    .await
+                    .map(|now| now.objection(run.agent().unwrap_or_default(), &run.opening))
+            {
+                return objection.reason;
+            }
+            let recheck = if known.is_some() { POLL } else { Duration::MAX };
+            let _ = tokio::time::timeout(recheck, changes.changed()).await;
+        }
+    }
+}
+
+fn owner(caller: &Caller, agent: Option<&str>) -> Result<(String, String)> {
+    let choice = || {
+        Error::Invalid(
+            "this key acts as more than one agent; name one in the header `Doorward-Agent`".into(),
+        )
+    };
+    Ok((
+        format!("{}/{}", caller.identity(), caller.person().name),
+        agent.or(caller.only_agent()).ok_or_else(choice)?.to_owned(),
+    ))
+}

@@ -1,0 +1,232 @@
+//! Who is calling, and what that lets them do.
+
+use std::sync::Arc;
+
+use doorward_ledger::{Event, Hash};
+use doorward_policy::{Layer, Objection, Person};
+use uuid::Uuid;
+
+use crate::keys::Key;
+use crate::state::Slot;
+use crate::transaction::Transaction;
+use crate::{Error, Gate, Result, RunState};
+
+const RUN_TOKEN_PREFIX: &str = "dwr_";
+
+/// Callers by the hash of their token. A cached caller's key may have been revoked since.
+pub(crate) type Cache = quick_cache::sync::Cache<Hash, Arc<Caller>>;
+
+pub(crate) fn cache() -> Cache {
+    Cache::new(10_000)
+}
+
+/// Someone whose credential the gate has checked.
+#[derive(Clone)]
+pub struct Caller {
+    person: Person,
+    standing: Standing,
+    /// The key behind the credential: for a run token, the one that opened the run.
+    key: Option<Slot<Key>>,
+}
+
+#[derive(Clone)]
+enum Standing {
+    /// A person, by their own key.
+    Person,
+    /// The user of this machine, who holds the data folder and so everything.
+    Operator,
+    /// An agent key, which opens runs for its person as these agents.
+    Agents(Vec<String>),
+    /// A run token.
+    Run { id: Uuid, agent: Option<String> },
+}
+
+impl Caller {
+    /// The local user `name`, acting through the data folder rather than a key.
+    pub fn operator(name: &str) -> Self {
+        let person = Person { name: name.to_lowercase(), groups: Vec::new(), admin: true };
+        Self { person, standing: Standing::Operator, key: None }
+    }
+
+    fn of_key(key: Key) -> Self {
+        let slot = Key::slot(&key.id);
+        let standing =
+            if key.agents.is_empty() { Standing::Person } else { Standing::Agents(key.agents) };
+        Self { person: key.person, standing, key: Some(slot) }
+    }
+
+    /// The person on whose behalf the caller acts.
+    pub fn person(&self) -> &Person {
+        &self.person
+    }
+
+    /// The caller's person, if that is who is calling rather than one of their agents.
+    pub fn require_person(&self) -> Result<&Person> {
+        match self.standing {
+            Standing::Person | Standing::Operator => Ok(&self.person),
+            _ => {
+                Err(Error::forbidden("this needs a person's key, not an agent key or a run token"))
+            }
+        }
+    }
+
+    pub fn require_admin(&self) -> Result<()> {
+        self.require_person()?
+            .admin
+            .then_some(())
+            .ok_or_else(|| Error::forbidden("this needs an administrator's key"))
+    }
+
+    /// The run, if the caller holds a run token.
+    pub fn run(&self) -> Option<Uuid> {
+        match self.standing {
+            Standing::Run { id, .. } => Some(id),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn key_slot(&self) -> Option<Slot<Key>> {
+        self.key.clone()
+    }
+
+    /// The id of the key behind the credential.
+    pub fn key_id(&self) -> Option<&str> {
+        self.key.as_ref().map(Key::id_in)
+    }
+
+    /// Whether the caller may make calls in a run: by its token, or by the key that opened it.
+    pub(crate) fn acts_in(&self, run: &RunState) -> bool {
+        match self.standing {
+            Standing::Run { id, .. } => id == run.id,
+            _ => self.key_id() == run.key.as_deref() && self.person.name == run.person.name,
+        }
+    }
+
+    /// The agent, if the credential covers exactly one.
+    pub fn only_agent(&self) -> Option<&str> {
+        match &self.standing {
+            Standing::Agents(agents) if agents.len() == 1 => Some(&agents[0]),
+            Standing::Run { agent, .. } => agent.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Objects unless the credential covers `agent`.
+    pub fn speaks_for(&self, agent: &str) -> Result<(), Objection> {
+        let allowed = match &self.standing {
+            Standing::Person | Standing::Operator => return Ok(()),
+            Standing::Agents(agents) => agents.as_slice(),
+            Standing::Run { agent, .. } => agent.as_slice(),
+        };
+        if allowed.iter().any(|allowed| allowed == agent) {
+            return Ok(());
+        }
+        let reason =
+            format!("This key cannot act as `{agent}`. It acts as: {}.", allowed.join(", "));
+        Err(Objection::deny(Layer::Identity, "agent_not_on_key", reason))
+    }
+
+    /// How the person was identified, for an event's `identity`.
+    pub(crate) fn identity(&self) -> String {
+        self.key_id().map_or_else(|| "os-user".to_owned(), |id| format!("key:{id}"))
+    }
+
+    /// Names the caller on an event outside any run.
+    pub(crate) fn sign(&self, event: Event) -> Event {
+        Event { person: Some(self.person.name.clone()), ..event }.with("identity", self.identity())
+    }
+}
+
+/// Every step claims that its caller's key is live, in the transaction that records it.
+pub(crate) fn require_live(transaction: &mut Transaction, key: Option<&Slot<Key>>) -> Result<()> {
+    match key {
+        Some(slot) if transaction.get(slot)?.is_none_or(|key| key.revoked.is_some()) => {
+            Err(Error::Unauthenticated)
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Gate {
+    /// The caller behind a key or a run token, as of now.
+    pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>> {
+        let caller = self.recognise(token).await?;
+        let key = caller.key_slot();
+        let live = self.read(move |connection| {
+            key.map_or(Ok(true), |slot| {
+                Ok(slot.read(connection)?.is_some_and(|key| key.revoked.is_none()))
+            })
+        });
+        if live.await? { Ok(caller) } else { Err(Error::Unauthenticated) }
+    }
+
+    /// As [`Self::authenticate`], but the key may have been revoked. Only for opening and closing
+    /// runs, checks and results: those steps test the key themselves, and so save a read.
+    pub async fn recognise(&self, token: &str) -> Result<Arc<Caller>> {
+        let hash = Hash::of(&[token.as_bytes()]);
+        if let Some(caller) = self.callers.get(&hash) {
+            return Ok(caller);
+        }
+        let caller = Arc::new(match token.strip_prefix(RUN_TOKEN_PREFIX) {
+            Some(digits) => {
+                let id = digits.get(..32).and_then(|id| Uuid::try_parse(id).ok());
+                // Comparing hashes keeps the time from telling how much of a guess was right.
+                let id = id.filter(|&id| Hash::of(&[self.run_token(id).as_bytes()]) == hash);
+                let run = self
+                    .load_run(id.ok_or(Error::Unauthenticated)?)
+                    .await?
+                    .ok_or(Error::Unauthenticated)?;
+                run.caller()
+            }
+            None => Caller::of_key(self.read(move |connection| Key::find(connection, hash)).await?),
+        });
+        self.callers.insert(hash, caller.clone());
+        Ok(caller)
+    }
+
+    /// The person behind a key's id, for a session that was opened with that key.
+    pub async fn resume_session(&self, key_id: &str) -> Result<Caller> {
+        let slot = Key::slot(key_id);
+        let key = self.read(move |connection| slot.read(connection)).await?;
+        let caller =
+            Caller::of_key(key.filter(|key| key.revoked.is_none()).ok_or(Error::Unauthenticated)?);
+        caller.require_person()?;
+        Ok(caller)
+    }
+
+    /// Whether the caller reads everything: an administrator, or a member of an auditors' group.
+    pub async fn is_auditor(&self, caller: &Caller) -> Result<bool> {
+        match caller.require_person() {
+            Err(_) => Ok(false),
+            Ok(person) if person.admin => Ok(true),
+            Ok(person) => {
+                let active = self.active_policy().await?;
+                Ok(active
+                    .policy
+                    .settings()
+                    .auditors
+                    .iter()
+                    .any(|group| person.groups.contains(group)))
+            }
+        }
+    }
+
+    pub async fn require_auditor(&self, caller: &Caller) -> Result<()> {
+        let refusal = || Error::forbidden("this needs the key of an administrator or an auditor");
+        self.is_auditor(caller).await?.then_some(()).ok_or_else(refusal)
+    }
+
+    /// Derived rather than stored, so the database holds nothing that opens a run.
+    pub(crate) fn run_token(&self, run: Uuid) -> String {
+        let tag = self.keyring.tag("run token", &[run.as_bytes()]);
+        format!("{RUN_TOKEN_PREFIX}{}{}", run.simple(), hex::encode(&tag[..16]))
+    }
+}
+
+impl crate::Run {
+    /// The holder of this run's token.
+    pub fn caller(&self) -> Caller {
+        let RunState { id, person, agent, key, .. } = self.opening.clone();
+        Caller { person, standing: Standing::Run { id, agent }, key: key.as_deref().map(Key::slot) }
+    }
+}

@@ -1,0 +1,187 @@
+//! The active policy. It lives in the database, so all nodes agree on it.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, EventType};
+use doorward_policy::content::Redactor;
+use doorward_policy::{Policy, Secret, Sources};
+use doorward_store::{Connection, Order};
+use serde::{Deserialize, Serialize};
+
+use crate::audit::Record;
+use crate::state::{self, Slot};
+use crate::transaction::{Attachment, Transaction};
+use crate::{Caller, Error, Gate, Reader, Result};
+
+const HISTORY: &str = "policy/";
+
+/// A compiled policy, with the redactor that goes with it on this node.
+pub struct ActivePolicy {
+    pub policy: Policy,
+    pub redactor: Arc<Redactor>,
+}
+
+impl ActivePolicy {
+    fn new(policy: Policy) -> Result<Self> {
+        // A secret that this node cannot read is not one that it can leak.
+        let held: Vec<String> =
+            secrets(&policy).filter_map(|secret| resolve(secret).ok()).collect();
+        let held: Vec<&str> = held.iter().map(String::as_str).collect();
+        let redactor = Redactor::new(policy.redact_patterns(), &held);
+        let redactor =
+            redactor.map_err(|error| Error::Invalid(format!("the `redact` patterns: {error}")))?;
+        Ok(Self { policy, redactor: Arc::new(redactor) })
+    }
+
+    /// The claim that this is still the policy in force.
+    pub(crate) fn is_active(&self, transaction: &mut Transaction) -> Result<bool> {
+        Ok(transaction
+            .get(&Version::active())?
+            .is_some_and(|version| version.hash == self.policy.hash()))
+    }
+}
+
+fn secrets(policy: &Policy) -> impl Iterator<Item = &Secret> {
+    let of_targets = policy
+        .settings()
+        .notify
+        .iter()
+        .flat_map(|target| target.secret.iter().chain([&target.url]));
+    of_targets.filter(|secret| !matches!(secret, Secret::Plain(_)))
+}
+
+/// Fails if this process cannot read a secret that `policy` names.
+pub fn require_secrets(policy: &Policy) -> Result<()> {
+    secrets(policy).try_for_each(|secret| resolve(secret).map(drop))
+}
+
+/// The value of a secret that the policy names.
+pub fn resolve(secret: &Secret) -> Result<String> {
+    let (value, place) = match secret {
+        Secret::Plain(text) => return Ok(text.clone()),
+        Secret::Env(name) => (std::env::var(name).ok(), format!("the environment variable {name}")),
+        Secret::File(path) => (std::fs::read_to_string(path).ok(), format!("the file {path}")),
+    };
+    let value = value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    value.ok_or_else(|| {
+        Error::Invalid(format!("the policy needs a secret from {place}, which is absent or empty"))
+    })
+}
+
+/// One application of a policy.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Version {
+    pub hash: String,
+    /// The event that holds its text.
+    pub seq: u64,
+    pub applied: DateTime<Utc>,
+    pub by: String,
+}
+
+impl Version {
+    pub(crate) fn active() -> Slot<Self> {
+        static SLOT: std::sync::LazyLock<Slot<Version>> =
+            std::sync::LazyLock::new(|| Slot::new("policy"));
+        SLOT.clone()
+    }
+
+    /// Every version, newest first.
+    pub(crate) fn history(connection: &mut dyn Connection, limit: u32) -> Result<Vec<Self>> {
+        state::scan(connection, HISTORY, Order::Descending, limit)?
+            .iter()
+            .map(state::decode)
+            .collect()
+    }
+}
+
+impl Gate {
+    /// Makes `policy` the active one on every node. Applying the active policy again does nothing.
+    pub async fn apply_policy(&self, caller: &Caller, policy: Policy) -> Result<Version> {
+        caller.require_admin()?;
+        let active = Arc::new(ActivePolicy::new(policy)?);
+        let (hash, text) =
+            (active.policy.hash().to_owned(), Attachment::new(active.policy.sources()));
+        let event = Event { policy: Some(hash.clone()), ..Event::new(EventType::PolicyApplied) };
+        let apply = move |transaction: &mut Transaction, event: Event| {
+            if let Some(same) =
+                transaction.get(&Version::active())?.filter(|version| version.hash == hash)
+            {
+                return Ok(same.clone());
+            }
+            let by = event.person.clone().unwrap_or_default();
+            let version = Version {
+                hash,
+                seq: transaction.append(event, Some(text)),
+                applied: transaction.now,
+                by,
+            };
+            transaction.put(&Slot::new(format!("{HISTORY}{:020}", version.seq)), version.clone());
+            transaction.put(&Version::active(), version.clone());
+            Ok(version)
+        };
+        let version = self.administer(caller, event, apply).await?;
+        *self.policy.write() = Some(active);
+        Ok(version)
+    }
+
+    /// The policy in force now.
+    pub async fn active_policy(&self) -> Result<Arc<ActivePolicy>> {
+        let known = self.policy.read().clone();
+        let active = self
+            .audit(move |reader| {
+                let version = reader.store.with(|connection| Version::active().read(connection))?;
+                let version =
+                    version.ok_or(Error::NotFound("policy: none has been applied yet"))?;
+                if let Some(known) = known.filter(|known| known.policy.hash() == version.hash) {
+                    return Ok(known);
+                }
+                let policy =
+                    Policy::compile(&reader.policy_text(version.seq)?).map_err(|mistakes| {
+                        Error::Unavailable(format!("the active policy does not load: {mistakes}"))
+                    })?;
+                if policy.hash() != version.hash {
+                    return Err(doorward_ledger::Damage::at(
+                        version.seq,
+                        "the policy's text was altered",
+                    )
+                    .into());
+                }
+                ActivePolicy::new(policy).map(Arc::new)
+            })
+            .await?;
+        *self.policy.write() = Some(active.clone());
+        Ok(active)
+    }
+
+    /// The policy as this node last saw it. A step that relies on it must claim that it is active.
+    pub async fn known_policy(&self) -> Result<Arc<ActivePolicy>> {
+        let known = self.policy.read().clone();
+        match known {
+            Some(known) => Ok(known),
+            None => self.active_policy().await,
+        }
+    }
+}
+
+impl Reader {
+    /// The policies that have been applied, newest first. The first is the active one.
+    pub fn policy_history(&self, limit: u32) -> Result<Vec<Version>> {
+        self.store.with(|connection| Version::history(connection, limit))
+    }
+
+    /// The files of the newest policy whose hash starts with `hash` or, without one, of the active policy.
+    pub fn policy(&self, hash: Option<&str>) -> Result<Sources> {
+        let mut history =
+            self.policy_history(if hash.is_some() { u32::MAX } else { 1 })?.into_iter();
+        let version = history.find(|version| version.hash.starts_with(hash.unwrap_or_default()));
+        self.policy_text(version.ok_or(Error::NotFound("policy"))?.seq)
+    }
+
+    /// The files of the policy that the event `seq` applied.
+    pub fn policy_text(&self, seq: u64) -> Result<Sources> {
+        let record = self.store.with(|connection| Record::read(connection, seq))?;
+        let text = record.payload.filter(|_| record.event.r#type == EventType::PolicyApplied);
+        text.and_then(|text| serde_json::from_value(text).ok()).ok_or(Error::NotFound("policy"))
+    }
+}

@@ -1,0 +1,206 @@
+//! What came of an allowed call.
+
+use std::sync::Arc;
+
+use doorward_ledger::{Event, EventType, Hash};
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use crate::audit::Record;
+use crate::decision::call_number;
+use crate::sequencer::Lane;
+use crate::state::Slot;
+use crate::transaction::{Attachment, Transaction};
+use crate::{Caller, Error, Gate, Result, Run, RunState, Via, identity, sized};
+
+/// A larger result is recorded by its digest and size.
+const MAX_STORED_BYTES: usize = 1 << 20;
+
+/// Recently allowed calls by id, which saves most results a read.
+pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Allowed>>;
+
+pub(crate) fn cache() -> Cache {
+    Cache::new(4096)
+}
+
+/// The event that holds the result of a run's call number `n`.
+pub(crate) fn slot(run: Uuid, n: u64) -> Slot<u64> {
+    Slot::new(format!("result/{}/{n:08x}", run.simple()))
+}
+
+/// What a result repeats from its call.
+pub(crate) struct Allowed {
+    pub(crate) n: u64,
+    agent: Option<String>,
+    kind: Option<String>,
+    name: Option<String>,
+    through_door: bool,
+}
+
+impl Allowed {
+    pub(crate) fn of(call: &Event) -> Self {
+        let (agent, kind, name) = (call.agent.clone(), call.kind.clone(), call.name.clone());
+        let through_door = call.via.as_deref() == Some(Via::Door.as_str());
+        Self { n: call.n.unwrap_or_default(), agent, kind, name, through_door }
+    }
+}
+
+/// The end of a call.
+pub struct Outcome {
+    pub via: Via,
+    pub output: Option<Value>,
+    /// Present if the call failed.
+    pub error: Option<Value>,
+    /// About how many bytes those took.
+    pub bytes: usize,
+    /// Facts for the event's `detail`, which cannot be erased. Only a door adds any.
+    pub detail: Map<String, Value>,
+}
+
+impl Outcome {
+    /// What a caller says came of a call that it performed.
+    pub fn reported(output: Option<Value>, error: Option<Value>, bytes: usize) -> Self {
+        Self { via: Via::Check, output, error, bytes, detail: Map::new() }
+    }
+}
+
+/// A recorded outcome.
+pub struct Recorded {
+    /// The output, as the agent may see it.
+    pub output: Option<Value>,
+    /// Another outcome was recorded first. That one stands, and this one is on record as a conflict.
+    pub conflicts: bool,
+}
+
+impl Gate {
+    /// Records the outcome of the call `id`. It may come after the run has closed.
+    pub async fn record(
+        &self,
+        caller: &Caller,
+        run: &Run,
+        id: Uuid,
+        outcome: Outcome,
+    ) -> Result<Recorded> {
+        if !caller.acts_in(&run.opening) {
+            return Err(Error::NotFound("run"));
+        }
+        let call = self.allowed_call(run.id(), id).await?;
+        if call.through_door != (outcome.via == Via::Door) {
+            return Err(Error::conflict(
+                "call_not_yours",
+                "the call went through a door, which records its result",
+            ));
+        }
+        let Outcome { via, output, error, bytes, detail } = outcome;
+        let event = Event {
+            agent: call.agent.clone(),
+            kind: call.kind.clone(),
+            name: call.name.clone(),
+            via: Some(via.as_str().to_owned()),
+            detail,
+            ..Event::new(EventType::Result)
+        };
+        let event = event
+            .with("call", call.n)
+            .with("outcome", if error.is_some() { "failed" } else { "succeeded" });
+        // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
+        let key = caller.key_slot().filter(|_| via == Via::Check);
+        let answered = slot(run.id(), call.n);
+        let mut active = self.known_policy().await?;
+        let mut members = Map::new();
+        members.extend(output.map(|output| ("output".to_owned(), output)));
+        members.extend(error.map(|error| ("error".to_owned(), error)));
+        let mut payload = Value::Object(members);
+
+        let mut conflicts = false;
+        loop {
+            let (attachment, summary) = sized(bytes, || {
+                for member in payload.as_object_mut().into_iter().flat_map(Map::values_mut) {
+                    active.redactor.mask_json(member);
+                }
+                let summary = summarise(&payload, bytes);
+                (Attachment::new(summary.as_ref().unwrap_or(&payload)), summary)
+            });
+            let lane = if via == Via::Door { Lane::Control } else { Lane::Agent(attachment.len()) };
+            let policy = crate::policies::Version::active();
+            let reads = key
+                .iter()
+                .map(Slot::key)
+                .chain([policy.key(), answered.key(), run.slot.key()])
+                .cloned()
+                .collect();
+            let (key, masked_by, answered, slot, mut event) =
+                (key.clone(), active.clone(), answered.clone(), run.slot.clone(), event.clone());
+            let step = move |transaction: &mut Transaction| {
+                identity::require_live(transaction, key.as_ref())?;
+                if !masked_by.is_active(transaction)? {
+                    return Ok(Step::StalePolicy);
+                }
+                match transaction.get(&answered)?.copied() {
+                    Some(first) if !conflicts => return Ok(Step::Answered(first)),
+                    Some(_) => event.r#type = EventType::ResultConflict,
+                    None => {}
+                }
+                let (seq, _) = RunState::append(transaction, &slot, event, Some(attachment))?;
+                if !conflicts {
+                    transaction.put(&answered, seq);
+                }
+                Ok(Step::Recorded)
+            };
+            match self.sequencer.run(lane, reads, step).await? {
+                Step::Recorded => break,
+                Step::StalePolicy => active = self.active_policy().await?,
+                Step::Answered(first) => {
+                    let first =
+                        self.read(move |connection| Record::read(connection, first)).await?;
+                    conflicts =
+                        first.payload.as_ref() != Some(summary.as_ref().unwrap_or(&payload));
+                    if !conflicts {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(Recorded { output: payload.get_mut("output").map(Value::take), conflicts })
+    }
+
+    async fn allowed_call(&self, run: Uuid, id: Uuid) -> Result<Arc<Allowed>> {
+        let n = call_number(run, id).ok_or(Error::NotFound("call"))?;
+        if let Some(call) = self.calls.get(&id) {
+            return Ok(call);
+        }
+        let call = self.read(move |connection| Record::read_run(connection, run, n..n + 1)).await?;
+        match call
+            .first()
+            .map(|record| &record.event)
+            .filter(|event| event.r#type == EventType::Call)
+        {
+            Some(call) if call.verdict.as_deref() == Some("allow") => {
+                Ok(Arc::new(Allowed::of(call)))
+            }
+            Some(_) => Err(Error::conflict(
+                "call_not_allowed",
+                "the call was not allowed, so it has no result",
+            )),
+            None => Err(Error::NotFound("call")),
+        }
+    }
+}
+
+enum Step {
+    Recorded,
+    /// The call already has a result, in this event.
+    Answered(u64),
+    StalePolicy,
+}
+
+/// The digest and size that stand for a payload too large to keep.
+fn summarise(payload: &Value, bytes: usize) -> Option<Value> {
+    // Masks and escapes can make it longer than it came, but not by this much.
+    let text = (bytes > MAX_STORED_BYTES / 16)
+        .then(|| payload.to_string())
+        .filter(|it| it.len() > MAX_STORED_BYTES)?;
+    Some(
+        json!({"omitted": {"bytes": text.len(), "sha256": hex::encode(Hash::of(&[text.as_bytes()]).0)}}),
+    )
+}

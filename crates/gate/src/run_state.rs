@@ -1,0 +1,123 @@
+//! A run's state: who opened it, and a summary of its events.
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, EventType};
+use doorward_policy::{Person, Verdict};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use crate::state::Slot;
+use crate::transaction::{Attachment, Transaction};
+use crate::{Error, Result};
+
+pub(crate) const PREFIX: &str = "run/";
+
+/// What the state holds of a run. It has nothing that an erasure would have to remove.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunState {
+    pub id: Uuid,
+    #[schemars(with = "Map<String, Value>")]
+    pub person: Person,
+    /// Absent where each call names its agent.
+    pub agent: Option<String>,
+    /// The key that opened it.
+    pub key: Option<String>,
+    /// The runs above it, from the root down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<Uuid>,
+    /// Its first event.
+    pub seq: u64,
+    pub opened: DateTime<Utc>,
+    pub last_active: DateTime<Utc>,
+    pub closed: Option<DateTime<Utc>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandoned: bool,
+    pub events: u64,
+    pub allowed: u64,
+    pub held: u64,
+    pub denied: u64,
+}
+
+impl RunState {
+    pub(crate) fn slot(id: Uuid) -> Slot<Self> {
+        Slot::new(format!("{PREFIX}{}", id.simple()))
+    }
+
+    pub fn root(&self) -> Uuid {
+        self.ancestors.first().copied().unwrap_or(self.id)
+    }
+
+    /// `open`, `closed` or `abandoned`.
+    pub fn status(&self) -> &'static str {
+        match self.closed {
+            None => "open",
+            Some(_) if self.abandoned => "abandoned",
+            Some(_) => "closed",
+        }
+    }
+
+    /// The run `id` as it is just before its opening event, with what that event says of it.
+    pub fn before(id: Uuid, opening: &Event) -> Self {
+        Self {
+            id,
+            person: Person {
+                name: opening.person.clone().unwrap_or_default(),
+                ..Person::default()
+            },
+            agent: opening.agent.clone(),
+            key: None,
+            ancestors: Vec::new(),
+            seq: opening.seq,
+            opened: opening.time,
+            last_active: opening.time,
+            closed: None,
+            abandoned: false,
+            events: 0,
+            allowed: 0,
+            held: 0,
+            denied: 0,
+        }
+    }
+
+    /// Takes the run's next event into account.
+    pub fn follow(&mut self, event: &Event) {
+        (self.events, self.last_active) = (self.events + 1, event.time);
+        match (event.r#type, event.verdict.as_deref()) {
+            (EventType::Call, Some("allow")) => self.allowed += 1,
+            (EventType::Call, Some("hold")) => self.held += 1,
+            (EventType::Call, _) => self.denied += 1,
+            (EventType::RunClosed, _) => {
+                (self.closed, self.abandoned) =
+                    (Some(event.time), event.detail.contains_key("abandoned"));
+            }
+            _ => {}
+        }
+    }
+
+    /// How many of its calls got `verdict`.
+    pub fn count(&self, verdict: Verdict) -> u64 {
+        match verdict {
+            Verdict::Allow => self.allowed,
+            Verdict::Hold => self.held,
+            Verdict::Deny => self.denied,
+        }
+    }
+
+    /// Appends `event` as the run's next, and gives its places in the log and in the run.
+    pub(crate) fn append(
+        transaction: &mut Transaction,
+        slot: &Slot<Self>,
+        event: Event,
+        attachment: Option<Attachment>,
+    ) -> Result<(u64, u64)> {
+        let time = transaction.now;
+        let run = transaction.edit(slot)?.ok_or(Error::NotFound("run"))?;
+        let (n, late, person) = (run.events, run.closed.is_some(), Some(run.person.name.clone()));
+        let agent = event.agent.or_else(|| run.agent.clone());
+        let event = Event { time, run: Some(run.id), n: Some(n), late, person, agent, ..event };
+        run.follow(&event);
+        Ok((transaction.append(event, attachment), n))
+    }
+}

@@ -1,0 +1,178 @@
+//! Runs, and who may act in or read one.
+
+pub(crate) mod close;
+pub(crate) mod open;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use doorward_policy::{History, json};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use crate::keyring::Sealed;
+use crate::state::Slot;
+use crate::{Caller, Error, Gate, Result, RunFilter, RunState, Runs};
+
+pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Run>, RunWeight>;
+
+#[derive(Clone)]
+pub(crate) struct RunWeight;
+
+impl quick_cache::Weighter<Uuid, Arc<Run>> for RunWeight {
+    fn weight(&self, _: &Uuid, run: &Arc<Run>) -> u64 {
+        run.brief_bytes as u64 + 2000
+    }
+}
+
+pub(crate) fn cache() -> Cache {
+    Cache::with_weighter(1000, 24 << 20, RunWeight)
+}
+
+/// What whoever opens a run says about it. It is fixed for the run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Brief {
+    /// The agent that acts in the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// A title for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The caller's own name for this piece of work. Runs that share one share a separation of duties.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_ref: Option<String>,
+    /// What the person asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// Facts for rules, which read them as `run.context`.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json::object")]
+    pub context: Option<Map<String, Value>>,
+}
+
+/// A run that a caller may act in.
+pub struct Run {
+    /// Its state at some time: only what is fixed at the opening can be relied on.
+    pub(crate) opening: RunState,
+    pub(crate) slot: Slot<RunState>,
+    pub(crate) facts: doorward_policy::Run,
+    brief_bytes: usize,
+    pub(crate) history_slot: Slot<Arc<History>>,
+    /// The tree's history as last seen. A verdict that read it claims that it still holds.
+    pub(crate) history: Mutex<Arc<History>>,
+}
+
+impl Run {
+    fn new(opening: RunState, brief: Brief, brief_bytes: usize) -> Self {
+        let Brief { label, external_ref, prompt, context, .. } = brief;
+        let (id, root) = (opening.id.to_string(), opening.root().to_string());
+        Self {
+            slot: RunState::slot(opening.id),
+            history_slot: history_slot(opening.root()),
+            facts: doorward_policy::Run {
+                id,
+                root,
+                label,
+                external_ref,
+                prompt,
+                context: context.unwrap_or_default(),
+            },
+            opening,
+            brief_bytes,
+            history: Mutex::default(),
+        }
+    }
+
+    pub fn id(&self) -> Uuid {
+        self.opening.id
+    }
+
+    /// What was said of it when it was opened, unmasked.
+    pub fn facts(&self) -> &doorward_policy::Run {
+        &self.facts
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        self.opening.agent.as_deref()
+    }
+}
+
+fn history_slot(root: Uuid) -> Slot<Arc<History>> {
+    Slot::new(format!("history/{root}"))
+}
+
+/// Rules need the brief unmasked, so it is kept sealed, and only while the run is open.
+fn brief_slot(run: Uuid) -> Slot<Sealed> {
+    Slot::new(format!("brief/{run}"))
+}
+
+impl Gate {
+    /// The run `id`, if the caller may act in it.
+    pub async fn run(&self, caller: &Caller, id: Uuid) -> Result<Arc<Run>> {
+        self.load_run(id)
+            .await?
+            .filter(|run| caller.acts_in(&run.opening))
+            .ok_or(Error::NotFound("run"))
+    }
+
+    /// The state of the run `id`, if the caller may read it.
+    pub async fn readable_run(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
+        let run = self.read(move |connection| RunState::slot(id).read(connection)).await?;
+        let own = |run: &RunState| {
+            caller.require_person().is_ok_and(|person| person.name == run.person.name)
+        };
+        match run {
+            Some(run) if caller.acts_in(&run) || own(&run) || self.is_auditor(caller).await? => {
+                Ok(run)
+            }
+            _ => Err(Error::NotFound("run")),
+        }
+    }
+
+    /// The runs that `filter` admits, among those that the caller may read.
+    pub async fn readable_runs(&self, caller: &Caller, mut filter: RunFilter) -> Result<Runs> {
+        let person = &caller.require_person()?.name;
+        if !self.is_auditor(caller).await? {
+            if filter.person.is_some_and(|other| other.to_lowercase() != *person) {
+                return Err(Error::forbidden(
+                    "only an administrator or an auditor reads other people's runs",
+                ));
+            }
+            filter.person = Some(person.clone());
+        }
+        self.audit(move |reader| reader.runs(&filter)).await
+    }
+
+    pub(crate) async fn load_run(&self, id: Uuid) -> Result<Option<Arc<Run>>> {
+        if let Some(run) = self.runs.get(&id) {
+            return Ok(Some(run));
+        }
+        let keyring = self.keyring.clone();
+        let load = self.read(move |connection| {
+            // The brief is read first: if it has gone, the state read after it says closed.
+            let sealed = brief_slot(id).read(connection)?;
+            let Some(opening) = RunState::slot(id).read(connection)? else { return Ok(None) };
+            let run = match sealed {
+                Some(sealed) => {
+                    Run::new(opening, keyring.unseal(brief_slot(id).key(), &sealed)?, sealed.len())
+                }
+                None if opening.closed.is_some() => Run::new(opening, Brief::default(), 0),
+                None => {
+                    return Err(Error::damaged(format!(
+                        "the brief of the open run {id} is missing"
+                    )));
+                }
+            };
+            Ok(Some(Arc::new(run)))
+        });
+        Ok(load.await?.inspect(|run| self.runs.insert(id, run.clone())))
+    }
+}
+
+/// `time + wait`, where a wait of more than a century is as good as one.
+pub(crate) fn later(time: DateTime<Utc>, wait: Duration) -> DateTime<Utc> {
+    time + wait.min(Duration::from_hours(100 * 365 * 24))
+}

@@ -1,0 +1,107 @@
+//! Closing a run, on request or because it has gone quiet.
+
+use std::time::Duration;
+
+use doorward_ledger::{Event, EventType};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{brief_slot, history_slot, later};
+use crate::sequencer::Lane;
+use crate::state::Slot;
+use crate::transaction::Transaction;
+use crate::{Caller, Error, Gate, Result, RunState, claims, identity};
+
+/// Keys that fall due when a run may have gone quiet.
+pub(crate) const IDLE: &str = "idle/";
+pub(crate) const RUN_CLOSED: &str = "run_closed";
+
+/// A run that the doors keep for a key ends after this long without an event.
+const DOOR_PATIENCE: Duration = Duration::from_mins(30);
+
+/// Who is meant to close a run.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Closer {
+    /// If they neglect to, the run is abandoned.
+    Opener,
+    Doors,
+}
+
+fn idle_slot(run: Uuid) -> Slot<Closer> {
+    Slot::new(format!("{IDLE}{run}"))
+}
+
+pub(crate) fn closed_error() -> Error {
+    Error::conflict(RUN_CLOSED, "the run is closed; open a new one")
+}
+
+impl Gate {
+    /// Closes a run. Whoever acts in it may, and so may an administrator.
+    pub async fn close_run(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
+        let run = self.load_run(id).await?;
+        let run = run.filter(|run| caller.acts_in(&run.opening) || caller.require_admin().is_ok());
+        let (slot, key) = (run.ok_or(Error::NotFound("run"))?.slot.clone(), caller.key_slot());
+        let reads = key.iter().map(Slot::key).chain([slot.key()]).cloned().collect();
+        let close = move |transaction: &mut Transaction| {
+            identity::require_live(transaction, key.as_ref())?;
+            close(transaction, &slot, false)
+        };
+        self.sequencer.run(Lane::Agent(0), reads, close).await
+    }
+}
+
+fn close(
+    transaction: &mut Transaction,
+    slot: &Slot<RunState>,
+    abandoned: bool,
+) -> Result<RunState> {
+    let run = transaction.get(slot)?.ok_or(Error::NotFound("run"))?;
+    if run.closed.is_some() {
+        return Err(closed_error());
+    }
+    let event = Event::new(EventType::RunClosed)
+        .with("events", run.events)
+        .with("abandoned", abandoned.then_some(true));
+    RunState::append(transaction, slot, event, None)?;
+    let run = transaction.get(slot)?.cloned().ok_or(Error::NotFound("run"))?;
+    transaction.remove(&brief_slot(run.id));
+    transaction.remove(&idle_slot(run.id));
+    if run.ancestors.is_empty() {
+        transaction.remove(&history_slot(run.id));
+        claims::release_run(transaction, run.id);
+    }
+    Ok(run)
+}
+
+/// Closes the run if it has been quiet for too long, and otherwise arranges to look again.
+pub(crate) fn watch(
+    transaction: &mut Transaction,
+    id: Uuid,
+    closer: Closer,
+    abandon_after: Duration,
+) -> Result<()> {
+    let (patience, abandoned) = match closer {
+        Closer::Opener => (abandon_after, true),
+        Closer::Doors => (abandon_after.min(DOOR_PATIENCE), false),
+    };
+    let slot = RunState::slot(id);
+    let open = transaction.get(&slot)?.filter(|run| run.closed.is_none());
+    match open.map(|run| later(run.last_active, patience)) {
+        Some(deadline) if deadline <= transaction.now => {
+            drop(close(transaction, &slot, abandoned)?)
+        }
+        Some(deadline) => transaction.put_until(&idle_slot(id), closer, Some(deadline)),
+        None => transaction.remove(&idle_slot(id)),
+    }
+    Ok(())
+}
+
+/// [`watch`], for a run whose time to be looked at has come.
+pub(crate) fn fall_due(
+    transaction: &mut Transaction,
+    id: Uuid,
+    abandon_after: Duration,
+) -> Result<()> {
+    let closer = transaction.get(&idle_slot(id))?.copied().unwrap_or(Closer::Opener);
+    watch(transaction, id, closer, abandon_after)
+}

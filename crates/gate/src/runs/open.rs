@@ -1,0 +1,202 @@
+//! Opening a run.
+
+use std::sync::Arc;
+
+use doorward_ledger::{Event, EventType};
+use doorward_policy::{Objection, Person};
+use uuid::Uuid;
+
+use super::close::{self, Closer};
+use super::{Brief, Run, brief_slot};
+use crate::index::Facet;
+use crate::keyring::Sealed;
+use crate::keys::Key;
+use crate::policies::Version;
+use crate::sequencer::Lane;
+use crate::state::Slot;
+use crate::transaction::{Attachment, Transaction};
+use crate::{ActivePolicy, Caller, Error, Gate, Result, RunState, identity, name};
+
+/// A sealed brief is base64, so this is 4 MiB of JSON.
+const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
+const MAX_LABEL_BYTES: usize = 4096;
+
+/// How a run comes to be opened.
+#[derive(Clone, Copy)]
+pub(crate) enum Occasion<'a> {
+    Requested,
+    ChildOf(&'a Run),
+    /// The doors keep it in this slot, unless an open run is there already.
+    ForDoors(&'a Slot<Uuid>),
+}
+
+impl Gate {
+    /// Opens a run for the caller's person, under `parent` if given. Gives the run and its token.
+    pub async fn open_run(
+        &self,
+        caller: &Caller,
+        brief: Brief,
+        parent: Option<&Run>,
+    ) -> Result<(Arc<Run>, String)> {
+        let run = self
+            .open_on(parent.map_or(Occasion::Requested, Occasion::ChildOf), caller, brief)
+            .await?;
+        Ok((run.clone(), self.run_token(run.id())))
+    }
+
+    pub(crate) async fn open_on(
+        &self,
+        occasion: Occasion<'_>,
+        caller: &Caller,
+        brief: Brief,
+    ) -> Result<Arc<Run>> {
+        if caller.run().is_some() && !matches!(occasion, Occasion::ChildOf(_)) {
+            return Err(Error::forbidden("a run token opens no runs; use an agent key"));
+        }
+        brief.agent.iter().try_for_each(|agent| name::check("the agent", agent))?;
+        if [&brief.label, &brief.external_ref]
+            .into_iter()
+            .flatten()
+            .any(|text| text.len() > MAX_LABEL_BYTES)
+        {
+            return Err(Error::Invalid(format!(
+                "`label` and `externalRef` are limited to {MAX_LABEL_BYTES} bytes"
+            )));
+        }
+        let mut active = self.known_policy().await?;
+        loop {
+            let opening = self.prepare(occasion, caller, &brief, active)?;
+            let (bytes, policy) = (opening.brief.len(), Version::active());
+            let reads = opening.key.iter().map(Slot::key).chain([policy.key()]).cloned().collect();
+            match self
+                .sequencer
+                .run(Lane::Agent(2 * bytes), reads, |transaction| opening.apply(transaction))
+                .await?
+            {
+                Opened::New(state) => {
+                    let run = Arc::new(Run::new(*state, brief, bytes));
+                    self.runs.insert(run.id(), run.clone());
+                    return Ok(run);
+                }
+                Opened::Already(id) => {
+                    return self.load_run(id).await?.ok_or(Error::NotFound("run"));
+                }
+                Opened::Refused(error) => return Err(error),
+                Opened::StalePolicy => active = self.active_policy().await?,
+            }
+        }
+    }
+
+    fn prepare(
+        &self,
+        occasion: Occasion,
+        caller: &Caller,
+        brief: &Brief,
+        active: Arc<ActivePolicy>,
+    ) -> Result<Opening> {
+        let id = Uuid::now_v7();
+        let sealed = self.keyring.seal(brief_slot(id).key(), brief);
+        if sealed.len() > MAX_SEALED_BYTES {
+            return Err(Error::Invalid(
+                "a run's `prompt` and `context` are limited to 4 MiB".into(),
+            ));
+        }
+        let mut shown = serde_json::json!(Brief { agent: None, ..brief.clone() });
+        active.redactor.mask_json(&mut shown);
+        let (ancestors, kept_in) = match occasion {
+            Occasion::Requested => (Vec::new(), None),
+            Occasion::ChildOf(parent) => {
+                ([&parent.opening.ancestors[..], &[parent.id()]].concat(), None)
+            }
+            Occasion::ForDoors(slot) => (Vec::new(), Some(slot.clone())),
+        };
+        let refusal = brief.agent.as_deref().and_then(|agent| {
+            // A child's agent is granted by the spawn call, not by the key.
+            let on_key = || if ancestors.is_empty() { caller.speaks_for(agent) } else { Ok(()) };
+            active.policy.admits(agent, caller.person()).and_then(|()| on_key()).err()
+        });
+        let event = Event {
+            agent: brief.agent.as_deref().map(|agent| active.redactor.mask(agent).into_owned()),
+            policy: Some(active.policy.hash().to_owned()),
+            ..caller.sign(Event::new(EventType::RunOpened))
+        };
+        Ok(Opening {
+            id,
+            person: caller.person().clone(),
+            agent: brief.agent.clone(),
+            key: caller.key_slot(),
+            event: event.with("parent", ancestors.last()),
+            attachment: Attachment::new(&shown),
+            brief: sealed,
+            ancestors,
+            kept_in,
+            refusal,
+            active,
+        })
+    }
+}
+
+struct Opening {
+    id: Uuid,
+    person: Person,
+    agent: Option<String>,
+    key: Option<Slot<Key>>,
+    ancestors: Vec<Uuid>,
+    kept_in: Option<Slot<Uuid>>,
+    refusal: Option<Objection>,
+    active: Arc<ActivePolicy>,
+    event: Event,
+    attachment: Attachment,
+    brief: Sealed,
+}
+
+enum Opened {
+    New(Box<RunState>),
+    Already(Uuid),
+    /// The refusal is on record, so the step itself succeeds.
+    Refused(Error),
+    StalePolicy,
+}
+
+impl Opening {
+    fn apply(self, transaction: &mut Transaction) -> Result<Opened> {
+        let Self { id, person, agent, ancestors, active, event, .. } = self;
+        identity::require_live(transaction, self.key.as_ref())?;
+        if !active.is_active(transaction)? {
+            return Ok(Opened::StalePolicy);
+        }
+        if let Some(refusal) = self.refusal {
+            let (code, reason) =
+                (refusal.code.into_owned(), active.redactor.mask(&refusal.reason).into_owned());
+            let refused = Event {
+                r#type: EventType::RunRefused,
+                verdict: Some("deny".into()),
+                code: Some(code.clone()),
+                ..event
+            };
+            transaction.append(refused.with("reason", &reason), None);
+            return Ok(Opened::Refused(Error::Forbidden { code, reason }));
+        }
+        if let Some(slot) = &self.kept_in {
+            if let Some(&kept) = transaction.get(slot)?
+                && transaction.get(&RunState::slot(kept))?.is_some_and(|run| run.closed.is_none())
+            {
+                return Ok(Opened::Already(kept));
+            }
+            transaction.put(slot, id);
+        }
+        let event = Event { seq: transaction.log_size(), time: transaction.now, ..event };
+        let key = self.key.as_ref().map(|slot| Key::id_in(slot).to_owned());
+        let (run, slot) = (
+            RunState { person, agent, key, ancestors, ..RunState::before(id, &event) },
+            RunState::slot(id),
+        );
+        Facet::of_new(&run).for_each(|facet| transaction.put(&facet.slot(id), ()));
+        transaction.put(&brief_slot(id), self.brief);
+        transaction.put(&slot, run.clone());
+        RunState::append(transaction, &slot, event, Some(self.attachment))?;
+        let closer = if self.kept_in.is_some() { Closer::Doors } else { Closer::Opener };
+        close::watch(transaction, id, closer, active.policy.settings().abandon_after)?;
+        Ok(Opened::New(Box::new(run)))
+    }
+}

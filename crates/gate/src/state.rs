@@ -1,0 +1,66 @@
+//! Typed names for the keys of the store's state.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use doorward_store::{Connection, Order, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// A value that is kept in the state, as JSON.
+pub(crate) trait Stored: Serialize + DeserializeOwned + Send + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + 'static> Stored for T {}
+
+/// A key of the state, and the type of its value. Each is defined beside that type.
+pub(crate) struct Slot<T>(Arc<str>, PhantomData<fn() -> T>);
+
+impl<T> Clone for Slot<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<T: Stored> Slot<T> {
+    pub(crate) fn new(key: impl Into<Arc<str>>) -> Self {
+        Self(key.into(), PhantomData)
+    }
+
+    pub(crate) fn key(&self) -> &Arc<str> {
+        &self.0
+    }
+
+    /// Reads the committed value, outside the sequencer.
+    pub(crate) fn read(&self, connection: &mut dyn Connection) -> Result<Option<T>> {
+        connection.get(&[&self.0])?.first().map(decode).transpose()
+    }
+}
+
+pub(crate) fn decode<T: Stored>(row: &Row) -> Result<T> {
+    serde_json::from_slice(&row.value)
+        .map_err(|error| Error::damaged(format!("the state at {:?}: {error}", row.key)))
+}
+
+/// Reads several slots at once, in their order. Those that are empty are left out.
+pub(crate) fn read_all<T: Stored>(
+    connection: &mut dyn Connection,
+    slots: &[Slot<T>],
+) -> Result<Vec<T>> {
+    let keys: Vec<&str> = slots.iter().map(|slot| &*slot.0).collect();
+    let rows = connection.get(&keys)?;
+    let found: foldhash::HashMap<&str, &Row> =
+        rows.iter().map(|row| (row.key.as_str(), row)).collect();
+    keys.iter().filter_map(|key| found.get(key).copied()).map(decode).collect()
+}
+
+/// The rows whose keys start with `prefix` and go on in ASCII.
+pub(crate) fn scan(
+    connection: &mut dyn Connection,
+    prefix: &str,
+    order: Order,
+    limit: u32,
+) -> Result<Vec<Row>> {
+    Ok(connection.scan(prefix..&format!("{prefix}\x7f"), order, limit)?)
+}
