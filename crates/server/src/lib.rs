@@ -1,1 +1,69 @@
+//! Doorward's HTTP server. Each route is a thin adapter over the gate, and holds no policy logic.
 
+pub mod api;
+mod auth;
+mod extract;
+mod listen;
+mod makerchecker;
+mod openapi;
+mod problem;
+pub mod witness;
+
+use std::sync::Arc;
+
+use axum::Router;
+use doorward_gate::Gate;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub use listen::{Listener, Tls};
+use problem::Problem;
+
+/// What every route shares.
+pub(crate) struct App {
+    gate: Arc<Gate>,
+    failures: auth::Failures,
+    /// Bytes of large request bodies that may be in memory at once.
+    body_room: Arc<Semaphore>,
+    /// Cancelled at shutdown, which ends long waits.
+    stopping: CancellationToken,
+}
+
+/// Serves `gate` until `stop` completes, then finishes what is in flight and signs a last checkpoint.
+/// `public_url` is where people reach this installation, if not at the listener's own address.
+pub async fn serve(
+    gate: Arc<Gate>,
+    listener: Listener,
+    public_url: Option<String>,
+    stop: impl Future,
+) -> doorward_gate::Result<()> {
+    let public_url: Arc<str> =
+        public_url.unwrap_or_else(|| listener.url()).trim_end_matches('/').into();
+    let app = Arc::new(App {
+        gate: gate.clone(),
+        failures: auth::Failures::default(),
+        body_room: Arc::new(Semaphore::new(extract::BODY_ROOM)),
+        stopping: CancellationToken::new(),
+    });
+    let housekeeping = tokio::spawn(gate.clone().keep_house(public_url));
+    let stop = async {
+        stop.await;
+        app.stopping.cancel();
+    };
+    listener.serve(router(app.clone()), stop).await;
+    housekeeping.abort();
+    gate.shut_down().await
+}
+
+fn router(app: Arc<App>) -> Router {
+    api::routes()
+        .into_router()
+        .merge(makerchecker::routes())
+        .fallback(async || {
+            Problem::new(404, "not_found", "no such route; /openapi.json lists them")
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(405, "method_not_allowed", "this route takes another method")
+        })
+        .with_state(app)
+}

@@ -1,0 +1,105 @@
+//! The `/v1` API, and the bodies that the command line shares with it.
+
+mod approvals;
+mod audit;
+mod calls;
+mod control;
+mod health;
+mod runs;
+
+use axum::http::Method;
+use doorward_gate::{
+    ApprovalView, Brief, Decision, EventFilter, Events, RunFilter, RunState, RunSummary, Runs,
+    Suspensions, Target, Version,
+};
+
+pub use self::approvals::{Approvals, Vote};
+pub use self::audit::{Erase, Erased, Export, LogKeys};
+pub use self::control::PolicyFiles;
+use crate::openapi::Api;
+
+pub(crate) fn routes() -> Api {
+    const GET: Method = Method::GET;
+    const POST: Method = Method::POST;
+    Api::new()
+        .route(GET, "/healthz", health::ready, "200 while this node can record, and so can allow")
+        .public()
+        .answers::<health::Health>(200)
+        .route(GET, "/livez", health::live, "200 while the process runs")
+        .public()
+        .answers::<health::Health>(200)
+        .route(GET, "/metrics", health::metrics, "Metrics for Prometheus; needs an auditor's key")
+        .answers_in("application/openmetrics-text")
+        .route(POST, "/v1/runs", runs::open, "Open a run")
+        .body::<Brief>()
+        .answers::<runs::Opened>(201)
+        .route(GET, "/v1/runs", runs::list, "List runs, newest first")
+        .query::<RunFilter>()
+        .answers::<Runs>(200)
+        .route(GET, "/v1/runs/{id}", runs::show, "Read a run")
+        .answers::<RunSummary>(200)
+        .route(POST, "/v1/runs/{id}/check", calls::check, "Ask whether a call may run")
+        .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
+        .body::<calls::Check>()
+        .answers::<Decision>(200)
+        .route(POST, "/v1/runs/{id}/record", calls::record, "Report what came of an allowed call")
+        .body::<calls::Report>()
+        .answers::<calls::Output>(200)
+        .route(POST, "/v1/runs/{id}/close", runs::close, "Close a run")
+        .answers::<RunState>(200)
+        .route(GET, "/v1/runs/{id}/events", runs::events, "Read a run's events")
+        .query::<runs::Page>()
+        .answers::<Events>(200)
+        .route(
+            GET,
+            "/v1/runs/{id}/audit",
+            audit::timeline,
+            "Verify a run and its descendants, and read their events",
+        )
+        .answers_in("application/json")
+        .route(GET, "/v1/approvals", approvals::list, "List pending approvals")
+        .answers::<Approvals>(200)
+        .route(
+            GET,
+            "/v1/approvals/{id}",
+            approvals::show,
+            "Read an approval, or wait for its decision",
+        )
+        .query::<approvals::Wait>()
+        .answers::<ApprovalView>(200)
+        .route(POST, "/v1/approvals/{id}/decision", approvals::decide, "Approve or reject")
+        .body::<Vote>()
+        .answers::<ApprovalView>(200)
+        .route(GET, "/v1/suspensions", control::suspensions, "List what is suspended")
+        .answers::<Suspensions>(200)
+        .route(POST, "/v1/suspend", control::suspend, "Suspend an agent, a run tree or everything")
+        .body::<Target>()
+        .answers::<Suspensions>(200)
+        .route(POST, "/v1/resume", control::resume, "Lift a suspension")
+        .body::<Target>()
+        .answers::<Suspensions>(200)
+        .route(GET, "/v1/policy", control::policy, "Read a policy's text")
+        .query::<control::Which>()
+        .answers::<PolicyFiles>(200)
+        .route(Method::PUT, "/v1/policy", control::apply, "Apply a policy")
+        .body::<PolicyFiles>()
+        .answers::<Version>(200)
+        .route(GET, "/v1/events", audit::search, "Search the log")
+        .query::<EventFilter>()
+        .answers::<Events>(200)
+        .route(GET, "/v1/audit/keys", audit::keys, "Read the log's origin and verifier keys")
+        .answers::<LogKeys>(200)
+        .route(
+            GET,
+            "/v1/audit/checkpoint",
+            audit::checkpoint,
+            "Get a checkpoint of all that is committed",
+        )
+        .answers_in("text/plain")
+        .route(GET, "/v1/audit/export", audit::export, "Export a bundle")
+        .query::<Export>()
+        .answers_in(audit::BUNDLE_TYPE)
+        .route(POST, "/v1/audit/erase", audit::erase, "Erase payloads")
+        .body::<Erase>()
+        .answers::<Erased>(200)
+}

@@ -1,0 +1,69 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use doorward_gate::{ApprovalView, Choice};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::auth::Bearer;
+use crate::extract::{Body, Id, Query};
+use crate::problem::Answer;
+use crate::{App, Problem};
+
+const MAX_WAIT_SECONDS: f64 = 300.0;
+
+/// Pending approvals, oldest first.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Approvals {
+    pub approvals: Vec<ApprovalView>,
+}
+
+/// A person's decision.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Vote {
+    pub decision: Choice,
+    /// Recorded, and shown to the agent if the call is rejected.
+    pub reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wait {
+    /// Seconds to wait while the approval is pending; at most 300 are waited.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    wait: f64,
+}
+
+pub(super) async fn list(State(app): State<Arc<App>>, Bearer(caller): Bearer) -> Answer<Approvals> {
+    Ok(Json(Approvals { approvals: app.gate.pending_approvals(&caller).await? }))
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Id(id): Id,
+    Query(Wait { wait }): Query<Wait>,
+) -> Answer<ApprovalView> {
+    let wait = Duration::try_from_secs_f64(wait.clamp(f64::MIN, MAX_WAIT_SECONDS));
+    let wait = wait.map_err(|_| Problem::invalid("`wait` must be a number of seconds"))?;
+    let approval =
+        match app.stopping.run_until_cancelled(app.gate.approval(&caller, id, wait)).await {
+            Some(approval) => approval,
+            None => app.gate.approval(&caller, id, Duration::ZERO).await,
+        };
+    Ok(Json(approval?))
+}
+
+pub(super) async fn decide(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Id(id): Id,
+    body: Body<Vote>,
+) -> Answer<ApprovalView> {
+    let Vote { decision, reason } = body.value;
+    Ok(Json(app.gate.decide(&caller, id, decision, &reason.unwrap_or_default()).await?))
+}

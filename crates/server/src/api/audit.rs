@@ -1,0 +1,142 @@
+use std::io::{BufWriter, Seek};
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use chrono::{DateTime, Utc};
+use doorward_gate::{Demands, Error, EventFilter, Events, Timeline};
+use doorward_ledger::{Erasure, Scope, VerifierKey};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio_util::io::ReaderStream;
+use uuid::Uuid;
+
+use crate::auth::Bearer;
+use crate::extract::{Body, Id, Query};
+use crate::problem::Answer;
+use crate::{App, Problem};
+
+pub(super) const BUNDLE_TYPE: &str = "application/jsonl";
+
+/// What to export. With nothing given, the whole log.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    /// A run and its descendants.
+    pub run: Option<Uuid>,
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+    /// Sizes of earlier checkpoints that the bundle should prove that it extends, with commas between.
+    pub sizes: Option<String>,
+}
+
+impl Export {
+    pub fn scope(&self) -> Result<Scope, Error> {
+        match (self.run, self.since, self.until) {
+            (None, None, None) => Ok(Scope::All),
+            (None, since, until) => Ok(Scope::Time { since, until }),
+            (Some(run), None, None) => Ok(Scope::Run(run)),
+            _ => Err(Error::Invalid("give a run or a time range, not both".into())),
+        }
+    }
+}
+
+/// What to erase.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Erase {
+    /// `{run: ID}`, `{person: NAME}` or `{before: TIME}`.
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
+    pub of: Erasure,
+    /// Leaves old copies of the bytes in the database's files until a later erasure.
+    #[serde(default)]
+    pub skip_purge: bool,
+}
+
+/// How many payloads were erased.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Erased {
+    pub erased: u64,
+}
+
+/// Who the log says it is.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct LogKeys {
+    pub origin: String,
+    /// Oldest first.
+    #[schemars(with = "Vec<String>")]
+    pub keys: Vec<VerifierKey>,
+}
+
+pub(super) async fn timeline(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Id(id): Id,
+) -> Answer<Timeline> {
+    caller.require_person()?;
+    app.gate.readable_run(&caller, id).await?;
+    Ok(Json(app.gate.audit(move |reader| reader.timeline(id, &Demands::default())).await?))
+}
+
+pub(super) async fn search(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Query(filter): Query<EventFilter>,
+) -> Answer<Events> {
+    app.gate.require_auditor(&caller).await?;
+    Ok(Json(app.gate.audit(move |reader| reader.search(&filter)).await?))
+}
+
+pub(super) async fn keys(State(app): State<Arc<App>>, _: Bearer) -> Answer<LogKeys> {
+    let log = app.gate.audit(|reader| reader.log()).await?;
+    Ok(Json(LogKeys { origin: log.origin, keys: log.keys }))
+}
+
+pub(super) async fn checkpoint(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+) -> Result<String, Problem> {
+    caller.require_person()?;
+    Ok(app.gate.gather_cosignatures().await?.note.to_string())
+}
+
+pub(super) async fn export(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Query(export): Query<Export>,
+) -> Result<impl IntoResponse, Problem> {
+    app.gate.require_auditor(&caller).await?;
+    let sizes: Result<_, _> =
+        export.sizes.iter().flat_map(|sizes| sizes.split(',')).map(str::parse).collect();
+    let sizes =
+        sizes.map_err(|_| Problem::invalid("`sizes` must be whole numbers with commas between"))?;
+    // It goes to a file first, so that a slow client holds no snapshot of the database open.
+    let unavailable = |error: std::io::Error| Error::Unavailable(error.to_string());
+    let draft = BufWriter::new(tempfile::tempfile().map_err(unavailable)?);
+    let draft = app.gate.export(export.scope()?, sizes, draft).await?;
+    let mut file = draft.into_inner().map_err(|error| unavailable(error.into_error()))?;
+    let length = file
+        .stream_position()
+        .and_then(|length| file.rewind().map(|()| length))
+        .map_err(unavailable)?;
+    let body = axum::body::Body::from_stream(ReaderStream::with_capacity(
+        tokio::fs::File::from_std(file),
+        256 << 10,
+    ));
+    Ok(([(CONTENT_TYPE, BUNDLE_TYPE.to_owned()), (CONTENT_LENGTH, length.to_string())], body))
+}
+
+pub(super) async fn erase(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    body: Body<Erase>,
+) -> Answer<Erased> {
+    let (gate, Erase { of, skip_purge }) = (app.gate.clone(), body.value);
+    // A client that leaves must not stop it halfway.
+    let erasure = tokio::spawn(async move { gate.erase(&caller, of, !skip_purge).await });
+    Ok(Json(Erased {
+        erased: erasure.await.map_err(|error| Error::Unavailable(error.to_string()))??,
+    }))
+}

@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use doorward_gate::{Brief, Events, RunFilter, RunState, RunSummary, Runs};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::auth::{Actor, Bearer};
+use crate::extract::{Body, Id, Query};
+use crate::problem::Answer;
+use crate::{App, Problem};
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Opened {
+    id: Uuid,
+    /// Acts in this run as its agent, and opens nothing.
+    token: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Page {
+    /// The `next` of the page before.
+    #[serde(default)]
+    from: u64,
+    /// 500 unless given, and at most 5,000.
+    limit: Option<usize>,
+}
+
+pub(super) async fn open(
+    State(app): State<Arc<App>>,
+    Actor(caller): Actor,
+    body: Body<Brief>,
+) -> Result<(StatusCode, Json<Opened>), Problem> {
+    if body.value.agent.is_none() {
+        return Err(Problem::invalid("a run must name its `agent`"));
+    }
+    let (run, token) = app.gate.open_run(&caller, body.value, None).await?;
+    Ok((StatusCode::CREATED, Json(Opened { id: run.id(), token })))
+}
+
+pub(super) async fn close(
+    State(app): State<Arc<App>>,
+    Actor(caller): Actor,
+    Id(id): Id,
+) -> Answer<RunState> {
+    Ok(Json(app.gate.close_run(&caller, id).await?))
+}
+
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Query(filter): Query<RunFilter>,
+) -> Answer<Runs> {
+    Ok(Json(app.gate.readable_runs(&caller, filter).await?))
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Id(id): Id,
+) -> Answer<RunSummary> {
+    app.gate.readable_run(&caller, id).await?;
+    Ok(Json(app.gate.audit(move |reader| reader.run(id)).await?))
+}
+
+pub(super) async fn events(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Id(id): Id,
+    Query(page): Query<Page>,
+) -> Answer<Events> {
+    app.gate.readable_run(&caller, id).await?;
+    Ok(Json(app.gate.audit(move |reader| reader.run_events(id, page.from, page.limit)).await?))
+}

@@ -1,0 +1,94 @@
+//! Bearer authentication, and the limit on failed attempts.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use doorward_gate::{Caller, Error};
+use quick_cache::sync::Cache;
+use tokio::sync::Semaphore;
+
+use crate::listen::Peer;
+use crate::{App, Problem};
+
+const MAX_FAILURES: u32 = 20;
+const WINDOW: Duration = Duration::from_mins(1);
+
+/// A caller whose key is live as of this request.
+pub(crate) struct Bearer(pub(crate) Arc<Caller>);
+
+/// A caller whose key may have been revoked, for the routes whose step in the gate tests it.
+pub(crate) struct Actor(pub(crate) Arc<Caller>);
+
+impl FromRequestParts<Arc<App>> for Bearer {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        app.failures.attempt(parts, app.gate.authenticate(token(parts)?)).await.map(Self)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Actor {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        app.failures.attempt(parts, app.gate.recognise(token(parts)?)).await.map(Self)
+    }
+}
+
+fn token(parts: &Parts) -> Result<&str, Problem> {
+    let header =
+        parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
+    match header {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
+        _ => Err(Problem::new(
+            401,
+            "unauthenticated",
+            "send a key in the header `Authorization: Bearer KEY`",
+        )),
+    }
+}
+
+/// Failed sign-ins by address: when the window began, and how many there have been in it.
+pub(crate) struct Failures {
+    counts: Cache<IpAddr, (Instant, u32)>,
+    /// Addresses over the limit share one lookup at a time.
+    slow_lane: Semaphore,
+}
+
+impl Default for Failures {
+    fn default() -> Self {
+        Self { counts: Cache::new(4096), slow_lane: Semaphore::new(1) }
+    }
+}
+
+impl Failures {
+    /// Runs `sign_in`. Over the limit, attempts queue and wrong keys get 429. Right ones still work,
+    /// since an agent shares its address with the people who may have to stop it.
+    pub(crate) async fn attempt<T>(
+        &self,
+        request: &Parts,
+        sign_in: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Problem> {
+        let Some(&Peer(address)) = request.extensions.get() else { return Ok(sign_in.await?) };
+        let recent = || self.counts.get(&address).filter(|(since, _)| since.elapsed() < WINDOW);
+        let limited = recent().is_some_and(|(_, count)| count >= MAX_FAILURES);
+        let _turn = if limited { self.slow_lane.acquire().await.ok() } else { None };
+        match sign_in.await {
+            Err(Error::Unauthenticated) if limited => Err(Problem::new(
+                429,
+                "too_many_failures",
+                "too many wrong keys from this address; wait a minute",
+            )),
+            Err(Error::Unauthenticated) => {
+                let (since, count) = recent().unwrap_or((Instant::now(), 0));
+                self.counts.insert(address, (since, count + 1));
+                Err(Error::Unauthenticated.into())
+            }
+            other => Ok(other?),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Routes and their OpenAPI document, declared together so that neither can fall behind.
+
+use std::sync::Arc;
+
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, get, on};
+use axum::{Json, Router};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Value, json};
+
+use crate::{App, Problem};
+
+/// The routes so far. The methods after [`Api::route`] describe the route that it added.
+pub(crate) struct Api {
+    router: Router<Arc<App>>,
+    schemas: SchemaGenerator,
+    paths: Value,
+    last: (&'static str, String),
+}
+
+impl Api {
+    pub(crate) fn new() -> Self {
+        let settings = SchemaSettings::draft2020_12()
+            .with(|it| it.definitions_path = "/components/schemas".into());
+        Self {
+            router: Router::new(),
+            schemas: settings.into_generator(),
+            paths: json!({}),
+            last: Default::default(),
+        }
+    }
+
+    pub(crate) fn route<H: Handler<T, Arc<App>>, T: 'static>(
+        mut self,
+        method: Method,
+        path: &'static str,
+        handler: H,
+        summary: &str,
+    ) -> Self {
+        let filter = MethodFilter::try_from(method.clone()).expect("a standard method");
+        self.router = self.router.route(path, on(filter, handler));
+        self.last = (path, method.as_str().to_lowercase());
+        let id = json!({"name": "id", "in": "path", "required": true, "schema": {"type": "string", "format": "uuid"}});
+        let problem = json!({"application/problem+json": {"schema": self.schemas.subschema_for::<Problem>()}});
+        *self.operation() = json!({
+            "operationId": std::any::type_name::<H>().trim_start_matches("doorward_server::api::").replace("::", "_"),
+            "summary": summary,
+            "parameters": if path.contains("{id}") { vec![id] } else { Vec::new() },
+            "responses": {"default": {"description": "A problem", "content": problem}},
+        });
+        self
+    }
+
+    pub(crate) fn public(mut self) -> Self {
+        self.operation()["security"] = json!([]);
+        self
+    }
+
+    pub(crate) fn query<T: JsonSchema>(mut self) -> Self {
+        let schema = T::json_schema(&mut self.schemas);
+        for (name, schema) in
+            schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+        {
+            self.parameter(json!({"name": name, "in": "query", "schema": schema}));
+        }
+        self
+    }
+
+    pub(crate) fn header(mut self, name: &str, description: &str) -> Self {
+        self.parameter(json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}}));
+        self
+    }
+
+    pub(crate) fn body<T: JsonSchema>(mut self) -> Self {
+        let schema = self.schemas.subschema_for::<T>();
+        self.operation()["requestBody"] =
+            json!({"required": true, "content": {"application/json": {"schema": schema}}});
+        self
+    }
+
+    pub(crate) fn answers<T: JsonSchema>(mut self, status: u16) -> Self {
+        let content = json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}});
+        self.operation()["responses"][status.to_string()] =
+            json!({"description": "Success", "content": content});
+        self
+    }
+
+    pub(crate) fn answers_in(mut self, media_type: &str) -> Self {
+        self.operation()["responses"]["200"] =
+            json!({"description": "Success", "content": {media_type: {}}});
+        self
+    }
+
+    /// The routes, with the document at `/openapi.json`.
+    pub(crate) fn into_router(mut self) -> Router<Arc<App>> {
+        let document = json!({
+            "openapi": "3.1.0",
+            "info": {"title": "Doorward", "version": env!("CARGO_PKG_VERSION")},
+            "security": [{"key": []}],
+            "paths": self.paths,
+            "components": {
+                "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+                "schemas": self.schemas.take_definitions(true),
+            },
+        });
+        let document = Arc::new(document);
+        self.router.route("/openapi.json", get(async move || Json(document)))
+    }
+
+    fn operation(&mut self) -> &mut Value {
+        &mut self.paths[self.last.0][&self.last.1]
+    }
+
+    fn parameter(&mut self, parameter: Value) {
+        self.operation()["parameters"]
+            .as_array_mut()
+            .expect("`route` made the list")
+            .push(parameter);
+    }
+}
