@@ -1,1 +1,125 @@
-fn main() {}
+//! The `doorward` command.
+
+#[macro_use]
+mod output;
+
+mod approvals;
+mod audit;
+mod backup;
+mod check;
+mod demo;
+mod keys;
+mod place;
+mod policy;
+mod remote;
+mod runtime;
+mod serve;
+mod suspend;
+mod witness;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use doorward_gate::Choice;
+
+use crate::output::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A control plane for AI agents: one gate, human approvals and a signed ledger.
+#[derive(Parser)]
+#[command(
+    name = "doorward",
+    version,
+    after_help = "Exit status: 0 allowed or intact, 1 denied or damaged, 2 bad usage or input, 3 held."
+)]
+enum Command {
+    /// Play a short scenario on a sample policy, print its audit and serve the console
+    Demo(demo::Demo),
+    /// Write a commented starter policy
+    Init(policy::Init),
+    /// Run the server
+    Serve(serve::Serve),
+    /// Create, list and revoke keys
+    #[command(subcommand)]
+    Key(keys::KeyCommand),
+    /// Explain the verdict on one call, without recording it
+    Check(check::Check),
+    /// Apply and test a policy
+    #[command(subcommand)]
+    Policy(policy::PolicyCommand),
+    /// List the calls that wait for an approval, or show one
+    Approvals(approvals::List),
+    /// Approve a held call
+    Approve(approvals::Decide),
+    /// Reject a held call
+    Reject(approvals::Decide),
+    /// Stop an agent, a run tree or everything, from the next call
+    Suspend(suspend::Switch),
+    /// Lift a suspension
+    Resume(suspend::Switch),
+    /// Read, search, prove, export and erase the record
+    Audit(Box<audit::Audit>),
+    /// Print a run and its descendants as one timeline
+    Investigate(audit::Investigate),
+    /// Copy a live installation into a new folder
+    Backup(backup::Backup),
+    /// Bring a backup into service, as a new branch of the log
+    Restore(backup::Restore),
+    /// Rotate the key that signs checkpoints
+    #[command(subcommand)]
+    SigningKey(keys::SigningKeyCommand),
+    /// Run a witness, which cosigns a log only while it grows consistently
+    Witness(witness::Witness),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::Demo(demo) => demo.run(),
+            Self::Init(init) => init.run(),
+            Self::Serve(serve) => serve.run(),
+            Self::Key(command) => command.run(),
+            Self::Check(check) => check.run(),
+            Self::Policy(command) => command.run(),
+            Self::Approvals(list) => list.run(),
+            Self::Approve(decide) => decide.run(Choice::Approve),
+            Self::Reject(decide) => decide.run(Choice::Reject),
+            Self::Suspend(switch) => switch.run(true),
+            Self::Resume(switch) => switch.run(false),
+            Self::Audit(audit) => audit.run(),
+            Self::Investigate(investigate) => investigate.run(),
+            Self::Backup(backup) => backup.run(),
+            Self::Restore(restore) => restore.run(),
+            Self::SigningKey(command) => command.run(),
+            Self::Witness(witness) => witness.run(),
+        }
+    }
+}
+
+/// Gives each option its `DOORWARD_*` variable. What to stop or erase has to be typed.
+fn with_variables(command: clap::Command) -> clap::Command {
+    let targets = command.get_groups().filter(|group| group.get_id() == "target");
+    let typed: Vec<_> = targets.flat_map(clap::ArgGroup::get_args).cloned().collect();
+    let with_variable =
+        |option: clap::Arg| match option.get_long().filter(|_| !typed.contains(option.get_id())) {
+            Some(long) => {
+                let variable = format!("DOORWARD_{}", long.to_uppercase().replace('-', "_"));
+                let option = option.env(variable).hide_env_values(true);
+                if option.get_action().takes_values() {
+                    option
+                } else {
+                    option.value_parser(clap::builder::BoolishValueParser::new())
+                }
+            }
+            None => option,
+        };
+    command.mut_args(with_variable).mut_subcommands(with_variables)
+}
+
+fn main() -> ExitCode {
+    let matches = with_variables(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    ExitCode::from(command.run().unwrap_or_else(output::report) as u8)
+}

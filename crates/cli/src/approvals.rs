@@ -1,0 +1,131 @@
+//! `doorward approvals`, `approve` and `reject`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use doorward_gate::{ApprovalView, Choice, Status};
+use doorward_server::api::{Approvals, Vote};
+use uuid::Uuid;
+
+use crate::output::{self, Exit, clip, time};
+use crate::place::{Place, Way};
+
+const LISTED_ARGS_CHARS: usize = 2000;
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Show this approval, with its arguments in full
+    id: Option<Uuid>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl List {
+    pub fn run(self) -> Result<Exit> {
+        let approvals = match (self.place.way()?, self.id) {
+            (Way::Remote(remote), Some(id)) => {
+                vec![remote.get(&format!("/v1/approvals/{id}"), &())?]
+            }
+            (Way::Remote(remote), None) => remote.get::<Approvals>("/v1/approvals", &())?.approvals,
+            (Way::Local(local), id) => local.act(async |gate, operator| {
+                let caller = match self.place.key() {
+                    Ok(key) => gate.authenticate(key).await?,
+                    Err(_) => operator.clone().into(),
+                };
+                Ok(match id {
+                    Some(id) => vec![gate.approval(&caller, id, Duration::ZERO).await?],
+                    None => gate.pending_approvals(&caller).await?,
+                })
+            })?,
+        };
+        match (approvals.as_slice(), self.json) {
+            ([one], true) if self.id.is_some() => output::json(one)?,
+            (_, true) => output::json(&Approvals { approvals })?,
+            ([], false) => say!("No call is waiting for you.")?,
+            (all, false) => {
+                let limit = if self.id.is_some() { usize::MAX } else { LISTED_ARGS_CHARS };
+                all.iter().try_for_each(|approval| print(approval, limit))?;
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn print(approval: &ApprovalView, args_limit: usize) -> std::io::Result<()> {
+    let ApprovalView { id, status, person, agent, tool, run, args, expires, .. } = approval;
+    say!("{id}  {}, until {}", status.as_str(), time(*expires))?;
+    say!("  {agent}, for {person}, in run {run}")?;
+    match args {
+        Some(args) => say!("  {tool} {}", clip(&args.to_string(), args_limit))?,
+        None => say!(
+            "  {tool} (the arguments are erased, or too long to list: `doorward approvals {id}`)"
+        )?,
+    }
+    for need in &approval.requirements {
+        let from = if need.groups.is_empty() {
+            "administrators".to_owned()
+        } else {
+            need.groups.join(" or ")
+        };
+        say!("  {} of {} from {from}: {}", need.approved, need.needed, need.reason)?;
+    }
+    for vote in &approval.decisions {
+        let verb = if vote.decision == Choice::Approve { "approved" } else { "rejected" };
+        say!(
+            "  {} {verb} at {}: {}",
+            vote.by,
+            time(vote.time),
+            vote.reason.as_deref().unwrap_or("no reason given")
+        )?;
+    }
+    say!()
+}
+
+#[derive(clap::Args)]
+pub struct Decide {
+    /// The approval's id
+    id: Uuid,
+    /// Why, for the record
+    #[arg(long)]
+    reason: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Decide {
+    pub fn run(self, decision: Choice) -> Result<Exit> {
+        // A decision is a person's, so holding the data folder is not enough.
+        let (id, key) = (self.id, self.place.key()?);
+        let approval: ApprovalView = match self.place.way()? {
+            Way::Remote(remote) => remote.post(
+                &format!("/v1/approvals/{id}/decision"),
+                &Vote { decision, reason: self.reason },
+            )?,
+            Way::Local(local) => local.act(async |gate, _| {
+                let caller = gate.authenticate(key).await?;
+                Ok(gate.decide(&caller, id, decision, &self.reason.unwrap_or_default()).await?)
+            })?,
+        };
+        match approval.status {
+            _ if self.json => output::json(&approval)?,
+            Status::Pending => {
+                say!("Your approval is recorded. The call to {} needs more.", approval.tool)?
+            }
+            Status::Rejected => say!(
+                "Rejected. The call to {} is denied until {}.",
+                approval.tool,
+                time(approval.expires)
+            )?,
+            _ => {
+                say!("Approved. {} may make this call to {} once.", approval.agent, approval.tool)?
+            }
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,208 @@
+//! `doorward audit` and `doorward investigate`.
+
+mod bundle;
+mod export;
+mod memory;
+mod search;
+mod timeline;
+mod verify;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
+use doorward_gate::Demands;
+use doorward_ledger::{Checkpoint, EventType, VerifierKey};
+use doorward_policy::Sources;
+use doorward_server::api::{LogKeys, PolicyFiles};
+use uuid::Uuid;
+
+pub use self::timeline::print as print_timeline;
+pub use self::verify::print as print_verdict;
+use crate::output::Exit;
+use crate::place::{Place, Way};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Audit {
+    #[command(subcommand)]
+    command: Option<AuditCommand>,
+    /// Print this run's timeline. Without it, runs are listed
+    run: Option<Uuid>,
+    /// Print JSON; for events, JSON Lines
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    search: search::Search,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(clap::Subcommand)]
+enum AuditCommand {
+    /// Prove that the record, or one run of it, is intact
+    Verify(verify::Verify),
+    /// Write a bundle that an outsider can verify
+    Export(export::Export),
+    /// Remove arguments and results; the events and their proofs stay
+    Erase(export::Erase),
+    /// Print the log's verifier key
+    Key(Place),
+    /// Print a signed checkpoint of the log as it is now
+    Checkpoint(Place),
+    /// Print the text of a policy that was applied
+    Policy {
+        /// Its hash, or the start of it [default: the newest]
+        hash: Option<String>,
+        #[command(flatten)]
+        source: Source,
+    },
+}
+
+/// Where the record is read from.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Evidence")]
+struct Source {
+    /// Read this bundle, with no server and no data folder
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+    /// The log's verifier key, or a file that holds it
+    #[arg(long, value_name = "VKEY", value_parser = verifier_key)]
+    key: Vec<VerifierKey>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Source {
+    fn demands(&self) -> Demands {
+        Demands { keys: self.key.clone(), ..Demands::default() }
+    }
+}
+
+impl Audit {
+    pub fn run(self) -> Result<Exit> {
+        match (self.command, self.run) {
+            (None, Some(run)) => timeline::show(&self.source, run, &self.search, self.json),
+            (None, None) => self.search.run(&self.source, self.json),
+            (Some(AuditCommand::Verify(verify)), _) => verify.run(),
+            (Some(AuditCommand::Export(export)), _) => export.run(),
+            (Some(AuditCommand::Erase(erase)), _) => erase.run(),
+            (Some(AuditCommand::Key(place)), _) => key(&place),
+            (Some(AuditCommand::Checkpoint(place)), _) => checkpoint(&place),
+            (Some(AuditCommand::Policy { hash, source }), _) => policy(&source, hash),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Investigate {
+    /// The run at the top of the tree
+    #[arg(long)]
+    run: Uuid,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Investigate {
+    pub fn run(self) -> Result<Exit> {
+        timeline::show(&self.source, self.run, &search::Search::default(), self.json)
+    }
+}
+
+fn key(place: &Place) -> Result<Exit> {
+    let keys = match place.way()? {
+        Way::Local(local) => local.reader()?.log()?.keys,
+        Way::Remote(remote) => remote.get::<LogKeys>("/v1/audit/keys", &())?.keys,
+    };
+    say!("{}", keys.last().context("the log has no key")?)?;
+    Ok(Exit::Success)
+}
+
+fn checkpoint(place: &Place) -> Result<Exit> {
+    let mut text = Vec::new();
+    match place.way()? {
+        Way::Local(local) => write!(
+            text,
+            "{}",
+            local.act(async |gate, _| Ok(gate.gather_cosignatures().await?))?.note
+        )?,
+        Way::Remote(remote) => remote.download("/v1/audit/checkpoint", &(), &mut text)?,
+    }
+    String::from_utf8(text)?.lines().try_for_each(crate::output::line)?;
+    Ok(Exit::Success)
+}
+
+fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
+    let files = match &source.bundle {
+        Some(file) => {
+            let mut text = None;
+            bundle::read_records(file, &source.demands(), |record, _| {
+                let wanted = record
+                    .event
+                    .policy
+                    .as_ref()
+                    .is_some_and(|it| it.starts_with(hash.as_deref().unwrap_or_default()));
+                if record.event.r#type == EventType::PolicyApplied && wanted {
+                    text = record.payload;
+                }
+                Ok(())
+            })??;
+            serde_json::from_value::<Sources>(text.context("the bundle holds no such policy")?)?
+                .files
+        }
+        None => match source.place.way()? {
+            Way::Local(local) => local.reader()?.policy(hash.as_deref())?.files,
+            Way::Remote(remote) => {
+                remote
+                    .get::<PolicyFiles>("/v1/policy", &[("hash", hash.unwrap_or_default())])?
+                    .files
+            }
+        },
+    };
+    for file in files {
+        say!("# {}", file.name)?;
+        file.text.lines().try_for_each(crate::output::line)?;
+    }
+    Ok(Exit::Success)
+}
+
+/// A key as it is written, or the file that holds one.
+pub fn verifier_key(text: &str) -> Result<VerifierKey> {
+    let saved = Path::new(text).is_file().then(|| read_text(text)).transpose()?;
+    Ok(saved.as_deref().unwrap_or(text).parse()?)
+}
+
+fn checkpoint_file(file: &str) -> Result<Checkpoint> {
+    Ok(format!("{}\n", read_text(file)?.trim()).parse()?)
+}
+
+/// A small file, as it was before an editor or a mail program saved it again.
+fn read_text(file: &str) -> Result<String> {
+    Ok(std::fs::read_to_string(file)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// A time in RFC 3339, a date or a time in UTC, or an age such as `90m`.
+fn moment(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let midnight = || text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0);
+    let in_utc = || {
+        text.replace(' ', "T")
+            .parse::<NaiveDateTime>()
+            .ok()
+            .or_else(midnight)
+            .map(|time| time.and_utc())
+    };
+    let ago = || {
+        Utc::now().checked_sub_signed(
+            chrono::TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?,
+        )
+    };
+    text.parse()
+        .ok()
+        .or_else(in_utc)
+        .or_else(ago)
+        .ok_or("expected a time such as 2027-01-02T09:30:00Z, a date, or an age such as 2h or 30d")
+}

@@ -1,0 +1,101 @@
+//! Reading a bundle from a file.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use doorward_gate::{Demands, Proven, Record};
+use doorward_ledger::bundle::{FORMAT, Heading, Reader};
+use doorward_ledger::{Damage, Item, Scope};
+
+/// The largest payload, with every byte escaped twice over, fits in this.
+const MAX_LINE_BYTES: u64 = 256 << 20;
+
+/// What a bundle proved, and of what.
+pub struct Verified {
+    pub proven: Proven,
+    pub scope: Scope,
+}
+
+pub fn open(file: &Path) -> Result<File> {
+    File::open(file).with_context(|| format!("cannot read the bundle {}", file.display()))
+}
+
+/// Verifies a bundle, showing each item to `seen`. The inner error is the damage, if any.
+pub fn read(
+    bundle: impl Read,
+    demands: &Demands,
+    mut seen: impl FnMut(&Item) -> Result<()>,
+) -> Result<Result<Verified, Damage>> {
+    let verify = || -> Result<Verified> {
+        let mut lines =
+            Lines { input: BufReader::with_capacity(1 << 18, bundle), line: Vec::new() };
+        let first = lines.next()?.unwrap_or_default();
+        let first = first.strip_prefix("\u{feff}".as_bytes()).unwrap_or(first);
+        let heading: Heading = serde_json::from_slice(first).map_err(|error| {
+            Damage::overall(format!(
+                "the first line is not the heading of a Doorward bundle: {error}"
+            ))
+        })?;
+        if heading.format != FORMAT {
+            bail!(Damage::overall(format!(
+                "the bundle's format is {}, and this version reads {FORMAT}",
+                heading.format
+            )));
+        }
+        demands.check_signatures(&heading.checkpoint)?;
+        let keys = if demands.keys.is_empty() { &heading.keys } else { &demands.keys };
+        let mut reader = Reader::new(first, &heading, keys, demands.anchors.clone())?;
+        while let Some(line) = lines.next()? {
+            reader.line(line)?.iter().try_for_each(&mut seen)?;
+        }
+        let Heading { checkpoint, scope, .. } = heading;
+        let proven = Proven {
+            tally: reader.finish()?,
+            size: checkpoint.size,
+            root: checkpoint.root,
+            checkpoint: Some(checkpoint),
+        };
+        Ok(Verified { proven, scope })
+    };
+    verify().map(Ok).or_else(|error| error.downcast().map(Err))
+}
+
+/// As [`read`], showing each event, and whether it is there only because another cites it.
+pub fn read_records(
+    file: &Path,
+    demands: &Demands,
+    mut seen: impl FnMut(Record, bool) -> Result<()>,
+) -> Result<Result<Verified, Damage>> {
+    if demands.keys.is_empty() {
+        crate::output::note(
+            "warning: without --key, the bundle is checked only against the key that it names itself",
+        );
+    }
+    read(open(file)?, demands, |item| match item {
+        Item::Event { entry, cited } => seen(Record::new(entry)?, *cited),
+        Item::Gap { .. } => Ok(()),
+    })
+}
+
+struct Lines<R> {
+    input: R,
+    line: Vec<u8>,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// The next line that is not blank, without its line end.
+    fn next(&mut self) -> Result<Option<&[u8]>> {
+        loop {
+            self.line.clear();
+            if self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)? == 0 {
+                return Ok(None);
+            }
+            if !self.line.trim_ascii().is_empty() {
+                let line = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
+                return Ok(Some(line.strip_suffix(b"\r").unwrap_or(line)));
+            }
+        }
+    }
+}

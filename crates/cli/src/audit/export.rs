@@ -1,0 +1,131 @@
+//! `doorward audit export` and `doorward audit erase`.
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Checkpoint, Erasure};
+use doorward_server::api;
+use uuid::Uuid;
+
+use super::{checkpoint_file, moment};
+use crate::output::{self, Exit, count};
+use crate::place::{Place, Way};
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// The run to export with its descendants, in place of --run
+    #[arg(value_name = "RUN")]
+    top: Option<Uuid>,
+    /// Export this run and its descendants [default: the whole log]
+    #[arg(long)]
+    run: Option<Uuid>,
+    /// Export events from this time, date or age on, with each of their runs whole
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<DateTime<Utc>>,
+    /// Export events before this time, date or age
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<DateTime<Utc>>,
+    /// Include the proof that the log extends this earlier checkpoint, for `verify --since`
+    #[arg(long, value_name = "CHECKPOINT", value_parser = checkpoint_file)]
+    extends: Vec<Checkpoint>,
+    /// Write the bundle here [default: standard output]
+    #[arg(long, short, alias = "out", value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Export {
+    pub fn run(self) -> Result<Exit> {
+        let Some(file) = self.output.as_deref().filter(|&file| file != Path::new("-")) else {
+            self.write(BufWriter::new(std::io::stdout()))?;
+            return Ok(Exit::Success);
+        };
+        // A failed export leaves no file that could be taken for a bundle.
+        let cannot = || format!("cannot write {}", file.display());
+        let draft = tempfile::NamedTempFile::new_in(
+            std::path::absolute(file)?.parent().with_context(cannot)?,
+        )
+        .with_context(cannot)?;
+        self.write(BufWriter::new(draft.as_file().try_clone()?))?;
+        draft.persist(file).with_context(cannot)?;
+        output::note(&format!(
+            "Wrote {0}. To check it: doorward audit verify --bundle {0} --key VKEY",
+            file.display()
+        ));
+        Ok(Exit::Success)
+    }
+
+    fn write(&self, mut out: impl Write + Send + 'static) -> Result<()> {
+        let sizes: Vec<u64> = self.extends.iter().map(|checkpoint| checkpoint.size).collect();
+        let listed = sizes.iter().map(u64::to_string).reduce(|list, size| format!("{list},{size}"));
+        let export = api::Export {
+            run: self.top.or(self.run),
+            since: self.since,
+            until: self.until,
+            sizes: listed,
+        };
+        match self.place.way()? {
+            Way::Local(local) => {
+                out = local
+                    .act(async |gate, _| Ok(gate.export(export.scope()?, sizes, out).await?))?
+            }
+            Way::Remote(remote) => remote.download("/v1/audit/export", &export, &mut out)?,
+        }
+        Ok(out.flush()?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).args(["run", "person", "older_than"]))]
+pub struct Erase {
+    /// Erase the payloads of this run and its descendants
+    #[arg(long)]
+    run: Option<Uuid>,
+    /// Erase the payloads of this person's runs
+    #[arg(long, value_name = "EMAIL")]
+    person: Option<String>,
+    /// Erase payloads older than this age, such as 90d, or than this date
+    #[arg(long, value_name = "AGE", value_parser = moment)]
+    older_than: Option<DateTime<Utc>>,
+    /// Leave old copies in the database's files for a later erasure. On PostgreSQL, purging pauses calls
+    #[arg(long)]
+    skip_purge: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Erase {
+    pub fn run(self) -> Result<Exit> {
+        let of = self
+            .run
+            .map(Erasure::Run)
+            .or(self.person.map(Erasure::Person))
+            .or(self.older_than.map(Erasure::Before));
+        let (of, skip_purge) = (of.context("say what to erase")?, self.skip_purge);
+        let erased = match self.place.way()? {
+            Way::Local(local) => api::Erased {
+                erased: local.act(async |gate, operator| {
+                    Ok(gate.erase(operator, of, !skip_purge).await?)
+                })?,
+            },
+            Way::Remote(remote) => {
+                remote.post("/v1/audit/erase", &api::Erase { of, skip_purge })?
+            }
+        };
+        if self.json {
+            output::json(&erased)?;
+        } else {
+            say!(
+                "Erased {}. Backups and bundles made earlier still hold them.",
+                count(erased.erased, "payload")
+            )?;
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,41 @@
+//! The newest checkpoint that this user has seen of each log. It lives outside the data folder,
+//! so putting back an older copy of that folder does not go unnoticed.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use doorward_gate::{Log, folder};
+use doorward_ledger::{Anchor, Checkpoint};
+
+use crate::place::{short_hash, state_folder};
+
+pub const SOURCE: &str = "the checkpoint that this user verified before";
+
+pub struct Memory {
+    file: PathBuf,
+    seen: Option<Checkpoint>,
+}
+
+impl Memory {
+    pub fn of(origin: &str) -> Result<Self> {
+        let file = state_folder()?.join("verified").join(short_hash(Log::lineage(origin)));
+        Ok(Self { seen: folder::read_checkpoint(&file)?, file })
+    }
+
+    pub fn anchor(&self) -> Option<Anchor> {
+        self.seen.as_ref().map(|seen| Anchor::new(seen, SOURCE))
+    }
+
+    /// Sets aside what was seen. The file changes only when a verification then succeeds.
+    pub fn forget(&mut self) {
+        self.seen = None;
+    }
+
+    pub fn remember(&self, checkpoint: &Checkpoint) -> Result<()> {
+        if self.seen.as_ref().is_none_or(|seen| seen.size < checkpoint.size) {
+            self.file.parent().into_iter().try_for_each(folder::create_private)?;
+            folder::replace(&self.file, checkpoint.note.to_string().as_bytes())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! `doorward check`.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, bail};
+use doorward_gate::Decision;
+use doorward_policy::{Call, History, Kind, Objection, Person, Run, Verdict, json};
+use serde_json::{Map, Value};
+
+use crate::output::{self, Exit};
+use crate::place::operator;
+use crate::policy::PolicyFile;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The tool, as NAME or NAME@VERSION
+    tool: String,
+    /// Its arguments as a JSON object, or - to read them from standard input
+    #[arg(default_value = "{}")]
+    args: String,
+    /// The agent that calls
+    #[arg(long)]
+    agent: String,
+    /// The person whose run it is [default: this machine's user]
+    #[arg(long, value_name = "EMAIL")]
+    user: Option<String>,
+    /// A group that the person belongs to [default, without --user: those that the agent's role asks for]
+    #[arg(long)]
+    group: Vec<String>,
+    /// The run's context, as a JSON object
+    #[arg(long, value_name = "JSON", default_value = "{}")]
+    context: String,
+    /// A tool that the run has already called
+    #[arg(long, value_name = "TOOL")]
+    called: Vec<String>,
+    /// Print JSON, as the HTTP API does
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    policy: PolicyFile,
+}
+
+impl Check {
+    pub fn run(mut self) -> Result<Exit> {
+        let policy = self.policy.load()?;
+        if self.args == "-" {
+            self.args.clear();
+            std::io::stdin().read_to_string(&mut self.args).context("the arguments")?;
+        }
+        let anyone = self.user.is_none();
+        let name =
+            self.user.map_or_else(|| operator().person().name.clone(), |user| user.to_lowercase());
+        if self.group.is_empty() && anyone {
+            self.group.extend(
+                policy.agent(&self.agent).into_iter().flat_map(|agent| agent.groups().to_vec()),
+            );
+        }
+        let history = self
+            .called
+            .iter()
+            .fold(History::default(), |history, tool| history.after(tool).unwrap_or(history));
+        let dry_run = policy.dry_run(&Call {
+            kind: Kind::Tool,
+            name: &self.tool,
+            args: &Value::Object(object(&self.args).context("the arguments")?),
+            agent: &self.agent,
+            person: &Person { name, groups: self.group, admin: false },
+            run: &Run { context: object(&self.context).context("--context")?, ..Run::default() },
+            history: &history,
+            now: chrono::Utc::now(),
+        });
+        let decision = Decision::new(dry_run.objection.clone(), dry_run.observed.clone());
+        if self.json {
+            output::json(&decision)?;
+        } else {
+            say!("{}: {} calls {}", decision.verdict.as_str(), self.agent, self.tool)?;
+            dry_run.objection.iter().try_for_each(explain)?;
+            if let Some(observed) = &dry_run.observed {
+                say!("observed, not enforced: {}", observed.verdict.as_str())?;
+                explain(observed)?;
+            }
+            dry_run.tags.iter().try_for_each(|tag| say!("  tagged  {tag}"))?;
+        }
+        Ok(match decision.verdict {
+            Verdict::Allow => Exit::Success,
+            Verdict::Hold => Exit::Held,
+            Verdict::Deny => Exit::DeniedOrDamaged,
+        })
+    }
+}
+
+fn explain(objection: &Objection) -> std::io::Result<()> {
+    say!("  layer   {}", objection.layer.as_str())?;
+    objection.rule.iter().try_for_each(|rule| say!("  rule    {rule}"))?;
+    say!("  code    {}", objection.code)?;
+    say!("  reason  {}", objection.reason)
+}
+
+/// A JSON object as a person typed or saved it.
+pub fn object(text: &str) -> Result<Map<String, Value>> {
+    match json::parse(text.trim_start_matches('\u{feff}').as_bytes()).context("not valid JSON")? {
+        Value::Object(members) => Ok(members),
+        _ => bail!("not a JSON object"),
+    }
+}

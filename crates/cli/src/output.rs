@@ -1,0 +1,88 @@
+//! What the commands print, and how they exit.
+
+use std::io::{ErrorKind, Write};
+
+use doorward_gate::{Error, visible};
+use doorward_ledger::Damage;
+use serde::Serialize;
+
+use crate::remote::Refusal;
+
+/// Prints one line. Nothing in it can move the cursor, hide itself or start another line.
+macro_rules! say {
+    () => { $crate::output::line("") };
+    ($($part:tt)*) => { $crate::output::line(&format!($($part)*)) };
+}
+
+pub fn line(text: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", visible(text))
+}
+
+/// Prints `value` as JSON on one line.
+pub fn json(value: &impl Serialize) -> std::io::Result<()> {
+    line(&serde_json::to_string(value)?)
+}
+
+/// Prints to standard error, where it stays out of what a program reads.
+pub fn note(text: &str) {
+    text.lines().for_each(|line| drop(writeln!(std::io::stderr(), "{}", visible(line))));
+}
+
+/// Prints rows under a heading, in columns.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> std::io::Result<()> {
+    let shown = rows.map(|row| row.map(|cell| visible(&cell).into_owned()));
+    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(shown).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        line(cells.collect::<String>().trim_end())
+    })
+}
+
+/// The first `limit` characters of `text`.
+pub fn clip(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}… ({} bytes in all)", &text[..end], text.len()),
+        None => text.to_owned(),
+    }
+}
+
+pub fn time(time: chrono::DateTime<chrono::Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M:%SZ").to_string()
+}
+
+/// `1 run`, `2 runs`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    DeniedOrDamaged = 1,
+    BadInput = 2,
+    Held = 3,
+    /// What a shell reports for a program that wrote to a closed pipe.
+    ClosedPipe = 141,
+}
+
+/// Prints why a command failed, and chooses its exit status.
+pub fn report(error: anyhow::Error) -> Exit {
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    {
+        return Exit::ClosedPipe;
+    }
+    note(&format!("error: {error:#}"));
+    let refused = matches!(
+        error.downcast_ref(),
+        Some(Error::Damaged(_) | Error::Forbidden { .. } | Error::Unauthenticated)
+    ) || matches!(error.downcast_ref(), Some(Refusal { status: 401 | 403, .. }))
+        || error.is::<Damage>();
+    if refused { Exit::DeniedOrDamaged } else { Exit::BadInput }
+}

@@ -1,0 +1,131 @@
+//! Which installation a command means: a data folder, a database or a server.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use doorward_gate::{Caller, Gate, Installation, Reader};
+use doorward_ledger::Hash;
+
+use crate::remote::Remote;
+use crate::runtime::block_on;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7373";
+
+/// An installation that this machine reaches directly.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Installation")]
+pub struct Local {
+    /// The data folder [default: the user's state folder]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Use PostgreSQL in place of the embedded database
+    #[arg(long, value_name = "URL")]
+    pub database: Option<String>,
+    /// The key that all nodes of one installation share [default: in the data folder]
+    #[arg(long, value_name = "FILE")]
+    pub signing_key: Option<PathBuf>,
+}
+
+impl Local {
+    pub fn installation(&self) -> Result<Installation> {
+        let installation = match (&self.database, self.data.clone()) {
+            (Some(url), Some(data)) => Installation::on_postgres(url, |_| data)?,
+            (Some(url), None) => {
+                let state = state_folder()?;
+                Installation::on_postgres(url, |address| {
+                    state.join(format!("postgres-{}", short_hash(address)))
+                })?
+            }
+            (None, Some(data)) => Installation::in_folder(data),
+            (None, None) => Installation::in_folder(state_folder()?.join("data")),
+        };
+        Ok(installation.with_signing_key(self.signing_key.clone()))
+    }
+
+    pub fn reader(&self) -> Result<Reader> {
+        Ok(Reader::open(self.installation()?)?)
+    }
+
+    /// Acts through the gate as this machine's user, and then signs a checkpoint of what that did.
+    /// A new installation is made if there is none.
+    pub fn create_and_act<T>(
+        &self,
+        work: impl AsyncFnOnce(&Arc<Gate>, &Caller) -> Result<T>,
+    ) -> Result<T> {
+        let installation = self.installation()?;
+        block_on(async {
+            let gate = Gate::open(installation).await?;
+            let done = work(&gate, &operator()).await;
+            // What was done is durable, so a checkpoint that fails now must not hide it.
+            if let Err(error) = gate.shut_down().await {
+                crate::output::note(&format!("warning: no checkpoint was signed: {error}"));
+            }
+            done
+        })
+    }
+
+    /// As [`Self::create_and_act`], but a mistyped path must not look like a job done.
+    pub fn act<T>(&self, work: impl AsyncFnOnce(&Arc<Gate>, &Caller) -> Result<T>) -> Result<T> {
+        self.reader()?;
+        self.create_and_act(work)
+    }
+}
+
+/// An installation, reached directly or through its server.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Installation")]
+pub struct Place {
+    #[command(flatten)]
+    local: Local,
+    /// Go through this server [default, given a key: http://127.0.0.1:7373]
+    #[arg(long, value_name = "URL")]
+    url: Option<String>,
+    /// The key for the server; prefer the variable, since others can see a command line
+    #[arg(long, value_name = "KEY")]
+    api_key: Option<String>,
+}
+
+pub enum Way<'a> {
+    Local(&'a Local),
+    Remote(Remote),
+}
+
+impl Place {
+    /// What was typed wins over the environment. Between equals, the server wins.
+    pub fn way(&self) -> Result<Way<'_>> {
+        fn weight(value: Option<&impl AsRef<std::ffi::OsStr>>, variable: &str) -> u8 {
+            value.map_or(0, |value| {
+                if std::env::var_os(variable).as_deref() == Some(value.as_ref()) { 1 } else { 2 }
+            })
+        }
+        let Local { data, database, .. } = &self.local;
+        let local = weight(data.as_ref(), "DOORWARD_DATA")
+            .max(weight(database.as_ref(), "DOORWARD_DATABASE"));
+        let remote = weight(self.url.as_ref(), "DOORWARD_URL");
+        if local > remote || (remote == 0 && self.api_key.is_none()) {
+            return Ok(Way::Local(&self.local));
+        }
+        let url = self.url.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
+        Ok(Way::Remote(Remote::new(&url, self.key()?)))
+    }
+
+    pub fn key(&self) -> Result<&str> {
+        self.api_key.as_deref().map(str::trim).context("this needs your key: set DOORWARD_API_KEY")
+    }
+}
+
+pub fn operator() -> Caller {
+    Caller::operator(&whoami::username().unwrap_or_else(|_| "unknown".into()))
+}
+
+/// The user's own folder for Doorward's state.
+pub fn state_folder() -> Result<PathBuf> {
+    let base = dirs::state_dir().or_else(dirs::data_local_dir);
+    Ok(base.context("this user has no state folder; give --data, or set HOME")?.join("doorward"))
+}
+
+/// Turns any name into one that is safe for a file.
+pub fn short_hash(name: &str) -> String {
+    hex::encode(&Hash::of(&[name.as_bytes()]).0[..12])
+}

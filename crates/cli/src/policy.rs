@@ -1,0 +1,225 @@
+//! `doorward init` and `doorward policy`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use doorward_gate::Version;
+use doorward_policy::{Documents, MAX_FILE_BYTES, Mistake, Policy, Source};
+use doorward_server::api::PolicyFiles;
+use serde_json::{Value, json};
+
+use crate::check::object;
+use crate::output::{self, Exit};
+use crate::place::{Place, Way};
+
+pub const DEFAULT_FILE: &str = "doorward.yaml";
+const MAX_LINE_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+pub struct PolicyFile {
+    /// The policy
+    #[arg(long, value_name = "FILE", default_value = DEFAULT_FILE)]
+    policy: PathBuf,
+}
+
+impl PolicyFile {
+    pub fn load(&self) -> Result<Policy> {
+        load(&self.policy)
+    }
+}
+
+/// Loads a policy with all that it includes, and prints its warnings.
+pub fn load(file: &Path) -> Result<Policy> {
+    let (folder, name) =
+        (file.parent().unwrap_or(file), file.file_name().unwrap_or_default().to_string_lossy());
+    let mut root =
+        Some(read(file).with_context(|| format!("cannot read the policy {}", file.display()))?);
+    let policy =
+        Policy::load(&name, &mut |name| root.take().map_or_else(|| read(&folder.join(name)), Ok));
+    let policy = policy.with_context(|| format!("the policy {} does not load", file.display()))?;
+    warn(policy.warnings());
+    Ok(policy)
+}
+
+fn read(file: &Path) -> io::Result<String> {
+    // One byte more than the limit is enough for the loader to refuse it.
+    io::read_to_string(File::open(file)?.take(MAX_FILE_BYTES as u64 + 1))
+}
+
+fn warn(warnings: &[Mistake]) {
+    warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+}
+
+#[derive(clap::Args)]
+pub struct Init {
+    #[command(flatten)]
+    file: PolicyFile,
+}
+
+impl Init {
+    pub fn run(self) -> Result<Exit> {
+        let (file, shown) = (&self.file.policy, self.file.policy.display());
+        let written = File::create_new(file)
+            .and_then(|mut file| file.write_all(include_bytes!("../assets/starter.yaml")));
+        written.with_context(|| format!("cannot write {shown}"))?;
+        let option = if file == Path::new(DEFAULT_FILE) {
+            String::new()
+        } else {
+            format!(" --policy {shown}")
+        };
+        say!("Wrote {shown}. Next:")?;
+        say!("  doorward policy test{option}")?;
+        say!("  doorward key create --user you@example.com --agent helpdesk")?;
+        say!("  doorward serve{option}")?;
+        Ok(Exit::Success)
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum PolicyCommand {
+    /// Make a policy the active one on every node, with no restart
+    Apply {
+        #[command(flatten)]
+        file: Draft,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Run the policy's own tests
+    Test(Draft),
+    /// Judge JSON contexts, one a line on standard input, by AGT documents alone
+    Eval {
+        /// The documents, in the order in which they are pooled
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// Changes nothing: the output is always JSON Lines
+        #[arg(long, hide = true)]
+        json: bool,
+    },
+    /// Print the JSON Schema of the policy file, for editors
+    Schema,
+}
+
+#[derive(clap::Args)]
+pub struct Draft {
+    /// The policy, in place of --policy
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    default: PolicyFile,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Draft {
+    fn load(&self) -> Result<Policy> {
+        load(self.file.as_ref().unwrap_or(&self.default.policy))
+    }
+}
+
+impl PolicyCommand {
+    pub fn run(self) -> Result<Exit> {
+        match self {
+            Self::Apply { file, place } => apply(&file, &place),
+            Self::Test(draft) => test(&draft),
+            Self::Eval { files, .. } => eval(&files),
+            Self::Schema => Ok(writeln!(io::stdout(), "{:#}", doorward_policy::schema())
+                .map(|()| Exit::Success)?),
+        }
+    }
+}
+
+fn apply(draft: &Draft, place: &Place) -> Result<Exit> {
+    let policy = draft.load()?;
+    let version: Version = match place.way()? {
+        Way::Local(local) => {
+            local.act(async |gate, operator| Ok(gate.apply_policy(operator, policy).await?))?
+        }
+        Way::Remote(remote) => remote.submit(
+            reqwest::Method::PUT,
+            "/v1/policy",
+            &PolicyFiles { files: policy.sources().files.clone() },
+        )?,
+    };
+    if draft.json {
+        output::json(&version)?;
+    } else {
+        say!(
+            "Policy {} is active, applied by {} at {}.",
+            version.hash,
+            version.by,
+            output::time(version.applied)
+        )?;
+    }
+    Ok(Exit::Success)
+}
+
+fn test(draft: &Draft) -> Result<Exit> {
+    let results = draft.load()?.run_tests(chrono::Utc::now());
+    let failures: Vec<_> = results.iter().filter(|result| !result.passed).collect();
+    let (passed, failed) = (results.len() - failures.len(), failures.len());
+    if draft.json {
+        output::json(&json!({"passed": passed, "failed": failed, "tests": results}))?;
+    } else {
+        failures.iter().try_for_each(|it| {
+            say!("{}:{}: {}: {}", it.file, it.line, it.description, it.detail)
+        })?;
+        say!("{passed} passed, {failed} failed")?;
+    }
+    Ok(if failed == 0 { Exit::Success } else { Exit::DeniedOrDamaged })
+}
+
+/// Each line that is not blank gets one line of output, so the two can be matched up.
+fn eval(files: &[PathBuf]) -> Result<Exit> {
+    let source = |file: &PathBuf| {
+        let name = file.display().to_string();
+        Ok(Source { text: read(file).with_context(|| format!("cannot read {name}"))?, name })
+    };
+    let documents = Documents::load(&files.iter().map(source).collect::<Result<Vec<_>>>()?)?;
+    warn(documents.warnings());
+    let (mut input, mut out) = (
+        BufReader::with_capacity(1 << 16, io::stdin().lock()),
+        BufWriter::new(io::stdout().lock()),
+    );
+    let (mut line, mut exit) = (Vec::new(), Exit::Success);
+    for number in 1_u64.. {
+        // A program that waits for each answer gets it; a file is answered in bulk.
+        if input.buffer().is_empty() {
+            out.flush()?;
+        }
+        line.clear();
+        match input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64 {
+            0 => break,
+            MAX_LINE_BYTES => {
+                anyhow::bail!("line {number} is longer than {} MiB", MAX_LINE_BYTES >> 20)
+            }
+            _ => {}
+        }
+        let text = str::from_utf8(&line)
+            .context("not UTF-8")
+            .map(|text| text.trim_start_matches('\u{feff}').trim());
+        if text.as_ref().is_ok_and(|text| text.is_empty()) {
+            continue;
+        }
+        match text.and_then(object) {
+            Ok(context) => {
+                serde_json::to_writer(&mut out, &documents.evaluate(&Value::Object(context)))
+                    .map_err(io::Error::from)?
+            }
+            Err(error) => {
+                let error = format!("line {number}: {error:#}");
+                output::note(&format!("error: {error}"));
+                write!(
+                    out,
+                    "{}",
+                    json!({"allowed": false, "action": "deny", "matched_rule": null, "error": error})
+                )?;
+                exit = Exit::BadInput;
+            }
+        }
+        writeln!(out)?;
+    }
+    out.flush()?;
+    Ok(exit)
+}

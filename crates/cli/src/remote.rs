@@ -1,0 +1,94 @@
+//! The commands' client of a server.
+
+use std::io::Write;
+
+use anyhow::{Result, anyhow};
+use doorward_gate::http;
+use reqwest::{Method, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::block_on;
+
+/// A server's answer that is not a success.
+#[derive(Debug, Deserialize)]
+pub struct Refusal {
+    pub status: u16,
+    pub code: String,
+    detail: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// A server, and a key for it.
+pub struct Remote {
+    url: String,
+    key: String,
+}
+
+impl Remote {
+    pub fn new(url: &str, key: &str) -> Self {
+        Self { url: url.trim_end_matches('/').to_owned(), key: key.to_owned() }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        block_on(async {
+            Ok(self.send(self.request(Method::GET, path)?.query(query)).await?.json().await?)
+        })
+    }
+
+    pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.submit(Method::POST, path, body)
+    }
+
+    pub fn submit<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        block_on(async {
+            Ok(self.send(self.request(method, path)?.json(body)).await?.json().await?)
+        })
+    }
+
+    pub fn download(&self, path: &str, query: &impl Serialize, out: &mut impl Write) -> Result<()> {
+        block_on(async {
+            let mut answer = self.send(self.request(Method::GET, path)?.query(query)).await?;
+            while let Some(chunk) = answer.chunk().await? {
+                out.write_all(&chunk)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
+        Ok(http::client()
+            .map_err(anyhow::Error::msg)?
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(&self.key))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let answer = request
+            .send()
+            .await
+            .map_err(|error| anyhow!("cannot reach {}: {}", self.url, http::describe(error)))?;
+        let status = answer.status();
+        if status.is_success() {
+            return Ok(answer);
+        }
+        let unexplained = |_| Refusal {
+            status: status.as_u16(),
+            code: String::new(),
+            detail: format!("{} answered {status}", self.url),
+        };
+        Err(answer.json().await.unwrap_or_else(unexplained).into())
+    }
+}

@@ -1,0 +1,91 @@
+//! `doorward serve`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use doorward_gate::{Error, Gate};
+use doorward_server::{Listener, Tls};
+
+use crate::output::Exit;
+use crate::place::{DEFAULT_ADDRESS, Local, operator};
+use crate::policy::{self, DEFAULT_FILE};
+use crate::runtime::{block_on, start_logs, stop_signal};
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The policy to apply at start [default: doorward.yaml or, where that is absent, the active one]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
+    listen: String,
+    /// Where people reach this installation, for links in notifications [default: the listener]
+    #[arg(long, value_name = "URL")]
+    public_url: Option<reqwest::Url>,
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    local: Local,
+}
+
+/// The options of any command that listens.
+#[derive(clap::Args)]
+pub struct Serving {
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of that certificate
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log: tracing::Level,
+}
+
+impl Serving {
+    /// Starts the logs, and binds `address`.
+    pub async fn start(&self, address: &str) -> Result<Listener> {
+        start_logs(self.log);
+        let tls = self
+            .tls_cert
+            .clone()
+            .zip(self.tls_key.clone())
+            .map(|(certificate, key)| Tls { certificate, key });
+        Listener::bind(address, tls.as_ref())
+            .await
+            .with_context(|| format!("cannot listen on {address}"))
+    }
+}
+
+impl Serve {
+    pub fn run(self) -> Result<Exit> {
+        let file =
+            self.policy.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
+        let policy = file.as_deref().map(policy::load).transpose()?;
+        policy.iter().try_for_each(doorward_gate::require_secrets)?;
+        let installation = self.local.installation()?;
+        block_on(async {
+            // The address comes first: a server that cannot start must not change the policy.
+            let listener = self.serving.start(&self.listen).await?;
+            let (stop, gate) = (stop_signal()?, Gate::open(installation).await?);
+            if let Some(policy) = policy {
+                gate.apply_policy(&operator(), policy).await?;
+            }
+            let active = match gate.active_policy().await {
+                Err(Error::NotFound(_)) => anyhow::bail!(
+                    "there is no {DEFAULT_FILE} here; `doorward init` writes one, or give --policy"
+                ),
+                active => active?,
+            };
+            if listener.is_exposed() {
+                tracing::warn!(
+                    "keys will cross the network unencrypted; give --tls-cert, or put a TLS proxy in front"
+                );
+            }
+            tracing::info!(url = listener.url(), policy = active.policy.hash(), "listening");
+            doorward_server::serve(gate, listener, self.public_url.map(String::from), stop).await?;
+            tracing::info!("stopped");
+            Ok(Exit::Success)
+        })
+    }
+}

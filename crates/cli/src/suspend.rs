@@ -1,0 +1,60 @@
+//! `doorward suspend` and `doorward resume`.
+
+use anyhow::Result;
+use doorward_gate::{Suspensions, Target};
+use uuid::Uuid;
+
+use crate::output::{self, Exit};
+use crate::place::{Place, Way};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).args(["agent", "run", "all"]))]
+pub struct Switch {
+    /// One agent, in all its runs
+    #[arg(long)]
+    agent: Option<String>,
+    /// One run and its descendants
+    #[arg(long)]
+    run: Option<Uuid>,
+    /// Every agent
+    #[arg(long)]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Switch {
+    pub fn run(self, suspended: bool) -> Result<Exit> {
+        let target = self
+            .agent
+            .map(Target::Agent)
+            .or(self.run.map(Target::Run))
+            .unwrap_or(Target::All(self.all));
+        let now: Suspensions = match self.place.way()? {
+            Way::Local(local) => local.act(async |gate, operator| {
+                Ok(gate.set_suspended(operator, target, suspended).await?)
+            })?,
+            Way::Remote(remote) => {
+                remote.post(if suspended { "/v1/suspend" } else { "/v1/resume" }, &target)?
+            }
+        };
+        let agents = now.agents.iter().map(|agent| format!("agent {agent}"));
+        let runs = now.runs.iter().map(|run| format!("run {run}"));
+        let stopped: Vec<_> = now
+            .all
+            .then(|| "everything".to_owned())
+            .into_iter()
+            .chain(agents)
+            .chain(runs)
+            .collect();
+        match stopped.as_slice() {
+            _ if self.json => output::json(&now)?,
+            [] => say!("Nothing is suspended.")?,
+            _ => say!("Suspended now: {}.", stopped.join(", "))?,
+        }
+        Ok(Exit::Success)
+    }
+}
