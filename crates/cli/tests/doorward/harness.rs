@@ -1,0 +1,449 @@
+//! Drives the real binary. With `DOORWARD_TEST_POSTGRES` set, every site is on PostgreSQL.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use reqwest::Method;
+use reqwest::blocking::RequestBuilder;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// The policy of the refund example: a role's grants first, then an AGT document.
+pub const REFUNDS: &str = "
+roles:
+  support: {tools: [lookup_order, issue_refund]}
+agents:
+  helpdesk: {role: support}
+  other: {role: support}
+rules:
+  - {name: block_big_refunds, tools: [issue_refund], when: args.amount > 1000, action: deny}
+";
+
+pub const REQUESTER: &str = "requester@example.com";
+
+/// The cluster that `scripts/test` started, as a URL with no database.
+pub fn postgres() -> Option<String> {
+    std::env::var("DOORWARD_TEST_POSTGRES").ok()
+}
+
+/// A path below the folder that `scripts/install-test-tools` fills.
+pub fn tool(path: &str) -> PathBuf {
+    let tools = std::env::var_os("DOORWARD_TEST_TOOLS")
+        .map_or_else(|| repository("target/tools"), PathBuf::from);
+    assert!(tools.join(path).exists(), "{path} is not installed; run scripts/install-test-tools");
+    tools.join(path)
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// Runs a script from `tests/clients` in one of the tools' environments, and gives what it printed.
+pub fn python(environment: &str, script: &str, variables: &[(&str, &str)]) -> String {
+    let mut command = Command::new(tool(&format!("{environment}/bin/python")));
+    command.arg(repository("tests/clients").join(script)).envs(variables.iter().copied());
+    Output::of(&mut command, "").success()
+}
+
+/// Waits for `attempt` to give something, which it has ample time to do.
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(40);
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(15));
+    }
+}
+
+/// Runs `work` on `count` threads at once.
+pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (start, work) = (&std::sync::Barrier::new(count), &work);
+    std::thread::scope(|scope| {
+        let spawn = |i| scope.spawn(move || (start.wait(), work(i)).1);
+        let threads: Vec<_> = (0..count).map(spawn).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a thread failed")).collect()
+    })
+}
+
+/// One installation, with its own working folder and home.
+pub struct Site {
+    folder: TempDir,
+    pub database: Option<String>,
+}
+
+impl Site {
+    pub fn new(policy: &str) -> Self {
+        Self::on(postgres().as_deref(), policy)
+    }
+
+    /// On this cluster or, with `None`, on SQLite, whichever store the suite is running on.
+    pub fn on(cluster: Option<&str>, policy: &str) -> Self {
+        let site = Self {
+            folder: TempDir::new().expect("a scratch folder"),
+            database: cluster.map(new_database),
+        };
+        site.write("doorward.yaml", policy);
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).expect("a scratch file");
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).expect(name)
+    }
+
+    /// `doorward` with the words of `line`, knowing of no installation.
+    pub fn outsider(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_doorward"));
+        command.args(line.split_whitespace()).current_dir(self.folder.path()).env_clear();
+        command
+            .env("HOME", self.path("home"))
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command
+    }
+
+    /// `doorward` with the words of `line`, on this installation.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.outsider(line);
+        command
+            .env("DOORWARD_DATA", self.path("data"))
+            .envs(self.database.iter().map(|url| ("DOORWARD_DATABASE", url)));
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Output {
+        Output::of(&mut self.command(line), "")
+    }
+
+    /// Runs a command through `client`'s server, with its key.
+    pub fn remote(&self, client: &Client, line: &str) -> Output {
+        Output::of(
+            self.outsider(line)
+                .env("DOORWARD_URL", &client.url)
+                .env("DOORWARD_API_KEY", &client.key),
+            "",
+        )
+    }
+
+    /// `options` are those of `key create` after `--user`.
+    pub fn key(&self, user: &str, options: &str) -> String {
+        self.run(&format!("key create --user {user} {options}")).success().trim().to_owned()
+    }
+
+    pub fn serve(&self) -> Server {
+        Server::start(&mut self.command("serve --listen 127.0.0.1:0 --log debug"))
+    }
+
+    /// A server, and a client with the requester's key for `agents`.
+    pub fn serve_agents(&self, agents: &[&str]) -> (Server, Client) {
+        let options: Vec<_> = agents.iter().map(|agent| format!("--agent {agent}")).collect();
+        let (key, server) = (self.key(REQUESTER, &options.join(" ")), self.serve());
+        let client = server.client(&key);
+        (server, client)
+    }
+
+    /// Every event of the log.
+    pub fn events(&self) -> Vec<Value> {
+        let lines = self.run("audit --events --json").success();
+        lines.lines().map(|line| serde_json::from_str(line).expect("JSON Lines")).collect()
+    }
+
+    /// Runs SQL as the database's owner. `{events}`, `{state}` and `{head}` name the tables.
+    pub fn sql(&self, sql: &str) {
+        let prefix = if self.database.is_some() { "doorward_" } else { "" };
+        let sql = ["events", "state", "head"].iter().fold(sql.to_owned(), |sql, table| {
+            sql.replace(&format!("{{{table}}}"), &format!("{prefix}{table}"))
+        });
+        match &self.database {
+            Some(url) => drop(psql(url, &sql)),
+            None => rusqlite::Connection::open(self.path("data/doorward.db"))
+                .and_then(|it| it.execute_batch(&sql))
+                .expect(&sql),
+        }
+    }
+
+    /// SQL for the bytes of `column` with `from` replaced by `to`.
+    pub fn replaced(&self, column: &str, from: &str, to: &str) -> String {
+        match self.database {
+            Some(_) => {
+                format!("decode(replace(encode({column}, 'escape'), '{from}', '{to}'), 'escape')")
+            }
+            None => format!("unhex(replace(hex({column}), hex('{from}'), hex('{to}')))"),
+        }
+    }
+
+    /// Whether `text` is anywhere in the data folder's files, or in a dump of the database.
+    pub fn stores(&self, text: &str) -> bool {
+        let files = fs::read_dir(self.path("data")).expect("a data folder").flatten();
+        let mut contents: Vec<_> = files.filter_map(|file| fs::read(file.path()).ok()).collect();
+        let dump = "SET bytea_output = escape; TABLE doorward_events; TABLE doorward_state";
+        contents.extend(self.database.iter().map(|url| psql(url, dump).into_bytes()));
+        contents.iter().any(|bytes| String::from_utf8_lossy(bytes).contains(text))
+    }
+}
+
+pub fn psql(url: &str, sql: &str) -> String {
+    Output::of(Command::new("psql").args(["-XqAt", "-v", "ON_ERROR_STOP=1", url]), sql).success()
+}
+
+pub fn new_database(cluster: &str) -> String {
+    let name = format!("test_{:x}", rand::random::<u64>());
+    psql(&format!("{cluster}/postgres"), &format!("CREATE DATABASE {name}"));
+    format!("{cluster}/{name}")
+}
+
+/// What a finished command did.
+#[derive(Debug)]
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn of(command: &mut Command, input: &str) -> Self {
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = child.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let mut stdin = child.stdin.take().expect("a pipe");
+        let output = std::thread::scope(|scope| {
+            scope.spawn(move || stdin.write_all(input.as_bytes()));
+            child.wait_with_output().expect("the command ends")
+        });
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    /// Its standard output, given that it succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.status, 0, "{}\n{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+
+    /// Asserts its exit status, and that it said `text`.
+    #[track_caller]
+    pub fn says(&self, status: i32, text: &str) {
+        let said = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(
+            self.status == status && said,
+            "wanted {status} and {text:?}, got {}:\n{}\n{}",
+            self.status,
+            self.stdout,
+            self.stderr
+        );
+    }
+}
+
+/// A listening process, which is killed when dropped.
+pub struct Server {
+    pub url: String,
+    child: Child,
+    log: tempfile::NamedTempFile,
+}
+
+impl Server {
+    /// Starts `command`, and waits until it logs its address.
+    pub fn start(command: &mut Command) -> Self {
+        let log = tempfile::NamedTempFile::new().expect("a scratch file");
+        let child =
+            command.stdout(Stdio::null()).stderr(File::create(log.path()).expect("a log")).spawn();
+        let mut server = Self { url: String::new(), child: child.expect("it starts"), log };
+        server.url = eventually("the server", || {
+            assert!(
+                matches!(server.child.try_wait(), Ok(None)),
+                "the server ended:\n{}",
+                server.log()
+            );
+            let mut lines = server
+                .log()
+                .lines()
+                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+                .collect::<Vec<_>>();
+            lines.retain(|line| line["message"] == "listening");
+            Some(lines.first()?["url"].as_str()?.to_owned())
+        });
+        server
+    }
+
+    pub fn client(&self, key: &str) -> Client {
+        Client { url: self.url.clone(), key: key.to_owned() }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.log.path()).unwrap_or_default()
+    }
+
+    /// Sends a signal, by its name.
+    pub fn signal(&self, name: &str) {
+        Output::of(
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]),
+            "",
+        )
+        .success();
+    }
+
+    /// Shuts it down gracefully.
+    pub fn stop(mut self) {
+        self.signal("TERM");
+        assert!(self.child.wait().expect("it ends").success(), "{}", self.log());
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn http() -> &'static reqwest::blocking::Client {
+    static CLIENT: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
+        doorward_gate::http::tls_provider();
+        let builder = reqwest::blocking::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none());
+        builder.timeout(Duration::from_mins(1)).build().expect("a client")
+    });
+    &CLIENT
+}
+
+/// A server's address and a key.
+#[derive(Clone)]
+pub struct Client {
+    pub url: String,
+    pub key: String,
+}
+
+impl Client {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        http().request(method, format!("{}{path}", self.url)).bearer_auth(&self.key)
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        Answer::to(self.request(Method::GET, path))
+    }
+
+    /// `body` is JSON, or text that is sent as it is.
+    pub fn post(&self, path: &str, body: impl ToString) -> Answer {
+        Answer::to(
+            self.request(Method::POST, path)
+                .header("content-type", "application/json")
+                .body(body.to_string()),
+        )
+    }
+
+    pub fn open(&self, agent: &str) -> Run {
+        self.open_with(json!({"agent": agent}))
+    }
+
+    pub fn open_with(&self, brief: Value) -> Run {
+        let opened = self.post("/v1/runs", brief).expect(201);
+        Run {
+            id: text(&opened["id"]),
+            client: Self { url: self.url.clone(), key: text(&opened["token"]) },
+        }
+    }
+
+    /// Decides the approval that holds `held`.
+    pub fn decide(&self, held: &Value, decision: &str) -> Answer {
+        let path = format!("/v1/approvals/{}/decision", text(&held["approvalId"]));
+        self.post(&path, json!({"decision": decision, "reason": "as discussed"}))
+    }
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}")).to_owned()
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    /// Text that is not JSON comes as a string.
+    pub body: Value,
+}
+
+impl Answer {
+    pub fn to(request: RequestBuilder) -> Self {
+        let response = request.send().expect("the server answers");
+        let (status, body) = (response.status().as_u16(), response.text().expect("a body"));
+        Self { status, body: serde_json::from_str(&body).unwrap_or(body.into()) }
+    }
+
+    #[track_caller]
+    pub fn expect(self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.body);
+        self.body
+    }
+}
+
+/// An open run, and a client with its token.
+#[derive(Clone)]
+pub struct Run {
+    pub id: String,
+    pub client: Client,
+}
+
+impl Run {
+    /// The same run, through another server of the installation.
+    pub fn on(&self, server: &Server) -> Self {
+        Self { id: self.id.clone(), client: server.client(&self.client.key) }
+    }
+
+    pub fn path(&self, action: &str) -> String {
+        format!("/v1/runs/{}/{action}", self.id)
+    }
+
+    #[track_caller]
+    pub fn check(&self, tool: &str, args: Value) -> Value {
+        self.client.post(&self.path("check"), json!({"tool": tool, "args": args})).expect(200)
+    }
+
+    /// The verdict, and the code after it unless the call is allowed.
+    #[track_caller]
+    pub fn verdict(&self, tool: &str, args: Value) -> String {
+        let decision = self.check(tool, args);
+        [&decision["verdict"], &decision["code"]]
+            .iter()
+            .filter_map(|it| it.as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    pub fn record(&self, decision: &Value, output: Value) -> Answer {
+        self.client
+            .post(&self.path("record"), json!({"callId": decision["callId"], "output": output}))
+    }
+
+    pub fn close(&self) {
+        self.client.post(&self.path("close"), "").expect(200);
+    }
+
+    /// The first page of its events.
+    pub fn events(&self) -> Vec<Value> {
+        serde_json::from_value(self.client.get(&self.path("events")).expect(200)["events"].take())
+            .expect("a list")
+    }
+}
