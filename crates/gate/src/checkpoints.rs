@@ -3,10 +3,10 @@
 use doorward_ledger::{Anchor, Checkpoint, Damage, Frontier, proof, tree};
 use doorward_store::Connection;
 
-use crate::log::{self, Log};
+use crate::log::Log;
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Error, Gate, Reader, Result};
+use crate::{Error, Gate, Reader, Result, head};
 
 /// The newest checkpoint that this process signed or checked. Locked while it does so again.
 pub(crate) type Signing = tokio::sync::Mutex<Option<Checkpoint>>;
@@ -150,7 +150,7 @@ impl Reader {
         let own = self.installation.read_checkpoint()?;
         self.store.with(|connection| {
             connection.snapshot()?;
-            let frontier = log::frontier(&connection.head()?, self.keyring.as_deref())?;
+            let frontier = head::frontier(&connection.head()?, self.keyring.as_deref())?;
             let (log, stored, witnessed) =
                 (Log::read(connection)?, stored().read(connection)?, witnessed().read(connection)?);
             if own.is_none() && stored.is_some() && self.keeps_own_checkpoint()? {

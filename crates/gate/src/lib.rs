@@ -14,6 +14,7 @@ mod doors;
 mod error;
 pub mod folder;
 mod gate;
+mod head;
 mod housekeeping;
 pub mod http;
 mod idempotency;

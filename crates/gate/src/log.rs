@@ -1,9 +1,9 @@
-//! The log's own identity: its origin, its keys and its authenticated head.
+//! The log's own identity: its origin and its keys.
 
 use std::path::PathBuf;
 
-use doorward_ledger::{Damage, Event, EventType, Frontier, Signer, VerifierKey};
-use doorward_store::{Connection, Head};
+use doorward_ledger::{Event, EventType, Signer, VerifierKey};
+use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 
 use crate::keyring::{KeyFile, Keyring, Seed};
@@ -80,28 +80,6 @@ impl Log {
 
 fn public_keys(seeds: &[Seed], origin: &str) -> Result<Vec<VerifierKey>> {
     seeds.iter().map(|seed| Ok(seed.signer(origin)?.key().clone())).collect()
-}
-
-/// A head that only a holder of the signing key could have made. Without the tag, the database's
-/// owner could append events, and the next checkpoint would vouch for them.
-pub(crate) fn head(keyring: &Keyring, frontier: &Frontier, generation: u64, time: i64) -> Head {
-    let (size, frontier) = (frontier.size(), frontier.to_bytes());
-    let parts: [&[u8]; 4] =
-        [&size.to_be_bytes(), &generation.to_be_bytes(), &time.to_be_bytes(), &frontier];
-    Head { tag: keyring.tag("head", &parts).to_vec(), size, generation, time, frontier }
-}
-
-/// The tree that a stored head describes. With a keyring, the head's tag is checked too.
-pub(crate) fn frontier(stored: &Head, keyring: Option<&Keyring>) -> Result<Frontier, Damage> {
-    let genuine = |frontier: &Frontier| match keyring {
-        Some(keyring) if *stored != Head::default() => {
-            head(keyring, frontier, stored.generation, stored.time) == *stored
-        }
-        _ => true,
-    };
-    Frontier::from_bytes(stored.size, &stored.frontier).filter(genuine).ok_or_else(|| {
-        Damage::overall("the log's head was not written by a holder of the signing key")
-    })
 }
 
 impl Gate {

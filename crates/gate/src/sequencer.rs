@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use crate::keyring::Keyring;
 use crate::metrics::Metrics;
 use crate::transaction::{Cache, Transaction};
-use crate::{Error, Result, log};
+use crate::{Error, Result, head};
 
 /// Waiting steps may weigh this much; each weighs its payload plus [`STEP_WEIGHT`].
 const QUEUE_WEIGHT: usize = 256 << 20;
@@ -202,8 +202,7 @@ impl Writer {
         if transaction.writes() == 0 {
             connection.release()?;
         } else {
-            let mut batch = transaction.into_batch();
-            batch.head = log::head(&self.keyring, &frontier, self.head.generation + 1, time);
+            let batch = transaction.into_batch(&self.head)?;
             connection.commit(&batch)?;
             self.head = batch.head;
             self.metrics.committed(self.head.size, started.elapsed());
@@ -234,7 +233,7 @@ impl Writer {
         if let Some(frontier) = self.frontier.take().filter(|_| head == self.head) {
             return Ok((connection, frontier));
         }
-        let frontier = log::frontier(&head, Some(&self.keyring)).and_then(|frontier| {
+        let frontier = head::frontier(&head, Some(&self.keyring)).and_then(|frontier| {
             let rewound = || Damage::at(head.size, "the database went back to an earlier state");
             (head.generation >= self.head.generation).then_some(frontier).ok_or_else(rewound)
         });

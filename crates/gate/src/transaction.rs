@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Entry, Event, Frontier, Hash, Payload, Place};
-use doorward_store::{Batch, Connection, Row};
+use doorward_store::{Batch, Connection, Head, Row};
 use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::Result;
+use crate::head::{self, StateDigest};
 use crate::keyring::Keyring;
 use crate::state::{self, Slot, Stored};
 
@@ -57,6 +58,8 @@ enum Value {
 struct Cell {
     value: Value,
     due: Option<i64>,
+    /// The digest of the row as it is stored. Unknown for a key that was written without being read.
+    stored: Option<StateDigest>,
     bytes: usize,
     changed: bool,
 }
@@ -108,32 +111,33 @@ impl<'a> Transaction<'a> {
 
     /// Reads all of `keys` that are not cached, in one request.
     pub(crate) fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k Arc<str>>) -> Result<()> {
-        let mut missing = Vec::new();
-        for key in keys {
-            if !self.cache.cells.contains_key(key) {
-                let bytes = key.len() + CELL_OVERHEAD;
-                self.cache.bytes += bytes;
-                self.cache.cells.insert(
-                    key.clone(),
-                    Cell { value: Value::Absent, due: None, bytes, changed: false },
-                );
-                missing.push(&**key);
-            }
+        let mut missing: Vec<&Arc<str>> =
+            keys.filter(|&key| !self.cache.cells.contains_key(key)).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        let mut rows = self.fetch(missing.iter().copied())?;
+        for key in missing {
+            let row = rows.remove(&**key);
+            let bytes = key.len() + row.as_ref().map_or(0, |row| row.value.len()) + CELL_OVERHEAD;
+            let stored = Some(
+                row.as_ref().map(|row| StateDigest::of_row(self.keyring, row)).unwrap_or_default(),
+            );
+            let (due, value) = row.map_or((None, Value::Absent), |row| (row.due, Value::Raw(row)));
+            self.cache.bytes += bytes;
+            self.cache
+                .cells
+                .insert(key.clone(), Cell { value, due, stored, bytes, changed: false });
         }
-        if missing.is_empty() {
-            return Ok(());
-        }
-        // The cells above now wrongly say "absent", so a failure here has to end the batch.
-        self.writes += 1;
-        for row in self.connection.get(&missing)? {
-            if let Some(cell) = self.cache.cells.get_mut(row.key.as_str()) {
-                self.cache.bytes += row.value.len();
-                cell.bytes += row.value.len();
-                (cell.due, cell.value) = (row.due, Value::Raw(row));
-            }
-        }
-        self.writes -= 1;
         Ok(())
+    }
+
+    fn fetch<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k Arc<str>>,
+    ) -> Result<HashMap<String, Row>> {
+        let keys: Vec<&str> = keys.map(|key| &**key).collect();
+        let rows = if keys.is_empty() { Vec::new() } else { self.connection.get(&keys)? };
+        Ok(rows.into_iter().map(|row| (row.key.clone(), row)).collect())
     }
 
     pub(crate) fn get<T: Stored>(&mut self, slot: &Slot<T>) -> Result<Option<&T>> {
@@ -220,26 +224,56 @@ impl<'a> Transaction<'a> {
         self.writes
     }
 
-    /// All that was written. Each changed value is encoded once, however many steps touched it.
-    pub(crate) fn into_batch(self) -> Batch {
-        let mut batch = Batch { entries: self.entries, ..Batch::default() };
-        for key in self.changed {
+    /// All that was written, under the head that follows `last`. Each changed value is encoded
+    /// once, however many steps touched it.
+    pub(crate) fn into_batch(mut self, last: &Head) -> Result<Batch> {
+        let changed = std::mem::take(&mut self.changed);
+        let unread =
+            |key: &&Arc<str>| self.cache.cells.get(*key).is_some_and(|cell| cell.stored.is_none());
+        let unread: Vec<_> = changed.iter().filter(unread).collect();
+        let overwritten = self.fetch(unread.into_iter())?;
+        let digest = |row: Option<&Row>| {
+            row.map(|row| StateDigest::of_row(self.keyring, row)).unwrap_or_default()
+        };
+        let (mut state, mut puts, mut deletes) =
+            (StateDigest::of_head(last), Vec::new(), Vec::new());
+        for key in changed {
             let Some(cell) = self.cache.cells.get_mut(&key) else { continue };
-            cell.changed = false;
-            let Value::Decoded(value) = &cell.value else {
-                batch.deletes.push(key.to_string());
-                continue;
+            let row = match &cell.value {
+                Value::Decoded(value) => {
+                    Some(Row { key: key.to_string(), value: value.encode(), due: cell.due })
+                }
+                _ => None,
             };
-            let value = value.encode();
-            let bytes = key.len() + value.len() + CELL_OVERHEAD;
-            self.cache.bytes = self.cache.bytes + bytes - std::mem::replace(&mut cell.bytes, bytes);
-            batch.puts.push(Row { key: key.to_string(), value, due: cell.due });
+            let (old, new) = (
+                cell.stored.unwrap_or_else(|| digest(overwritten.get(&*key))),
+                digest(row.as_ref()),
+            );
+            let bytes = key.len() + row.as_ref().map_or(0, |row| row.value.len()) + CELL_OVERHEAD;
+            self.cache.bytes = self.cache.bytes + bytes - cell.bytes;
+            (cell.stored, cell.bytes, cell.changed) = (Some(new), bytes, false);
+            state.replace(old, new);
+            match row {
+                _ if old == new => {}
+                Some(row) => puts.push(row),
+                None => deletes.push(key.to_string()),
+            }
         }
-        batch
+        let head = Head {
+            size: self.frontier.size(),
+            generation: last.generation + 1,
+            time: self.now.timestamp_millis(),
+            frontier: self.frontier.to_bytes(),
+            state: state.to_bytes(),
+            tag: Vec::new(),
+        };
+        Ok(Batch { head: head::tagged(self.keyring, head), entries: self.entries, puts, deletes })
     }
 
     fn load<T: Stored>(&mut self, slot: &Slot<T>) -> Result<Option<&mut T>> {
-        self.prefetch([slot.key()].into_iter())?;
+        if !self.cache.cells.contains_key(slot.key()) {
+            self.prefetch([slot.key()].into_iter())?;
+        }
         let Some(cell) = self.cache.cells.get_mut(slot.key()) else { return Ok(None) };
         if let Value::Raw(row) = &cell.value {
             cell.value = Value::Decoded(Box::new(state::decode::<T>(row)?));
@@ -256,7 +290,13 @@ impl<'a> Transaction<'a> {
         self.writes += 1;
         let cell = self.cache.cells.entry(key.clone()).or_insert_with(|| {
             self.cache.bytes += CELL_OVERHEAD;
-            Cell { value: Value::Absent, due: None, bytes: CELL_OVERHEAD, changed: false }
+            Cell {
+                value: Value::Absent,
+                due: None,
+                stored: None,
+                bytes: CELL_OVERHEAD,
+                changed: false,
+            }
         });
         if !std::mem::replace(&mut cell.changed, true) {
             self.changed.push(key.clone());

@@ -17,6 +17,8 @@ pub struct Head {
     /// The sequencer's clock, in Unix milliseconds.
     pub time: i64,
     pub frontier: Vec<u8>,
+    /// A digest of all the state.
+    pub state: Vec<u8>,
     /// Shows that a holder of the signing key wrote this head.
     pub tag: Vec<u8>,
 }

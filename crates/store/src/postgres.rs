@@ -24,9 +24,10 @@ const MIGRATIONS: &[&str] = &[r#"
         WITH (fillfactor = 80);
     CREATE INDEX ON doorward_state (due) WHERE due IS NOT NULL;
     CREATE TABLE doorward_head (
-        size bigint NOT NULL, generation bigint NOT NULL, time bigint NOT NULL, frontier bytea NOT NULL, tag bytea NOT NULL
+        size bigint NOT NULL, generation bigint NOT NULL, time bigint NOT NULL,
+        frontier bytea NOT NULL, state bytea NOT NULL, tag bytea NOT NULL
     );
-    INSERT INTO doorward_head VALUES (0, 0, 0, '', '');
+    INSERT INTO doorward_head VALUES (0, 0, 0, '', '', '');
     CREATE TABLE doorward_format (version bigint NOT NULL);
     INSERT INTO doorward_format VALUES (0);
 "#];
@@ -51,7 +52,7 @@ const WRITE_BATCH: &str = "
     ), deletes AS (
         DELETE FROM doorward_state WHERE key = ANY($10)
     )
-    UPDATE doorward_head SET size = $11, generation = $12, time = $13, frontier = $14, tag = $15";
+    UPDATE doorward_head SET size = $11, generation = $12, time = $13, frontier = $14, state = $15, tag = $16";
 
 /// A page of events ends at a count, or once it has a few megabytes of payloads.
 const EVENT_PAGE: &str = "
@@ -107,7 +108,8 @@ impl Postgres {
 impl Connection for Postgres {
     fn lock(&mut self) -> Result<Head> {
         self.in_transaction = true;
-        let sql = "SELECT size, generation, time, frontier, tag FROM doorward_head FOR UPDATE";
+        let sql =
+            "SELECT size, generation, time, frontier, state, tag FROM doorward_head FOR UPDATE";
         head(self.session.pipeline(BEGIN_LOCKED, sql, &[], "")?)
     }
 
@@ -131,6 +133,7 @@ impl Connection for Postgres {
             &signed(head.generation),
             &head.time,
             &head.frontier,
+            &head.state,
             &head.tag,
         ];
         self.session.pipeline("", WRITE_BATCH, params, "COMMIT")?;
@@ -153,8 +156,10 @@ impl Connection for Postgres {
 
     fn head(&mut self) -> Result<Head> {
         head(
-            self.session
-                .query("SELECT size, generation, time, frontier, tag FROM doorward_head", &[])?,
+            self.session.query(
+                "SELECT size, generation, time, frontier, state, tag FROM doorward_head",
+                &[],
+            )?,
         )
     }
 
@@ -269,8 +274,16 @@ fn unsigned(row: &tokio_postgres::Row, column: usize) -> Result<u64> {
 
 fn head(rows: Vec<tokio_postgres::Row>) -> Result<Head> {
     let row = only(rows)?;
-    let (time, frontier, tag) = (row.try_get(2)?, row.try_get(3)?, row.try_get(4)?);
-    Ok(Head { size: unsigned(&row, 0)?, generation: unsigned(&row, 1)?, time, frontier, tag })
+    let (time, frontier, state, tag) =
+        (row.try_get(2)?, row.try_get(3)?, row.try_get(4)?, row.try_get(5)?);
+    Ok(Head {
+        size: unsigned(&row, 0)?,
+        generation: unsigned(&row, 1)?,
+        time,
+        frontier,
+        state,
+        tag,
+    })
 }
 
 /// The driver keeps the useful part of a message in the error's sources.

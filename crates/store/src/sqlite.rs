@@ -22,9 +22,10 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE state (key TEXT PRIMARY KEY, due INTEGER, value BLOB NOT NULL) WITHOUT ROWID;
     CREATE INDEX state_by_due ON state (due) WHERE due IS NOT NULL;
     CREATE TABLE head (
-        size INTEGER NOT NULL, generation INTEGER NOT NULL, time INTEGER NOT NULL, frontier BLOB NOT NULL, tag BLOB NOT NULL
+        size INTEGER NOT NULL, generation INTEGER NOT NULL, time INTEGER NOT NULL,
+        frontier BLOB NOT NULL, state BLOB NOT NULL, tag BLOB NOT NULL
     );
-    INSERT INTO head VALUES (0, 0, 0, x'', x'');
+    INSERT INTO head VALUES (0, 0, 0, x'', x'', x'');
 "];
 
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -112,10 +113,10 @@ impl Connection for Sqlite {
         for key in &batch.deletes {
             self.run("DELETE FROM state WHERE key = ?", [key])?;
         }
-        let Head { size, generation, time, frontier, tag } = &batch.head;
+        let Head { size, generation, time, frontier, state, tag } = &batch.head;
         self.run(
-            "UPDATE head SET size = ?, generation = ?, time = ?, frontier = ?, tag = ?",
-            params![size, generation, time, frontier, tag],
+            "UPDATE head SET size = ?, generation = ?, time = ?, frontier = ?, state = ?, tag = ?",
+            params![size, generation, time, frontier, state, tag],
         )?;
         self.run("COMMIT", [])
     }
@@ -129,15 +130,17 @@ impl Connection for Sqlite {
     }
 
     fn head(&mut self) -> Result<Head> {
-        let mut statement =
-            self.0.prepare_cached("SELECT size, generation, time, frontier, tag FROM head")?;
+        let mut statement = self
+            .0
+            .prepare_cached("SELECT size, generation, time, frontier, state, tag FROM head")?;
         Ok(statement.query_one([], |row| {
-            let (frontier, tag) = (row.get(3)?, row.get(4)?);
+            let (frontier, state, tag) = (row.get(3)?, row.get(4)?, row.get(5)?);
             Ok(Head {
                 size: row.get(0)?,
                 generation: row.get(1)?,
                 time: row.get(2)?,
                 frontier,
+                state,
                 tag,
             })
         })?)

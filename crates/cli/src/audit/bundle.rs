@@ -56,6 +56,7 @@ pub fn read(
             size: checkpoint.size,
             root: checkpoint.root,
             checkpoint: Some(checkpoint),
+            state: false,
         };
         Ok(Verified { proven, scope })
     };

@@ -225,6 +225,9 @@ pub fn print(proven: &Proven, scope: &Scope, demands: &Demands) -> std::io::Resu
             count(tally.cited, "event")
         )?;
     }
+    if proven.state {
+        say!("  Keys, runs, totals and approvals are as Doorward left them.")?;
+    }
     let signed = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.size);
     if let Some(checkpoint) = checkpoint {
         let by =

@@ -4,17 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use doorward_ledger::{Item, Scope};
-use doorward_store::{Batch, Connection, Order, Row};
+use doorward_store::{Batch, Connection, Row};
 
 use super::Proven;
 use super::walk::Selection;
 use crate::gate::blocking;
+use crate::head::{self, StateDigest};
 use crate::keyring::KeyFile;
 use crate::transaction::Transaction;
 use crate::{Error, Gate, Installation, Log, Reader, Result, approvals, checkpoints, folder};
 
 const BYTES_AT_ONCE: usize = 8 << 20;
-const ROWS_AT_ONCE: u32 = 2048;
 
 impl Reader {
     /// Copies one moment of a live installation, with its signing key, into the new folder `to`.
@@ -71,28 +71,29 @@ impl Reader {
                     }
                     Ok(())
                 })?;
-            let (log, mut after) = (Log::slot(), String::new());
-            loop {
-                batch.puts =
-                    connection.scan(&after..END_OF_KEYS, Order::Ascending, ROWS_AT_ONCE)?;
-                let Some(last) = batch.puts.last() else { break };
-                after = format!("{}\x01", last.key);
-                batch.puts.retain(|row| *row.key != **log.key());
-                write(out.as_mut(), &std::mem::take(&mut batch))?;
-            }
+            head::verify_state(connection, keyring, |puts| {
+                write(out.as_mut(), &Batch { puts, ..Batch::default() })
+            })?;
+            let (mut last, key) = (connection.head()?, Log::slot().key().to_string());
             let value = serde_json::json!(Log { backup: true, ..view.log.clone() })
                 .to_string()
                 .into_bytes();
-            batch.puts = vec![Row { key: log.key().to_string(), value, due: None }];
-            batch.head = connection.head()?;
+            let mut state = StateDigest::of_head(&last);
+            for old in connection.get(&[&key])? {
+                let marked = Row { value: value.clone(), ..old.clone() };
+                state.replace(
+                    StateDigest::of_row(keyring, &old),
+                    StateDigest::of_row(keyring, &marked),
+                );
+                batch.puts.push(marked);
+            }
+            last.state = state.to_bytes();
+            batch.head = head::tagged(keyring, last);
             write(out.as_mut(), &batch)?;
             Ok(proven)
         })
     }
 }
-
-/// Every key of the state starts with a lower-case letter.
-const END_OF_KEYS: &str = "~";
 
 fn write(out: &mut dyn Connection, batch: &Batch) -> Result<()> {
     out.lock()?;

@@ -3,19 +3,17 @@
 use std::time::{Duration, Instant};
 
 use doorward_ledger::{
-    Anchor, Checkpoint, Damage, EventType, Hash, Item, Place, Scope, Tally, Verifier, VerifierKey,
+    Anchor, Checkpoint, Damage, Hash, Item, Place, Scope, Tally, Verifier, VerifierKey,
 };
 use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::walk::Selection;
 use crate::checkpoints::View;
-use crate::{Error, Gate, Reader, Result, RunState, state};
+use crate::{Error, Gate, Reader, Result, head};
 
 /// How many events a spot check reads at the end of the log, and again further back.
 const SPOT_EVENTS: u64 = 1024;
-const RUNS_AT_ONCE: usize = 1024;
 /// How long to give a running server to sign, or to get cosignatures for, its newest events.
 const SIGNING_WAIT: Duration = Duration::from_secs(3);
 
@@ -56,6 +54,8 @@ pub struct Proven {
     pub root: Hash,
     /// The newest checkpoint. Events past it are too new to have been signed.
     pub checkpoint: Option<Checkpoint>,
+    /// Whether the state beside the events was verified too.
+    pub state: bool,
 }
 
 /// Where the next spot check of old events starts.
@@ -63,7 +63,29 @@ pub(crate) type SpotCheck = tokio::sync::Mutex<u64>;
 
 impl Reader {
     /// Verifies `scope`, showing each item to `seen` as it passes. Damage is [`Error::Damaged`].
+    /// For the whole log, the state is verified too, where the signing key is at hand.
     pub fn verify(
+        &self,
+        scope: &Scope,
+        demands: &Demands,
+        seen: impl FnMut(&Item) -> Result<()>,
+    ) -> Result<Proven> {
+        let Some(keyring) = self.keyring.as_deref().filter(|_| *scope == Scope::All) else {
+            return self.verify_events_of(scope, demands, seen);
+        };
+        std::thread::scope(|threads| {
+            let state = threads.spawn(|| {
+                self.snapshot(|connection, _| head::verify_state(connection, keyring, |_| Ok(())))
+            });
+            let proven = self.verify_events_of(scope, demands, seen)?;
+            state
+                .join()
+                .map_err(|_| Error::Unavailable("the state could not be read".into()))??;
+            Ok(Proven { state: true, ..proven })
+        })
+    }
+
+    fn verify_events_of(
         &self,
         scope: &Scope,
         demands: &Demands,
@@ -136,31 +158,16 @@ impl Reader {
                 .concat();
         let mut cuts: Vec<u64> = anchors.iter().map(|anchor| anchor.size).collect();
         cuts.sort_unstable();
-        let (mut verifier, mut opened) = (Verifier::new(scope.clone(), anchors), Vec::new());
-        let mut spare = None;
+        let mut verifier = Verifier::new(scope.clone(), anchors);
         selection.walk(connection, size, &cuts, |item| {
-            if let (Some(header), Item::Event { entry, .. }) = (verifier.push(item)?, item) {
-                if entry.place != header.run.zip(header.n).map(|(run, n)| Place { run, n }) {
-                    return Err(
-                        Damage::at(entry.seq, "it is filed under another run or number").into()
-                    );
-                }
-                if let (EventType::RunOpened, Some(run)) = (header.r#type, header.run) {
-                    opened.push((run, entry.seq, header.person.into_owned()));
-                }
-            }
-            if opened.len() == RUNS_AT_ONCE {
-                // The walk has the snapshot's connection. What is compared never changes, so another will do.
-                let spare = match &mut spare {
-                    Some(connection) => connection,
-                    None => spare.insert(self.store.connect()?),
-                };
-                require_listed(spare.as_mut(), &std::mem::take(&mut opened))?;
+            if let (Some(header), Item::Event { entry, .. }) = (verifier.push(item)?, item)
+                && entry.place != header.run.zip(header.n).map(|(run, n)| Place { run, n })
+            {
+                return Err(Damage::at(entry.seq, "it is filed under another run or number").into());
             }
             seen(item)
         })?;
         let tally = verifier.finish()?;
-        require_listed(connection, &opened)?;
         match connection.extent()? {
             Some(extent) if *extent.start() < 0 => {
                 Err(Damage::at(0, "an event was inserted before it").into())
@@ -168,28 +175,15 @@ impl Reader {
             Some(extent) if *extent.end() as u64 >= size => {
                 Err(Damage::at(size, "it was inserted past the log's head").into())
             }
-            _ => Ok(Proven { tally, size, root, checkpoint: view.newest_checkpoint().cloned() }),
+            _ => Ok(Proven {
+                tally,
+                size,
+                root,
+                checkpoint: view.newest_checkpoint().cloned(),
+                state: false,
+            }),
         }
     }
-}
-
-/// Lists of runs come from the state, so a run that was dropped from there would be hidden.
-fn require_listed(connection: &mut dyn Connection, opened: &[(Uuid, u64, String)]) -> Result<()> {
-    let slots: Vec<_> = opened.iter().map(|(run, ..)| RunState::slot(*run)).collect();
-    let mut listed = state::read_all(connection, &slots)?.into_iter();
-    for (run, seq, person) in opened {
-        if listed
-            .next()
-            .is_none_or(|state| (state.id, state.seq, &state.person.name) != (*run, *seq, person))
-        {
-            return Err(Damage::at(
-                *seq,
-                "its run was removed from the list of runs, or altered there",
-            )
-            .into());
-        }
-    }
-    Ok(())
 }
 
 impl Gate {
