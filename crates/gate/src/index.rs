@@ -15,6 +15,8 @@ use crate::{Reader, Result, RunState, name, run_state};
 /// A search reads at most this many pages of each facet, then hands back a cursor.
 const MAX_ROUNDS: usize = 8;
 const PAGE: u32 = 256;
+/// A run's id is made just before the sequencer gives it its time, in milliseconds at most this long.
+const ID_SLACK: i64 = 30_000;
 
 /// A fact by which runs are found.
 pub(crate) enum Facet<'a> {
@@ -86,6 +88,12 @@ pub struct RunFilter {
     pub limit: Option<usize>,
 }
 
+impl RunFilter {
+    pub fn admits_opening(&self, time: DateTime<Utc>) -> bool {
+        self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time < until)
+    }
+}
+
 /// A run, with the names that its opener gave it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -134,10 +142,10 @@ impl Reader {
         if prefixes.is_empty() {
             prefixes.push(run_state::PREFIX.to_owned());
         }
-        let oldest = filter.since.map_or(Uuid::nil(), first_id_at);
+        let oldest = filter.since.map_or(Uuid::nil(), |since| first_id_at(since, -ID_SLACK));
         let end = filter
             .until
-            .map(first_id_at)
+            .map(|until| first_id_at(until, 1))
             .into_iter()
             .chain(filter.before)
             .min()
@@ -146,7 +154,8 @@ impl Reader {
         self.store.with(|connection| {
             let (ids, next) = intersect(connection, &prefixes, oldest..end, limit)?;
             let slots: Vec<_> = ids.into_iter().map(RunState::slot).collect();
-            let states = state::read_all(connection, &slots)?;
+            let mut states = state::read_all(connection, &slots)?;
+            states.retain(|run| filter.admits_opening(run.opened));
             let runs = states
                 .into_iter()
                 .map(|state| RunSummary::read(connection, state))
@@ -164,8 +173,8 @@ impl Reader {
     }
 }
 
-fn first_id_at(time: DateTime<Utc>) -> Uuid {
-    Uuid::from_u128((time.timestamp_millis().clamp(0, (1 << 48) - 1) as u128) << 80)
+fn first_id_at(time: DateTime<Utc>, shift: i64) -> Uuid {
+    Uuid::from_u128(((time.timestamp_millis() + shift).clamp(0, (1 << 48) - 1) as u128) << 80)
 }
 
 /// The newest ids within `range` that stand under every prefix, and where to go on from.

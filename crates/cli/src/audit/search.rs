@@ -159,7 +159,7 @@ impl Search {
             ..RunFilter::default()
         };
         let found = match &source.bundle {
-            Some(file) => self.runs_in_bundle(file, &source.demands(), limit)?,
+            Some(file) => self.runs_in_bundle(file, &source.demands(), &filter, limit)?,
             None => match source.place.way()? {
                 Way::Local(local) => {
                     let reader = local.reader()?;
@@ -203,7 +203,13 @@ impl Search {
         Ok(())
     }
 
-    fn runs_in_bundle(&self, file: &Path, demands: &Demands, limit: usize) -> Result<Runs> {
+    fn runs_in_bundle(
+        &self,
+        file: &Path,
+        demands: &Demands,
+        filter: &RunFilter,
+        limit: usize,
+    ) -> Result<Runs> {
         let whose = EventFilter { since: None, until: None, ..self.events() };
         let mut runs = BTreeMap::<Uuid, (RunSummary, bool)>::new();
         bundle::read_records(file, demands, |record, cited| {
@@ -216,14 +222,9 @@ impl Search {
                 && self.person.as_ref().is_none_or(|it| it.to_lowercase() == run.state.person.name);
             Ok(())
         })??;
-        let in_time = |run: &RunSummary| {
-            self.since.is_none_or(|it| run.state.opened >= it)
-                && self.until.is_none_or(|it| run.state.opened < it)
-        };
-        let mut found = runs
-            .into_values()
-            .rev()
-            .filter_map(|(run, matches)| (matches && in_time(&run)).then_some(run));
+        let mut found = runs.into_values().rev().filter_map(|(run, matches)| {
+            (matches && filter.admits_opening(run.state.opened)).then_some(run)
+        });
         let runs: Vec<_> = found.by_ref().take(limit).collect();
         Ok(Runs { next: found.next().and(runs.last()).map(|run| run.state.id), runs })
     }
