@@ -86,10 +86,23 @@ impl Site {
     pub fn on(cluster: Option<&str>, policy: &str) -> Self {
         let site = Self {
             folder: TempDir::new().expect("a scratch folder"),
-            database: cluster.map(new_database),
+            database: cluster.map(|cluster| new_database(cluster, "template1")),
         };
         site.write("doorward.yaml", policy);
         site
+    }
+
+    /// A copy of an installation that is not serving, signing key and all, with a fresh home.
+    pub fn copy(&self) -> Self {
+        let mut copy = Self::on(None, &self.read("doorward.yaml"));
+        fs::create_dir(copy.path("data")).expect("a scratch folder");
+        for file in fs::read_dir(self.path("data")).expect("a data folder").flatten() {
+            fs::copy(file.path(), copy.path("data").join(file.file_name())).expect("a copy");
+        }
+        if let Some((cluster, name)) = self.database.as_ref().and_then(|url| url.rsplit_once('/')) {
+            copy.database = Some(new_database(cluster, name));
+        }
+        copy
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -198,9 +211,9 @@ pub fn psql(url: &str, sql: &str) -> String {
     Output::of(Command::new("psql").args(["-XqAt", "-v", "ON_ERROR_STOP=1", url]), sql).success()
 }
 
-pub fn new_database(cluster: &str) -> String {
+fn new_database(cluster: &str, template: &str) -> String {
     let name = format!("test_{:x}", rand::random::<u64>());
-    psql(&format!("{cluster}/postgres"), &format!("CREATE DATABASE {name}"));
+    psql(&format!("{cluster}/postgres"), &format!("CREATE DATABASE {name} TEMPLATE {template}"));
     format!("{cluster}/{name}")
 }
 
@@ -291,17 +304,18 @@ impl Server {
         Client { url: self.url.clone(), key: key.to_owned() }
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.log.path()).unwrap_or_default()
     }
 
     /// Sends a signal, by its name.
     pub fn signal(&self, name: &str) {
-        Output::of(
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]),
-            "",
-        )
-        .success();
+        Output::of(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]), "")
+            .success();
     }
 
     /// Shuts it down gracefully.

@@ -1,5 +1,12 @@
 //! The whole product, through the binary, as its users meet it. One test binary keeps builds short.
 
+mod approvals;
+mod claims;
+mod commands;
+mod evidence;
 mod gate;
 mod harness;
+mod ledger;
 mod makerchecker;
+mod notifications;
+mod operation;
