@@ -1,0 +1,103 @@
+"""A Doorward installation in a scratch folder, and its server."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+from harness import process, tools
+from harness.bench import require
+from harness.wrk import Load, Request
+
+PSQL = tools.debian("psql", package="postgresql")
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    token: str
+
+
+@dataclass(frozen=True)
+class Site:
+    folder: Path
+    database: str | None = None
+    """A PostgreSQL URL, in place of SQLite."""
+
+    @property
+    def data(self) -> Path:
+        return self.folder / "data"
+
+    def command(self, *arguments: str) -> list[str]:
+        database = ["--database", self.database] if self.database else []
+        return [tools.DOORWARD.path, *arguments, "--data", str(self.data), *database]
+
+    def key(self, *options: str, user: str = "operator@example.com") -> str:
+        """A new key. `options` are those of `key create`."""
+        command = self.command("key", "create", "--user", user, *options)
+        return process.output(command, self.folder).strip()
+
+    def sqlite(self) -> closing[sqlite3.Connection]:
+        return closing(sqlite3.connect(self.data / "doorward.db"))
+
+    def events(self) -> int:
+        """How many are stored, by the database's word and not the server's."""
+        if self.database:
+            query = "SELECT count(*) FROM doorward_events"
+            return int(process.output([PSQL.path, "-XAtc", query, self.database], self.folder))
+        with self.sqlite() as database:
+            return int(database.execute("SELECT max(seq) + 1 FROM events").fetchone()[0])
+
+    def bytes_on_disk(self) -> int:
+        return sum(file.stat().st_size for file in self.data.iterdir())
+
+    @contextmanager
+    def serving(
+        self, policy: Mapping[str, Any], env: Mapping[str, str] | None = None
+    ) -> Iterator["Doorward"]:
+        """Serves `policy`. Afterwards, the ledger must hold an event for each answer to a load."""
+        (self.folder / "doorward.yaml").write_text(json.dumps(policy))
+        port = process.free_port()
+        command = self.command("serve", "--listen", f"{process.HOST}:{port}")
+        with process.serving(command, port, self.folder, env) as server:
+            doorward = Doorward(self, server)
+            doorward.ask("GET", "/healthz")
+            before = self.events()
+            yield doorward
+        recorded, answered = self.events() - before, sum(it.answered for it in doorward.loads)
+        require(recorded >= answered, f"{answered} calls were answered, but {recorded} recorded")
+
+
+@dataclass
+class Doorward:
+    site: Site
+    server: process.Server
+    loads: list[Load] = field(default_factory=list)
+
+    def ask(self, method: str, path: str, key: str = "", body: object = None) -> Any:
+        """Sends one request, which must succeed, and gives the answer's JSON."""
+        headers = {"Content-Type": "application/json"} | (bearer(key) if key else {})
+        with closing(HTTPConnection(process.HOST, self.server.port, timeout=60)) as connection:
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            answer = connection.getresponse()
+            text = answer.read().decode()
+        require(200 <= answer.status < 300, f"{method} {path}: {answer.status} {text}")
+        return json.loads(text)
+
+    def open_runs(self, agent: str, count: int, key: str | None = None) -> list[Run]:
+        key = key or self.site.key("--agent", agent)
+        opened = (self.ask("POST", "/v1/runs", key, {"agent": agent}) for _ in range(count))
+        return [Run(run["id"], run["token"]) for run in opened]
+
+    def load(self, requests: Sequence[Request]) -> Load:
+        """A load of which every answer has to be in the ledger."""
+        self.loads.append(Load(self.server.port, requests))
+        return self.loads[-1]

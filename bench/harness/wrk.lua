@@ -1,0 +1,56 @@
+-- Sends prepared requests in turn, and counts the answers by what they hold. See wrk.py.
+local ffi = require("ffi")
+ffi.cdef("int getpid(void); int kill(int pid, int signal);")
+local SIGINT = 2
+
+local requests, sent, answered, thread = {}, 0, 0
+local serial, stop_after, markers
+
+function setup(only)
+  thread = only
+end
+
+function init(args)
+  local placeholder = args[2]
+  serial, stop_after, markers = tonumber(args[3]), tonumber(args[4]), { unpack(args, 5) }
+  local file = assert(io.open(args[1], "rb"))
+  for length in file:lines() do
+    local text = file:read(tonumber(length))
+    local from, to = text:find(placeholder, 1, true)
+    requests[#requests + 1] = from and { text:sub(1, from - 1), text:sub(to + 1) } or { text }
+  end
+  counts, stray = {}, ""
+  for i = 1, #markers do counts[i] = 0 end
+end
+
+function request()
+  local parts = requests[sent % #requests + 1]
+  sent = sent + 1
+  return parts[2] and parts[1] .. string.format("%016d", serial + sent) .. parts[2] or parts[1]
+end
+
+function response(status, _, body)
+  answered = answered + 1
+  if answered == stop_after then
+    wrk.thread:stop()
+    -- Otherwise wrk sleeps for the rest of its duration.
+    ffi.C.kill(ffi.C.getpid(), SIGINT)
+  end
+  if status >= 200 and status < 300 then
+    for i = 1, #markers do
+      if body:find(markers[i], 1, true) then
+        counts[i] = counts[i] + 1
+        return
+      end
+    end
+  end
+  stray = status .. " " .. body:sub(1, 300)
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  local broken = errors.connect + errors.read + errors.write + errors.timeout
+  print("\nresult", summary.requests, summary.duration, latency:percentile(50), broken,
+    unpack(thread:get("counts")))
+  print(thread:get("stray"))
+end

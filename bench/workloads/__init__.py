@@ -1,0 +1,1 @@
+"""One module for each workload, found by its file name."""
