@@ -86,12 +86,15 @@ pub fn read_checkpoint(file: &Path) -> Result<Option<Checkpoint>> {
     }
 }
 
-/// Makes `folder` if it is absent, and leaves it to its owner alone.
+/// Makes `folder` if it is absent, and leaves it to its owner alone. One that already holds
+/// something keeps its mode, since it may be as public as `/tmp`; each file is private anyway.
 pub fn create_private(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(Error::at(folder))?;
     #[cfg(unix)]
-    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))
-        .map_err(Error::at(folder))?;
+    if fs::read_dir(folder).map_err(Error::at(folder))?.next().is_none() {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        fs::set_permissions(folder, private).map_err(Error::at(folder))?;
+    }
     Ok(())
 }
 

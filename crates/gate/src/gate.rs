@@ -113,10 +113,10 @@ impl Gate {
         Ok(keyring)
     }
 
-    /// Signs a last checkpoint and offers it to the witnesses.
+    /// Signs a last checkpoint, offers it to the witnesses, and tidies the database's files.
     pub async fn shut_down(&self) -> Result<()> {
-        self.checkpoint().await?;
-        self.gather_cosignatures().await.map(drop)
+        self.gather_cosignatures().await?;
+        self.read(|connection| Ok(connection.consolidate()?)).await.map(drop)
     }
 
     /// Why this node cannot record, and so allows nothing.

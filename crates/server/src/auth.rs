@@ -9,7 +9,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use doorward_gate::{Caller, Error};
 use quick_cache::sync::Cache;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::listen::Peer;
 use crate::{App, Problem};
@@ -37,6 +37,13 @@ impl FromRequestParts<Arc<App>> for Actor {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         app.failures.attempt(parts, app.gate.recognise(token(parts)?)).await.map(Self)
     }
+}
+
+/// Waits for a turn at a long read, unless the caller is a person. Agents share a few of the
+/// database's connections, so that they cannot keep people from theirs.
+pub(crate) async fn turn_to_read(caller: &Caller) -> Option<SemaphorePermit<'static>> {
+    static AGENTS_READING: Semaphore = Semaphore::const_new(2);
+    if caller.require_person().is_ok() { None } else { AGENTS_READING.acquire().await.ok() }
 }
 
 fn token(parts: &Parts) -> Result<&str, Problem> {

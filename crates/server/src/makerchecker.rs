@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::auth::{Actor, Bearer};
+use crate::auth::{Actor, Bearer, turn_to_read};
 use crate::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY};
 use crate::problem::Answer;
 use crate::{App, Problem};
@@ -134,6 +134,7 @@ async fn close(State(app): State<Arc<App>>, Actor(caller): Actor, Id(id): Id) ->
 
 async fn show(State(app): State<Arc<App>>, Bearer(caller): Bearer, Id(id): Id) -> Answer<Value> {
     app.gate.readable_run(&caller, id).await?;
+    let _turn = turn_to_read(&caller).await;
     let (mut actions, mut events, mut from) = (Vec::new(), Vec::new(), 0);
     for _ in 0..MAX_PAGES {
         let page =

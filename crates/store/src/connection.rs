@@ -94,6 +94,11 @@ pub trait Connection: Send {
     /// Drives overwritten data out of the database's files.
     fn purge(&mut self) -> Result<()>;
 
+    /// Leaves an embedded database whole in its one file. False if others are using it too much.
+    fn consolidate(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Whether a connection that has been idle still works.
     fn is_alive(&mut self) -> bool {
         true

@@ -37,15 +37,16 @@ impl Sqlite {
         if !create && !path.exists() {
             return Err(Error::Absent);
         }
-        let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        flags.set(OpenFlags::SQLITE_OPEN_CREATE, create);
+        if create {
+            // SQLite gives its other files this one's mode. If it cannot be made, opening says why.
+            let mut private = std::fs::File::options();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
+            let _ = private.write(true).create_new(true).open(path);
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut sqlite = Self(rusqlite::Connection::open_with_flags(path, flags)?);
-        // A busy server leaves the lock free only for moments, which the default back-off sleeps through.
-        sqlite.0.busy_handler(Some(|tries: i32| {
-            let pause = Duration::from_micros(200);
-            std::thread::sleep(pause);
-            pause * tries.unsigned_abs() < LOCK_WAIT
-        }))?;
+        sqlite.0.busy_handler(Some(wait_for_lock))?;
         sqlite.0.set_prepared_statement_cache_capacity(32);
         sqlite.0.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
@@ -242,15 +243,32 @@ impl Connection for Sqlite {
 
     fn purge(&mut self) -> Result<()> {
         let deadline = Instant::now() + LOCK_WAIT;
-        while self.0.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+        while !self.consolidate()? {
             if Instant::now() > deadline {
                 return Err(Error::Unavailable(
                     "a long read keeps the write-ahead log in use".into(),
                 ));
             }
+            std::thread::sleep(Duration::from_millis(200));
         }
         Ok(())
     }
+
+    fn consolidate(&mut self) -> Result<bool> {
+        // This holds the lock while it waits for readers, so it must not wait long.
+        self.0.busy_timeout(Duration::from_millis(100))?;
+        let busy: Result<bool, _> =
+            self.0.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        self.0.busy_handler(Some(wait_for_lock))?;
+        Ok(!busy?)
+    }
+}
+
+/// A busy server leaves the lock free only for moments, which the default back-off sleeps through.
+fn wait_for_lock(tries: i32) -> bool {
+    let pause = Duration::from_micros(200);
+    std::thread::sleep(pause);
+    pause * tries.unsigned_abs() < LOCK_WAIT
 }
 
 /// A column's bytes. An edit by hand tends to turn a blob into text, and verification should see it.

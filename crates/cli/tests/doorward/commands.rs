@@ -103,6 +103,12 @@ fn data_goes_to_a_private_state_folder_never_the_working_one() {
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_eq!(std::fs::read_dir(site.path("")).unwrap().count(), 2);
     run("key list").says(0, "administrator");
+
+    // A folder that others use keeps its mode, and the files in it are private.
+    let mode = |path| site.path(path).metadata().unwrap().permissions().mode() & 0o777;
+    std::fs::set_permissions(site.path(""), PermissionsExt::from_mode(0o755)).unwrap();
+    run("key create --user admin@example.com --data .").success();
+    assert_eq!(["", "doorward.db", "signing.key"].map(mode), [0o755, 0o600, 0o600]);
 }
 
 #[test]

@@ -151,6 +151,11 @@ fn a_bundle_is_held_to_an_earlier_checkpoint() {
         .site
         .remote(&auditor, &format!("audit verify {}", books.paying.id))
         .says(0, "verified before");
+    let timeline = format!("audit {}", books.paying.id);
+    assert_eq!(
+        books.site.remote(&auditor, &timeline).success(),
+        books.site.run(&timeline).success()
+    );
     books.site.remote(&books.paying.client, "audit verify").says(1, "auditor");
 }
 

@@ -308,6 +308,7 @@ fn shutdown_ends_long_waits_and_signs_everything() {
         server.stop();
         assert_eq!(waiting.join().unwrap().expect(200)["status"], "pending");
     });
+    assert_eq!(site.path("data/doorward.db-wal").metadata().map_or(0, |log| log.len()), 0);
     assert_eq!(
         site.read("data/checkpoint").lines().nth(1).unwrap(),
         site.events().len().to_string()

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::auth::{Actor, Bearer};
+use crate::auth::{Actor, Bearer, turn_to_read};
 use crate::extract::{Body, Id, Query};
 use crate::problem::Answer;
 use crate::{App, Problem};
@@ -64,6 +64,7 @@ pub(super) async fn show(
     Id(id): Id,
 ) -> Answer<RunSummary> {
     app.gate.readable_run(&caller, id).await?;
+    let _turn = turn_to_read(&caller).await;
     Ok(Json(app.gate.audit(move |reader| reader.run(id)).await?))
 }
 
@@ -74,5 +75,6 @@ pub(super) async fn events(
     Query(page): Query<Page>,
 ) -> Answer<Events> {
     app.gate.readable_run(&caller, id).await?;
+    let _turn = turn_to_read(&caller).await;
     Ok(Json(app.gate.audit(move |reader| reader.run_events(id, page.from, page.limit)).await?))
 }
