@@ -1,9 +1,9 @@
 """Large ledgers, filled through the gate."""
 
 from itertools import cycle
+from pathlib import Path
 
 from harness import rules
-from harness.bench import Bench
 from harness.doorward import Site
 from harness.report import note
 
@@ -12,15 +12,18 @@ OPEN_RUNS = 250
 CALLS_IN_A_RUN = 200
 
 
-def filled(bench: Bench, events: int) -> Site:
+def person(number: int) -> str:
+    return f"team-{number}@example.com"
+
+
+def filled(folder: Path, events: int) -> Site:
     """An installation with at least this many events. One that was kept is only topped up."""
-    site = Site(bench.kept / f"ledger-{events}")
+    site = Site(folder / f"ledger-{events}")
     site.folder.mkdir(parents=True, exist_ok=True)
     if site.data.exists() and site.events() >= events:
         return site
     with site.serving(rules.policy()) as doorward:
-        teams = (f"team-{i}@example.com" for i in range(PEOPLE))
-        keys = cycle([site.key("--agent", rules.AGENT, user=team) for team in teams])
+        keys = cycle([site.key("--agent", rules.AGENT, user=person(i)) for i in range(PEOPLE)])
         while (missing := events - site.events()) > 0:
             note(f"  filling a ledger: {missing:,} events to go")
             count = min(OPEN_RUNS, missing // CALLS_IN_A_RUN + 1)

@@ -1,6 +1,6 @@
 -- Sends prepared requests in turn, and counts the answers by what they hold. See wrk.py.
 local ffi = require("ffi")
-ffi.cdef("int getpid(void); int kill(int pid, int signal);")
+ffi.cdef("int getpid(void); int kill(int pid, int signal); int usleep(unsigned);")
 local SIGINT = 2
 
 local requests, sent, answered, thread = {}, 0, 0
@@ -33,7 +33,8 @@ function response(status, _, body)
   answered = answered + 1
   if answered == stop_after then
     wrk.thread:stop()
-    -- Otherwise wrk sleeps for the rest of its duration.
+    -- Wake the main thread, which sleeps for the whole duration, once it has had time to lie down.
+    ffi.C.usleep(50000)
     ffi.C.kill(ffi.C.getpid(), SIGINT)
   end
   if status >= 200 and status < 300 then

@@ -57,6 +57,7 @@ class Load:
         self.run(connections=16, seconds=1, stop_after=2000)
 
     def run(self, connections: int, seconds: int, stop_after: int = 0) -> Result:
+        """With `stop_after`, it ends at about that many answers, and the rate reads too low."""
         markers = sorted({request.expect for request in self.requests})
         script = Path(__file__).with_suffix(".lua")
         with tempfile.TemporaryDirectory() as scratch:

@@ -19,7 +19,7 @@ NEEDS = [tools.DOORWARD, tools.WRK, TIME]
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    site = filled(bench, bench.sizes[EVENTS])
+    site = filled(bench.kept, bench.sizes[EVENTS])
     yield Figure("the large ledger", site.events(), "events")
     yield Figure("on disk for each event", site.bytes_on_disk() / site.events(), "bytes")
     yield from verification(bench, site)
