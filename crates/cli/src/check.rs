@@ -42,7 +42,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(mut self) -> Result<Exit> {
-        let policy = self.policy.load()?;
+        let policy = self.policy.load()?.narrowed(&crate::serve::narrowing()?)?;
         if self.args == "-" {
             self.args.clear();
             std::io::stdin().read_to_string(&mut self.args).context("the arguments")?;

@@ -9,6 +9,7 @@ mod backup;
 mod check;
 mod demo;
 mod keys;
+mod masked_log;
 mod place;
 mod policy;
 mod remote;

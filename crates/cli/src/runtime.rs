@@ -53,7 +53,9 @@ pub fn start_logs(level: tracing::Level) {
     let ours = tracing_subscriber::filter::Targets::new().with_target("doorward", level);
     let (logs, layer) = (
         tracing_subscriber::registry().with(ours),
-        tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr),
+        tracing_subscriber::fmt::layer()
+            .with_target(false)
+            .with_writer(|| crate::masked_log::MaskedLog),
     );
     if std::io::stderr().is_terminal() {
         logs.with(layer).init();

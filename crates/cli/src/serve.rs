@@ -1,9 +1,11 @@
 //! `doorward serve`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use doorward_gate::{Error, Gate};
+use doorward_gate::{ActivePolicy, Error, Gate};
+use doorward_policy::{Narrowing, Policy};
 use doorward_server::{Listener, Tls};
 
 use crate::output::Exit;
@@ -63,20 +65,23 @@ impl Serve {
             self.policy.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
         let policy = file.as_deref().map(policy::load).transpose()?;
         policy.iter().try_for_each(doorward_gate::require_secrets)?;
+        let narrowing = narrowing()?;
         let installation = self.local.installation()?;
         block_on(async {
             // The address comes first: a server that cannot start must not change the policy.
             let listener = self.serving.start(&self.listen).await?;
             let (stop, gate) = (stop_signal()?, Gate::open(installation).await?);
-            if let Some(policy) = policy {
-                gate.apply_policy(&operator(), policy).await?;
-            }
-            let active = match gate.active_policy().await {
-                Err(Error::NotFound(_)) => anyhow::bail!(
-                    "there is no {DEFAULT_FILE} here; `doorward init` writes one, or give --policy"
-                ),
-                active => active?,
+            // A node that brings neither a file nor variables joins the others as they are.
+            let policy = match policy {
+                None if !narrowing.is_empty() => {
+                    Some(Policy::compile(active(&gate).await?.policy.sources())?)
+                }
+                policy => policy,
             };
+            if let Some(policy) = policy {
+                gate.apply_narrowed(&operator(), policy, Some(narrowing)).await?;
+            }
+            let active = active(&gate).await?;
             if listener.is_exposed() {
                 tracing::warn!(
                     "keys will cross the network unencrypted; give --tls-cert, or put a TLS proxy in front"
@@ -88,4 +93,19 @@ impl Serve {
             Ok(Exit::Success)
         })
     }
+}
+
+async fn active(gate: &Gate) -> Result<Arc<ActivePolicy>> {
+    match gate.active_policy().await {
+        Err(Error::NotFound(_)) => anyhow::bail!(
+            "there is no {DEFAULT_FILE} here; `doorward init` writes one, or give --policy"
+        ),
+        active => Ok(active?),
+    }
+}
+
+/// What this process's `POLICY_*` variables say.
+pub fn narrowing() -> Result<Narrowing> {
+    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+    Narrowing::read(variable).map_err(|mistake| anyhow::anyhow!(mistake.message))
 }

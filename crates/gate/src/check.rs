@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use doorward_ledger::{Event, EventType};
-use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json};
+use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json, model};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -138,11 +138,9 @@ impl Gate {
         let idempotency = request.idempotency_key.zip(fingerprint);
 
         let redactor = &active.redactor;
-        let masked = redactor.finds_in_json(args).then(|| {
-            let mut masked = args.clone();
-            redactor.mask_json(&mut masked);
-            masked
-        });
+        let turn = (kind == Kind::Model).then(|| model::latest_turn(args)).flatten();
+        let args = turn.as_ref().unwrap_or(args);
+        let masked = active.masked(args);
         let event = Event {
             agent: Some(redactor.mask(agent).into_owned()),
             role: judgement.role.as_deref().map(str::to_owned),

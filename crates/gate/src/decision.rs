@@ -36,6 +36,9 @@ pub struct Decision {
     /// This is the first answer to an idempotency key, given again. A door must not act again.
     #[serde(skip)]
     pub repeated: bool,
+    /// Given with a model call that was just allowed.
+    #[serde(skip)]
+    pub admission: Option<crate::Admission>,
 }
 
 impl Decision {
@@ -53,6 +56,7 @@ impl Decision {
             approval_id: None,
             observed,
             repeated: false,
+            admission: None,
         }
     }
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_policy::content::Redactor;
-use doorward_policy::{Policy, Secret, Sources};
+use doorward_policy::{Narrowing, Policy, Secret, Sources};
 use doorward_store::{Connection, Order};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::audit::Record;
 use crate::state::{self, Slot};
@@ -26,12 +28,22 @@ impl ActivePolicy {
     fn new(policy: Policy) -> Result<Self> {
         // A secret that this node cannot read is not one that it can leak.
         let held: Vec<String> =
-            secrets(&policy).filter_map(|secret| resolve(secret).ok()).collect();
-        let held: Vec<&str> = held.iter().map(String::as_str).collect();
+            policy.secrets().filter_map(|secret| resolve(secret).ok()).collect();
+        let held: Vec<&str> =
+            held.iter().map(String::as_str).filter(|it| !is_placeholder(it)).collect();
         let redactor = Redactor::new(policy.redact_patterns(), &held);
         let redactor =
             redactor.map_err(|error| Error::Invalid(format!("the `redact` patterns: {error}")))?;
         Ok(Self { policy, redactor: Arc::new(redactor) })
+    }
+
+    /// `value` with its secrets masked, if it has any.
+    pub(crate) fn masked(&self, value: &Value) -> Option<Value> {
+        self.redactor.finds_in_json(value).then(|| {
+            let mut masked = value.clone();
+            self.redactor.mask_json(&mut masked);
+            masked
+        })
     }
 
     /// The claim that this is still the policy in force.
@@ -42,18 +54,23 @@ impl ActivePolicy {
     }
 }
 
-fn secrets(policy: &Policy) -> impl Iterator<Item = &Secret> {
-    let of_targets = policy
-        .settings()
-        .notify
-        .iter()
-        .flat_map(|target| target.secret.iter().chain([&target.url]));
-    of_targets.filter(|secret| !matches!(secret, Secret::Plain(_)))
+/// A stand-in such as `x`, `none` or `ollama`, for a service that checks no key. It guards nothing,
+/// and masking it would spoil ordinary text.
+fn is_placeholder(secret: &str) -> bool {
+    secret.len() < 5 || secret.len() < 8 && secret.bytes().all(|byte| byte.is_ascii_alphabetic())
+}
+
+static LATEST_REDACTOR: RwLock<Option<Arc<Redactor>>> = RwLock::new(None);
+
+/// For logs: the redactor of the policy that this process took up last or, before any, the built-ins.
+pub fn latest_redactor() -> Arc<Redactor> {
+    let built_in = || Arc::new(Redactor::new(&[], &[]).expect("the built-in patterns are valid"));
+    LATEST_REDACTOR.write().get_or_insert_with(built_in).clone()
 }
 
 /// Fails if this process cannot read a secret that `policy` names.
 pub fn require_secrets(policy: &Policy) -> Result<()> {
-    secrets(policy).try_for_each(|secret| resolve(secret).map(drop))
+    policy.secrets().try_for_each(|secret| resolve(secret).map(drop))
 }
 
 /// The value of a secret that the policy names.
@@ -77,6 +94,10 @@ pub struct Version {
     pub seq: u64,
     pub applied: DateTime<Utc>,
     pub by: String,
+    /// The `POLICY_*` variables in force.
+    #[serde(default, skip_serializing_if = "Narrowing::is_empty")]
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    pub environment: Narrowing,
 }
 
 impl Version {
@@ -97,8 +118,28 @@ impl Version {
 
 impl Gate {
     /// Makes `policy` the active one on every node. Applying the active policy again does nothing.
+    /// The `POLICY_*` variables with which a server last started stay in force.
     pub async fn apply_policy(&self, caller: &Caller, policy: Policy) -> Result<Version> {
+        self.apply_narrowed(caller, policy, None).await
+    }
+
+    /// As [`Self::apply_policy`], but `narrowing`, if given, replaces the one in force.
+    pub async fn apply_narrowed(
+        &self,
+        caller: &Caller,
+        policy: Policy,
+        narrowing: Option<Narrowing>,
+    ) -> Result<Version> {
         caller.require_admin()?;
+        let is_carried_over = narrowing.is_none();
+        let environment = match narrowing {
+            Some(narrowing) => narrowing,
+            None => {
+                let active = self.read(|connection| Version::active().read(connection)).await?;
+                active.map(|version| version.environment).unwrap_or_default()
+            }
+        };
+        let policy = policy.narrowed(&environment).map_err(|it| Error::Invalid(it.to_string()))?;
         let active = Arc::new(ActivePolicy::new(policy)?);
         let (hash, text) =
             (active.policy.hash().to_owned(), Attachment::new(active.policy.sources()));
@@ -109,20 +150,31 @@ impl Gate {
             {
                 return Ok(same.clone());
             }
+            let in_force = transaction.get(&Version::active())?.map(|it| &it.environment);
+            if is_carried_over && in_force.is_some_and(|in_force| *in_force != environment) {
+                let reason = "a server has just started with other POLICY_* variables; apply again";
+                return Err(Error::conflict("policy_changed", reason));
+            }
             let by = event.person.clone().unwrap_or_default();
             let version = Version {
                 hash,
                 seq: transaction.append(event, Some(text)),
                 applied: transaction.now,
                 by,
+                environment,
             };
             transaction.put(&Slot::new(format!("{HISTORY}{:020}", version.seq)), version.clone());
             transaction.put(&Version::active(), version.clone());
             Ok(version)
         };
         let version = self.administer(caller, event, apply).await?;
-        *self.policy.write() = Some(active);
+        self.take_up(active);
         Ok(version)
+    }
+
+    fn take_up(&self, active: Arc<ActivePolicy>) {
+        *LATEST_REDACTOR.write() = Some(active.redactor.clone());
+        *self.policy.write() = Some(active);
     }
 
     /// The policy in force now.
@@ -150,7 +202,7 @@ impl Gate {
                 ActivePolicy::new(policy).map(Arc::new)
             })
             .await?;
-        *self.policy.write() = Some(active.clone());
+        self.take_up(active.clone());
         Ok(active)
     }
 

@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Hash};
+use doorward_policy::model::Usage;
+use doorward_policy::{Kind, Objection, Screening};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::audit::Record;
+use crate::budgets::Corrections;
 use crate::decision::call_number;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
-use crate::{Caller, Error, Gate, Result, Run, RunState, Via, identity, sized};
+use crate::{
+    ActivePolicy, Admission, Caller, Error, Gate, Result, Run, RunState, Via, identity, sized,
+};
 
 /// A larger result is recorded by its digest and size.
 const MAX_STORED_BYTES: usize = 1 << 20;
@@ -43,6 +48,21 @@ impl Allowed {
         let through_door = call.via.as_deref() == Some(Via::Door.as_str());
         Self { n: call.n.unwrap_or_default(), agent, kind, name, through_door }
     }
+
+    /// What the rules say of this call's result. A model's answer is only masked.
+    fn screen(&self, active: &ActivePolicy, payload: &Value) -> Screening {
+        let is = |kind: Kind| self.kind.as_deref() == Some(kind.as_str());
+        if is(Kind::Model) {
+            return Screening::default();
+        }
+        let (agent, tool) =
+            (self.agent.as_deref(), self.name.as_deref().filter(|_| is(Kind::Tool)));
+        active.policy.screen(
+            agent.unwrap_or_default(),
+            tool,
+            &[&payload["output"], &payload["error"]],
+        )
+    }
 }
 
 /// The end of a call.
@@ -70,6 +90,8 @@ pub struct Recorded {
     pub output: Option<Value>,
     /// Another outcome was recorded first. That one stands, and this one is on record as a conflict.
     pub conflicts: bool,
+    /// A rule withholds the result. `output` is then the reason, as text, and no error may be shown.
+    pub denial: Option<Objection>,
 }
 
 impl Gate {
@@ -80,6 +102,32 @@ impl Gate {
         run: &Run,
         id: Uuid,
         outcome: Outcome,
+    ) -> Result<Recorded> {
+        self.record_with(caller, run, id, outcome, Corrections::default()).await
+    }
+
+    /// [`Self::record`] for a model call. In the same transaction, and only with the call's first
+    /// result, `usage` replaces what it reserved. Without `usage` the reservation stays charged.
+    pub async fn record_usage(
+        &self,
+        caller: &Caller,
+        run: &Run,
+        id: Uuid,
+        outcome: Outcome,
+        admission: &Admission,
+        usage: Option<Usage>,
+    ) -> Result<Recorded> {
+        let corrections = usage.map(|usage| Corrections::of(admission, usage));
+        self.record_with(caller, run, id, outcome, corrections.unwrap_or_default()).await
+    }
+
+    async fn record_with(
+        &self,
+        caller: &Caller,
+        run: &Run,
+        id: Uuid,
+        outcome: Outcome,
+        corrections: Corrections,
     ) -> Result<Recorded> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
@@ -100,9 +148,10 @@ impl Gate {
             detail,
             ..Event::new(EventType::Result)
         };
-        let event = event
-            .with("call", call.n)
-            .with("outcome", if error.is_some() { "failed" } else { "succeeded" });
+        let mut event = event.with("call", call.n);
+        // A door may know better, as when a provider refused.
+        let outcome = if error.is_some() { "failed" } else { "succeeded" };
+        event.detail.entry("outcome").or_insert_with(|| outcome.into());
         // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
         let key = caller.key_slot().filter(|_| via == Via::Check);
         let answered = slot(run.id(), call.n);
@@ -112,9 +161,16 @@ impl Gate {
         members.extend(error.map(|error| ("error".to_owned(), error)));
         let mut payload = Value::Object(members);
 
-        let mut conflicts = false;
+        let (mut conflicts, mut screening) = (false, Screening::default());
         loop {
             let (attachment, summary) = sized(bytes, || {
+                if screening.denial.is_none() && !conflicts {
+                    screening = call.screen(&active, &payload);
+                }
+                // What is withheld is not kept, since the agent may read its own run's events.
+                if let Some(denial) = &screening.denial {
+                    payload = json!({"output": denial.reason});
+                }
                 for member in payload.as_object_mut().into_iter().flat_map(Map::values_mut) {
                     active.redactor.mask_json(member);
                 }
@@ -129,8 +185,11 @@ impl Gate {
                 .chain([policy.key(), answered.key(), run.slot.key()])
                 .cloned()
                 .collect();
-            let (key, masked_by, answered, slot, mut event) =
-                (key.clone(), active.clone(), answered.clone(), run.slot.clone(), event.clone());
+            let (key, masked_by, answered, slot) =
+                (key.clone(), active.clone(), answered.clone(), run.slot.clone());
+            let mut event = denied(event.clone(), screening.denial.as_ref())
+                .with("observed", &screening.observed);
+            let (corrections, root) = (corrections.clone(), run.opening.root());
             let step = move |transaction: &mut Transaction| {
                 identity::require_live(transaction, key.as_ref())?;
                 if !masked_by.is_active(transaction)? {
@@ -144,6 +203,7 @@ impl Gate {
                 let (seq, _) = RunState::append(transaction, &slot, event, Some(attachment))?;
                 if !conflicts {
                     transaction.put(&answered, seq);
+                    corrections.apply(transaction, root)?;
                 }
                 Ok(Step::Recorded)
             };
@@ -161,7 +221,8 @@ impl Gate {
                 }
             }
         }
-        Ok(Recorded { output: payload.get_mut("output").map(Value::take), conflicts })
+        let output = payload.get_mut("output").map(Value::take);
+        Ok(Recorded { output, conflicts, denial: screening.denial })
     }
 
     async fn allowed_call(&self, run: Uuid, id: Uuid) -> Result<Arc<Allowed>> {
@@ -194,8 +255,21 @@ enum Step {
     StalePolicy,
 }
 
+/// `event`, marked with the denial of its content if there is one.
+pub(crate) fn denied(event: Event, denial: Option<&Objection>) -> Event {
+    let Some(denial) = denial else { return event };
+    let event = Event {
+        verdict: Some(denial.verdict.as_str().to_owned()),
+        code: Some(denial.code.to_string()),
+        layer: Some(denial.layer.as_str().to_owned()),
+        rule: denial.rule.as_deref().map(str::to_owned),
+        ..event
+    };
+    event.with("reason", &denial.reason)
+}
+
 /// The digest and size that stand for a payload too large to keep.
-fn summarise(payload: &Value, bytes: usize) -> Option<Value> {
+pub(crate) fn summarise(payload: &Value, bytes: usize) -> Option<Value> {
     // Masks and escapes can make it longer than it came, but not by this much.
     let text = (bytes > MAX_STORED_BYTES / 16)
         .then(|| payload.to_string())

@@ -28,6 +28,7 @@ pub enum EventType {
     Call,
     Result,
     ResultConflict,
+    Inspected,
     ApprovalDecided,
     ApprovalRefused,
     ApprovalExpired,

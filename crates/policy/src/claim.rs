@@ -9,6 +9,7 @@ use rust_decimal::Decimal;
 
 use crate::Objection;
 use crate::file::Per;
+use crate::model::{Meter, Reservation};
 use crate::number::Number;
 
 /// A total that the gate keeps. An absent one is zero.
@@ -35,6 +36,8 @@ pub struct Claim {
     pub(crate) per: Per,
     pub(crate) refusal: Arc<Objection>,
     pub(crate) observed: bool,
+    /// Present where the amount is a reservation.
+    pub(crate) meter: Option<Meter>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +53,11 @@ impl Claim {
     pub(crate) fn reads(&self, now: DateTime<Utc>) -> Counter {
         let (Demand::Add { key, .. } | Demand::Precede { rival: key, .. }) = &self.demand;
         self.counter(key, now)
+    }
+
+    pub(crate) fn reservation(&self, now: DateTime<Utc>) -> Option<Reservation> {
+        let Demand::Add { amount, .. } = self.demand else { return None };
+        self.meter.map(|meter| Reservation { counter: self.reads(now), meter, amount })
     }
 
     /// Whether the claim is met, and what to write if the call goes ahead.

@@ -37,6 +37,10 @@ pub(crate) struct File {
     pub separate: Vec<Separation>,
     /// What to mask, on top of well-known credentials.
     pub redact: Vec<Pattern>,
+    /// Rules that keep a result from the agent.
+    pub deny_results: Vec<crate::result_rule::Written>,
+    /// The models behind the model door, by the names that agents use.
+    pub models: BTreeMap<String, crate::model::Written>,
     /// Doorward files and AGT policy documents, relative to this file.
     pub include: Vec<String>,
     /// Run by `doorward policy test`.
@@ -77,6 +81,8 @@ pub(crate) struct Role {
     /// `name`, `name@version`, or a pattern with `*`.
     pub tools: Vec<String>,
     pub models: Vec<String>,
+    /// What a model's provider may itself run, such as `web_search`, `code_execution` or `mcp`.
+    pub provider_tools: Vec<String>,
     /// Each an exact argv. A last `"..."` admits further arguments.
     pub exec: Vec<Vec<String>>,
     /// Agents that it may start.
@@ -155,7 +161,7 @@ pub(crate) struct Approvers {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Limit {
-    /// CEL for the amount of one call. Without it, calls are counted.
+    /// CEL for the amount of one call or, for models, `tokens` or `cost`. Without it, calls are counted.
     pub sum: Option<String>,
     /// The total may reach this, but not pass it.
     #[schemars(with = "f64")]

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 
 use crate::cel::Facts;
+use crate::model::{Model, Reservation};
 use crate::name::Name;
 use crate::rule::Effect;
 use crate::tool::Tool;
@@ -29,6 +30,8 @@ pub struct Judgement {
     pub observing: bool,
     /// Whether the answer depended on the call's `history`.
     pub read_history: bool,
+    /// Where a model call leads.
+    pub model: Option<Arc<Model>>,
 }
 
 /// A judgement, once its claims have met the totals.
@@ -59,6 +62,7 @@ impl Policy {
             denial: agent.admits(call.person).err(),
             role: Some(Arc::clone(&agent.role)),
             observing: agent.observe,
+            model: (call.kind == Kind::Model).then(|| self.model(call.name).cloned()).flatten(),
             ..Judgement::default()
         };
         if judgement.denial.is_some() {
@@ -98,7 +102,9 @@ impl Policy {
     ) {
         let Facts { call, name, .. } = *facts;
         let declared = tool.and_then(|tool| tool.version.as_deref());
+        let tool_list = self.tool_list.as_ref().filter(|_| call.kind == Kind::Tool);
         if judgement.stops_at(agent.grants.check(call, name, declared))
+            || tool_list.is_some_and(|list| judgement.stops_at(list.check(name)))
             || tool.is_some_and(|tool| judgement.stops_at(tool.check_arguments(call.args)))
         {
             return;
@@ -138,6 +144,11 @@ impl Judgement {
         self.claims.iter().map(|claim| claim.reads(now)).collect()
     }
 
+    /// What a model call that is allowed at `now` holds of its budgets.
+    pub fn reservations(&self, now: DateTime<Utc>) -> Vec<Reservation> {
+        self.claims.iter().filter_map(|claim| claim.reservation(now)).collect()
+    }
+
     /// Settles the claims against `total`. An observed claim is charged even where it is not met,
     /// because the call runs all the same.
     pub fn settle(
@@ -166,7 +177,7 @@ impl Judgement {
             Effect::Deny(objection) => self.object(objection.clone(), observed),
             Effect::Approval(requirement) => self.require(requirement, observed),
             Effect::Audit => self.tags.push(Arc::clone(rule)),
-            Effect::Limit(limit) => match limit.claim(facts, observed) {
+            Effect::Limit(limit) => match limit.claim(facts, self.model.as_deref(), observed) {
                 Ok(claim) => self.claims.push(claim),
                 Err(objection) => self.object(objection, observed),
             },

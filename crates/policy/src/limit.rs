@@ -9,6 +9,7 @@ use crate::cel::{Expression, Facts, Fault};
 use crate::claim::{self, Claim, Demand};
 use crate::file::{self, Per};
 use crate::mistake::nearest;
+use crate::model::{Meter, Model};
 use crate::number::Number;
 use crate::yaml::Spot;
 use crate::{Layer, Mistake, Objection};
@@ -17,12 +18,18 @@ use crate::{Layer, Mistake, Objection};
 pub(crate) struct Limit {
     rule: Arc<str>,
     /// Absent where calls are counted.
-    sum: Option<Expression>,
+    sum: Option<Sum>,
     max: Decimal,
     per: Per,
     /// Absent where everyone shares one total.
     by: Option<Expression>,
     used_up: Arc<Objection>,
+}
+
+#[derive(Debug)]
+enum Sum {
+    Expression(Expression),
+    Meter(Meter),
 }
 
 impl Limit {
@@ -47,7 +54,10 @@ impl Limit {
                 if nearest(by, ["all"]).is_some() { mistake.suggest(by, ["all"]) } else { mistake }
             })?),
         };
-        let sum = written.sum.as_ref().map(|text| Expression::compile(text, spot.at("sum")));
+        let sum = written.sum.as_ref().map(|text| match Meter::named(text) {
+            Some(meter) => Ok(Sum::Meter(meter)),
+            None => Expression::compile(text, spot.at("sum")).map(Sum::Expression),
+        });
         let code =
             if counts && written.per == Per::Run { "limit_invocations" } else { "limit_quota" };
         let reason = message.map_or_else(|| explain(rule, written), str::to_owned);
@@ -61,8 +71,21 @@ impl Limit {
         })
     }
 
-    pub fn claim(&self, facts: &Facts, observed: bool) -> Result<Claim, Objection> {
-        let amount = self.sum.as_ref().map_or(Ok(Decimal::ONE), |sum| self.amount(sum, facts))?;
+    pub fn claim(
+        &self,
+        facts: &Facts,
+        model: Option<&Model>,
+        observed: bool,
+    ) -> Result<Claim, Objection> {
+        let (amount, meter) = match &self.sum {
+            None => (Decimal::ONE, None),
+            Some(Sum::Expression(sum)) => (self.amount(sum, facts)?, None),
+            Some(Sum::Meter(meter)) => {
+                let most = model.and_then(|model| model.ceiling(*meter, facts.call.args));
+                let undefined = Fault::Invalid("the model is not listed under `models`");
+                (most.ok_or_else(|| self.unreadable("the amount", &undefined))?, Some(*meter))
+            }
+        };
         let by = match &self.by {
             Some(by) => {
                 by.key(facts).map_err(|fault| self.unreadable("whose total to charge", &fault))?
@@ -78,6 +101,7 @@ impl Limit {
             per: self.per,
             refusal: Arc::clone(&self.used_up),
             observed,
+            meter,
         })
     }
 
@@ -125,6 +149,10 @@ fn explain(rule: &str, written: &file::Limit) -> String {
     };
     let max = &written.max;
     match &written.sum {
+        Some(sum) if Meter::named(sum).is_some() => format!(
+            "The most that this call could use would take `{sum}` past the limit `{rule}` of {max} \
+             {period}. Set a lower maximum of output tokens or send less, or {renewal}."
+        ),
         Some(sum) => format!(
             "This call would take `{sum}` past the limit `{rule}` of {max} {period}. Ask for less, \
              or {renewal}."

@@ -10,6 +10,9 @@ use crate::content::Pattern;
 use crate::file::File;
 use crate::index::Index;
 use crate::mistake::{Report, quoted};
+use crate::model::{self, Model};
+use crate::narrowing::ToolList;
+use crate::result_rule::ResultRule;
 use crate::role::Role;
 use crate::rule::Rule;
 use crate::separation::Separation;
@@ -17,7 +20,9 @@ use crate::source::{self, Gathered};
 use crate::test::Test;
 use crate::tool::Tool;
 use crate::yaml::{Spot, Tree};
-use crate::{Agent, Layer, Mistake, Mistakes, Objection, Person, Settings, Sources, agt};
+use crate::{
+    Agent, Layer, Mistake, Mistakes, Narrowing, Objection, Person, Secret, Settings, Sources, agt,
+};
 
 /// What agents may do. Immutable, so one can be shared by every thread that judges.
 #[derive(Debug)]
@@ -27,6 +32,9 @@ pub struct Policy {
     warnings: Vec<Mistake>,
     settings: Settings,
     redact: Vec<Pattern>,
+    models: BTreeMap<String, Arc<Model>>,
+    pub(crate) tool_list: Option<ToolList>,
+    pub(crate) result_rules: Vec<ResultRule>,
     agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
     pub(crate) tools: HashMap<String, Tool>,
     pub(crate) documents: Option<agt::Pool>,
@@ -56,10 +64,47 @@ impl Policy {
     /// Compiles the sources of a policy that was loaded earlier, or elsewhere.
     pub fn compile(sources: &Sources) -> Result<Self, Mistakes> {
         let root = sources.files.first().map_or("", |root| &root.name);
-        Self::load(root, &mut |name| {
+        let mut policy = Self::load(root, &mut |name| {
             let source = sources.files.iter().find(|source| source.name == name);
             source.map(|source| source.text.clone()).ok_or_else(|| io::ErrorKind::NotFound.into())
-        })
+        })?;
+        Narrowing::of(sources)
+            .and_then(|it| policy.narrow(&it))
+            .map_err(|it| Mistakes(vec![it]))?;
+        Ok(policy)
+    }
+
+    /// The same files with `narrowing` in place of any that they had.
+    pub fn narrowed(self, narrowing: &Narrowing) -> Result<Self, Mistakes> {
+        let sources = narrowing.apply_to(&self.sources);
+        if sources == self.sources { Ok(self) } else { Self::compile(&sources) }
+    }
+
+    fn narrow(&mut self, narrowing: &Narrowing) -> Result<(), Mistake> {
+        let (tool_list, patterns) = narrowing.compile()?;
+        self.tool_list = tool_list;
+        self.redact.extend(patterns);
+        self.sources = narrowing.apply_to(&self.sources);
+        self.hash = self.sources.hash();
+        Ok(())
+    }
+
+    /// Every secret that the policy names. Each must be readable at start, and is masked.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let notify = self.settings.notify.iter().flat_map(|it| it.secret.iter().chain([&it.url]));
+        let models = self.models.values().flat_map(|model| &model.key);
+        notify.chain(models).filter(|secret| !matches!(secret, Secret::Plain(_)))
+    }
+
+    pub fn model(&self, name: &str) -> Option<&Arc<Model>> {
+        self.models.get(name)
+    }
+
+    /// The models that `agent` is granted, in the order of their names.
+    pub fn models_of(&self, agent: &str) -> impl Iterator<Item = (&str, &Model)> {
+        let agent = self.agent(agent);
+        let models = self.models.iter().map(|(name, model)| (name.as_str(), &**model));
+        models.filter(move |(name, _)| agent.is_some_and(|agent| agent.grants.has_model(name)))
     }
 
     pub fn sources(&self) -> &Sources {
@@ -114,7 +159,13 @@ impl Policy {
         let defined = Defined {
             roles: merged(&files, "roles", |file| &file.roles, report),
             agents: merged(&files, "agents", |file| &file.agents, report),
+            models: merged(&files, "models", |file| &file.models, report),
         };
+        let models = defined.models.iter().filter_map(|(&name, (model, section))| {
+            let model = report.keep(Model::compile(name, model, section.at(name)))?;
+            Some((name.to_owned(), Arc::new(model)))
+        });
+        let models = models.collect();
         let tools = merged(&files, "tools", |file| &file.tools, report).into_iter();
         let tools = tools.filter_map(|(name, (tool, section))| {
             Some((name.to_owned(), report.keep(Tool::compile(name, tool, section))?))
@@ -152,6 +203,15 @@ impl Policy {
                 report,
                 |given, at| given.compile(at),
             ),
+            models,
+            tool_list: None,
+            result_rules: each(
+                &files,
+                "deny_results",
+                |file| &file.deny_results,
+                report,
+                |rule, spot| ResultRule::compile(rule, spot, &defined),
+            ),
             agents: defined.agents(report).into_iter().map(|a| (Arc::clone(&a.name), a)).collect(),
             tools,
             documents: (!documents.is_empty()).then(|| agt::Pool::new(documents)),
@@ -175,6 +235,7 @@ type Merged<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
 pub(crate) struct Defined<'a> {
     roles: Merged<'a, crate::file::Role>,
     agents: Merged<'a, crate::file::Agent>,
+    pub models: Merged<'a, model::Written>,
 }
 
 impl Defined<'_> {
@@ -252,8 +313,9 @@ fn each<T, Compiled>(
 
 fn check_rule_names(files: &[(File, Tree)], report: &mut Report) {
     let mut seen = HashMap::default();
-    let sections =
-        files.iter().flat_map(|(_, tree)| ["rules", "separate"].map(|key| tree.root().at(key)));
+    let sections = files
+        .iter()
+        .flat_map(|(_, tree)| ["rules", "separate", "deny_results"].map(|key| tree.root().at(key)));
     for spot in sections.flat_map(Spot::items).filter_map(|rule| rule.get("name")) {
         let name = spot.scalar().map_or("", |name| &name.text);
         if name.trim().is_empty() {

@@ -64,6 +64,7 @@ pub(crate) struct Role {
     pub groups: Vec<String>,
     tools: Grants<Names>,
     models: Grants<Names>,
+    provider_tools: Names,
     exec: Grants<Vec<Command>>,
     spawn: Grants<Names>,
 }
@@ -99,9 +100,31 @@ impl Role {
             groups: file::filled(&written.groups, spot, "groups")?.unwrap_or_default().to_vec(),
             tools: grants(Kind::Tool, &written.tools),
             models: grants(Kind::Model, &written.models),
+            provider_tools: Names::new(Kind::Model, &written.provider_tools),
             exec,
             spawn: grants(Kind::Spawn, &written.spawn),
         })
+    }
+
+    pub fn has_model(&self, name: &str) -> bool {
+        self.models.compiled.admit(Name::new(Kind::Model, name), None)
+    }
+
+    /// What a provider runs passes no other door, so it needs a grant of its own.
+    fn check_provider_tools(&self, call: &Call) -> Result<(), Objection> {
+        let mut needed = crate::model::provider_tools(call.args).into_iter();
+        let missing =
+            needed.find(|it| !self.provider_tools.admit(Name::new(Kind::Model, it), None));
+        let Some(tool) = missing else { return Ok(()) };
+        // The type is the agent's text, and a reason cannot be erased.
+        let is_word = tool.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let reason = format!(
+            "The role `{}` may not have the provider run {}. Send the request without it, or have \
+             the policy's author list it under `provider_tools`.",
+            self.name,
+            if is_word { quoted(tool) } else { "that tool".to_owned() },
+        );
+        Err(Objection::deny(Layer::Grant, "provider_tool_not_granted", reason))
     }
 
     /// `declared` is the version that the policy gives the tool.
@@ -122,7 +145,7 @@ impl Role {
             }
         };
         if grants.compiled.admit(name, declared) {
-            return Ok(());
+            return if call.kind == Kind::Model { self.check_provider_tools(call) } else { Ok(()) };
         }
         let reason = format!(
             "The role `{}` is not granted the {noun} {}. {}{}",

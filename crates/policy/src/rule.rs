@@ -34,6 +34,7 @@ pub(crate) enum Effect {
 impl Rule {
     pub fn compile(written: &file::Rule, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
         let name: Arc<str> = written.name.as_str().into();
+        crate::model::Meter::check(written, spot, defined)?;
         let when = written.when.as_ref().map(|text| Expression::compile(text, spot.at("when")));
         let matches = written.matches.as_ref().map(|pattern| pattern.compile(spot.at("matches")));
         Ok(Self {

@@ -82,7 +82,13 @@ impl Separation {
                     own: key(facts.role, partner),
                     rival: key(partner, facts.role),
                 };
-                claims.push(Claim { demand, per, refusal: Arc::clone(refusal), observed });
+                claims.push(Claim {
+                    meter: None,
+                    demand,
+                    per,
+                    refusal: Arc::clone(refusal),
+                    observed,
+                });
             }
         };
         let Some(case) = &self.case else {

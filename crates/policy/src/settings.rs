@@ -134,7 +134,7 @@ impl Notify {
 }
 
 impl Secret {
-    fn compile(written: &TextOr<file::Secret>, spot: Spot) -> Result<Self, Mistake> {
+    pub(crate) fn compile(written: &TextOr<file::Secret>, spot: Spot) -> Result<Self, Mistake> {
         match written {
             TextOr::Text(text) => Ok(Self::Plain(text.clone())),
             TextOr::Long(file::Secret { env: Some(name), file: None }) => {
@@ -148,9 +148,9 @@ impl Secret {
     }
 }
 
-fn check_url(text: &str, spot: Spot) -> Result<(), Mistake> {
+pub(crate) fn check_url(text: &str, spot: Spot) -> Result<url::Url, Mistake> {
     match url::Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(()),
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         _ => Err(spot.mistake("expected a URL that starts with `https://` or `http://`")),
     }
 }

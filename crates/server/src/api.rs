@@ -45,6 +45,14 @@ pub(crate) fn routes() -> Api {
         .route(POST, "/v1/runs/{id}/record", calls::record, "Report what came of an allowed call")
         .body::<calls::Report>()
         .answers::<calls::Output>(200)
+        .route(
+            POST,
+            "/v1/runs/{id}/inspect",
+            calls::inspect,
+            "Apply the content policy to text, a result or state",
+        )
+        .body::<doorward_gate::Content>()
+        .answers::<doorward_gate::Inspection>(200)
         .route(POST, "/v1/runs/{id}/close", runs::close, "Close a run")
         .answers::<RunState>(200)
         .route(GET, "/v1/runs/{id}/events", runs::events, "Read a run's events")

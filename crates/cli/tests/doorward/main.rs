@@ -3,6 +3,7 @@
 mod approvals;
 mod claims;
 mod commands;
+mod content;
 mod evidence;
 mod gate;
 mod harness;

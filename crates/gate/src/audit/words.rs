@@ -66,6 +66,9 @@ impl Record {
             EventType::Result => {
                 format!("{subject} {} ({source}, call #{})", detail("outcome"), detail("call"))
             }
+            EventType::Inspected => {
+                format!("inspected {} {subject}", detail("content")).trim_end().into()
+            }
             EventType::ResultConflict => {
                 format!("a second, different result for call #{}; the first stands", detail("call"))
             }
@@ -112,10 +115,18 @@ impl Record {
         let labelled = |label: &str, name: &str| {
             event.detail.get(name).map(|value| format!("{label} {}", plain(value)))
         };
-        [refusal, observed, labelled("approved by", "approvedBy"), labelled("tagged", "tags")]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            refusal,
+            observed,
+            labelled("approved by", "approvedBy"),
+            labelled("tagged", "tags"),
+            labelled("tokens:", "usage"),
+            labelled("cost", "cost"),
+            labelled("asked for", "tools"),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }
 

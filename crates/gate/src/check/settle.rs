@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::Event;
-use doorward_policy::{History, Judgement, Layer, Objection};
+use doorward_policy::{History, Judgement, Kind, Layer, Objection};
 
 use crate::approvals::{self, Ask};
 use crate::decision::call_id;
@@ -16,8 +16,8 @@ use crate::results::Allowed;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{
-    ActivePolicy, Decision, Gate, Result, Run, RunState, activity, claims, identity, runs,
-    suspensions,
+    ActivePolicy, Admission, Decision, Gate, Result, Run, RunState, activity, claims, identity,
+    runs, suspensions,
 };
 
 /// A call on which the policy has spoken, with the claims that are still to be settled.
@@ -138,6 +138,12 @@ impl Judged {
         }
         let mut decision =
             Decision { approval_id: approval.id, ..Decision::new(objection, observed) };
+        let is_model = self.event.kind.as_deref() == Some(Kind::Model.as_str());
+        let admission = (decision.allowed && is_model).then(|| Admission {
+            active: self.active.clone(),
+            model: self.judgement.model.clone(),
+            reservations: self.judgement.reservations(transaction.now),
+        });
         let mut event = Event {
             verdict: Some(decision.verdict.as_str().to_owned()),
             code: decision.code.clone(),
@@ -178,6 +184,7 @@ impl Judged {
         if let Some(idempotency) = self.idempotency {
             idempotency.remember(transaction, decision.clone());
         }
+        decision.admission = admission;
         Ok(Settled::Decided(decision, allowed))
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use doorward_gate::{Decision, Outcome, Request, Via};
+use doorward_gate::{Content, Decision, Inspection, Outcome, Request, Via};
 use doorward_policy::{Kind, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,8 +38,11 @@ pub(super) struct Report {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Output {
-    /// As the agent may see it.
+    /// As the agent may see it or, if a rule withholds it, the reason.
     output: Option<Value>,
+    /// Given if a rule withholds the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<String>,
 }
 
 pub(super) async fn check(
@@ -82,5 +85,16 @@ pub(super) async fn record(
             "this call has another result, which stands; the conflict is on record",
         ));
     }
-    Ok(Json(Output { output: recorded.output }))
+    let code = recorded.denial.map(|denial| denial.code.into());
+    Ok(Json(Output { output: recorded.output, code }))
+}
+
+pub(super) async fn inspect(
+    State(app): State<Arc<App>>,
+    Actor(caller): Actor,
+    Id(id): Id,
+    body: Body<Content>,
+) -> Answer<Inspection> {
+    let run = app.gate.run(&caller, id).await?;
+    Ok(Json(app.gate.inspect(&caller, &run, body.value, body.bytes).await?))
 }

@@ -1,0 +1,183 @@
+//! Budgets: the most that a call can use is reserved, and what it did use is settled.
+
+use rust_decimal::Decimal;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Model;
+use super::request::{Endpoint, Input};
+use crate::mistake::quoted;
+use crate::name::glob;
+use crate::number::Number;
+use crate::policy::Defined;
+use crate::yaml::Spot;
+use crate::{Counter, Mistake, file};
+
+/// The most answers that one request may ask for.
+const MAX_CHOICES: u64 = 128;
+/// No call uses more. It keeps every sum far from overflow.
+const MAX_TOKENS: u64 = 1_000_000_000_000;
+const MAX_PRICE: u32 = 1_000_000;
+const PRICE_PLACES: u32 = 6;
+
+/// What a budget counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meter {
+    Tokens,
+    Cost,
+}
+
+/// Tokens that a call used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    /// Includes what was read from, or written to, the provider's cache.
+    pub input: u64,
+    pub output: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_read: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// An amount that was added to a total when a call was allowed, to be replaced by what it used.
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub counter: Counter,
+    pub meter: Meter,
+    pub amount: Decimal,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Price")]
+pub(super) struct WrittenPrice {
+    #[schemars(with = "f64")]
+    input: String,
+    #[schemars(with = "f64")]
+    output: String,
+    /// Default: as `input`.
+    #[schemars(with = "Option<f64>")]
+    cache_read: Option<String>,
+    /// Default: as `input`.
+    #[schemars(with = "Option<f64>")]
+    cache_write: Option<String>,
+}
+
+/// For a million tokens.
+#[derive(Debug)]
+pub(super) struct Price {
+    input: Decimal,
+    output: Decimal,
+    cache_read: Decimal,
+    cache_write: Decimal,
+}
+
+impl Price {
+    pub fn compile(written: &WrittenPrice, spot: Spot) -> Result<Self, Mistake> {
+        let read = |key, text: Option<&String>| {
+            let price = Number::parse(text.unwrap_or(&written.input)).and_then(|it| it.decimal());
+            let sound = |price: &Decimal| {
+                (Decimal::ZERO..=MAX_PRICE.into()).contains(price) && price.scale() <= PRICE_PLACES
+            };
+            price.map(|price| price.normalize()).filter(sound).ok_or_else(|| {
+                spot.at(key).mistake(format!(
+                    "a price is a number from 0 to {MAX_PRICE}, with at most {PRICE_PLACES} decimal places"
+                ))
+            })
+        };
+        Ok(Self {
+            input: read("input", None)?,
+            output: read("output", Some(&written.output))?,
+            cache_read: read("cache_read", written.cache_read.as_ref())?,
+            cache_write: read("cache_write", written.cache_write.as_ref())?,
+        })
+    }
+}
+
+impl Model {
+    /// What `usage` comes to. A model with no price has no cost.
+    pub fn measure(&self, meter: Meter, usage: Usage) -> Option<Decimal> {
+        let Usage { input, output, cache_read, cache_write } = usage;
+        let [input, output, read, written] =
+            [input, output, cache_read, cache_write].map(|it| Decimal::from(it.min(MAX_TOKENS)));
+        if meter == Meter::Tokens {
+            return Some(input + output);
+        }
+        let price = self.price.as_ref()?;
+        let millionths = (input - read - written).max(Decimal::ZERO) * price.input
+            + read * price.cache_read
+            + written * price.cache_write
+            + output * price.output;
+        Some((millionths * Decimal::new(1, 6)).normalize())
+    }
+
+    /// The most that `request` can come to.
+    pub(crate) fn ceiling(&self, meter: Meter, request: &Value) -> Option<Decimal> {
+        let endpoint = Endpoint::of(request);
+        let caps: &[&str] = match endpoint {
+            Endpoint::CountTokens => return Some(Decimal::ZERO),
+            Endpoint::Embeddings => &[],
+            Endpoint::Chat => &["max_tokens", "max_completion_tokens"],
+            Endpoint::Responses => &["max_output_tokens"],
+            Endpoint::Messages => &["max_tokens"],
+        };
+        // A provider may read "500", 0 or -1 in its own way, so those count as no bound at all.
+        let largest = |keys: &[&str], unbounded: u64| {
+            let given = keys.iter().map(|key| &request[key]).filter(|value| !value.is_null());
+            given.map(|value| value.as_u64().filter(|&count| count > 0).unwrap_or(unbounded)).max()
+        };
+        let unset = if caps.is_empty() { 0 } else { self.max_output_tokens };
+        // A prediction's rejected tokens are billed as output.
+        let predicted = request.get("prediction").map_or(0, |it| Input::of_part(it).tokens);
+        let each = largest(caps, unset).unwrap_or(unset).saturating_add(predicted);
+        let output = each.saturating_mul(largest(&["n", "best_of"], MAX_CHOICES).unwrap_or(1));
+
+        let seen = Input::of(request);
+        let input = seen.tokens.max(if seen.is_partial { self.max_input_tokens } else { 0 });
+        let plain = Usage { input, output, ..Usage::default() };
+        let cached = [Usage { cache_write: input, ..plain }, Usage { cache_read: input, ..plain }];
+        cached.into_iter().chain([plain]).filter_map(|usage| self.measure(meter, usage)).max()
+    }
+}
+
+impl Meter {
+    /// The meter that a limit's `sum` names, if it is not an expression.
+    pub(crate) fn named(sum: &str) -> Option<Self> {
+        match sum.trim() {
+            "tokens" => Some(Self::Tokens),
+            "cost" => Some(Self::Cost),
+            _ => None,
+        }
+    }
+
+    /// Refuses a budget that covers something that it could not measure.
+    pub(crate) fn check(rule: &file::Rule, spot: Spot, defined: &Defined) -> Result<(), Mistake> {
+        let meter = rule.limit.as_ref().and_then(|limit| Self::named(limit.sum.as_ref()?));
+        let Some(meter) = meter else { return Ok(()) };
+        let sum = spot.at("limit").at("sum");
+        let only_models = rule.tools.is_none() && rule.exec.is_none() && rule.spawn.is_none();
+        let Some(listed) = rule.models.as_ref().filter(|_| only_models) else {
+            let mistake = sum.mistake("only calls to models have `tokens` and `cost`");
+            return Err(mistake.help("give the rule `models`, and no other kind of call"));
+        };
+        let priced =
+            |name: &&str| defined.models.get(name).is_some_and(|(it, _)| it.price.is_some());
+        let matched =
+            defined.models.keys().copied().filter(|name| listed.iter().any(|it| glob(it, name)));
+        let named = listed.iter().map(String::as_str).filter(|name| !name.contains('*'));
+        match named.chain(matched).find(|name| meter == Self::Cost && !priced(name)) {
+            Some(name) => {
+                Err(sum.mistake(format!("the model {} has no price", quoted(name))).help(
+                    "give it `price: {input: …, output: …}` under `models`, for a million tokens",
+                ))
+            }
+            None => Ok(()),
+        }
+    }
+}

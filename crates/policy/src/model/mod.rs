@@ -1,0 +1,97 @@
+//! Models: where a logical name leads, what a request to it may use, and what that costs.
+
+mod budget;
+mod request;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use self::budget::{Meter, Reservation, Usage};
+use self::budget::{Price, WrittenPrice};
+pub(crate) use self::request::provider_tools;
+pub use self::request::{Endpoint, latest_turn};
+use crate::file::{self, TextOr};
+use crate::settings::check_url;
+use crate::yaml::Spot;
+use crate::{Mistake, Secret};
+
+/// The wire format that a provider speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    OpenAi,
+    Anthropic,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Model")]
+pub(crate) struct Written {
+    api: Api,
+    /// The base URL, as the provider's SDK takes it. Default: OpenAI's or Anthropic's own.
+    url: Option<String>,
+    /// The provider's name for the model. Default: the same name.
+    model: Option<String>,
+    /// Leave it out for a provider that needs none.
+    #[schemars(with = "Option<file::Secret>")]
+    key: Option<TextOr<file::Secret>>,
+    /// For a million tokens. A limit with `sum: cost` needs it.
+    price: Option<WrittenPrice>,
+    /// What a budget reserves for input that the provider fetches or holds. Default: 1000000.
+    max_input_tokens: Option<u64>,
+    /// What a budget reserves for a call that sets no maximum. Default: 128000.
+    max_output_tokens: Option<u64>,
+}
+
+/// A model that the door can reach.
+#[derive(Debug)]
+pub struct Model {
+    pub api: Api,
+    /// The provider's name for it.
+    pub name: String,
+    pub key: Option<Secret>,
+    url: url::Url,
+    price: Option<Price>,
+    max_input_tokens: u64,
+    max_output_tokens: u64,
+}
+
+impl Model {
+    pub(crate) fn compile(name: &str, written: &Written, spot: Spot) -> Result<Self, Mistake> {
+        let url = written.url.as_deref().unwrap_or(match written.api {
+            Api::OpenAi => "https://api.openai.com/v1",
+            Api::Anthropic => "https://api.anthropic.com",
+        });
+        let mut url = check_url(url, spot.at("url"))?;
+        let key =
+            written.key.as_ref().map(|key| Secret::compile(key, spot.at("key"))).transpose()?;
+        if matches!(key, Some(Secret::Plain(_))) || url.password().is_some() {
+            let place = if url.password().is_some() { "url" } else { "key" };
+            let mistake = spot.key(place).mistake("a secret may not stand in the policy");
+            return Err(mistake.help("give `key: {env: NAME}` or `key: {file: PATH}`").unquoted());
+        }
+        let mut base = url.path().trim_end_matches('/').to_owned();
+        // Anthropic's SDK adds the version to its base URL, where OpenAI's expects it there.
+        if written.api == Api::Anthropic && !base.ends_with("/v1") {
+            base += "/v1";
+        }
+        url.set_path(&(base + "/"));
+        let price = written.price.as_ref().map(|price| Price::compile(price, spot.at("price")));
+        Ok(Self {
+            api: written.api,
+            name: written.model.as_deref().unwrap_or(name).to_owned(),
+            key,
+            url,
+            price: price.transpose()?,
+            max_input_tokens: written.max_input_tokens.unwrap_or(1_000_000),
+            max_output_tokens: written.max_output_tokens.unwrap_or(128_000),
+        })
+    }
+
+    /// Where the provider serves `endpoint`.
+    pub fn url(&self, endpoint: Endpoint) -> url::Url {
+        let mut url = self.url.clone();
+        url.set_path(&[self.url.path(), endpoint.path()].concat());
+        url
+    }
+}

@@ -1,0 +1,229 @@
+//! What the policy reads in a request to a model.
+
+use serde_json::{Map, Value};
+
+use super::Api;
+
+/// Framing that a provider adds to any prompt, and to one with tools.
+const PROMPT_TOKENS: u64 = 8;
+const TOOL_PROMPT_TOKENS: u64 = 800;
+/// The dearest tiling that a provider is known to bill.
+const IMAGE_TOKENS: u64 = 50_000;
+
+/// Members that bring in text which the provider holds.
+const HELD_STATE: [&str; 6] =
+    ["previous_response_id", "conversation", "thread", "resumption", "container", "prompt"];
+
+/// Members that make the provider act, each with the grant that it needs.
+const SWITCHES: [(&str, &str); 8] = [
+    ("web_search_options", "web_search"),
+    ("search_parameters", "web_search"),
+    ("mcp_servers", "mcp"),
+    ("container", "code_execution"),
+    ("prompt", "stored_prompt"),
+    ("fallbacks", "fallbacks"),
+    ("models", "fallbacks"),
+    ("plugins", "plugins"),
+];
+
+/// The other members that are judged or rewritten.
+const JUDGED: [&str; 11] = [
+    "model",
+    "messages",
+    "input",
+    "tools",
+    "stream",
+    "stream_options",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "n",
+    "best_of",
+];
+
+/// A route of the model door.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    Chat,
+    Responses,
+    Embeddings,
+    Messages,
+    CountTokens,
+}
+
+impl Endpoint {
+    /// A model call's arguments are the request's body and this member, which holds [`Self::path`].
+    pub const KEY: &str = "_endpoint";
+
+    /// Below `/v1/`.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "chat/completions",
+            Self::Responses => "responses",
+            Self::Embeddings => "embeddings",
+            Self::Messages => "messages",
+            Self::CountTokens => "messages/count_tokens",
+        }
+    }
+
+    pub fn api(self) -> Api {
+        match self {
+            Self::Chat | Self::Responses | Self::Embeddings => Api::OpenAi,
+            Self::Messages | Self::CountTokens => Api::Anthropic,
+        }
+    }
+
+    /// Whether a body's member `key` could pass for one that the policy reads. Some providers
+    /// ignore the case of keys, and would take `Model` for `model`.
+    pub fn is_ambiguous(key: &str) -> bool {
+        let folded = || key.to_uppercase().to_lowercase();
+        let mut read = JUDGED.into_iter().chain(HELD_STATE).chain(SWITCHES.map(|(key, _)| key));
+        key == Self::KEY
+            || key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii())
+                && read.any(|name| key.len() <= 3 * name.len() && name == folded())
+    }
+
+    pub(super) fn of(request: &Value) -> Self {
+        let others = [Self::Responses, Self::Embeddings, Self::Messages, Self::CountTokens];
+        others.into_iter().find(|it| request[Self::KEY] == it.path()).unwrap_or(Self::Chat)
+    }
+}
+
+/// A bound on a request's input. A token covers at least one byte.
+#[derive(Default)]
+pub(super) struct Input {
+    pub tokens: u64,
+    /// Whether the provider will add input that the request does not show.
+    pub is_partial: bool,
+}
+
+impl Input {
+    pub fn of(request: &Value) -> Self {
+        let has = |key: &str| !request[key].is_null();
+        let mut input = Self {
+            tokens: PROMPT_TOKENS
+                + if has("tools") || has("functions") { TOOL_PROMPT_TOKENS } else { 0 },
+            is_partial: HELD_STATE.into_iter().any(has) || !provider_tools(request).is_empty(),
+        };
+        for (key, value) in request.as_object().into_iter().flatten() {
+            if key != "model" && key != Endpoint::KEY && !value.is_number() && !value.is_boolean() {
+                input.add(value);
+            }
+        }
+        input
+    }
+
+    pub fn of_part(part: &Value) -> Self {
+        let mut input = Self::default();
+        input.add(part);
+        input
+    }
+
+    fn add(&mut self, value: &Value) {
+        self.tokens += match value {
+            Value::Null | Value::Bool(_) => 1,
+            Value::Number(number) => number.as_str().len() as u64,
+            Value::String(text) => text.len() as u64,
+            Value::Array(items) => {
+                items.iter().for_each(|item| self.add(item));
+                items.len() as u64
+            }
+            Value::Object(members) => {
+                match value["type"].as_str() {
+                    Some("image" | "image_url" | "input_image" | "computer_screenshot") => {
+                        self.tokens += IMAGE_TOKENS;
+                        // Only the picture is left out: the type alone must not hide text.
+                        let pictures = ["source", "image_url"];
+                        let rest =
+                            members.iter().filter(|(key, _)| !pictures.contains(&key.as_str()));
+                        return rest.for_each(|(_, value)| self.add(value));
+                    }
+                    // Even a file that is sent whole may unpack to far more than its bytes.
+                    Some("file" | "input_file" | "item_reference" | "video_url") => {
+                        self.is_partial = true
+                    }
+                    Some("document") => self.is_partial |= value["source"]["type"] != "text",
+                    // A reference to an item or to earlier audio may have nothing but its id.
+                    None => self.is_partial |= members.len() == 1 && value["id"].is_string(),
+                    Some(_) => {}
+                }
+                members.values().for_each(|value| self.add(value));
+                members.keys().map(|key| key.len() as u64 + 1).sum()
+            }
+        };
+    }
+}
+
+/// The grants that `request` needs for what the provider itself would do.
+pub(crate) fn provider_tools(request: &Value) -> Vec<&str> {
+    let is_set =
+        |value: &Value| !value.is_null() && value.as_array().is_none_or(|it| !it.is_empty());
+    let switched = SWITCHES.into_iter().filter(|(key, _)| is_set(&request[key]));
+    let mut needed: Vec<_> = switched.map(|(_, grant)| grant).collect();
+    declared(&request["tools"], &mut needed);
+    for conversation in ["input", "messages"] {
+        declared_within(&request[conversation], &mut needed);
+    }
+    needed
+}
+
+/// Both APIs let a conversation declare further tools as it goes.
+fn declared_within<'a>(value: &'a Value, needed: &mut Vec<&'a str>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| declared_within(item, needed)),
+        Value::Object(members) => match value["type"].as_str() {
+            Some("additional_tools" | "tool_search_output") => declared(&value["tools"], needed),
+            Some("tool_definition") => declared(&value["definition"], needed),
+            Some("tool_use") => {}
+            _ => members.values().for_each(|member| declared_within(member, needed)),
+        },
+        _ => {}
+    }
+}
+
+/// A type that is not known to run on the client needs a grant, so a new one starts out refused.
+fn declared<'a>(tool: &'a Value, needed: &mut Vec<&'a str>) {
+    if let Value::Array(tools) = tool {
+        return tools.iter().for_each(|tool| declared(tool, needed));
+    }
+    let Some(members) = tool.as_object() else { return };
+    if members.keys().any(|key| key != "type" && key.eq_ignore_ascii_case("type")) {
+        return needed.push("unknown");
+    }
+    let Some(kind) = tool["type"].as_str() else { return };
+    let undated = kind.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_');
+    match undated.trim_end_matches("_preview").trim_end_matches("_toolset") {
+        "function" | "custom" | "local_shell" | "apply_patch" | "computer" | "computer_use" => {}
+        "bash" | "text_editor" | "memory" | "browser" => {}
+        "shell" if tool["environment"]["type"] == "local" => {}
+        "tool_search" | "video_read" if tool["execution"] == "client" => {}
+        "namespace" => declared(&tool["tools"], needed),
+        "code_interpreter" => needed.push("code_execution"),
+        _ if kind.starts_with("tool_search") => needed.push("tool_search"),
+        name => needed.push(name),
+    }
+}
+
+/// `request` without what earlier calls have put on record: once the model has spoken, the
+/// conversation up to its last words, the instructions and the tools' definitions.
+/// `None` if there is nothing to leave out.
+pub fn latest_turn(request: &Value) -> Option<Value> {
+    let (key, items) =
+        ["messages", "input"].into_iter().find_map(|key| Some((key, request[key].as_array()?)))?;
+    let is_models = |item: &Value| {
+        item["role"] == "assistant" || item["type"].as_str().is_some_and(|it| it.ends_with("_call"))
+    };
+    // A conversation may end with the start of an answer, which is part of the turn.
+    let earlier = items.split_last()?.1.iter().rposition(is_models)? + 1;
+    let member = |(name, value): (&String, &Value)| {
+        let value = match name.as_str() {
+            "system" | "instructions" | "tools" | "functions" => return None,
+            name if name == key => items[earlier..].into(),
+            _ => value.clone(),
+        };
+        Some((name.clone(), value))
+    };
+    let mut turn: Map<_, _> = request.as_object()?.iter().filter_map(member).collect();
+    turn.insert("_earlier".to_owned(), earlier.into());
+    Some(turn.into())
+}
