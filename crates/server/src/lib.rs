@@ -5,6 +5,7 @@ mod auth;
 mod extract;
 mod listen;
 mod makerchecker;
+mod model;
 mod openapi;
 mod problem;
 pub mod witness;
@@ -56,7 +57,7 @@ pub async fn serve(
 }
 
 fn router(app: Arc<App>) -> Router {
-    api::routes()
+    model::routes(api::routes())
         .into_router()
         .merge(makerchecker::routes())
         .fallback(async || {

@@ -9,5 +9,7 @@ mod gate;
 mod harness;
 mod ledger;
 mod makerchecker;
+mod model;
 mod notifications;
 mod operation;
+mod provider;

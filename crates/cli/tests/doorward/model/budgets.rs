@@ -1,0 +1,119 @@
+//! The most that a call can use is reserved, and settled once.
+
+use std::sync::mpsc;
+
+use super::*;
+
+/// Room for one call of `hello(1000)` at a time.
+pub const ONE_CALL: &str =
+    "{name: budget, models: [fast], limit: {sum: tokens, max: 1500, per: ever}}";
+
+#[test]
+fn of_sixteen_calls_at_once_a_budget_for_one_admits_one() {
+    let door = Door::new(
+        "{name: spend, models: [fast], limit: {sum: cost, max: 0.001, per: day, by: person}}",
+    );
+    door.provider.plays([Turn::status(
+        200,
+        json!({"usage": {"prompt_tokens": 9, "completion_tokens": 1000}}),
+    )]);
+    let answers = in_parallel(16, |_| door.client.post(CHAT, hello(1000)));
+    let refused =
+        answers.iter().filter(|it| it.status == 403 && it.body["error"]["code"] == "limit_quota");
+    assert_eq!((refused.count(), door.provider.seen().len()), (15, 1));
+}
+
+#[test]
+fn usage_replaces_the_reservation_and_only_a_known_usage_does() {
+    let door = Door::new(ONE_CALL);
+    let usage = |tokens| json!({"usage": {"prompt_tokens": 0, "completion_tokens": tokens}});
+    door.provider.plays([
+        Turn::status(200, usage(0)),
+        Turn::status(400, json!({"error": {}})),
+        Turn::status(200, usage(400)),
+        Turn::status(200, json!({"choices": []})),
+    ]);
+    for status in [200, 400, 200, 200] {
+        door.client.post(CHAT, hello(1000)).expect(status);
+    }
+    // 400 were used, and the call with no usage keeps a little over 1000.
+    door.client.post(CHAT, hello(100)).expect(403);
+    door.client.post(CHAT, hello(10)).expect(200);
+    let results = door.results(4);
+    assert_eq!(
+        json!([results[0]["usage"], results[3]["usage"]]),
+        json!([{"input": 0, "output": 0}, null])
+    );
+}
+
+#[test]
+fn whatever_could_use_more_reserves_more() {
+    let door = Door::new(ONE_CALL);
+    let part = |part| json!({"messages": [{"role": "user", "content": [part]}]});
+    for members in [
+        json!({"max_tokens": null}),
+        json!({"max_tokens": "10"}),
+        json!({"max_tokens": u64::MAX, "n": u64::MAX}),
+        json!({"max_tokens": null, "max_output_tokens": 1}),
+        json!({"max_completion_tokens": 2000}),
+        json!({"n": 2}),
+        json!({"previous_response_id": "resp_1"}),
+        json!({"tools": [{"type": "code_interpreter"}]}),
+        part(json!({"type": "text", "text": "word ".repeat(200)})),
+        part(json!({"type": "image_url", "image_url": {"url": "https://pictures.example/a.png"}})),
+        part(json!({"type": "file", "file": {"file_id": "file-1"}})),
+    ] {
+        let answer = door.client.post(CHAT, with(hello(1000), members.clone()));
+        assert_eq!(answer.body["error"]["code"], "limit_quota", "{members}");
+    }
+    door.client.post("/v1/embeddings", json!({"model": "fast", "input": "hi"})).expect(200);
+    door.client.post(CHAT, hello(1000)).expect(200);
+}
+
+#[test]
+fn a_crash_keeps_the_charge() {
+    let door = Door::new(ONE_CALL);
+    door.provider.plays([Turn::raw(|wire| wire.stream().hold())]);
+    let _open = send(door.request(CHAT, with(hello(1000), json!({"stream": true}))));
+    drop(door.server);
+    let server = door.site.serve();
+    server.client(&door.client.key).post(CHAT, hello(1000)).expect(403);
+}
+
+#[test]
+fn a_call_is_recorded_and_settled_after_its_client_has_left() {
+    let door = Door::new(ONE_CALL);
+    let (go_on, wait) = mpsc::channel();
+    door.provider.plays([Turn::raw(move |wire| {
+        wait.recv().unwrap();
+        wire.head(200, "content-type: application/json")
+            .send(r#"{"usage": {"prompt_tokens": 3, "completion_tokens": 4}}"#);
+    })]);
+    let (body, key) = (hello(1000).to_string(), &door.client.key);
+    let mut socket =
+        std::net::TcpStream::connect(door.server.url.trim_start_matches("http://")).unwrap();
+    let request = format!(
+        "POST {CHAT} HTTP/1.1\r\nhost: door\r\nx-api-key: {key}\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    std::io::Write::write_all(&mut socket, request.as_bytes()).unwrap();
+    eventually("the provider", || door.provider.seen().pop());
+    drop(socket);
+    door.client.post(CHAT, hello(1000)).expect(403);
+    go_on.send(()).unwrap();
+    assert_eq!(door.results(1)[0]["usage"], json!({"input": 3, "output": 4}));
+    door.client.post(CHAT, hello(1000)).expect(200);
+}
+
+#[test]
+fn a_budget_that_cannot_be_measured_does_not_load() {
+    for (rule, mistake) in [
+        ("models: ['*'], limit: {sum: cost, max: 5, per: day}", "`fast` has no price"),
+        ("tools: [send], limit: {sum: tokens, max: 5, per: day}", "only calls to models"),
+    ] {
+        let site = Site::new(&format!(
+            "models: {{fast: {{api: openai}}}}\nrules: [{{name: budget, {rule}}}]"
+        ));
+        site.run("policy test").says(2, mistake);
+    }
+}

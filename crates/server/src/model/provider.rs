@@ -1,0 +1,118 @@
+//! The exchange with a provider. Headers cross it in either direction only if they are listed here.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method};
+use doorward_gate::http;
+use doorward_policy::model::{Api, Endpoint, Model};
+use reqwest::{Client, Request, Response};
+
+use super::mask::Masker;
+use super::refusal::{Refusal, SHOULD_RETRY};
+
+/// The SDKs give up after ten minutes, so the client is the first to go.
+const SILENCE: Duration = Duration::from_mins(15);
+/// Room for the largest batch of embeddings.
+const MAX_ANSWER_BYTES: u64 = 128 << 20;
+
+const SENT: [&str; 5] =
+    ["accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
+const RETURNED: [&str; 7] = [
+    "content-type",
+    "retry-after",
+    SHOULD_RETRY,
+    "request-id",
+    "x-request-id",
+    "x-ratelimit-",
+    "anthropic-ratelimit-",
+];
+
+/// The request for the provider, with `key` in place of whatever the client holds.
+pub(super) fn request(
+    model: &Model,
+    endpoint: Endpoint,
+    key: Option<&str>,
+    client: &Parts,
+    body: String,
+) -> Result<Request, Refusal> {
+    let mut url = model.url(endpoint);
+    if client.uri.query() == Some("beta=true") {
+        url.query_pairs_mut().append_pair("beta", "true");
+    }
+    let mut request = Request::new(Method::POST, url);
+    let headers = request.headers_mut();
+    for (name, value) in client.headers.iter().filter(|(name, _)| SENT.contains(&name.as_str())) {
+        headers.append(name, value.clone());
+    }
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if model.api == Api::Anthropic {
+        headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+    }
+    if let Some(key) = key {
+        let (name, value) = match model.api {
+            Api::OpenAi => (AUTHORIZATION.as_str(), format!("Bearer {key}")),
+            Api::Anthropic => ("x-api-key", key.to_owned()),
+        };
+        let mut value = HeaderValue::try_from(value).map_err(|_| unusable_key())?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    *request.body_mut() = Some(body.into());
+    Ok(request)
+}
+
+pub(super) fn unusable_key() -> Refusal {
+    Refusal::new(
+        502,
+        "provider_key_unusable",
+        "Doorward cannot read its key for this model; tell the operator",
+    )
+}
+
+/// Why there is no answer.
+pub(super) struct Failure {
+    pub refusal: Refusal,
+    /// Whether the provider may have begun to work.
+    pub was_sent: bool,
+}
+
+pub(super) async fn send(request: Request) -> Result<Response, Failure> {
+    static CLIENT: LazyLock<Result<Client, String>> =
+        LazyLock::new(|| http::builder().read_timeout(SILENCE).build().map_err(http::describe));
+    let unreachable = |cause: &str, was_sent| {
+        tracing::warn!(cause, "a model's provider did not answer");
+        Failure {
+            refusal: Refusal::passing("provider_unreachable", "the provider did not answer"),
+            was_sent,
+        }
+    };
+    let client = CLIENT.as_ref().map_err(|cause| unreachable(cause, false))?;
+    client.execute(request).await.map_err(|error| {
+        let was_sent = !error.is_connect();
+        unreachable(&http::describe(error), was_sent)
+    })
+}
+
+pub(super) async fn text(answer: Response) -> Result<String, Refusal> {
+    http::text(answer, MAX_ANSWER_BYTES).await.map_err(|cause| broken(&cause))
+}
+
+pub(super) fn broken(cause: &str) -> Refusal {
+    tracing::warn!(cause, "a provider's answer was broken");
+    Refusal::passing(
+        "provider_answer_broken",
+        "the provider's answer broke off or could not be read",
+    )
+}
+
+/// The headers that the client gets.
+pub(super) fn returned(answer: &Response, masker: &Masker) -> HeaderMap {
+    let returned = answer.headers().iter().filter(|(name, value)| {
+        RETURNED.iter().any(|start| name.as_str().starts_with(start))
+            && value.to_str().is_ok_and(|value| !masker.finds(value))
+    });
+    returned.map(|(name, value)| (name.clone(), value.clone())).collect()
+}

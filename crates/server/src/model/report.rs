@@ -1,0 +1,165 @@
+//! What the record keeps of an answer, in one shape for every API, streamed or not.
+
+use doorward_policy::model::{Endpoint, Usage};
+use serde_json::{Map, Value, json};
+
+/// Of text and arguments together. An open stream holds this much at most.
+const MAX_KEPT_BYTES: usize = 128 << 10;
+const MAX_CALLS: usize = 128;
+const MAX_NAME_BYTES: usize = 128;
+
+/// Where a part stands in an answer: its choice, block or item, and its place within that.
+pub(super) type Place = (u64, u64);
+
+#[derive(Default)]
+pub(super) struct Report {
+    /// Absent unless the provider gave its final count.
+    pub usage: Option<Usage>,
+    text: String,
+    calls: Vec<ToolCall>,
+    kept_bytes: usize,
+    truncated: bool,
+}
+
+struct ToolCall {
+    place: Place,
+    name: String,
+    arguments: String,
+}
+
+impl Report {
+    /// Of a whole answer that has been masked.
+    pub fn of(endpoint: Endpoint, answer: &Value) -> Self {
+        let mut report = Self { usage: usage(endpoint, &answer["usage"]), ..Self::default() };
+        for message in items(&answer["choices"]).map(|choice| &choice["message"]) {
+            report.part(&message["content"]);
+            report.part(&message["refusal"]);
+            for call in items(&message["tool_calls"]).chain([&message["function_call"]]) {
+                report.whole_call(called(call));
+            }
+        }
+        report.part(&answer["output"]);
+        report.part(&answer["content"]);
+        report
+    }
+
+    fn part(&mut self, part: &Value) {
+        match part {
+            Value::String(text) => self.text(text),
+            Value::Array(parts) => parts.iter().for_each(|part| self.part(part)),
+            _ => match part["type"].as_str() {
+                Some("text" | "output_text") => self.part(&part["text"]),
+                Some("refusal") => self.part(&part["refusal"]),
+                Some("message") => self.part(&part["content"]),
+                _ => self.whole_call(part),
+            },
+        }
+    }
+
+    fn whole_call(&mut self, call: &Value) {
+        let place = (0, self.calls.len() as u64);
+        self.call(place, call);
+        match ["arguments", "input", "action"].into_iter().find_map(|key| call.get(key)) {
+            Some(Value::String(text)) => self.arguments(place, text),
+            Some(other) => self.arguments(place, &other.to_string()),
+            None => {}
+        }
+    }
+
+    /// Notes `part` if it asks for a tool.
+    pub fn call(&mut self, place: Place, part: &Value) {
+        let built_in = || part["type"].as_str()?.strip_suffix("_call");
+        let Some(name) = part["name"].as_str().filter(|it| !it.is_empty()).or_else(built_in) else {
+            return;
+        };
+        if self.calls.len() == MAX_CALLS {
+            self.truncated = true;
+            return;
+        }
+        let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+        self.calls.push(ToolCall { place, name, arguments: String::new() });
+    }
+
+    pub fn text(&mut self, piece: &str) {
+        let piece = self.fitting(piece);
+        self.text += piece;
+    }
+
+    pub fn arguments(&mut self, place: Place, piece: &str) {
+        let piece = self.fitting(piece);
+        if let Some(call) = self.calls.iter_mut().rfind(|call| call.place == place) {
+            call.arguments += piece;
+        }
+    }
+
+    fn fitting<'a>(&mut self, piece: &'a str) -> &'a str {
+        let room = if self.truncated { 0 } else { MAX_KEPT_BYTES - self.kept_bytes };
+        let kept = &piece[..piece.floor_char_boundary(room)];
+        self.kept_bytes += kept.len();
+        self.truncated |= kept.len() < piece.len();
+        kept
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.kept_bytes
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        self.calls.iter().map(|call| call.name.as_str()).collect()
+    }
+
+    pub fn into_payload(self) -> Map<String, Value> {
+        let call = |call: ToolCall| json!({"name": call.name, "arguments": call.arguments});
+        let members = [
+            (!self.text.is_empty()).then(|| ("text", self.text.into())),
+            (!self.calls.is_empty())
+                .then(|| ("toolCalls", self.calls.into_iter().map(call).collect())),
+            self.truncated.then(|| ("truncated", true.into())),
+        ];
+        members.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}
+
+/// The part of a chat completion's tool call that has its name and arguments.
+pub(super) fn called(call: &Value) -> &Value {
+    call.get("function").or(call.get("custom")).unwrap_or(call)
+}
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A provider's count. One that lacks a figure is no count at all, which is not the same as zero.
+pub(super) fn usage(endpoint: Endpoint, given: &Value) -> Option<Usage> {
+    let count = |value: &Value| value.as_u64().unwrap_or(0);
+    let (input, output, details) = match endpoint {
+        Endpoint::CountTokens => return None,
+        Endpoint::Embeddings => {
+            return Some(Usage { input: given["prompt_tokens"].as_u64()?, ..Usage::default() });
+        }
+        Endpoint::Messages => return anthropic_usage(given),
+        Endpoint::Chat => ("prompt_tokens", "completion_tokens", &given["prompt_tokens_details"]),
+        Endpoint::Responses => ("input_tokens", "output_tokens", &given["input_tokens_details"]),
+    };
+    let input = given[input].as_u64()?;
+    Some(Usage {
+        input,
+        // Some providers count reasoning only in the total.
+        output: given[output].as_u64()?.max(count(&given["total_tokens"]).saturating_sub(input)),
+        cache_read: count(&details["cached_tokens"]),
+        cache_write: count(&details["cache_write_tokens"]),
+    })
+}
+
+/// Anthropic counts cached input, and the work of compaction, apart from the rest.
+fn anthropic_usage(given: &Value) -> Option<Usage> {
+    given["input_tokens"].as_u64().and(given["output_tokens"].as_u64())?;
+    let sum = |name: &str| {
+        let compactions = items(&given["iterations"]).filter(|it| it["type"] == "compaction");
+        compactions.chain([given]).filter_map(|it| it[name].as_u64()).fold(0, u64::saturating_add)
+    };
+    let (cache_read, cache_write) =
+        (sum("cache_read_input_tokens"), sum("cache_creation_input_tokens"));
+    let input = sum("input_tokens").saturating_add(cache_read).saturating_add(cache_write);
+    Some(Usage { input, output: sum("output_tokens"), cache_read, cache_write })
+}

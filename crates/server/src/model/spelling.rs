@@ -1,0 +1,124 @@
+//! Writes changed JSON in its original spelling, so that what was not changed passes byte for byte.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// `value` as text. It was parsed from `original`, and since then its scalars and keys may have
+/// changed, and its objects may have grown or been emptied. After any other change it is written afresh.
+pub(super) fn respell(original: &str, value: &Value) -> String {
+    let mut speller =
+        Speller { rest: original, output: String::with_capacity(original.len() + 64) };
+    match speller.value(value) {
+        Some(()) => speller.output + speller.rest,
+        None => value.to_string(),
+    }
+}
+
+struct Speller<'a> {
+    rest: &'a str,
+    output: String,
+}
+
+impl<'a> Speller<'a> {
+    fn value(&mut self, value: &Value) -> Option<()> {
+        match value {
+            Value::Object(members) if !members.is_empty() && self.copy('{') => {
+                for (index, (key, value)) in members.iter().enumerate() {
+                    if self.is_at('}') {
+                        let comma = if index > 0 { "," } else { "" };
+                        self.output += &format!("{comma}{}:{value}", Value::from(key.as_str()));
+                        continue;
+                    }
+                    (index == 0 || self.copy(',')).then_some(())?;
+                    self.string(key)?;
+                    self.copy(':').then_some(())?;
+                    self.value(value)?;
+                }
+                self.copy('}').then_some(())
+            }
+            Value::Array(items) if !items.is_empty() && self.copy('[') => {
+                for (index, item) in items.iter().enumerate() {
+                    (index == 0 || self.copy(',')).then_some(())?;
+                    self.value(item)?;
+                }
+                self.copy(']').then_some(())
+            }
+            Value::String(text) => self.string(text),
+            _ => {
+                let written = self.take()?;
+                let is_same = serde_json::from_str::<Value>(written).is_ok_and(|it| it == *value);
+                if is_same {
+                    self.output += written
+                } else {
+                    self.output += &value.to_string()
+                }
+                Some(())
+            }
+        }
+    }
+
+    fn string(&mut self, text: &str) -> Option<()> {
+        let written = self.take()?;
+        let is_same = match written.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            Some(plain) if !plain.contains('\\') => plain == text,
+            _ => serde_json::from_str::<String>(written).is_ok_and(|it| it == text),
+        };
+        if is_same {
+            self.output += written
+        } else {
+            self.output += &Value::from(text).to_string()
+        }
+        Some(())
+    }
+
+    /// The next value as it was written.
+    fn take(&mut self) -> Option<&'a str> {
+        self.copy_space();
+        let written = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.rest));
+        let written = written.ok()?.get();
+        self.rest = self.rest.get(written.len()..)?;
+        Some(written)
+    }
+
+    fn copy(&mut self, mark: char) -> bool {
+        let found = self.is_at(mark);
+        if found {
+            self.output.push(mark);
+            self.rest = &self.rest[1..];
+        }
+        found
+    }
+
+    fn is_at(&mut self, mark: char) -> bool {
+        self.copy_space();
+        self.rest.starts_with(mark)
+    }
+
+    fn copy_space(&mut self) {
+        let rest = self.rest.trim_ascii_start();
+        self.output += &self.rest[..self.rest.len() - rest.len()];
+        self.rest = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_changed_is_written_anew() {
+        let text =
+            r#" { "a" : [1E3, 9007199254740993, "\u00e9\/"], "b": "\\n", "c": [7], "d": { } } "#;
+        let mut value = doorward_policy::json::parse(text.as_bytes()).unwrap();
+        assert_eq!(respell(text, &value), text);
+        (value["b"], value["c"]) = (json!(r"\\n"), json!([]));
+        (value["d"]["x"], value["e"]) = (json!(1), json!(true));
+        let changed = r#" { "a" : [1E3, 9007199254740993, "\u00e9\/"], "b": "\\\\n", "c": [], "d": { "x":1} ,"e":true} "#;
+        assert_eq!(respell(text, &value), changed);
+        value["a"] = json!([1]);
+        assert_eq!(respell(text, &value), value.to_string());
+    }
+}

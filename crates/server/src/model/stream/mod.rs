@@ -1,0 +1,112 @@
+//! Relays a streamed answer as it arrives.
+
+mod format;
+mod held;
+mod rewriter;
+mod sse;
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use doorward_gate::{http, sized};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use self::rewriter::Rewriter;
+use super::call::{Call, Ending, MAX_REPLAY_BYTES};
+use super::provider;
+use super::refusal::Refusal;
+
+pub(super) const MEDIA_TYPE: &str = "text/event-stream";
+
+/// How long a stream may go on at shutdown. The listener waits a little longer.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(6);
+/// How long a client may take no output before it counts as gone.
+const STALL: Duration = Duration::from_mins(5);
+/// How long to wait for a provider to close after its last event, which frees the connection.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The body for the client. `wants_usage` tells whether the client itself asked for the count.
+pub(super) fn relay(call: Call, answer: reqwest::Response, wants_usage: bool) -> Body {
+    let (client, mut receiver) = mpsc::channel(1);
+    let rewriter = Rewriter::new(call.endpoint, call.masker.clone(), wants_usage);
+    let replay = call.is_repeatable.then(String::new);
+    tokio::spawn(Relay { answer, rewriter, client, replay }.run(call));
+    Body::from_stream(futures_util::stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|text| text.map(Ok::<_, Infallible>))
+    }))
+}
+
+struct Relay {
+    answer: reqwest::Response,
+    rewriter: Rewriter,
+    client: mpsc::Sender<String>,
+    /// What the client has been sent, while that is needed and small enough.
+    replay: Option<String>,
+}
+
+impl Relay {
+    async fn run(mut self, call: Call) {
+        let (client, app) = (self.client.clone(), &call.app);
+        let stopped = async {
+            app.stopping.cancelled().await;
+            sleep(SHUTDOWN_GRACE).await;
+        };
+        let end = tokio::select! {
+            end = self.pass_on() => end,
+            () = client.closed() => Err(client_left()),
+            reason = app.gate.suspension_of(&call.run) => Err(Refusal::suspended(&reason)),
+            () = stopped => Err(Refusal::passing("shutting_down", "Doorward is shutting down")),
+        };
+        let Self { answer, mut rewriter, replay, .. } = self;
+        // Hanging up tells the provider to stop.
+        let answer = end.is_ok().then_some(answer);
+        let (mut report, mut failure) = rewriter.conclude();
+        let mut last = end.unwrap_or_else(|refusal| {
+            report.usage = None;
+            failure = Some((refusal.code.clone(), refusal.message.clone()));
+            rewriter.refuse(&refusal)
+        });
+        let replay = replay.map(|sent| (200, MEDIA_TYPE.to_owned(), sent + &last));
+        // The end waits for the record, so the client's next call finds its budget settled.
+        if let Err(refusal) = call.record(Ending { report, status: None, failure, replay }).await {
+            last = rewriter.refuse(&refusal);
+        }
+        let _ = client.send_timeout(last, STALL).await;
+        drop((client, self.client));
+        if let Some(mut answer) = answer {
+            let _ =
+                timeout(LINGER, async { while let Ok(Some(_)) = answer.chunk().await {} }).await;
+        }
+    }
+
+    /// Relays all but the end of the stream, which it gives.
+    async fn pass_on(&mut self) -> Result<String, Refusal> {
+        loop {
+            let chunk = self.answer.chunk().await.map_err(http::describe);
+            let Some(chunk) = chunk.map_err(|cause| provider::broken(&cause))? else {
+                return self.rewriter.finish().map_err(provider::broken);
+            };
+            let text =
+                sized(chunk.len(), || self.rewriter.push(&chunk)).map_err(provider::broken)?;
+            if self.rewriter.has_ended() {
+                return Ok(text);
+            }
+            self.replay = self
+                .replay
+                .take()
+                .map(|sent| sent + &text)
+                .filter(|it| it.len() <= MAX_REPLAY_BYTES);
+            if !text.is_empty() {
+                self.client.send_timeout(text, STALL).await.map_err(|_| client_left())?;
+            }
+        }
+    }
+}
+
+fn client_left() -> Refusal {
+    Refusal::new(499, "client_left", "the client left before the answer ended")
+}

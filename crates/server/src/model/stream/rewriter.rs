@@ -1,0 +1,253 @@
+//! Masks a stream event by event. An event that needs no change passes byte for byte.
+
+use std::mem;
+
+use doorward_policy::json;
+use doorward_policy::model::Endpoint;
+use serde_json::{Map, Value, json};
+
+use super::format::{self, Piece, Thread};
+use super::held::Held;
+use super::sse::{self, Splitter};
+use crate::model::mask::{Masker, drop_logprobs};
+use crate::model::refusal::Refusal;
+use crate::model::report::{self, Report, items};
+use crate::model::spelling::respell;
+
+/// Of one event, and of the arguments that are waiting to be whole.
+const MAX_HELD_BYTES: usize = 32 << 20;
+const MAX_OPEN_THREADS: usize = 1024;
+const DONE: &str = "[DONE]";
+
+pub(super) struct Rewriter {
+    endpoint: Endpoint,
+    masker: Masker,
+    wants_usage: bool,
+    splitter: Splitter,
+    open: Vec<Open>,
+    report: Report,
+    /// The provider's count so far. Anthropic gives it in two parts.
+    usage: Map<String, Value>,
+    /// Whether the model has said why it stopped.
+    has_stopped: bool,
+    has_ended: bool,
+    /// The provider's own error event.
+    error: Option<String>,
+    /// For the Responses API: the next event's number, how many events were added, and the response.
+    sequence: u64,
+    added: u64,
+    response: Value,
+}
+
+struct Open {
+    thread: Thread,
+    held: Held,
+    carrier: (Value, String),
+}
+
+impl Rewriter {
+    pub fn new(endpoint: Endpoint, masker: Masker, wants_usage: bool) -> Self {
+        Self {
+            endpoint,
+            masker,
+            wants_usage,
+            splitter: Splitter::default(),
+            open: Vec::new(),
+            report: Report::default(),
+            usage: Map::new(),
+            has_stopped: false,
+            has_ended: false,
+            error: None,
+            sequence: 0,
+            added: 0,
+            response: json!({}),
+        }
+    }
+
+    /// Takes the provider's next bytes, and gives what the client may now have.
+    pub fn push(&mut self, bytes: &[u8]) -> Result<String, &'static str> {
+        let mut output = String::new();
+        for event in self.splitter.push(bytes) {
+            self.event(&event, &mut output);
+            if self.open.len() > MAX_OPEN_THREADS {
+                return Err("too many parts of the stream are open at once");
+            }
+        }
+        let held: usize = self.open.iter().map(|open| open.held.bytes()).sum();
+        if held + self.splitter.pending_bytes() > MAX_HELD_BYTES {
+            return Err("an event or a tool call's arguments are too long");
+        }
+        Ok(self.masker.without_key(output))
+    }
+
+    /// The provider has closed. If the answer was cut short, what is held back is never sent.
+    pub fn finish(&mut self) -> Result<String, &'static str> {
+        let output =
+            if self.splitter.pending_bytes() > 0 { self.push(b"\n\n")? } else { String::new() };
+        let is_whole =
+            self.has_ended || self.error.is_some() || self.has_stopped && self.open.is_empty();
+        is_whole.then_some(output).ok_or("the stream ended early")
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// What to record, and the code and words of the provider's error if it sent one.
+    pub fn conclude(&mut self) -> (Report, Option<(String, String)>) {
+        let mut report = mem::take(&mut self.report);
+        // Until the end, a count may be only of the start.
+        if self.has_stopped || self.error.is_none() && self.endpoint == Endpoint::Chat {
+            report.usage = report::usage(self.endpoint, &mem::take(&mut self.usage).into());
+        }
+        (report, self.error.take().map(|words| ("provider_error".to_owned(), words)))
+    }
+
+    /// An error event, and then the format's terminator.
+    pub fn refuse(&self, refusal: &Refusal) -> String {
+        let mut error = refusal.body(self.endpoint.api());
+        let terminator = match self.endpoint {
+            Endpoint::Messages => sse::event(&json!({"type": "message_stop"})),
+            Endpoint::Responses => {
+                // The API describes a flat event, and its SDK raises only for a member `error`.
+                error = json!({
+                    "type": "error", "sequence_number": self.sequence, "code": refusal.code,
+                    "message": refusal.message, "param": null, "error": error["error"],
+                });
+                let mut response = self.response.clone();
+                response["status"] = "failed".into();
+                response["output"] = json!([]);
+                response["error"] = json!({"code": "server_error", "message": refusal.message});
+                let number = self.sequence.saturating_add(1);
+                sse::event(
+                    &json!({"type": "response.failed", "sequence_number": number, "response": response}),
+                )
+            }
+            _ => format!("data: {DONE}\n\n"),
+        };
+        self.masker.without_key(sse::event(&error) + &terminator)
+    }
+
+    fn event(&mut self, written: &str, output: &mut String) {
+        let data = sse::data(written);
+        if data.starts_with(DONE) {
+            if self.error.is_none() {
+                self.close(|_| true, output);
+            }
+            self.has_ended = true;
+            return *output += written;
+        }
+        let Ok(mut event @ Value::Object(_)) = json::parse(data.as_bytes()) else {
+            return *output += &self.masker.plain(written);
+        };
+        let mut changed = self.mask(&mut event);
+        let endpoint = self.endpoint;
+        self.close(|thread| format::closes(endpoint, &event, thread), output);
+        if let Some(number) = event["sequence_number"].as_u64() {
+            let number = number.saturating_add(self.added);
+            (event["sequence_number"], self.sequence) = (number.into(), number.saturating_add(1));
+            changed |= self.added > 0;
+        }
+        self.note(&event);
+        // A client that did not ask for the count may expect a choice in every chunk.
+        let is_count =
+            event["usage"].is_object() && event["choices"].as_array().is_some_and(Vec::is_empty);
+        if is_count && !self.wants_usage {
+            return;
+        }
+        if changed {
+            *output += &sse::with_data(written, &respell(&data, &event));
+        } else {
+            *output += written;
+        }
+    }
+
+    /// Masks `event`, with each piece replaced by what its thread releases. Says whether it changed.
+    fn mask(&mut self, event: &mut Value) -> bool {
+        if event["type"] == "response.audio.delta" {
+            return false;
+        }
+        let pieces = format::pieces(self.endpoint, event);
+        let take = |piece: Piece| match event.pointer_mut(&piece.pointer) {
+            Some(Value::String(text)) => (piece, mem::take(text)),
+            _ => (piece, String::new()),
+        };
+        let pieces: Vec<_> = pieces.into_iter().map(take).collect();
+        let mut changed = self.masker.message(event);
+        format::report_calls(event, &mut self.report);
+        for (piece, _) in &pieces {
+            if !self.open.iter().any(|open| open.thread == piece.thread) {
+                self.open.push(Open {
+                    thread: piece.thread.clone(),
+                    held: Held::new(self.masker.redactor.clone(), piece.thread.is_json()),
+                    carrier: format::carrier(self.endpoint, event, piece),
+                });
+            }
+        }
+        for (Piece { thread, pointer, owner }, text) in pieces {
+            let Some(Open { held, .. }) = self.open.iter_mut().find(|it| it.thread == thread)
+            else {
+                continue;
+            };
+            let mut released = held.push(&text);
+            if format::closes(self.endpoint, event, &thread) {
+                released += &held.finish();
+            }
+            thread.report(&mut self.report, &released);
+            if released != text {
+                changed = true;
+                event.pointer_mut(&format!("{owner}/logprobs")).into_iter().for_each(drop_logprobs);
+            }
+            if let Some(place) = event.pointer_mut(&pointer) {
+                *place = released.into();
+            }
+        }
+        changed
+    }
+
+    /// Sends, in events of their own, what the threads that are over still hold.
+    fn close(&mut self, is_over: impl Fn(&Thread) -> bool, output: &mut String) {
+        for Open { thread, mut held, carrier: (mut event, pointer) } in
+            self.open.extract_if(.., |it| is_over(&it.thread))
+        {
+            let rest = held.finish();
+            let Some(place) = event.pointer_mut(&pointer).filter(|_| !rest.is_empty()) else {
+                continue;
+            };
+            thread.report(&mut self.report, &rest);
+            *place = rest.into();
+            if let Some(number) = event.get_mut("sequence_number") {
+                *number = self.sequence.into();
+                (self.sequence, self.added) = (self.sequence.saturating_add(1), self.added + 1);
+            }
+            *output += &sse::event(&event);
+        }
+    }
+
+    /// Follows the count, and how far the answer has come.
+    fn note(&mut self, event: &Value) {
+        for holder in [event, &event["message"], &event["response"]] {
+            let counts =
+                holder["usage"].as_object().into_iter().flatten().filter(|(_, it)| !it.is_null());
+            self.usage.extend(counts.map(|(name, count)| (name.clone(), count.clone())));
+        }
+        let is_last = format::is_last(event);
+        self.has_ended |= is_last;
+        self.has_stopped |= match self.endpoint {
+            Endpoint::Responses => is_last,
+            Endpoint::Messages => event["type"] == "message_delta" && event["usage"].is_object(),
+            _ => items(&event["choices"]).any(format::is_finished),
+        };
+        if event["type"] == "response.created" {
+            let known = ["id", "object", "created_at", "model"]
+                .map(|name| (name, event["response"][name].clone()));
+            self.response = known.into_iter().collect();
+        }
+        let flat = Some(event).filter(|event| event["type"] == "error");
+        let nested =
+            [&event["error"], &event["response"]["error"]].into_iter().find(|it| !it.is_null());
+        if let Some(error) = nested.or(flat) {
+            self.error = Some(self.masker.without_key(error.to_string()));
+        }
+    }
+}
