@@ -1,13 +1,17 @@
 //! What a model call has reserved, and how that gives way to what it used.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use doorward_policy::model::{Model, Reservation, Usage};
 use doorward_policy::{Counter, Decimal};
+use serde::Deserialize;
 use uuid::Uuid;
 
+use crate::keyring::Sealed;
+use crate::results::SEALED;
 use crate::transaction::Transaction;
-use crate::{ActivePolicy, Result, claims};
+use crate::{ActivePolicy, Caller, Gate, Outcome, Result, Run, claims};
 
 /// What the model door needs to perform a call that was just allowed. It lives only in memory, so
 /// after a crash nothing is settled and the whole reservation stays charged.
@@ -17,6 +21,7 @@ pub struct Admission {
     pub active: Arc<ActivePolicy>,
     /// Absent if the policy grants the name but does not define it.
     pub model: Option<Arc<Model>>,
+    pub(crate) call: Uuid,
     pub(crate) reservations: Vec<Reservation>,
 }
 
@@ -26,12 +31,50 @@ impl std::fmt::Debug for Admission {
     }
 }
 
+/// A status, a media type and a body, as a door's client got them.
+type Answer = (u16, String, String);
+
+impl Gate {
+    /// [`Self::record`] for a model call. In the same transaction, and only with the call's first
+    /// result, `usage` replaces what it reserved. Without `usage` the reservation stays charged.
+    /// `answer` is kept, sealed, for [`Self::first_answer`].
+    pub async fn record_usage(
+        &self,
+        caller: &Caller,
+        run: &Run,
+        admission: &Admission,
+        outcome: Outcome,
+        usage: Option<Usage>,
+        answer: Option<Answer>,
+    ) -> Result<()> {
+        let corrections = usage.map(|usage| Corrections::of(admission, usage)).unwrap_or_default();
+        let sealed = answer.map(|answer| self.keyring.seal(&place(admission.call), &answer));
+        self.record_with(caller, run, admission.call, outcome, corrections, sealed).await.map(drop)
+    }
+
+    /// As [`Self::first_result`], for the answer that was kept with a model call's result.
+    pub async fn first_answer(
+        &self,
+        run: &Run,
+        id: Uuid,
+        wait: Duration,
+    ) -> Result<Option<Answer>> {
+        let payload = self.first_result(run, id, wait).await?.and_then(|record| record.payload);
+        let sealed = payload.and_then(|payload| Sealed::deserialize(&payload[SEALED]).ok());
+        sealed.map(|sealed| self.keyring.unseal(&place(id), &sealed)).transpose()
+    }
+}
+
+fn place(call: Uuid) -> String {
+    format!("the answer to {call}")
+}
+
 /// What to add to each total, which is usually less than zero.
 #[derive(Clone, Default)]
 pub(crate) struct Corrections(Vec<(Counter, Decimal)>);
 
 impl Corrections {
-    pub(crate) fn of(admission: &Admission, usage: Usage) -> Self {
+    fn of(admission: &Admission, usage: Usage) -> Self {
         let corrections = admission.reservations.iter().filter_map(|reserved| {
             let used = admission.model.as_ref()?.measure(reserved.meter, usage)?;
             Some((reserved.counter.clone(), used - reserved.amount))

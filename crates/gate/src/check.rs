@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use doorward_ledger::{Event, EventType};
-use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json, model};
+use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -138,7 +138,11 @@ impl Gate {
         let idempotency = request.idempotency_key.zip(fingerprint);
 
         let redactor = &active.redactor;
-        let turn = (kind == Kind::Model).then(|| model::latest_turn(args)).flatten();
+        // What an objection is about may lie anywhere in the conversation.
+        let is_routine =
+            judgement.denial.is_none() && judgement.observed.is_none() && !needs_approval;
+        let model = judgement.model.as_ref().filter(|_| is_routine && judgement.tags.is_empty());
+        let turn = model.and_then(|model| model.abridge(args));
         let args = turn.as_ref().unwrap_or(args);
         let masked = active.masked(args);
         let event = Event {

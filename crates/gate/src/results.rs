@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Hash};
-use doorward_policy::model::Usage;
 use doorward_policy::{Kind, Objection, Screening};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -11,15 +10,17 @@ use uuid::Uuid;
 use crate::audit::Record;
 use crate::budgets::Corrections;
 use crate::decision::call_number;
+use crate::keyring::Sealed;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
-use crate::{
-    ActivePolicy, Admission, Caller, Error, Gate, Result, Run, RunState, Via, identity, sized,
-};
+use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, RunState, Via, identity, sized};
 
 /// A larger result is recorded by its digest and size.
 const MAX_STORED_BYTES: usize = 1 << 20;
+
+/// The member of a payload that holds a sealed answer.
+pub(crate) const SEALED: &str = "sealed";
 
 /// Recently allowed calls by id, which saves most results a read.
 pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Allowed>>;
@@ -103,31 +104,18 @@ impl Gate {
         id: Uuid,
         outcome: Outcome,
     ) -> Result<Recorded> {
-        self.record_with(caller, run, id, outcome, Corrections::default()).await
+        self.record_with(caller, run, id, outcome, Corrections::default(), None).await
     }
 
-    /// [`Self::record`] for a model call. In the same transaction, and only with the call's first
-    /// result, `usage` replaces what it reserved. Without `usage` the reservation stays charged.
-    pub async fn record_usage(
-        &self,
-        caller: &Caller,
-        run: &Run,
-        id: Uuid,
-        outcome: Outcome,
-        admission: &Admission,
-        usage: Option<Usage>,
-    ) -> Result<Recorded> {
-        let corrections = usage.map(|usage| Corrections::of(admission, usage));
-        self.record_with(caller, run, id, outcome, corrections.unwrap_or_default()).await
-    }
-
-    async fn record_with(
+    /// `sealed` joins the payload as it is, since a mask would only damage it.
+    pub(crate) async fn record_with(
         &self,
         caller: &Caller,
         run: &Run,
         id: Uuid,
         outcome: Outcome,
         corrections: Corrections,
+        sealed: Option<Sealed>,
     ) -> Result<Recorded> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
@@ -173,6 +161,9 @@ impl Gate {
                 }
                 for member in payload.as_object_mut().into_iter().flat_map(Map::values_mut) {
                     active.redactor.mask_json(member);
+                }
+                if let Some(sealed) = &sealed {
+                    payload[SEALED] = json!(sealed);
                 }
                 let summary = summarise(&payload, bytes);
                 (Attachment::new(summary.as_ref().unwrap_or(&payload)), summary)

@@ -270,6 +270,14 @@ fn a_repeat_gets_the_first_answer_and_is_not_run_again() {
         );
     }
     assert_eq!(door.provider.seen().len(), 2);
+
+    let signed = json!({"content": [{"type": "thinking", "thinking": "Project-Nightjar", "signature": "c2ln"}]});
+    door.provider.plays([Turn::status(200, &signed)]);
+    for _ in 0..2 {
+        let request = door.request("/v1/messages", json!({"model": "deep"}));
+        assert_eq!(Answer::to(request.header("idempotency-key", "signed")).expect(200), signed);
+    }
+    assert!(!door.site.stores("Nightjar"));
 }
 
 #[test]
@@ -291,4 +299,6 @@ fn a_key_with_several_agents_names_one_and_only_the_latest_turn_is_stored() {
     assert_eq!(call["payload"]["args"]["messages"], json!([body["messages"][2]]));
     assert_eq!(call["payload"]["args"]["_earlier"], 2);
     assert_eq!(door.provider.seen()[0].json()["messages"], body["messages"]);
+    door.client.post(CHAT, with(body.clone(), json!({"model": "other"}))).expect(403);
+    assert_eq!(door.events("call")[1]["payload"]["args"]["messages"], body["messages"]);
 }

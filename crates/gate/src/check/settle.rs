@@ -139,11 +139,7 @@ impl Judged {
         let mut decision =
             Decision { approval_id: approval.id, ..Decision::new(objection, observed) };
         let is_model = self.event.kind.as_deref() == Some(Kind::Model.as_str());
-        let admission = (decision.allowed && is_model).then(|| Admission {
-            active: self.active.clone(),
-            model: self.judgement.model.clone(),
-            reservations: self.judgement.reservations(transaction.now),
-        });
+        let reservations = self.judgement.reservations(transaction.now);
         let mut event = Event {
             verdict: Some(decision.verdict.as_str().to_owned()),
             code: decision.code.clone(),
@@ -184,7 +180,9 @@ impl Judged {
         if let Some(idempotency) = self.idempotency {
             idempotency.remember(transaction, decision.clone());
         }
-        decision.admission = admission;
+        let admitted = decision.call_id.filter(|_| decision.allowed && is_model);
+        let (active, model) = (self.active, self.judgement.model);
+        decision.admission = admitted.map(|call| Admission { active, model, call, reservations });
         Ok(Settled::Decided(decision, allowed))
     }
 }

@@ -5,11 +5,12 @@ mod request;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 pub use self::budget::{Meter, Reservation, Usage};
 use self::budget::{Price, WrittenPrice};
+pub use self::request::Endpoint;
 pub(crate) use self::request::provider_tools;
-pub use self::request::{Endpoint, latest_turn};
 use crate::file::{self, TextOr};
 use crate::settings::check_url;
 use crate::yaml::Spot;
@@ -41,6 +42,16 @@ pub(crate) struct Written {
     max_input_tokens: Option<u64>,
     /// What a budget reserves for a call that sets no maximum. Default: 128000.
     max_output_tokens: Option<u64>,
+    /// How much of each request is stored. Default: `turn`.
+    record: Option<Record>,
+}
+
+/// Only what follows the model's last words, or the whole conversation each time.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Record {
+    Turn,
+    Whole,
 }
 
 /// A model that the door can reach.
@@ -54,6 +65,7 @@ pub struct Model {
     price: Option<Price>,
     max_input_tokens: u64,
     max_output_tokens: u64,
+    record: Record,
 }
 
 impl Model {
@@ -85,7 +97,13 @@ impl Model {
             price: price.transpose()?,
             max_input_tokens: written.max_input_tokens.unwrap_or(1_000_000),
             max_output_tokens: written.max_output_tokens.unwrap_or(128_000),
+            record: written.record.unwrap_or(Record::Turn),
         })
+    }
+
+    /// What to store in place of `request`, if that is less than all of it.
+    pub fn abridge(&self, request: &Value) -> Option<Value> {
+        (self.record == Record::Turn).then(|| request::latest_turn(request)).flatten()
     }
 
     /// Where the provider serves `endpoint`.

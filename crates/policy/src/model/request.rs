@@ -207,7 +207,7 @@ fn declared<'a>(tool: &'a Value, needed: &mut Vec<&'a str>) {
 /// `request` without what earlier calls have put on record: once the model has spoken, the
 /// conversation up to its last words, the instructions and the tools' definitions.
 /// `None` if there is nothing to leave out.
-pub fn latest_turn(request: &Value) -> Option<Value> {
+pub(super) fn latest_turn(request: &Value) -> Option<Value> {
     let (key, items) =
         ["messages", "input"].into_iter().find_map(|key| Some((key, request[key].as_array()?)))?;
     let is_models = |item: &Value| {

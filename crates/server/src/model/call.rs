@@ -28,6 +28,7 @@ use crate::App;
 const REPEAT_WAIT: Duration = Duration::from_mins(2);
 /// A longer answer is not kept for a repeat.
 pub(super) const MAX_REPLAY_BYTES: usize = 512 << 10;
+const JSON: &str = "application/json";
 const MAX_ERROR_BYTES: usize = 4 << 10;
 const NOTHING_USED: Option<Usage> =
     Some(Usage { input: 0, output: 0, cache_read: 0, cache_write: 0 });
@@ -52,8 +53,13 @@ pub(super) struct Call {
     /// Whether the answer has to be kept for a repeat.
     pub is_repeatable: bool,
     caller: Arc<Caller>,
-    id: Uuid,
     admission: Admission,
+}
+
+/// What the client asked for.
+struct Wanted {
+    stream: bool,
+    usage: bool,
 }
 
 /// What came of a call.
@@ -93,14 +99,17 @@ impl Arrival {
             admission.model.as_ref().and_then(|model| model.key.as_ref()).map(resolve).transpose();
         let masker = Masker::new(admission.active.redactor.clone(), key.clone().ok().flatten());
         let is_repeatable = idempotency_key.is_some();
-        let call = Call { app, endpoint, run, masker, is_repeatable, caller, id, admission };
-        let wants_usage = args["stream_options"]["include_usage"] == true;
+        let call = Call { app, endpoint, run, masker, is_repeatable, caller, admission };
+        let wanted = Wanted {
+            stream: args["stream"] == true,
+            usage: args["stream_options"]["include_usage"] == true,
+        };
         let request = key.map_err(|_| provider::unusable_key()).and_then(|key| {
             sized(text.len(), || call.rewrite(text, &mut args, key.as_deref(), &head))
         });
         drop((args, body, head));
         match request {
-            Ok(request) => call.perform(request, wants_usage, room).await,
+            Ok(request) => call.perform(request, wanted, room).await,
             Err(refusal) => call.fail(refusal, NOTHING_USED).await,
         }
     }
@@ -128,11 +137,8 @@ fn parse(body: &[u8], endpoint: Endpoint) -> Result<(&str, String, Value), Refus
 
 /// The first answer to an idempotency key.
 async fn repeat(app: &App, run: &Run, id: Uuid) -> Result<Response, Refusal> {
-    let first =
-        app.gate.first_result(run, id, REPEAT_WAIT).await?.and_then(|record| record.payload);
-    let replay =
-        first.and_then(|it| <(u16, String, String)>::deserialize(&it["output"]["replay"]).ok());
-    let (status, media_type, body) = replay.ok_or_else(|| {
+    let first = app.gate.first_answer(run, id, REPEAT_WAIT).await?;
+    let (status, media_type, body) = first.ok_or_else(|| {
         let why = "this call has been made, and its answer is unfinished or was not kept; use a new Idempotency-Key to make it again";
         Refusal::new(409, "answer_not_kept", why)
     })?;
@@ -171,7 +177,7 @@ impl Call {
     async fn perform(
         self,
         request: reqwest::Request,
-        wants_usage: bool,
+        wanted: Wanted,
         room: Option<OwnedSemaphorePermit>,
     ) -> Result<Response, Refusal> {
         let answer = match self.unless_suspended(provider::send(request)).await {
@@ -190,8 +196,11 @@ impl Call {
                 "the provider answered with a redirect, which is not followed; tell the operator";
             return self.fail(Refusal::new(502, "provider_redirected", why), NOTHING_USED).await;
         }
-        if status.is_success() && media_type(answer.headers()).starts_with(stream::MEDIA_TYPE) {
-            return Ok((status, headers, stream::relay(self, answer, wants_usage)).into_response());
+        // A stream that is read whole would be masked without regard to its splits.
+        let is = |kind| headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(kind));
+        let is_stream = is(stream::MEDIA_TYPE.as_bytes()) || wanted.stream && !is(JSON.as_bytes());
+        if status.is_success() && is_stream {
+            return Ok((status, headers, stream::relay(self, answer, wanted.usage)).into_response());
         }
         let text = match self.unless_suspended(provider::text(answer)).await.flatten() {
             Ok(text) => text,
@@ -253,13 +262,8 @@ impl Call {
     }
 
     async fn fail(&self, refusal: Refusal, usage: Option<Usage>) -> Result<Response, Refusal> {
-        let replay = || {
-            (
-                refusal.status,
-                "application/json".into(),
-                refusal.body(self.endpoint.api()).to_string(),
-            )
-        };
+        let replay =
+            || (refusal.status, JSON.into(), refusal.body(self.endpoint.api()).to_string());
         let mut ending = Ending {
             failure: Some((refusal.code.clone(), refusal.message.clone())),
             replay: self.is_repeatable.then(replay),
@@ -289,16 +293,14 @@ impl Call {
         let detail =
             facts.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect();
         let bytes = report.bytes() + replay.as_ref().map_or(0, |(.., body)| body.len());
-        let mut output = report.into_payload();
-        output.extend(replay.map(|replay| ("replay".to_owned(), json!(replay))));
+        let output = report.into_payload();
         let error = failure.map(|(_, words)| words.into());
         let outcome = Outcome { via: Via::Door, output: Some(output.into()), error, bytes, detail };
-        let Self { app, caller, run, id, admission, .. } = self;
-        app.gate.record_usage(caller, run, *id, outcome, admission, usage).await?;
-        Ok(())
+        let Self { app, caller, run, admission, .. } = self;
+        Ok(app.gate.record_usage(caller, run, admission, outcome, usage, replay).await?)
     }
 }
 
 fn media_type(headers: &HeaderMap) -> &str {
-    headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("application/json")
+    headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or(JSON)
 }

@@ -55,7 +55,7 @@ impl Masker {
                 ("data" | "result", Value::String(_)) if holds_media => false,
                 (key, Value::String(text)) if is_opaque(key, text) => false,
                 // Free-form JSON, where keys and numbers are content too.
-                ("input" | "metadata" | "variables", Value::Object(_)) => {
+                ("input" | "arguments" | "metadata" | "variables", Value::Object(_)) => {
                     self.redactor.mask_json(value)
                 }
                 _ => self.message(value),

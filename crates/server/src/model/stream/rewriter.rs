@@ -233,6 +233,9 @@ impl Rewriter {
         }
         let is_last = format::is_last(event);
         self.has_ended |= is_last;
+        if is_last && items(&event["response"]["output"]).next().is_some() {
+            self.report = Report::of(self.endpoint, &event["response"]);
+        }
         self.has_stopped |= match self.endpoint {
             Endpoint::Responses => is_last,
             Endpoint::Messages => event["type"] == "message_delta" && event["usage"].is_object(),
