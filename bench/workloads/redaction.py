@@ -12,6 +12,7 @@ REDACTION = tools.crate("redaction")
 NEEDS = [REDACTION]
 
 TEXTS = {"source code": "crates/*/src/**/*.rs", "prose": "docs/*.md", "JSON": "docs/*.json"}
+PEERS = ["aho-corasick", "vectorised aho-corasick"]
 TEXT_BYTES = 4_000_000
 
 
@@ -24,7 +25,10 @@ def measure(bench: Bench) -> Iterator[Figure]:
     for name, files in TEXTS.items():
         text = b"".join(path.read_bytes() for path in sorted(tools.REPOSITORY.glob(files)))
         file.write_bytes(text * (TEXT_BYTES // len(text) + 1))
-        ours, plain = bench.compare(["Doorward", "aho-corasick"], partial(scan, file))
+        ours, *peers = bench.compare(["Doorward", *PEERS], partial(scan, file))
         yield Figure(f"Doorward, {name}", ours, "MB/s")
-        yield Figure(f"aho-corasick, {name}", plain, "MB/s")
-        yield ratio(f"speed against aho-corasick, {name}", ours, plain, Target("at least", 1 / 3))
+        for peer, speed in zip(PEERS, peers, strict=True):
+            yield Figure(f"{peer}, {name}", speed, "MB/s")
+        yield ratio(
+            f"speed against the faster, {name}", ours, max(peers), Target("at least", 1 / 3)
+        )

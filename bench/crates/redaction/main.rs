@@ -12,9 +12,12 @@ const LITERAL: &str = "project-osprey";
 const HELD: &str = "held-by-doorward-7373";
 
 /// How the credentials that the redactor knows begin.
-const KEYWORDS: &str = "dwk_ dwr_ AKIA ASIA ABSK AIza ya29. GOCSPX- sk- hf_ gsk_ xai- pplx- r8_ nvapi- \
-    ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi- dckr_pat_ xoxb- xoxp- xapp- sk_live_ rk_live_ \
-    whsec_ -----BEGIN eyJ :// AccountKey aws_secret_access_key ACME-";
+const KEYWORDS: &str = "AKIA ASIA AIza ya29. 1//0 sk- hf_ gsk_ xai- pplx- r8_ ghp_ gho_ ghu_ ghs_ \
+    ghr_ npm_ xox xapp- sk_live_ sk_test_ rk_live_ rk_test_ eyJ dwk_ dwr_ ABSK GOCSPX- nvapi- \
+    github_pat_ glpat- glptt- gldt- glrt- glcbt- gloas- pypi-AgE dckr_ hooks.slack.com whsec_ \
+    secret_access_key SECRET_ACCESS_KEY secretAccessKey SecretAccessKey aws_secret_key \
+    AWS_SECRET_KEY aws_session_token AWS_SESSION_TOKEN SessionToken AccountKey SharedAccessKey \
+    AZURE_STORAGE_KEY :// -----BEGIN ACME-";
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -26,8 +29,9 @@ fn main() -> Result<()> {
         speed(&text, |text| searcher.find_iter(text).count() > 0)
     };
     let speed = match engine.as_str() {
-        // Only leftmost matching can use vector instructions, so both kinds are tried.
-        "aho-corasick" => search(MatchKind::Standard)?.max(search(MatchKind::LeftmostFirst)?),
+        "aho-corasick" => search(MatchKind::Standard)?,
+        // Only leftmost matching can use vector instructions.
+        "vectorised aho-corasick" => search(MatchKind::LeftmostFirst)?,
         "Doorward" => {
             let patterns = [Pattern::literal(LITERAL)?, Pattern::regex(r"ACME-\d{8}")?];
             let redactor = Redactor::new(&patterns, &[HELD])?;

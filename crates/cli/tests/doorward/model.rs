@@ -32,7 +32,7 @@ agents:
   helpdesk: {{role: support}}
   second: {{role: support}}
 models:
-  fast: {{api: openai, url: '{url}/v1', model: mini-1, key: {{file: key.txt}}, price: {{input: 0.15, output: 0.6}}}}
+  fast: {{api: openai, url: '{url}/v1', model: mini-1, key: {{file: key.txt}}, price: {{input: 0.15, output: 0.6, cache_read: 0.075}}}}
   deep: {{api: anthropic, url: '{url}', model: large-2, key: {{file: key.txt}}}}
   other: {{api: openai, url: '{url}/v1'}}
 redact: [project-nightjar]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Model;
-use super::request::{Endpoint, Input};
+use super::request::{Endpoint, Input, size};
 use crate::mistake::quoted;
 use crate::name::glob;
 use crate::number::Number;
@@ -134,7 +134,7 @@ impl Model {
         };
         let unset = if caps.is_empty() { 0 } else { self.max_output_tokens };
         // A prediction's rejected tokens are billed as output.
-        let predicted = request.get("prediction").map_or(0, |it| Input::of_part(it).tokens);
+        let predicted = request.get("prediction").map_or(0, size);
         let each = largest(caps, unset).unwrap_or(unset).saturating_add(predicted);
         let output = each.saturating_mul(largest(&["n", "best_of"], MAX_CHOICES).unwrap_or(1));
 

@@ -90,7 +90,6 @@ impl Endpoint {
 }
 
 /// A bound on a request's input. A token covers at least one byte.
-#[derive(Default)]
 pub(super) struct Input {
     pub tokens: u64,
     /// Whether the provider will add input that the request does not show.
@@ -106,51 +105,59 @@ impl Input {
             is_partial: HELD_STATE.into_iter().any(has) || !provider_tools(request).is_empty(),
         };
         for (key, value) in request.as_object().into_iter().flatten() {
-            if key != "model" && key != Endpoint::KEY && !value.is_number() && !value.is_boolean() {
-                input.add(value);
+            match key.as_str() {
+                "messages" | "input" | "system" => input.add_content(value),
+                "model" | Endpoint::KEY => {}
+                _ if value.is_number() || value.is_boolean() => {}
+                _ => input.tokens += size(value),
             }
         }
         input
     }
 
-    pub fn of_part(part: &Value) -> Self {
-        let mut input = Self::default();
-        input.add(part);
-        input
-    }
-
-    fn add(&mut self, value: &Value) {
-        self.tokens += match value {
-            Value::Null | Value::Bool(_) => 1,
-            Value::Number(number) => number.as_str().len() as u64,
-            Value::String(text) => text.len() as u64,
-            Value::Array(items) => {
-                items.iter().for_each(|item| self.add(item));
-                items.len() as u64
+    /// A message or one of its parts. Elsewhere, as in a tool's arguments, a `type` means nothing.
+    fn add_content(&mut self, content: &Value) {
+        let members = match content {
+            Value::Array(parts) => {
+                self.tokens += parts.len() as u64;
+                return parts.iter().for_each(|part| self.add_content(part));
             }
-            Value::Object(members) => {
-                match value["type"].as_str() {
-                    Some("image" | "image_url" | "input_image" | "computer_screenshot") => {
-                        self.tokens += IMAGE_TOKENS;
-                        // Only the picture is left out: the type alone must not hide text.
-                        let pictures = ["source", "image_url"];
-                        let rest =
-                            members.iter().filter(|(key, _)| !pictures.contains(&key.as_str()));
-                        return rest.for_each(|(_, value)| self.add(value));
-                    }
-                    // Even a file that is sent whole may unpack to far more than its bytes.
-                    Some("file" | "input_file" | "item_reference" | "video_url") => {
-                        self.is_partial = true
-                    }
-                    Some("document") => self.is_partial |= value["source"]["type"] != "text",
-                    // A reference to an item or to earlier audio may have nothing but its id.
-                    None => self.is_partial |= members.len() == 1 && value["id"].is_string(),
-                    Some(_) => {}
-                }
-                members.values().for_each(|value| self.add(value));
-                members.keys().map(|key| key.len() as u64 + 1).sum()
-            }
+            Value::Object(members) => members,
+            _ => return self.tokens += size(content),
         };
+        let kind = content["type"].as_str();
+        let is_image =
+            matches!(kind, Some("image" | "image_url" | "input_image" | "computer_screenshot"));
+        self.tokens += if is_image { IMAGE_TOKENS } else { 0 };
+        self.is_partial |= match kind {
+            // Even a file that is sent whole may unpack to far more than its bytes.
+            Some("file" | "input_file" | "item_reference" | "video_url") => true,
+            Some("document") => content["source"]["type"] != "text",
+            // A reference to an item or to earlier audio may have nothing but its id.
+            None => content["id"].is_string() && !members.contains_key("role"),
+            Some(_) => false,
+        };
+        for (key, value) in members {
+            match key.as_str() {
+                "source" | "image_url" if is_image => {}
+                "content" | "output" | "audio" => self.add_content(value),
+                _ => self.tokens += size(value),
+            }
+            self.tokens += key.len() as u64 + 1;
+        }
+    }
+}
+
+/// About how many bytes `value` takes as text.
+pub(super) fn size(value: &Value) -> u64 {
+    match value {
+        Value::Null | Value::Bool(_) => 1,
+        Value::Number(number) => number.as_str().len() as u64,
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(|item| size(item) + 1).sum(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| key.len() as u64 + 1 + size(it)).sum()
+        }
     }
 }
 

@@ -67,7 +67,17 @@ fn whatever_could_use_more_reserves_more() {
         assert_eq!(answer.body["error"]["code"], "limit_quota", "{members}");
     }
     door.client.post("/v1/embeddings", json!({"model": "fast", "input": "hi"})).expect(200);
-    door.client.post(CHAT, hello(1000)).expect(200);
+    let arguments = part(json!({"type": "tool_use", "input": {"id": "7", "of": {"type": "file"}}}));
+    door.client.post(CHAT, with(hello(1000), arguments)).expect(200);
+}
+
+#[test]
+fn cached_input_is_charged_at_its_own_price() {
+    let door = Door::new("");
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 800}});
+    door.provider.plays([Turn::status(200, json!({"usage": usage}))]);
+    door.client.post(CHAT, hello(1)).expect(200);
+    assert_eq!(door.results(1)[0]["cost"].to_string(), "0.00009");
 }
 
 #[test]
