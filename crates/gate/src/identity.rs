@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use doorward_ledger::{Event, Hash};
 use doorward_policy::{Layer, Objection, Person};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::keys::Key;
@@ -20,8 +21,8 @@ pub(crate) fn cache() -> Cache {
     Cache::new(10_000)
 }
 
-/// Someone whose credential the gate has checked.
-#[derive(Clone)]
+/// Someone whose credential the gate has checked. It is serialised only into a sealed session.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
     person: Person,
     standing: Standing,
@@ -29,7 +30,7 @@ pub struct Caller {
     key: Option<Slot<Key>>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Standing {
     /// A person, by their own key.
     Person,
@@ -151,13 +152,19 @@ impl Gate {
     /// The caller behind a key or a run token, as of now.
     pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>> {
         let caller = self.recognise(token).await?;
+        self.confirm_live(&caller).await?;
+        Ok(caller)
+    }
+
+    /// Fails if the key behind the caller has been revoked.
+    pub(crate) async fn confirm_live(&self, caller: &Caller) -> Result<()> {
         let key = caller.key_slot();
         let live = self.read(move |connection| {
             key.map_or(Ok(true), |slot| {
                 Ok(slot.read(connection)?.is_some_and(|key| key.revoked.is_none()))
             })
         });
-        if live.await? { Ok(caller) } else { Err(Error::Unauthenticated) }
+        if live.await? { Ok(()) } else { Err(Error::Unauthenticated) }
     }
 
     /// As [`Self::authenticate`], but the key may have been revoked. Only for opening and closing
@@ -181,16 +188,6 @@ impl Gate {
             None => Caller::of_key(self.read(move |connection| Key::find(connection, hash)).await?),
         });
         self.callers.insert(hash, caller.clone());
-        Ok(caller)
-    }
-
-    /// The person behind a key's id, for a session that was opened with that key.
-    pub async fn resume_session(&self, key_id: &str) -> Result<Caller> {
-        let slot = Key::slot(key_id);
-        let key = self.read(move |connection| slot.read(connection)).await?;
-        let caller =
-            Caller::of_key(key.filter(|key| key.revoked.is_none()).ok_or(Error::Unauthenticated)?);
-        caller.require_person()?;
         Ok(caller)
     }
 

@@ -173,7 +173,7 @@ impl Reader {
     }
 }
 
-fn first_id_at(time: DateTime<Utc>, shift: i64) -> Uuid {
+pub(crate) fn first_id_at(time: DateTime<Utc>, shift: i64) -> Uuid {
     Uuid::from_u128(((time.timestamp_millis() + shift).clamp(0, (1 << 48) - 1) as u128) << 80)
 }
 

@@ -22,7 +22,8 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn hash(&self) -> String {
+    /// The hash of the policy that these files make.
+    pub fn hash(&self) -> String {
         let mut digest = Sha256::new();
         for part in self.files.iter().flat_map(|file| [&file.name, &file.text]) {
             digest.update((part.len() as u64).to_be_bytes());

@@ -1,0 +1,178 @@
+//! A page of a run's timeline. It costs the same however long the run and the log are.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use doorward_ledger::{Damage, EventType};
+use doorward_store::Order;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::index::{Facet, first_id_at};
+use crate::{
+    ApprovalView, Caller, Error, Gate, Reader, Record, Result, RunState, RunSummary, results,
+};
+
+const MAX_CHILDREN: usize = 12;
+/// A child's later events are on its own pages.
+const EVENTS_OF_CHILD: u64 = 12;
+
+/// Where an excerpt starts.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Bookmark {
+    /// The number of the run's first event to give.
+    pub from: Option<u64>,
+    /// The first descendant to give, where one stretch of the run has many.
+    pub child: Option<Uuid>,
+}
+
+/// Some of a run's events, with the first events of the descendants that began meanwhile.
+pub struct Excerpt {
+    pub run: RunSummary,
+    pub opening: Record,
+    /// In log order.
+    pub lines: Vec<Line>,
+    /// The numbers of the run's own events that are here.
+    pub numbers: Range<u64>,
+    /// How many of its own events there are to page through.
+    pub total: u64,
+    /// The next descendant of the same stretch, if not all are here.
+    pub next_child: Option<Uuid>,
+    /// Why the lines are not what was recorded. Without it, they have been verified.
+    pub damage: Option<Damage>,
+}
+
+/// An event in its place in the tree.
+pub struct Line {
+    pub record: Record,
+    /// How far below the excerpt's run its own run is.
+    pub depth: usize,
+    /// It is an allowed call, and no result has been recorded.
+    pub unknown: bool,
+    /// On the last line of a descendant, how many of its events are left out.
+    pub left_out: u64,
+}
+
+impl Gate {
+    /// `length` events of a run that the caller may read: by default, its first.
+    pub async fn excerpt(
+        &self,
+        caller: &Caller,
+        run: Uuid,
+        at: Bookmark,
+        length: u64,
+    ) -> Result<Excerpt> {
+        self.readable_run(caller, run).await?;
+        self.audit(move |reader| reader.excerpt(run, None, at, length)).await
+    }
+
+    /// `length` events of what a run did before it was held: by default, the last.
+    /// Whoever may see the approval may see these.
+    pub async fn before_hold(
+        &self,
+        approval: &ApprovalView,
+        at: Bookmark,
+        length: u64,
+    ) -> Result<Excerpt> {
+        let (run, seq) = (approval.run, approval.seq);
+        self.audit(move |reader| {
+            let hold = reader.store.with(|connection| Record::read(connection, seq))?;
+            let from = at.from.or(hold.event.n.map(|n| n.saturating_sub(length)));
+            reader.excerpt(run, Some(hold), Bookmark { from, ..at }, length)
+        })
+        .await
+    }
+}
+
+impl Reader {
+    /// With `end`, only what came before that event of the run is given.
+    fn excerpt(&self, id: Uuid, end: Option<Record>, at: Bookmark, length: u64) -> Result<Excerpt> {
+        let run = self.run(id)?;
+        let total = end.as_ref().and_then(|end| end.event.n).unwrap_or(run.state.events);
+        let from = at.from.unwrap_or(0);
+        if from >= total {
+            return Err(Error::NotFound("event"));
+        }
+        let mut damage = None;
+        let mut lines = self.lines(id, from..total.min(from + length), 0, &mut damage)?;
+        let last = lines.last().and_then(|line| line.record.event.n);
+        let numbers = from..last.map_or(from, |n| n + 1);
+
+        // Ids sort by time, so each descendant falls to exactly one stretch of the run.
+        let id_at = |record: &Record| first_id_at(record.event.time, 0);
+        let start = lines.first().filter(|_| from > 0).map(|line| id_at(&line.record));
+        let stop = if numbers.end < total {
+            self.run_events(id, numbers.end, Some(1))?.events.first().map(id_at)
+        } else {
+            None
+        };
+        let ids = at.child.or(start).unwrap_or_default()..stop.unwrap_or(Uuid::max());
+        let end_seq = end.map_or(u64::MAX, |end| end.event.seq);
+        let mut children = self.descendants_within(id, ids)?;
+        children.retain(|child| child.seq < end_seq);
+        let next_child = children.get(MAX_CHILDREN).map(|child| child.id);
+        for child in children.iter().take(MAX_CHILDREN) {
+            let depth = child.ancestors.len().saturating_sub(run.state.ancestors.len());
+            let first = 0..child.events.min(EVENTS_OF_CHILD);
+            let mut theirs = self.lines(child.id, first, depth, &mut damage)?;
+            let left_out = child.events.saturating_sub(theirs.len() as u64);
+            theirs.last_mut().into_iter().for_each(|last| last.left_out = left_out);
+            lines.extend(theirs.into_iter().filter(|line| line.record.event.seq < end_seq));
+        }
+        lines.sort_by_key(|line| line.record.event.seq);
+
+        let opening = self.store.with(|connection| Record::read(connection, run.state.seq))?;
+        let seqs = lines.iter().map(|line| line.record.event.seq).chain([run.state.seq]);
+        match self.verify_events(seqs) {
+            Err(Error::Damaged(found)) => damage = Some(found),
+            verified => drop(verified?),
+        }
+        Ok(Excerpt { run, opening, lines, numbers, total, next_child, damage })
+    }
+
+    /// The events of `run` with these numbers, or the first few megabytes of them.
+    fn lines(
+        &self,
+        run: Uuid,
+        numbers: Range<u64>,
+        depth: usize,
+        damage: &mut Option<Damage>,
+    ) -> Result<Vec<Line>> {
+        self.store.with(|connection| {
+            let seqs = connection.run_seqs(run, numbers.clone())?;
+            let records = Record::read_run(connection, run, numbers.clone())?;
+            // What is verified is the event at a place, so each must be at the place that it names.
+            let moved = records.iter().zip(&seqs).any(|(record, &seq)| record.event.seq != seq);
+            if moved || seqs.len() != numbers.count() {
+                *damage =
+                    Some(Damage::overall(format!("events of run {run} are missing or moved")));
+            }
+            let result_keys: HashMap<u64, _> = records
+                .iter()
+                .map(|record| &record.event)
+                .filter(|it| it.r#type == EventType::Call && it.verdict.as_deref() == Some("allow"))
+                .filter_map(|call| Some((call.seq, results::slot(run, call.n?).key().clone())))
+                .collect();
+            let rows =
+                connection.get(&result_keys.values().map(|key| &**key).collect::<Vec<_>>())?;
+            let answered: HashSet<&str> = rows.iter().map(|row| row.key.as_str()).collect();
+            let line = |record: Record| {
+                let key = result_keys.get(&record.event.seq);
+                let unknown = key.is_some_and(|key| !answered.contains(&**key));
+                Line { record, depth, unknown, left_out: 0 }
+            };
+            Ok(records.into_iter().map(line).collect())
+        })
+    }
+
+    /// The oldest runs below `run` with ids in this range: one more than an excerpt holds.
+    fn descendants_within(&self, run: Uuid, ids: Range<Uuid>) -> Result<Vec<RunState>> {
+        let [first, end] = [ids.start, ids.end].map(|id| Facet::Under(run).slot(id).key().clone());
+        self.store.with(|connection| {
+            let rows =
+                connection.scan(&*first..&*end, Order::Ascending, MAX_CHILDREN as u32 + 1)?;
+            let ids = rows.iter().filter_map(|row| row.key.rsplit('\x1f').next()?.parse().ok());
+            crate::state::read_all(connection, &ids.map(RunState::slot).collect::<Vec<_>>())
+        })
+    }
+}
