@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use doorward_gate::{Decision, Demands, Gate, Installation};
+use doorward_gate::{Decision, Demands, Gate, Installation, TICKET_LIFETIME};
 use doorward_ledger::Scope;
 use doorward_policy::{Person, Policy, Source, Sources};
 use doorward_server::Listener;
@@ -67,8 +67,14 @@ impl Demo {
         print_verdict(&proven, &Scope::All, &Demands::default())?;
 
         say!()?;
+        let ticket =
+            block_on(async { gate.issue_ticket(&*gate.authenticate(&approver_key).await?).await })?;
         say!("A refund is still waiting for an approval. Sign in to the console to decide it:")?;
-        say!("  {url}/console")?;
+        say!("  {url}/console/sign-in/ticket?next=/console/approvals&ticket={ticket}")?;
+        say!(
+            "The link works once, within {}. After that, sign in with the approver's key below.",
+            humantime::format_duration(TICKET_LIFETIME)
+        )?;
         say!("To go on from a terminal:")?;
         say!("  export DOORWARD_URL={url}")?;
         say!("  export DOORWARD_API_KEY={approver_key}  # an approver and administrator")?;

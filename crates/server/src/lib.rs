@@ -2,6 +2,7 @@
 
 pub mod api;
 mod auth;
+mod console;
 mod extract;
 mod listen;
 mod makerchecker;
@@ -23,6 +24,8 @@ use problem::Problem;
 /// What every route shares.
 pub(crate) struct App {
     gate: Arc<Gate>,
+    /// Where people reach this installation, with no slash at the end.
+    public_url: Arc<str>,
     failures: auth::Failures,
     /// Bytes of large request bodies that may be in memory at once.
     body_room: Arc<Semaphore>,
@@ -42,6 +45,7 @@ pub async fn serve(
         public_url.unwrap_or_else(|| listener.url()).trim_end_matches('/').into();
     let app = Arc::new(App {
         gate: gate.clone(),
+        public_url: public_url.clone(),
         failures: auth::Failures::default(),
         body_room: Arc::new(Semaphore::new(extract::BODY_ROOM)),
         stopping: CancellationToken::new(),
@@ -60,6 +64,7 @@ fn router(app: Arc<App>) -> Router {
     model::routes(api::routes())
         .into_router()
         .merge(makerchecker::routes())
+        .merge(console::routes(&app))
         .fallback(async || {
             Problem::new(404, "not_found", "no such route; /openapi.json lists them")
         })

@@ -1,0 +1,85 @@
+//! The web console: pages of plain HTML forms, for approvers and auditors.
+//!
+//! A handler takes a [`Visitor`] and answers with [`Visitor::page`] or a `Problem`. The session,
+//! the check on forged forms, error pages and security headers are supplied around it.
+
+mod agents;
+mod approvals;
+mod chart;
+mod overview;
+mod page;
+mod policy;
+mod runs;
+mod session;
+mod sign_in;
+mod text;
+mod timeline;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::{Redirect, Response};
+use axum::routing::{any, get, post};
+
+pub(crate) use self::session::Visitor;
+use crate::{App, Problem};
+
+const HOME: &str = "/console";
+
+/// Each is a name, a content type and the content.
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("base.css", "text/css; charset=utf-8", include_str!("console/assets/base.css")),
+    ("pages.css", "text/css; charset=utf-8", include_str!("console/assets/pages.css")),
+    ("inbox.js", "text/javascript; charset=utf-8", include_str!("console/assets/inbox.js")),
+    ("icon.svg", "image/svg+xml", include_str!("console/assets/icon.svg")),
+];
+
+const HEADERS: [(&str, &str); 7] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
+    let home = || get(async || Redirect::to(HOME));
+    let signed_in = Router::new()
+        .route(HOME, get(overview::show))
+        .route("/console/approvals", get(approvals::inbox))
+        .route("/console/approvals/{id}", get(approvals::show).post(approvals::decide))
+        .route("/console/runs", get(runs::list))
+        .route("/console/runs/{id}", get(runs::show).post(runs::switch))
+        .route("/console/runs/{id}/event", get(runs::event))
+        .route("/console/policy", get(policy::show).post(policy::try_call))
+        .route("/console/agents", get(agents::list).post(agents::switch))
+        .route("/console/sign-out", post(session::sign_out).merge(home()))
+        .route("/console/{*rest}", any(async || Problem::new(404, "not_found", "no such page")))
+        .route_layer(from_fn_with_state(app.clone(), session::require));
+    let open = Router::new()
+        .route("/", home())
+        .route("/console/", home())
+        .route("/console/sign-in", get(sign_in::show).post(sign_in::with_key))
+        .route("/console/sign-in/ticket", get(sign_in::with_ticket));
+    let open = ASSETS.into_iter().fold(open, |router, (name, kind, content)| {
+        let serve = get(async move || ([(header::CONTENT_TYPE, kind)], content));
+        router.route(&format!("/console/assets/{name}"), serve)
+    });
+    signed_in.merge(open).route_layer(map_response(finish))
+}
+
+async fn finish(response: Response) -> Response {
+    let mut response = page::explain_problem(None, response);
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

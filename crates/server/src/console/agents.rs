@@ -1,0 +1,57 @@
+//! The agents, and the kill switch.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
+use doorward_gate::Target;
+use doorward_policy::Agent;
+use serde::Deserialize;
+
+use super::Visitor;
+use super::page::{Page, Section};
+use super::session::Fields;
+use crate::App;
+
+#[derive(Template)]
+#[template(path = "agents.html")]
+struct Agents<'a> {
+    visitor: &'a Visitor,
+    rows: Vec<Row<'a>>,
+}
+
+struct Row<'a> {
+    name: &'a str,
+    /// Absent if it was suspended, and has since left the policy.
+    agent: Option<&'a Agent>,
+    suspended: bool,
+}
+
+pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page {
+    visitor.require_auditor()?;
+    let (active, suspended) = (app.gate.active_policy().await?, &visitor.suspensions.agents);
+    let policy = &active.policy;
+    let former = suspended.iter().map(String::as_str).filter(|name| policy.agent(name).is_none());
+    let row = |name| Row { name, agent: policy.agent(name), suspended: suspended.contains(name) };
+    let rows = policy.agents().map(|agent| &*agent.name).chain(former).map(row).collect();
+    visitor.page(Section::AGENTS, Agents { visitor: &visitor, rows })
+}
+
+#[derive(Deserialize)]
+pub(super) struct Switch {
+    agent: Option<String>,
+    #[serde(default)]
+    all: bool,
+    suspended: bool,
+}
+
+pub(super) async fn switch(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Fields(Switch { agent, all, suspended }): Fields<Switch>,
+) -> Page {
+    let target = agent.map_or(Target::All(all), Target::Agent);
+    app.gate.set_suspended(&visitor.caller, target, suspended).await?;
+    Ok(Redirect::to("/console/agents").into_response())
+}

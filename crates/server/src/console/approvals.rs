@@ -1,0 +1,196 @@
+//! The inbox, and one approval in full.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
+use doorward_gate::{ApprovalView, Bookmark, Choice, Error, Excerpt, Line, Status};
+use doorward_ledger::EventType;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::page::{Page, Section};
+use super::session::Fields;
+use super::timeline::{self, Timeline};
+use super::{Visitor, text};
+use crate::extract::{Id, Query};
+use crate::{App, Problem};
+
+const CARDS: usize = 20;
+/// The inbox shows this much of the arguments. A call with more is decided on its own page.
+const INBOX_ARGUMENTS: usize = 12;
+const INBOX_CHARACTERS: usize = 400;
+/// How far before the hold a card in the inbox looks, and how many of those calls it shows.
+const INBOX_EVENTS: u64 = 8;
+const INBOX_CALLS: usize = 3;
+const HISTORY_EVENTS: u64 = 30;
+
+/// A held call, with the form that decides it.
+#[derive(Template)]
+#[template(path = "approval_card.html")]
+struct Card<'a> {
+    visitor: &'a Visitor,
+    approval: ApprovalView,
+    label: Option<String>,
+    arguments: Vec<(String, String)>,
+    /// Nobody decides on part of the arguments.
+    whole: bool,
+    /// In the inbox, what the run did last.
+    recent: Option<Excerpt>,
+    /// A reason that was typed, but not recorded.
+    reason: &'a str,
+}
+
+impl<'a> Card<'a> {
+    fn in_full(visitor: &'a Visitor, approval: ApprovalView, before: &Excerpt) -> Self {
+        Self {
+            visitor,
+            label: before.run.label.as_ref().map(|label| text::clip(label, 120).text),
+            arguments: approval.args.as_ref().map(text::members).unwrap_or_default(),
+            whole: approval.args.is_some(),
+            recent: None,
+            reason: "",
+            approval,
+        }
+    }
+
+    fn in_brief(visitor: &'a Visitor, approval: ApprovalView, before: Excerpt) -> Self {
+        let mut card = Self::in_full(visitor, approval, &before);
+        card.whole &= card.arguments.len() <= INBOX_ARGUMENTS;
+        card.arguments.truncate(INBOX_ARGUMENTS);
+        for part in card.arguments.iter_mut().flat_map(|(name, value)| [name, value]) {
+            let clipped = text::clip(part, INBOX_CHARACTERS);
+            card.whole &= !clipped.cut;
+            *part = clipped.text;
+        }
+        Self { recent: Some(before), ..card }
+    }
+
+    fn recent_calls(&self) -> Vec<&Line> {
+        let lines = self.recent.iter().flat_map(|recent| &recent.lines);
+        let mut calls: Vec<_> =
+            lines.filter(|line| line.record.event.r#type == EventType::Call).collect();
+        calls.split_off(calls.len().saturating_sub(INBOX_CALLS))
+    }
+
+    fn why_not_yours(&self) -> &'static str {
+        let name = &self.visitor.caller.person().name;
+        if self.approval.decisions.iter().any(|vote| vote.by == *name) {
+            "You have approved this. It needs another person too."
+        } else if self.approval.person == *name {
+            "This is your own run, so someone else decides."
+        } else {
+            "You are not among this call's approvers."
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "inbox.html")]
+struct Inbox<'a> {
+    cards: Vec<Card<'a>>,
+    /// Every waiting approval, on this page or not.
+    waiting: Vec<Uuid>,
+    yours: usize,
+    skip: usize,
+    version: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Place {
+    skip: usize,
+    /// The version of the inbox that the page already shows.
+    seen: Option<u64>,
+}
+
+pub(super) async fn inbox(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Query(Place { skip, seen }): Query<Place>,
+) -> Page {
+    let mut pending = app.gate.pending_approvals(&visitor.caller).await?;
+    pending.sort_by_key(|approval| !approval.can_decide);
+    let mut hasher = DefaultHasher::new();
+    pending.iter().for_each(|approval| (approval.id, approval.decisions.len()).hash(&mut hasher));
+    let version = hasher.finish();
+    if seen == Some(version) {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    let mut inbox = Inbox {
+        cards: Vec::new(),
+        waiting: pending.iter().map(|approval| approval.id).collect(),
+        yours: pending.iter().filter(|approval| approval.can_decide).count(),
+        skip: if skip < pending.len() { skip } else { 0 },
+        version,
+    };
+    for approval in pending.into_iter().skip(inbox.skip).take(CARDS) {
+        let before = app.gate.before_hold(&approval, Bookmark::default(), INBOX_EVENTS).await?;
+        inbox.cards.push(Card::in_brief(&visitor, approval, before));
+    }
+    visitor.page(Section::APPROVALS, inbox)
+}
+
+#[derive(Template)]
+#[template(path = "approval.html")]
+struct Detail<'a> {
+    card: Card<'a>,
+    timeline: Timeline,
+    refusal: Option<&'a str>,
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Id(id): Id,
+    Query(at): Query<Bookmark>,
+) -> Page {
+    detail(&app, &visitor, id, at, "", None).await
+}
+
+async fn detail(
+    app: &App,
+    visitor: &Visitor,
+    id: Uuid,
+    at: Bookmark,
+    reason: &str,
+    refusal: Option<&str>,
+) -> Page {
+    let approval = app.gate.approval(&visitor.caller, id, Duration::ZERO).await?;
+    let before = app.gate.before_hold(&approval, at, HISTORY_EVENTS).await?;
+    let card = Card { reason, ..Card::in_full(visitor, approval, &before) };
+    let timeline = Timeline::new(visitor, before, HISTORY_EVENTS);
+    visitor.page(Section::APPROVALS, Detail { card, timeline, refusal })
+}
+
+#[derive(Deserialize)]
+pub(super) struct Vote {
+    decision: Choice,
+    #[serde(default)]
+    reason: String,
+}
+
+pub(super) async fn decide(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Id(id): Id,
+    Fields(Vote { decision, reason }): Fields<Vote>,
+) -> Page {
+    let reason = reason.replace("\r\n", "\n");
+    match app.gate.decide(&visitor.caller, id, decision, &reason).await {
+        // Not back to the inbox, where a second click would land on the next approval.
+        Ok(_) => Ok(Redirect::to(&format!("/console/approvals/{id}")).into_response()),
+        Err(error @ Error::Forbidden { .. }) => Err(error.into()),
+        Err(error) => {
+            let problem = Problem::from(error);
+            let page =
+                detail(&app, &visitor, id, Bookmark::default(), &reason, Some(&problem.detail))
+                    .await?;
+            Ok((problem.into_response().status(), page).into_response())
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The overview: verdicts over time, the rules that refuse most, and the ledger's integrity.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
+use chrono::Utc;
+use doorward_gate::{Error, Proven};
+use doorward_ledger::Damage;
+use serde::Deserialize;
+
+use super::chart::{Chart, Period};
+use super::page::{Page, Section};
+use super::{Visitor, text};
+use crate::App;
+use crate::extract::Query;
+
+const RULES_SHOWN: usize = 8;
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    period: Period,
+    chart: Chart,
+    refusals: Vec<(String, u64)>,
+    waiting: u64,
+    integrity: Result<Proven, Damage>,
+    witness_failures: Vec<(String, String)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Scope {
+    period: Period,
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Query(Scope { period }): Query<Scope>,
+) -> Page {
+    // These figures cover everyone's runs.
+    if !visitor.auditor {
+        return Ok(Redirect::to("/console/approvals").into_response());
+    }
+    let range = period.until(Utc::now());
+    let start = range.start;
+    let mut activity = app.gate.audit(move |reader| reader.activity(range)).await?;
+    activity.refusals.truncate(RULES_SHOWN);
+    let integrity = match app.gate.spot_check().await {
+        Err(Error::Damaged(damage)) => Err(damage),
+        proven => Ok(proven?),
+    };
+    let overview = Overview {
+        period,
+        chart: Chart::new(period, start, &activity.minutes),
+        refusals: activity.refusals,
+        waiting: app.gate.pending_approvals(&visitor.caller).await?.len() as u64,
+        integrity,
+        witness_failures: app.gate.witness_failures(),
+    };
+    visitor.page(Section::OVERVIEW, overview)
+}

@@ -1,0 +1,83 @@
+//! The frame around every page.
+
+use std::fmt::Display;
+
+use askama::Template;
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+
+use super::{HOME, Visitor, text};
+use crate::Problem;
+
+pub(crate) type Page = Result<Response, Problem>;
+
+/// An entry of the navigation.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Section {
+    name: &'static str,
+    path: &'static str,
+    auditors_only: bool,
+}
+
+impl Section {
+    pub(crate) const OVERVIEW: Self = Self { name: "Overview", path: HOME, auditors_only: true };
+    pub(crate) const APPROVALS: Self =
+        Self { name: "Approvals", path: "/console/approvals", auditors_only: false };
+    pub(crate) const RUNS: Self =
+        Self { name: "Runs", path: "/console/runs", auditors_only: false };
+    pub(crate) const POLICY: Self =
+        Self { name: "Policy", path: "/console/policy", auditors_only: true };
+    pub(crate) const AGENTS: Self =
+        Self { name: "Agents", path: "/console/agents", auditors_only: true };
+    const ALL: &[Self] = &[Self::OVERVIEW, Self::APPROVALS, Self::RUNS, Self::POLICY, Self::AGENTS];
+}
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+struct Frame<'a> {
+    title: &'a str,
+    visitor: Option<&'a Visitor>,
+    current: Option<Section>,
+    body: &'a dyn Display,
+}
+
+impl Frame<'_> {
+    fn is_current(&self, section: &Section) -> bool {
+        self.current.as_ref() == Some(section)
+    }
+
+    fn respond(&self) -> Response {
+        // Arguments of several megabytes are shown in full.
+        match doorward_gate::sized(usize::MAX, || self.render()) {
+            Ok(html) => Html(html).into_response(),
+            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+}
+
+impl Visitor {
+    pub(crate) fn page(&self, section: Section, body: impl Template) -> Page {
+        let frame =
+            Frame { title: section.name, visitor: Some(self), current: Some(section), body: &body };
+        Ok(frame.respond())
+    }
+}
+
+/// A page for someone who is not signed in.
+pub(super) fn open_page(title: &str, body: impl Template) -> Response {
+    Frame { title, visitor: None, current: None, body: &body }.respond()
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Explanation<'a> {
+    problem: &'a Problem,
+}
+
+/// Turns a problem into a page, and leaves any other response alone.
+pub(super) fn explain_problem(visitor: Option<&Visitor>, response: Response) -> Response {
+    let Some(problem) = response.extensions().get::<Problem>() else { return response };
+    let frame =
+        Frame { title: problem.title, visitor, current: None, body: &Explanation { problem } };
+    (response.status(), frame.respond()).into_response()
+}

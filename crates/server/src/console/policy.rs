@@ -1,0 +1,131 @@
+//! The policy's text and history, and a box in which to try a call.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use doorward_gate::{Decision, Version};
+use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, Run, Sources, json};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::page::{Page, Section};
+use super::session::Fields;
+use super::{Visitor, text};
+use crate::App;
+use crate::extract::Query;
+
+const VERSIONS: u32 = 50;
+const KINDS: [(Kind, &str); 4] = [
+    (Kind::Tool, "Tool"),
+    (Kind::Model, "Model"),
+    (Kind::Exec, "Command"),
+    (Kind::Spawn, "Child agent"),
+];
+
+#[derive(Template)]
+#[template(path = "policy.html")]
+struct PolicyPage<'a> {
+    visitor: &'a Visitor,
+    active: &'a Policy,
+    /// The hash and the text of the version that is shown.
+    hash: &'a str,
+    sources: Sources,
+    history: Vec<Version>,
+    trial: Trial,
+    outcome: Option<Result<Decision, String>>,
+}
+
+/// A call to try, as it was typed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Trial {
+    agent: String,
+    kind: Option<Kind>,
+    name: String,
+    args: String,
+    person: String,
+    groups: String,
+    context: String,
+}
+
+impl Trial {
+    fn judge(&self, policy: &Policy, visitor: &Person) -> Result<Decision, String> {
+        let mut person = Person { name: self.person.trim().to_lowercase(), ..Person::default() };
+        let groups = self.groups.split(',').map(str::trim).filter(|group| !group.is_empty());
+        person.groups = groups.map(str::to_owned).collect();
+        if person.name.is_empty() {
+            person.name.clone_from(&visitor.name);
+            if person.groups.is_empty() {
+                person.groups.clone_from(&visitor.groups);
+            }
+        }
+        let DryRun { objection, observed, .. } = policy.dry_run(&Call {
+            kind: self.kind.unwrap_or(Kind::Tool),
+            name: self.name.trim(),
+            args: &Value::Object(object("The arguments", &self.args)?),
+            agent: &self.agent,
+            person: &person,
+            run: &Run { context: object("The context", &self.context)?, ..Run::default() },
+            history: &History::default(),
+            now: chrono::Utc::now(),
+        });
+        Ok(Decision::new(objection, observed))
+    }
+}
+
+fn object(field: &str, typed: &str) -> Result<Map<String, Value>, String> {
+    if typed.trim().is_empty() {
+        return Ok(Map::new());
+    }
+    match json::parse(typed.as_bytes()) {
+        Ok(Value::Object(members)) => Ok(members),
+        Ok(_) => Err(format!("{field} must be a JSON object.")),
+        Err(error) => Err(format!("{field} must be JSON: {error}.")),
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Which {
+    hash: Option<String>,
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Query(Which { hash }): Query<Which>,
+) -> Page {
+    page(&app, &visitor, hash, None).await
+}
+
+pub(super) async fn try_call(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Fields(trial): Fields<Trial>,
+) -> Page {
+    page(&app, &visitor, None, Some(trial)).await
+}
+
+async fn page(app: &App, visitor: &Visitor, hash: Option<String>, trial: Option<Trial>) -> Page {
+    visitor.require_auditor()?;
+    let active = app.gate.active_policy().await?;
+    let active = &active.policy;
+    let history = app.gate.audit(|reader| reader.policy_history(VERSIONS)).await?;
+    let sources = match hash.clone() {
+        Some(hash) => app.gate.audit(move |reader| reader.policy(Some(&hash))).await?,
+        None => active.sources().clone(),
+    };
+    let judge = |trial: &Trial| {
+        doorward_gate::sized(trial.args.len(), || trial.judge(active, visitor.caller.person()))
+    };
+    let page = PolicyPage {
+        visitor,
+        active,
+        hash: &sources.hash(),
+        sources,
+        history,
+        outcome: trial.as_ref().map(judge),
+        trial: trial.unwrap_or_default(),
+    };
+    visitor.page(Section::POLICY, page)
+}

@@ -1,0 +1,168 @@
+//! Finding runs, one run as a timeline, and one event in full.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
+use chrono::{DateTime, NaiveDateTime, Utc};
+use doorward_gate::{Bookmark, Error, Line, RunFilter, RunSummary, Target};
+use doorward_ledger::Damage;
+use doorward_policy::Verdict;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::page::{Page, Section};
+use super::session::Fields;
+use super::timeline::Timeline;
+use super::{Visitor, text};
+use crate::extract::{Id, Query};
+use crate::{App, Problem};
+
+const EVENTS: u64 = 100;
+const VERDICTS: [(Verdict, &str); 3] =
+    [(Verdict::Allow, "Allowed"), (Verdict::Hold, "Held"), (Verdict::Deny, "Denied")];
+
+/// The filter as its form sends it, where a blank field asks for nothing.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Search {
+    person: String,
+    agent: String,
+    tool: String,
+    verdict: String,
+    since: String,
+    until: String,
+    before: Option<Uuid>,
+}
+
+impl Search {
+    fn filter(&self) -> Result<RunFilter, Problem> {
+        let given = |field: &str| Some(field.trim().to_owned()).filter(|it| !it.is_empty());
+        let verdict = given(&self.verdict).map(|name| {
+            let known = VERDICTS.into_iter().find(|(verdict, _)| verdict.as_str() == name);
+            known.ok_or_else(|| Problem::invalid("the verdict must be allow, hold or deny"))
+        });
+        let time = |field: &str| -> Result<Option<DateTime<Utc>>, Problem> {
+            let time = given(field).map(|it| NaiveDateTime::parse_from_str(&it, "%Y-%m-%dT%H:%M"));
+            let invalid = |_| Problem::invalid("a time must be written as 2030-01-31T09:00");
+            Ok(time.transpose().map_err(invalid)?.map(|time| time.and_utc()))
+        };
+        Ok(RunFilter {
+            person: given(&self.person),
+            agent: given(&self.agent),
+            tool: given(&self.tool),
+            verdict: verdict.transpose()?.map(|(verdict, _)| verdict),
+            since: time(&self.since)?,
+            until: time(&self.until)?,
+            before: self.before,
+            limit: None,
+        })
+    }
+
+    fn link(&self, before: Option<Uuid>) -> String {
+        let query = serde_urlencoded::to_string(Self { before, ..self.clone() });
+        format!("/console/runs?{}", query.unwrap_or_default())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "runs.html")]
+struct List<'a> {
+    visitor: &'a Visitor,
+    narrowed: bool,
+    runs: Vec<RunSummary>,
+    newest: Option<String>,
+    older: Option<String>,
+    search: Search,
+}
+
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Query(search): Query<Search>,
+) -> Page {
+    let found = app.gate.readable_runs(&visitor.caller, search.filter()?).await?;
+    let list = List {
+        visitor: &visitor,
+        narrowed: search != Search::default(),
+        runs: found.runs,
+        newest: search.before.map(|_| search.link(None)),
+        older: found.next.map(|next| search.link(Some(next))),
+        search,
+    };
+    visitor.page(Section::RUNS, list)
+}
+
+fn title(run: &RunSummary) -> String {
+    let names = [&run.label, &run.external_ref].into_iter().flatten();
+    names
+        .filter(|name| !name.trim().is_empty())
+        .map(|name| text::clip(name, 120).text)
+        .next()
+        .unwrap_or_else(
+            // The start of an id is its time, which neighbours share.
+            || format!("Run …{}", &run.state.id.to_string()[28..]),
+        )
+}
+
+#[derive(Template)]
+#[template(path = "run.html")]
+struct Story<'a> {
+    visitor: &'a Visitor,
+    timeline: Timeline,
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Id(id): Id,
+    Query(at): Query<Bookmark>,
+) -> Page {
+    let excerpt = app.gate.excerpt(&visitor.caller, id, at, EVENTS).await?;
+    let timeline = Timeline::new(&visitor, excerpt, EVENTS);
+    visitor.page(Section::RUNS, Story { visitor: &visitor, timeline })
+}
+
+#[derive(Deserialize)]
+pub(super) struct Switch {
+    suspended: bool,
+}
+
+pub(super) async fn switch(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Id(id): Id,
+    Fields(Switch { suspended }): Fields<Switch>,
+) -> Page {
+    app.gate.set_suspended(&visitor.caller, Target::Run(id), suspended).await?;
+    Ok(Redirect::to(&format!("/console/runs/{id}")).into_response())
+}
+
+#[derive(Template)]
+#[template(path = "event.html")]
+struct Event {
+    run: RunSummary,
+    n: u64,
+    line: Line,
+    damage: Option<Damage>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Number {
+    n: u64,
+}
+
+pub(super) async fn event(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Id(id): Id,
+    Query(Number { n }): Query<Number>,
+) -> Page {
+    let at = Bookmark { from: Some(n), child: None };
+    let excerpt = app.gate.excerpt(&visitor.caller, id, at, 1).await?;
+    let Some(line) = excerpt.lines.into_iter().find(|line| line.depth == 0) else {
+        return Err(excerpt.damage.map_or(Error::NotFound("event"), Error::Damaged).into());
+    };
+    visitor.page(Section::RUNS, Event { run: excerpt.run, n, line, damage: excerpt.damage })
+}

@@ -1,0 +1,174 @@
+//! Who is visiting, and whether a form really came from one of our pages.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect};
+use doorward_gate::{Caller, Error, SESSION_LIFETIME, Suspensions};
+use doorward_ledger::Hash;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::page::{self, Page};
+use super::{HOME, sign_in};
+use crate::extract::read_body;
+use crate::{App, Problem};
+
+const MAX_FORM_BYTES: usize = 1 << 20;
+pub(super) const SESSION: Cookie = Cookie("doorward-session");
+
+/// A cookie that holds a secret.
+#[derive(Clone, Copy)]
+pub(crate) struct Cookie(pub(crate) &'static str);
+
+impl Cookie {
+    /// The name and the scope. Over HTTPS, the prefix keeps sibling hosts from setting it.
+    fn form(self, app: &App) -> (String, &'static str) {
+        if app.public_url.starts_with("https:") {
+            (format!("__Host-{}", self.0), "Path=/; Secure")
+        } else {
+            (self.0.to_owned(), "Path=/console")
+        }
+    }
+
+    pub(crate) fn read(self, app: &App, headers: &HeaderMap) -> Option<String> {
+        let (name, _) = self.form(app);
+        let lines = headers.get_all(header::COOKIE).into_iter();
+        lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b';')).find_map(|pair| {
+            let (found, value) = str::from_utf8(pair).ok()?.trim().split_once('=')?;
+            (found == name && !value.is_empty()).then(|| value.to_owned())
+        })
+    }
+
+    /// The header that sets it or, with an empty value, removes it.
+    /// It is Lax because a link in a notification must arrive signed in.
+    pub(crate) fn set(self, app: &App, value: &str) -> [(header::HeaderName, String); 1] {
+        let (name, scope) = self.form(app);
+        let age = if value.is_empty() { 0 } else { SESSION_LIFETIME.as_secs() };
+        let line = format!("{name}={value}; {scope}; Max-Age={age}; HttpOnly; SameSite=Lax");
+        [(header::SET_COOKIE, line)]
+    }
+}
+
+/// A person who is signed in.
+#[derive(Clone)]
+pub(crate) struct Visitor {
+    pub(crate) caller: Caller,
+    /// Whether they read everything.
+    pub(crate) auditor: bool,
+    /// Every form that posts must carry this as `csrf`.
+    pub(crate) csrf: String,
+    /// Every page says so when all agents are suspended.
+    pub(crate) suspensions: Suspensions,
+}
+
+impl Visitor {
+    pub(crate) fn is_admin(&self) -> bool {
+        self.caller.person().admin
+    }
+
+    pub(crate) fn require_auditor(&self) -> Result<(), Problem> {
+        let refusal = "this page is for administrators and auditors";
+        self.auditor.then_some(()).ok_or_else(|| Problem::new(403, "forbidden", refusal))
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Visitor {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Ok(parts.extensions.remove().ok_or(Error::Unauthenticated)?)
+    }
+}
+
+/// Starts a session for a person, and sends them to `next` if that is a page of the console.
+pub(crate) async fn start(app: &App, caller: &Caller, next: &str) -> Page {
+    let secret = app.gate.start_session(caller).await?;
+    Ok((SESSION.set(app, &secret), Redirect::to(within_console(next))).into_response())
+}
+
+/// `path`, unless following it could leave the console.
+pub(super) fn within_console(path: &str) -> &str {
+    let below = path.strip_prefix(HOME).is_some_and(|rest| rest.starts_with(['/', '?']));
+    let plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if below && plain && !path.contains("//") { path } else { HOME }
+}
+
+pub(super) async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> Page {
+    app.gate.end_session(&SESSION.read(&app, &headers).unwrap_or_default()).await?;
+    Ok((SESSION.set(&app, ""), Redirect::to(sign_in::PATH)).into_response())
+}
+
+/// Lets a request through only with a live session and, if it can change anything, a genuine form.
+pub(super) async fn require(State(app): State<Arc<App>>, request: Request, next: Next) -> Page {
+    let secret = SESSION.read(&app, request.headers()).unwrap_or_default();
+    let caller = match app.gate.resume_session(&secret).await {
+        Err(Error::Unauthenticated) => return Ok(sign_in::redirect(request.uri())),
+        caller => caller?,
+    };
+    let visitor = Visitor {
+        auditor: app.gate.is_auditor(&caller).await?,
+        suspensions: app.gate.suspensions().await?,
+        csrf: csrf_token(&secret),
+        caller,
+    };
+    let (mut parts, mut body) = request.into_parts();
+    if !parts.method.is_safe() {
+        body = genuine_form(&app, &parts, body, Some(&secret)).await?.into();
+    }
+    parts.extensions.insert(visitor.clone());
+    Ok(page::explain_problem(Some(&visitor), next.run(Request::from_parts(parts, body)).await))
+}
+
+/// Only a page that was served to the holder of the cookie's secret has this.
+pub(super) fn csrf_token(secret: &str) -> String {
+    hex::encode(Hash::of(&[b"csrf", secret.as_bytes()]).0)
+}
+
+/// The bytes of a form, if it has the token for the cookie's `secret`.
+pub(super) async fn genuine_form(
+    app: &App,
+    request: &Parts,
+    body: axum::body::Body,
+    secret: Option<&str>,
+) -> Result<Bytes, Problem> {
+    #[derive(Deserialize)]
+    struct Token {
+        csrf: String,
+    }
+    let (bytes, _) = read_body(app, body, MAX_FORM_BYTES).await?;
+    // Another port of this host can set our cookies, but the browser says where a form came from.
+    let foreign = request.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin");
+    // Comparing hashes keeps the time from telling how much of a guess was right.
+    let matches = Fields::<Token>::parse(&bytes).ok().zip(secret).is_some_and(|(sent, secret)| {
+        Hash::of(&[sent.csrf.as_bytes()]) == Hash::of(&[csrf_token(secret).as_bytes()])
+    });
+    if foreign || !matches {
+        let refusal = "the form was out of date, or came from another site, so nothing was done; \
+                       reload the page and try again";
+        return Err(Problem::new(403, "forged_form", refusal));
+    }
+    Ok(bytes)
+}
+
+/// The fields of a posted form.
+pub(crate) struct Fields<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> Fields<T> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<T, Problem> {
+        serde_urlencoded::from_bytes(bytes)
+            .map_err(|error| Problem::invalid(format!("the form is not valid: {error}")))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Fields<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+        Self::parse(&read_body(app, request.into_body(), MAX_FORM_BYTES).await?.0).map(Self)
+    }
+}

@@ -1,0 +1,110 @@
+//! The ways to start a session. Each finds a person's `Caller`, and ends in [`session::start`].
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::Deserialize;
+
+use super::HOME;
+use super::page::{Page, open_page};
+use super::session::{self, Cookie, Fields};
+use crate::App;
+use crate::extract::Query;
+
+pub(super) const PATH: &str = "/console/sign-in";
+
+/// Ties the sign-in form to a browser that has no session yet.
+const BROWSER: Cookie = Cookie("doorward-sign-in");
+
+#[derive(Template)]
+#[template(path = "sign_in.html")]
+struct SignIn<'a> {
+    csrf: String,
+    next: &'a str,
+    refusal: Option<&'a str>,
+}
+
+/// Sends someone to sign in, and then back to `wanted`.
+pub(super) fn redirect(wanted: &Uri) -> Response {
+    let next = [("next", wanted.path_and_query().map_or(HOME, |path| path.as_str()))];
+    let query = serde_urlencoded::to_string(next).unwrap_or_default();
+    Redirect::to(&format!("{PATH}?{query}")).into_response()
+}
+
+/// The sign-in page, saying why the last attempt failed if one did.
+pub(crate) fn form(app: &App, headers: &HeaderMap, next: &str, refusal: Option<&str>) -> Response {
+    let secret = BROWSER.read(app, headers);
+    let secret = secret.unwrap_or_else(|| hex::encode(rand::random::<[u8; 32]>()));
+    let page =
+        SignIn { csrf: session::csrf_token(&secret), next: session::within_console(next), refusal };
+    let status = if refusal.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK };
+    (status, BROWSER.set(app, &secret), open_page("Sign in", page)).into_response()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Destination {
+    next: String,
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    Query(Destination { next }): Query<Destination>,
+    headers: HeaderMap,
+) -> Response {
+    form(&app, &headers, &next, None)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct KeyForm {
+    key: String,
+    next: String,
+}
+
+pub(super) async fn with_key(State(app): State<Arc<App>>, request: Parts, body: Body) -> Page {
+    let secret = BROWSER.read(&app, &request.headers);
+    let bytes = session::genuine_form(&app, &request, body, secret.as_deref()).await?;
+    let KeyForm { key, next } = Fields::parse(&bytes)?;
+    let refusal = match app.failures.attempt(&request, app.gate.authenticate(key.trim())).await {
+        Ok(caller) if caller.require_person().is_ok() => {
+            return session::start(&app, &caller, &next).await;
+        }
+        Ok(_) => "That key belongs to an agent. Sign in with your own.",
+        Err(problem) if problem.status == 401 => "That key is unknown, or has been revoked.",
+        Err(problem) => return Err(problem),
+    };
+    Ok(form(&app, &request.headers, &next, Some(refusal)))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Link {
+    ticket: String,
+    next: String,
+}
+
+pub(super) async fn with_ticket(
+    State(app): State<Arc<App>>,
+    Query(Link { ticket, next }): Query<Link>,
+    request: Parts,
+) -> Page {
+    // Opening the link again in the same browser should lead to the same place.
+    let secret = session::SESSION.read(&app, &request.headers).unwrap_or_default();
+    match app.failures.attempt(&request, app.gate.redeem_ticket(&ticket)).await {
+        Ok(caller) => session::start(&app, &caller, &next).await,
+        Err(problem) if problem.status != 401 => Err(problem),
+        Err(_) if app.gate.resume_session(&secret).await.is_ok() => {
+            Ok(Redirect::to(session::within_console(&next)).into_response())
+        }
+        Err(_) => {
+            let refusal = "That link has been used, or has expired. Sign in with your key.";
+            Ok(form(&app, &request.headers, &next, Some(refusal)))
+        }
+    }
+}

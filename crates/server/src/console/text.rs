@@ -1,0 +1,100 @@
+//! Text, numbers and times as pages show them.
+
+use std::borrow::{Borrow, Cow};
+use std::fmt::{self, Write};
+
+use askama::filters::{Escaper, Html};
+use chrono::{DateTime, Utc};
+use doorward_gate::visible;
+use serde_json::Value;
+
+/// Indenting deep JSON multiplies its size, so larger values stay on one line.
+const MAX_INDENTED_BYTES: usize = 32 << 10;
+
+/// What every `{{ value }}` in a template goes through: HTML is escaped, and each invisible or
+/// direction-changing character is spelt out and marked.
+#[derive(Clone, Copy)]
+pub(crate) struct Marking;
+
+impl Escaper for Marking {
+    fn write_escaped_str<W: Write>(&self, mut page: W, text: &str) -> fmt::Result {
+        let unusual = |c: char| !matches!(c, ' '..='~' | '\n' | '\t');
+        let mut written = 0;
+        for (at, character) in text.match_indices(unusual) {
+            if let Cow::Owned(spelt) = visible(character) {
+                Html.write_escaped_str(&mut page, &text[written..at])?;
+                write!(page, "<mark>{spelt}</mark>")?;
+                written = at + character.len();
+            }
+        }
+        Html.write_escaped_str(page, &text[written..])
+    }
+}
+
+/// The start of a text.
+pub(crate) struct Clipped {
+    pub(crate) text: String,
+    pub(crate) cut: bool,
+}
+
+pub(crate) fn clip(text: &str, characters: usize) -> Clipped {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => Clipped { text: format!("{}…", &text[..end]), cut: true },
+        None => Clipped { text: text.to_owned(), cut: false },
+    }
+}
+
+/// The members of an object, each with its value as exact JSON.
+pub(crate) fn members(object: &Value) -> Vec<(String, String)> {
+    let exact = |(name, value): (&String, &Value)| {
+        let line = value.to_string();
+        (name.clone(), if line.len() > MAX_INDENTED_BYTES { line } else { format!("{value:#}") })
+    };
+    match object {
+        Value::Object(members) => members.iter().map(exact).collect(),
+        other => vec![exact((&String::new(), other))],
+    }
+}
+
+pub(crate) fn moment(time: impl Borrow<DateTime<Utc>>) -> String {
+    time.borrow().format("%-d %b %Y, %H:%M UTC").to_string()
+}
+
+/// With thousands separated.
+pub(crate) fn number(number: impl Borrow<u64>) -> String {
+    let mut digits = number.borrow().to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+/// `1 event`, `2,000 events`.
+pub(crate) fn count(amount: impl Borrow<u64>, noun: &str) -> String {
+    let amount = *amount.borrow();
+    format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
+}
+
+/// An error's text, which starts in lower case and has no full stop, as a sentence.
+pub(crate) fn sentence(clause: &str) -> String {
+    let mut characters = clause.trim_end_matches('.').chars();
+    let first = characters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(characters).chain(['.']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_is_escaped_and_hidden_characters_are_marked() {
+        let mut page = String::new();
+        Marking.write_escaped_str(&mut page, "<é\u{202e}\n\u{e0041}&").unwrap();
+        assert_eq!(page, "&#60;é<mark>\\u202e</mark>\n<mark>\\udb40\\udc41</mark>&#38;");
+    }
+
+    #[test]
+    fn thousands_are_separated() {
+        assert_eq!([0, 999, 1000, 1_234_567].map(number), ["0", "999", "1,000", "1,234,567"]);
+    }
+}

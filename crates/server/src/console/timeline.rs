@@ -1,0 +1,68 @@
+//! An excerpt of a run, as rows.
+
+use askama::Template;
+use doorward_gate::{Excerpt, Line, Record};
+use doorward_ledger::EventType;
+use serde_json::Value;
+
+use super::Visitor;
+use super::text::{self, Clipped};
+
+const PAYLOAD_CHARACTERS: usize = 400;
+/// The stylesheet indents this far.
+const DEEPEST: usize = 4;
+
+#[derive(Template)]
+#[template(path = "timeline.html")]
+pub(super) struct Timeline {
+    pub(super) excerpt: Excerpt,
+    /// How many of the run's events a page has.
+    length: u64,
+    /// Whether the visitor may open the run's own pages.
+    pub(super) readable: bool,
+}
+
+impl Timeline {
+    pub(super) fn new(visitor: &Visitor, excerpt: Excerpt, length: u64) -> Self {
+        let own = visitor.caller.person().name == excerpt.run.state.person.name;
+        Self { excerpt, length, readable: own || visitor.auditor }
+    }
+
+    /// The pages before and after this one, each with the number of its first event.
+    fn neighbours(&self) -> Vec<(&'static str, u64)> {
+        let Excerpt { numbers, total, .. } = &self.excerpt;
+        let earlier = [("First", 0), ("Earlier", numbers.start.saturating_sub(self.length))];
+        let last = total.saturating_sub(self.length).max(numbers.end);
+        let later = [("Later", numbers.end), ("Last", last)];
+        let earlier = earlier.into_iter().filter(|_| numbers.start > 0);
+        earlier.chain(later.into_iter().filter(|_| numbers.end < *total)).collect()
+    }
+
+    /// The day of a line, where it is not that of the line before.
+    fn new_day(&self, index: usize) -> Option<String> {
+        let day =
+            |index: usize| Some(self.excerpt.lines.get(index)?.record.event.time.date_naive());
+        let today = day(index).filter(|&today| index.checked_sub(1).and_then(day) != Some(today));
+        today.map(|today| today.format("%A %-d %B %Y").to_string())
+    }
+
+    /// The agent of a call, where it is not the run's own.
+    fn guest<'a>(&self, line: &'a Line) -> Option<&'a String> {
+        let event = &line.record.event;
+        let other = line.depth > 0 || event.agent != self.excerpt.run.state.agent;
+        event.agent.as_ref().filter(|_| other && event.r#type == EventType::Call)
+    }
+}
+
+/// The start of an event's payload, unless it says nothing.
+pub(super) fn gist(record: &Record) -> Option<Clipped> {
+    let payload = record.payload.as_ref()?;
+    let only = payload.as_object().filter(|members| members.len() == 1);
+    let unwrapped =
+        only.and_then(|only| ["args", "output", "reason"].iter().find_map(|name| only.get(*name)));
+    match unwrapped.unwrap_or(payload) {
+        Value::Object(members) if members.is_empty() => None,
+        Value::String(words) if words.is_empty() => None,
+        value => Some(text::clip(&value.to_string(), PAYLOAD_CHARACTERS)),
+    }
+}
