@@ -5,18 +5,21 @@ local SIGINT = 2
 
 local requests, sent, answered, thread = {}, 0, 0
 local serial, stop_after, markers
+-- In a load of chains, the steps that can be taken next, each with the id that it carries.
+local ready
 
 function setup(only)
   thread = only
 end
 
 function init(args)
-  local placeholder = args[2]
-  serial, stop_after, markers = tonumber(args[3]), tonumber(args[4]), { unpack(args, 5) }
+  local numbered, carried = args[2], args[3]
+  serial, stop_after, markers = tonumber(args[4]), tonumber(args[5]), { unpack(args, 6) }
   local file = assert(io.open(args[1], "rb"))
   for length in file:lines() do
     local text = file:read(tonumber(length))
-    local from, to = text:find(placeholder, 1, true)
+    local from, to = text:find(carried, 1, true)
+    if from then ready = {} else from, to = text:find(numbered, 1, true) end
     requests[#requests + 1] = from and { text:sub(1, from - 1), text:sub(to + 1) } or { text }
   end
   counts, stray = {}, ""
@@ -24,6 +27,12 @@ function init(args)
 end
 
 function request()
+  if ready then
+    local step, id = unpack(table.remove(ready, 1) or { 1 })
+    local parts = requests[sent * #markers % #requests + step]
+    sent = sent + 1
+    return id and parts[1] .. id .. parts[2] or parts[1]
+  end
   local parts = requests[sent % #requests + 1]
   sent = sent + 1
   return parts[2] and parts[1] .. string.format("%016d", serial + sent) .. parts[2] or parts[1]
@@ -41,6 +50,7 @@ function response(status, _, body)
     for i = 1, #markers do
       if body:find(markers[i], 1, true) then
         counts[i] = counts[i] + 1
+        if ready and i < #markers then ready[#ready + 1] = { i + 1, body:match('"id":"(.-)"') } end
         return
       end
     end

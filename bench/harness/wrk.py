@@ -15,6 +15,12 @@ from harness.tools import WRK
 SERIAL = "<serial--number>"
 """Once in a request, this stands for 16 digits that differ each time that it is sent."""
 
+CARRIED = "<the-id-that-the-step-before-gave-->"
+"""Once in a request, this stands for the first `id` in an answer to the request before it.
+
+The requests are then chains of equal length, each with the same `expect`s in the same order.
+"""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -58,7 +64,7 @@ class Load:
 
     def run(self, connections: int, seconds: int, stop_after: int = 0) -> Result:
         """With `stop_after`, it ends at about that many answers, and the rate reads too low."""
-        markers = sorted({request.expect for request in self.requests})
+        markers = list(dict.fromkeys(request.expect for request in self.requests))
         script = Path(__file__).with_suffix(".lua")
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "requests")
@@ -66,7 +72,7 @@ class Load:
             file.write_bytes(b"".join(b"%d\n%b" % (len(text), text) for text in encoded))
             command = [WRK.path, "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
             command += [f"--script={script}", f"http://{HOST}:{self.port}", "--", str(file)]
-            command += [SERIAL, str(time.time_ns() // 1000), str(stop_after), *markers]
+            command += [SERIAL, CARRIED, str(time.time_ns() // 1000), str(stop_after), *markers]
             printed = output(command, file.parent, timeout=seconds + 60)
         numbers, _, stray = printed.partition("\nresult")[2].partition("\n")
         require(bool(numbers), f"wrk gave no result: {printed}")
