@@ -1,0 +1,92 @@
+"""Each page of the console with a large ledger, against a small one."""
+
+import re
+from collections.abc import Iterator
+from http.cookiejar import CookieJar
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+from harness import process, rules, tools
+from harness.bench import Bench, Size, require
+from harness.doorward import Doorward
+from harness.fill import filled, person
+from harness.report import Figure, Target, ratio
+from harness.wrk import Load, Request
+
+LARGE = Size("console-events", 1_000_000, quick=100_000, help="events behind the console")
+SIZES = [LARGE]
+NEEDS = [tools.DOORWARD, tools.WRK]
+
+SMALL = 10_000
+WAITING = 10
+VIEWS = 50
+
+
+def sign_in(doorward: Doorward) -> dict[str, str]:
+    """The headers of an administrator's session."""
+    url, cookies = f"http://{process.HOST}:{doorward.server.port}/console/sign-in", CookieJar()
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor(cookies))
+    with browser.open(url) as page:
+        [csrf] = re.findall(r'name="csrf" value="(\w+)"', page.read().decode())
+    key = doorward.site.key("--admin", user="administrator@example.com")
+    browser.open(url, urlencode({"csrf": csrf, "key": key}).encode()).close()
+    return {"Cookie": "; ".join(f"{cookie.name}={cookie.value}" for cookie in cookies)}
+
+
+def hold_calls(doorward: Doorward) -> list[str]:
+    """Leaves some calls in the inbox, and gives their approvals' ids."""
+    answers = [
+        doorward.ask("POST", f"/v1/runs/{run.id}/check", run.token, call)
+        for amount, run in enumerate(doorward.open_runs(rules.AGENT, WAITING))
+        for call in [{"tool": "wire_payment", "args": {"amount": amount}}]
+    ]
+    require(all(it["verdict"] == "hold" for it in answers), f"calls were not held: {answers}")
+    return [answer["approvalId"] for answer in answers]
+
+
+def pages(doorward: Doorward) -> dict[str, Load]:
+    approval = hold_calls(doorward)[0]
+    [run] = doorward.open_runs(rules.AGENT, 1)
+    doorward.load(rules.checks([run], rules.calls())).run(1, seconds=60, stop_after=200)
+    a_run = 'href="/console/runs/'
+    paths_and_texts = {
+        "overview": ("", "Checked just now"),
+        "overview of a month": ("?period=month", "Checked just now"),
+        "inbox": ("/approvals", approval),
+        "an approval": (f"/approvals/{approval}", "wire_payment"),
+        "runs": ("/runs", run.id),
+        "runs by person": (f"/runs?person={person(0)}", a_run),
+        "runs by agent": (f"/runs?agent={rules.AGENT}", run.id),
+        "runs by tool": ("/runs?tool=tool_0", run.id),
+        "runs by a rare verdict": ("/runs?verdict=hold", a_run),
+        "runs by time": ("/runs?since=2000-01-01T00:00", run.id),
+        "runs, with no match": (f"/runs?person={person(0)}&verdict=hold", 'class="empty"'),
+        "a run": (f"/runs/{run.id}", "were verified"),
+        "an event": (f"/runs/{run.id}/event?n=1", "tool_"),
+        "policy": ("/policy", "tool_99"),
+        "agents": ("/agents", rules.AGENT),
+    }
+    headers = sign_in(doorward)
+    return {
+        name: Load(doorward.server.port, [Request(f"/console{path}", "", text, headers, "GET")])
+        for name, (path, text) in paths_and_texts.items()
+    }
+
+
+def median_ms(load: Load) -> float:
+    return load.run(connections=1, seconds=10, stop_after=VIEWS).median_ms
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    policy = rules.policy() | {"tools": {"wire_payment": {"risk": "high"}}}
+    # The small ledger is never kept, since each measurement adds to it.
+    few, many = filled(bench.folder(), SMALL), filled(bench.kept, bench.sizes[LARGE])
+    with few.serving(policy) as small, many.serving(policy) as large:
+        on_small, on_large = pages(small), pages(large)
+        yield Figure("the small ledger", few.events(), "events")
+        yield Figure("the large ledger", many.events(), "events")
+        for name in on_small:
+            before, after = bench.compare([on_small[name], on_large[name]], median_ms)
+            yield Figure(f"{name}, small", before, "ms")
+            yield Figure(f"{name}, large", after, "ms")
+            yield ratio(f"{name}, large against small", after, before, Target("at most", 3))
