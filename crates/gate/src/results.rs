@@ -89,6 +89,8 @@ impl Outcome {
 pub struct Recorded {
     /// The output, as the agent may see it.
     pub output: Option<Value>,
+    /// The error, likewise.
+    pub error: Option<Value>,
     /// Another outcome was recorded first. That one stands, and this one is on record as a conflict.
     pub conflicts: bool,
     /// A rule withholds the result. `output` is then the reason, as text, and no error may be shown.
@@ -212,8 +214,8 @@ impl Gate {
                 }
             }
         }
-        let output = payload.get_mut("output").map(Value::take);
-        Ok(Recorded { output, conflicts, denial: screening.denial })
+        let [output, error] = ["output", "error"].map(|it| payload.get_mut(it).map(Value::take));
+        Ok(Recorded { output, error, conflicts, denial: screening.denial })
     }
 
     async fn allowed_call(&self, run: Uuid, id: Uuid) -> Result<Arc<Allowed>> {

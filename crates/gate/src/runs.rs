@@ -35,9 +35,11 @@ pub(crate) fn cache() -> Cache {
 /// What whoever opens a run says about it. It is fixed for the run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("required" = ["agent"]))]
 pub struct Brief {
-    /// The agent that acts in the run.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The agent that acts in the run, or null if each call names its own.
+    // This way of reading it refuses a body that simply leaves it out.
+    #[serde(deserialize_with = "Option::deserialize")]
     pub agent: Option<String>,
     /// A title for people.
     #[serde(skip_serializing_if = "Option::is_none")]

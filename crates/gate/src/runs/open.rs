@@ -101,7 +101,8 @@ impl Gate {
                 "a run's `prompt` and `context` are limited to 4 MiB".into(),
             ));
         }
-        let mut shown = serde_json::json!(Brief { agent: None, ..brief.clone() });
+        let mut shown = serde_json::json!(brief);
+        shown.as_object_mut().and_then(|members| members.shift_remove("agent"));
         active.redactor.mask_json(&mut shown);
         let (ancestors, kept_in) = match occasion {
             Occasion::Requested => (Vec::new(), None),

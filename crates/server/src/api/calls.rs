@@ -40,6 +40,9 @@ pub(super) struct Report {
 pub(super) struct Output {
     /// As the agent may see it or, if a rule withholds it, the reason.
     output: Option<Value>,
+    /// The tool's error, as the agent may see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Value>,
     /// Given if a rule withholds the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<String>,
@@ -86,7 +89,7 @@ pub(super) async fn record(
         ));
     }
     let code = recorded.denial.map(|denial| denial.code.into());
-    Ok(Json(Output { output: recorded.output, code }))
+    Ok(Json(Output { output: recorded.output, error: recorded.error, code }))
 }
 
 pub(super) async fn inspect(

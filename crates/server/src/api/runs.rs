@@ -35,9 +35,6 @@ pub(super) async fn open(
     Actor(caller): Actor,
     body: Body<Brief>,
 ) -> Result<(StatusCode, Json<Opened>), Problem> {
-    if body.value.agent.is_none() {
-        return Err(Problem::invalid("a run must name its `agent`"));
-    }
     let (run, token) = app.gate.open_run(&caller, body.value, None).await?;
     Ok((StatusCode::CREATED, Json(Opened { id: run.id(), token })))
 }
