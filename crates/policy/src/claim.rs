@@ -55,6 +55,19 @@ impl Claim {
         self.counter(key, now)
     }
 
+    /// Adds the amount of `other` to this claim's, if both are on one total.
+    pub(crate) fn merge(&mut self, other: &Self) -> bool {
+        match (&mut self.demand, &other.demand) {
+            (Demand::Add { key, amount, .. }, Demand::Add { key: same, amount: more, .. })
+                if key == same =>
+            {
+                *amount = amount.saturating_add(*more);
+                true
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn reservation(&self, now: DateTime<Utc>) -> Option<Reservation> {
         let Demand::Add { amount, .. } = self.demand else { return None };
         self.meter.map(|meter| Reservation { counter: self.reads(now), meter, amount })

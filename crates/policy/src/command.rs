@@ -31,15 +31,28 @@ impl Command {
         Self { program: program.to_owned(), arguments: Vec::new(), open_ended: true }
     }
 
-    /// How a grant reads it: the program is spelt as in the policy.
+    /// How a grant reads it: the program is spelt as in the policy, unless that is `*`.
     pub fn admits(&self, argv: &[Value]) -> bool {
-        argv.first().is_some_and(|program| *program == *self.program) && self.fits_arguments(argv)
+        argv.first().is_some_and(|program| self.program == "*" || *program == *self.program)
+            && self.fits_arguments(argv)
     }
 
     /// How a rule reads it: the program counts in whatever folder it lies.
     pub fn covers(&self, argv: &[Value]) -> bool {
         let program = argv.first().and_then(Value::as_str).unwrap_or_default();
-        crate::name::glob(file_name(&self.program), file_name(program)) && self.fits_arguments(argv)
+        self.covers_program(program) && self.fits_arguments(argv)
+    }
+
+    /// Whether a rule could cover a command that starts with `words`, whatever follows them.
+    pub fn may_cover(&self, words: &[String]) -> bool {
+        words.split_first().is_none_or(|(program, given)| {
+            self.covers_program(program)
+                && self.arguments.iter().zip(given).all(|(wanted, given)| wanted == given)
+        })
+    }
+
+    fn covers_program(&self, program: &str) -> bool {
+        crate::name::glob(file_name(&self.program), file_name(program))
     }
 
     fn fits_arguments(&self, argv: &[Value]) -> bool {

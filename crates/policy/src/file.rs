@@ -65,6 +65,10 @@ pub(crate) struct Tool {
     pub schema: Option<Value>,
     /// `high` holds every call for an administrator. Rules see the label as `tool.risk`.
     pub risk: Option<Risk>,
+    /// The argument that holds a shell line. Each command in it is judged as an exec call.
+    pub shell: Option<String>,
+    /// Who approves a call that `risk: high` or `shell` holds. Default: one administrator.
+    pub approvers: Option<Approvers>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]

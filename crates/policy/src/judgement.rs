@@ -132,6 +132,9 @@ impl Policy {
                 Err(objection) => judgement.object(objection, observed),
             }
         }
+        if let Some(shell) = tool.and_then(|tool| tool.shell.as_ref()) {
+            shell.judge(self, call, judgement);
+        }
         if let Some(requirement) = tool.and_then(|tool| tool.approval.as_ref()) {
             judgement.require(requirement, agent.observe);
         }
@@ -172,6 +175,24 @@ impl Judgement {
         Settlement { denial, observed, writes }
     }
 
+    /// Takes in the judgement on one command of this call's shell line.
+    pub(crate) fn absorb(&mut self, part: Self) {
+        part.denial.into_iter().for_each(|denial| self.object(denial, false));
+        part.observed.into_iter().for_each(|observed| self.object(observed, true));
+        for claim in part.claims {
+            if !self.claims.iter_mut().any(|earlier| earlier.merge(&claim)) {
+                self.claims.push(claim);
+            }
+        }
+        for requirement in part.approvals {
+            self.approvals.extend(Some(requirement).filter(|it| !self.approvals.contains(it)));
+        }
+        for tag in part.tags {
+            self.tags.extend(Some(tag).filter(|it| !self.tags.contains(it)));
+        }
+        self.read_history |= part.read_history;
+    }
+
     fn apply(&mut self, rule: &Arc<str>, effect: &Effect, facts: &Facts, observed: bool) {
         match effect {
             Effect::Deny(objection) => self.object(objection.clone(), observed),
@@ -192,11 +213,11 @@ impl Judgement {
         self.denial.is_some()
     }
 
-    fn object(&mut self, objection: Objection, observed: bool) {
+    pub(crate) fn object(&mut self, objection: Objection, observed: bool) {
         objection.displace(if observed { &mut self.observed } else { &mut self.denial });
     }
 
-    fn require(&mut self, requirement: &Requirement, observed: bool) {
+    pub(crate) fn require(&mut self, requirement: &Requirement, observed: bool) {
         if observed {
             self.object(requirement.hold(), true);
         } else {

@@ -27,6 +27,7 @@ mod role;
 mod rule;
 mod separation;
 mod settings;
+mod shell;
 mod source;
 mod test;
 mod tool;

@@ -47,6 +47,12 @@ impl Rule {
         })
     }
 
+    /// Whether the rule could be about a command of `role` that starts with `words`.
+    pub fn may_cover(&self, words: &[String], role: &str) -> bool {
+        self.selector.selects_role(role)
+            && self.selector.commands.iter().any(|command| command.may_cover(words))
+    }
+
     /// A rule that cannot be evaluated denies, whatever it would have done.
     pub fn applies(&self, facts: &Facts) -> Result<bool, Objection> {
         if !self.selector.selects(facts)
@@ -121,7 +127,7 @@ pub(crate) fn forbidden_by(rule: &str) -> String {
     )
 }
 
-fn approvers(written: &file::Approvers, spot: Spot) -> Result<Approvers, Mistake> {
+pub(crate) fn approvers(written: &file::Approvers, spot: Spot) -> Result<Approvers, Mistake> {
     if written.count == Some(0) {
         return Err(spot.at("count").mistake("`count` must be at least 1"));
     }
@@ -180,6 +186,10 @@ impl Selector {
                 self.named.iter().any(|(kind, names)| *kind == called && names.cover(facts.name))
             }
         };
-        covered && (self.roles.is_empty() || self.roles.iter().any(|role| role == facts.role))
+        covered && self.selects_role(facts.role)
+    }
+
+    fn selects_role(&self, role: &str) -> bool {
+        self.roles.is_empty() || self.roles.iter().any(|selected| selected == role)
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::file::{self, Risk};
 use crate::mistake::{quoted, shortened};
 use crate::name::Name;
+use crate::shell::Shell;
 use crate::yaml::Spot;
 use crate::{Approvers, Layer, Mistake, Objection, Requirement};
 
@@ -16,6 +17,7 @@ pub(crate) struct Tool {
     pub version: Option<String>,
     pub risk: &'static str,
     pub approval: Option<Requirement>,
+    pub shell: Option<Shell>,
     schema: Option<jsonschema::Validator>,
 }
 
@@ -29,11 +31,23 @@ impl Tool {
             .schema
             .as_ref()
             .map(|schema| compile_schema(schema, section.at(name).at("schema")));
+        let at = section.at(name);
+        let approvers = match &written.approvers {
+            Some(_) if written.risk != Some(Risk::High) && written.shell.is_none() => {
+                return Err(at
+                    .key("approvers")
+                    .mistake("`approvers` goes only with `risk: high` or `shell`"));
+            }
+            Some(given) => crate::rule::approvers(given, at.at("approvers"))?,
+            None => Approvers::default(),
+        };
+        let shell =
+            written.shell.as_deref().map(|argument| Shell::new(argument, approvers.clone()));
         let approval = (written.risk == Some(Risk::High)).then(|| Requirement {
             rule: None,
             reason: format!("`{name}` is a high-risk tool, so a person must approve each call.")
                 .into(),
-            approvers: Approvers::default(),
+            approvers,
         });
         let risk = written.risk.map_or("", |risk| match risk {
             Risk::Low => "low",
@@ -41,7 +55,7 @@ impl Tool {
             Risk::High => "high",
         });
         let (name, version) = (name.to_owned(), written.version.clone());
-        Ok(Self { name, version, risk, approval, schema: schema.transpose()? })
+        Ok(Self { name, version, risk, approval, shell, schema: schema.transpose()? })
     }
 
     pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {
