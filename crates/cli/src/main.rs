@@ -8,6 +8,7 @@ mod audit;
 mod backup;
 mod check;
 mod demo;
+mod hook;
 mod keys;
 mod masked_log;
 mod place;
@@ -60,6 +61,8 @@ enum Command {
     Suspend(suspend::Switch),
     /// Lift a suspension
     Resume(suspend::Switch),
+    /// Gate and record a coding agent's own tools, as its hook
+    Hook(hook::Hook),
     /// Read, search, prove, export and erase the record
     Audit(Box<audit::Audit>),
     /// Print a run and its descendants as one timeline
@@ -89,6 +92,7 @@ impl Command {
             Self::Reject(decide) => decide.run(Choice::Reject),
             Self::Suspend(switch) => switch.run(true),
             Self::Resume(switch) => switch.run(false),
+            Self::Hook(hook) => hook.run(),
             Self::Audit(audit) => audit.run(),
             Self::Investigate(investigate) => investigate.run(),
             Self::Backup(backup) => backup.run(),

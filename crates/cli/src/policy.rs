@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::check::object;
 use crate::output::{self, Exit};
-use crate::place::{Place, Way};
+use crate::place::{Local, Place, Way};
 
 pub const DEFAULT_FILE: &str = "doorward.yaml";
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -54,12 +54,20 @@ fn warn(warnings: &[Mistake]) {
 
 #[derive(clap::Args)]
 pub struct Init {
+    /// Govern Claude Code in this folder: write its policy, keys and hook settings
+    #[arg(long)]
+    claude_code: bool,
     #[command(flatten)]
     file: PolicyFile,
+    #[command(flatten)]
+    local: Local,
 }
 
 impl Init {
     pub fn run(self) -> Result<Exit> {
+        if self.claude_code {
+            return crate::hook::setup::claude_code(&self.file.policy, &self.local);
+        }
         let (file, shown) = (&self.file.policy, self.file.policy.display());
         let written = File::create_new(file)
             .and_then(|mut file| file.write_all(include_bytes!("../assets/starter.yaml")));

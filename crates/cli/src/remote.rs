@@ -1,10 +1,11 @@
 //! The commands' client of a server.
 
 use std::io::Write;
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 use doorward_gate::http;
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Client, Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +70,12 @@ impl Remote {
     }
 
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
-        Ok(http::client()
+        // Loading the system's certificates would take longer than all the rest of a hook.
+        static PLAIN: LazyLock<Option<Client>> =
+            LazyLock::new(|| http::builder().tls_certs_only([]).build().ok());
+        let plain = self.url.starts_with("http://").then(|| PLAIN.as_ref()).flatten();
+        Ok(plain
+            .map_or_else(http::client, Ok)
             .map_err(anyhow::Error::msg)?
             .request(method, format!("{}{path}", self.url))
             .bearer_auth(&self.key))

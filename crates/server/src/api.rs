@@ -6,6 +6,7 @@ mod calls;
 mod control;
 mod health;
 mod runs;
+mod whoami;
 
 use axum::http::Method;
 use doorward_gate::{
@@ -16,6 +17,7 @@ use doorward_gate::{
 pub use self::approvals::{Approvals, Vote};
 pub use self::audit::{Erase, Erased, Export, LogKeys};
 pub use self::control::PolicyFiles;
+pub use self::whoami::Whoami;
 use crate::openapi::Api;
 
 pub(crate) fn routes() -> Api {
@@ -30,6 +32,8 @@ pub(crate) fn routes() -> Api {
         .answers::<health::Health>(200)
         .route(GET, "/metrics", health::metrics, "Metrics for Prometheus; needs an auditor's key")
         .answers_in("application/openmetrics-text")
+        .route(GET, "/v1/whoami", whoami::whoami, "Read what the caller's credential stands for")
+        .answers::<Whoami>(200)
         .route(POST, "/v1/runs", runs::open, "Open a run")
         .body::<Brief>()
         .answers::<runs::Opened>(201)

@@ -7,6 +7,7 @@ mod content;
 mod evidence;
 mod gate;
 mod harness;
+mod hooks;
 mod ledger;
 mod makerchecker;
 mod model;
