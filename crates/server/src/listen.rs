@@ -61,6 +61,10 @@ pub struct Listener {
 
 impl Listener {
     pub async fn bind(address: &str, tls: Option<&Tls>) -> io::Result<Self> {
+        // A stream through a door takes two sockets, and a common default is 1,024 in all.
+        if let Err(error) = rlimit::increase_nofile_limit(3 * MAX_CONNECTIONS as u64) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
         let tls = tls.map(Tls::acceptor).transpose()?;
         let socket = TcpListener::bind(address).await?;
         Ok(Self { address: socket.local_addr()?, socket, tls })
