@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use doorward_gate::{ApprovalView, Bookmark, Choice, Error, Excerpt, Line, Status};
-use doorward_ledger::EventType;
+use doorward_ledger::{Damage, EventType};
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -40,9 +40,37 @@ struct Card<'a> {
     /// Nobody decides on part of the arguments.
     whole: bool,
     /// In the inbox, what the run did last.
-    recent: Option<Excerpt>,
+    recent: Option<Recent>,
     /// A reason that was typed, but not recorded.
     reason: &'a str,
+}
+
+/// All that a card keeps of an excerpt, whose payloads may take megabytes.
+struct Recent {
+    calls: Vec<PastCall>,
+    from_the_start: bool,
+    damage: Option<Damage>,
+}
+
+struct PastCall {
+    verdict: String,
+    name: String,
+    gist: Option<text::Clipped>,
+    unknown: bool,
+}
+
+impl Recent {
+    fn of(Excerpt { mut lines, numbers, total, damage, .. }: Excerpt) -> Self {
+        lines.retain(|line| line.record.event.r#type == EventType::Call);
+        let past = |Line { record, unknown, .. }: &Line| PastCall {
+            verdict: record.event.verdict.clone().unwrap_or_default(),
+            name: record.headline(),
+            gist: timeline::gist(record),
+            unknown: *unknown,
+        };
+        let calls = lines[lines.len().saturating_sub(INBOX_CALLS)..].iter().map(past).collect();
+        Self { calls, from_the_start: numbers == (0..total), damage }
+    }
 }
 
 impl<'a> Card<'a> {
@@ -67,14 +95,7 @@ impl<'a> Card<'a> {
             card.whole &= !clipped.cut;
             *part = clipped.text;
         }
-        Self { recent: Some(before), ..card }
-    }
-
-    fn recent_calls(&self) -> Vec<&Line> {
-        let lines = self.recent.iter().flat_map(|recent| &recent.lines);
-        let mut calls: Vec<_> =
-            lines.filter(|line| line.record.event.r#type == EventType::Call).collect();
-        calls.split_off(calls.len().saturating_sub(INBOX_CALLS))
+        Self { recent: Some(Recent::of(before)), ..card }
     }
 
     fn why_not_yours(&self) -> &'static str {
