@@ -49,6 +49,7 @@ pub(crate) struct File {
     /// Groups that may read every run. Default: `[auditors]`.
     pub auditors: Option<Vec<String>>,
     pub runs: Option<Runs>,
+    pub oidc: Option<crate::oidc::WrittenOidc>,
     /// Where to announce held calls.
     pub notify: Vec<Notify>,
     /// Who countersigns the ledger's checkpoints.

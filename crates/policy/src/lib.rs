@@ -4,6 +4,8 @@
 //! a [`Call`] on its own, and [`Judgement::settle`] finishes the verdict against stored totals.
 
 mod agt;
+#[allow(dead_code, reason = "the `servers` section is its user")]
+mod auth;
 mod call;
 mod cel;
 mod claim;
@@ -20,6 +22,7 @@ pub mod model;
 mod name;
 mod narrowing;
 mod number;
+mod oidc;
 mod path;
 mod policy;
 mod result_rule;
@@ -35,12 +38,14 @@ mod verdict;
 mod yaml;
 
 pub use agt::{Action, Documents, Evaluation};
+pub use auth::{Auth, ClientAuth, Grant, OAuthClient, is_private_endpoint};
 pub use call::{Call, History, Kind, Person, Run};
 pub use claim::{Claim, Counter, Lifetime};
 pub use file::schema;
 pub use judgement::{DryRun, Judgement, Settlement};
 pub use mistake::{Mistake, Mistakes};
 pub use narrowing::Narrowing;
+pub use oidc::{Oidc, OidcApi};
 pub use policy::Policy;
 pub use result_rule::Screening;
 pub use role::Agent;

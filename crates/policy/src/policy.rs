@@ -93,7 +93,8 @@ impl Policy {
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let notify = self.settings.notify.iter().flat_map(|it| it.secret.iter().chain([&it.url]));
         let models = self.models.values().flat_map(|model| &model.key);
-        notify.chain(models).filter(|secret| !matches!(secret, Secret::Plain(_)))
+        let oidc = self.settings.oidc.iter().flat_map(|oidc| oidc.secrets());
+        notify.chain(models).chain(oidc).filter(|secret| !matches!(secret, Secret::Plain(_)))
     }
 
     pub fn model(&self, name: &str) -> Option<&Arc<Model>> {

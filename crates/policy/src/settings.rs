@@ -6,10 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Mistake;
 use crate::file::{self, File, TextOr};
 use crate::mistake::Report;
 use crate::yaml::{Spot, Tree};
+use crate::{Mistake, Oidc};
 
 /// How the gate runs under a policy.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,7 @@ pub struct Settings {
     pub abandon_after: Duration,
     pub notify: Vec<Notify>,
     pub witnesses: Vec<Witness>,
+    pub oidc: Option<Oidc>,
 }
 
 /// Where to announce held calls.
@@ -65,6 +66,7 @@ impl Default for Settings {
             abandon_after: Duration::from_secs(24 * 3600),
             notify: Vec::new(),
             witnesses: Vec::new(),
+            oidc: None,
         }
     }
 }
@@ -75,7 +77,7 @@ impl Settings {
         let mut given = HashSet::new();
         for (file, tree) in files {
             let root = tree.root();
-            for key in ["approvals", "auditors", "runs"] {
+            for key in ["approvals", "auditors", "oidc", "runs"] {
                 if root.get(key).is_some() && !given.insert(key) {
                     report.error(root.key(key).mistake(format!("`{key}` is set in two files")));
                 }
@@ -95,6 +97,11 @@ impl Settings {
                     report.keep(file::duration(text, root.at("runs").at("abandon_after")))
             {
                 settings.abandon_after = idle;
+            }
+            if let Some(oidc) = &file.oidc {
+                let agents = files.iter().flat_map(|(file, _)| file.agents.keys());
+                let agents: Vec<_> = agents.map(String::as_str).collect();
+                settings.oidc = report.keep(Oidc::compile(oidc, root.at("oidc"), &agents));
             }
             for (notify, spot) in file.notify.iter().zip(root.at("notify").items()) {
                 settings.notify.extend(report.keep(Notify::compile(notify, spot)));

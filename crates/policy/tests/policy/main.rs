@@ -3,6 +3,7 @@ mod agt_documents;
 mod agt_patterns;
 mod expressions;
 mod grants;
+mod identity;
 mod limits;
 mod loading;
 mod manual;
