@@ -77,6 +77,7 @@ impl Gate {
         }
         let mut active = self.known_policy().await?;
         let (mut decision, allowed) = loop {
+            caller.require_trusted(&active)?;
             let judged =
                 sized(request.bytes, || self.judge(caller, run, agent, request, active.clone()));
             let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads(self));

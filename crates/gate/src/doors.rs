@@ -29,6 +29,7 @@ impl Gate {
         if let Some(id) = caller.run() {
             return self.run(caller, id).await;
         }
+        caller.require_fit_for_agents()?;
         let owner = owner(caller, agent)?;
         if let Some(run) = self.door_runs.get(&owner) {
             return Ok(run);
@@ -110,8 +111,5 @@ fn owner(caller: &Caller, agent: Option<&str>) -> Result<(String, String)> {
             "this key acts as more than one agent; name one in the header `Doorward-Agent`".into(),
         )
     };
-    Ok((
-        format!("{}/{}", caller.identity(), caller.person().name),
-        agent.or(caller.only_agent()).ok_or_else(choice)?.to_owned(),
-    ))
+    Ok((caller.holder(), agent.or(caller.only_agent()).ok_or_else(choice)?.to_owned()))
 }

@@ -7,6 +7,13 @@ use doorward_ledger::Damage;
 pub enum Error {
     #[error("the key is unknown or revoked")]
     Unauthenticated,
+    /// A person's token, or a credential that rests on one.
+    #[error("the token is refused: {0}")]
+    BadToken(&'static str),
+    #[error(
+        "the identity provider cannot be reached, so no token can be checked; try again shortly"
+    )]
+    ProviderUnavailable,
     #[error("{reason}")]
     Forbidden { code: String, reason: String },
     /// Also given for what exists but is not the caller's to see.
@@ -49,6 +56,8 @@ impl Error {
     pub fn code(&self) -> &str {
         match self {
             Self::Unauthenticated => "unauthenticated",
+            Self::BadToken(_) => "invalid_token",
+            Self::ProviderUnavailable => "provider_unavailable",
             Self::Forbidden { code, .. } => code,
             Self::NotFound(_) => "not_found",
             Self::Conflict { code, .. } => code,

@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::keys::Key;
+use crate::oidc::{NOT_FOR_AGENTS, Verified};
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Error, Gate, Result, RunState};
+use crate::{
+    ActivePolicy, Error, Gate, Login, PersonToken, Result, RunState, is_person_token, runs,
+};
 
 const RUN_TOKEN_PREFIX: &str = "dwr_";
 
@@ -28,15 +31,20 @@ pub struct Caller {
     standing: Standing,
     /// The key behind the credential: for a run token, the one that opened the run.
     key: Option<Slot<Key>>,
+    /// Present where it is the identity provider that names the person.
+    login: Option<Arc<Login>>,
+    /// The person's token, if it came with this request.
+    #[serde(skip)]
+    token: Option<Arc<PersonToken>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Standing {
-    /// A person, by their own key.
+    /// A person, by their own key, a token for the API or a sign-in to the console.
     Person,
     /// The user of this machine, who holds the data folder and so everything.
     Operator,
-    /// An agent key, which opens runs for its person as these agents.
+    /// An agent key or a token for agents, which opens runs for its person as these agents.
     Agents(Vec<String>),
     /// A run token.
     Run { id: Uuid, agent: Option<String> },
@@ -46,14 +54,79 @@ impl Caller {
     /// The local user `name`, acting through the data folder rather than a key.
     pub fn operator(name: &str) -> Self {
         let person = Person { name: name.to_lowercase(), groups: Vec::new(), admin: true };
-        Self { person, standing: Standing::Operator, key: None }
+        Self { person, standing: Standing::Operator, key: None, login: None, token: None }
     }
 
     fn of_key(key: Key) -> Self {
         let slot = Key::slot(&key.id);
         let standing =
             if key.agents.is_empty() { Standing::Person } else { Standing::Agents(key.agents) };
-        Self { person: key.person, standing, key: Some(slot) }
+        Self { person: key.person, standing, key: Some(slot), login: None, token: None }
+    }
+
+    fn of_token(verified: &Verified) -> Self {
+        Self {
+            person: verified.person.clone(),
+            standing: verified.agents.clone().map_or(Standing::Person, Standing::Agents),
+            key: None,
+            login: Some(verified.login.clone()),
+            token: Some(verified.token.clone()),
+        }
+    }
+
+    pub(crate) fn signed_in(person: Person, login: Arc<Login>) -> Self {
+        Self { person, standing: Standing::Person, key: None, login: Some(login), token: None }
+    }
+
+    /// An agent key that presents a person's token keeps its agents, and takes on that person.
+    pub(crate) fn presenting(&self, verified: &Verified) -> Result<Self> {
+        if !matches!((&self.standing, &self.login), (Standing::Agents(_), None)) {
+            return Err(Error::forbidden("only an agent key may present a person's token"));
+        }
+        Ok(Self {
+            standing: self.standing.clone(),
+            key: self.key.clone(),
+            ..Self::of_token(verified)
+        })
+    }
+
+    pub(crate) fn token(&self) -> Option<&Arc<PersonToken>> {
+        self.token.as_ref()
+    }
+
+    /// Fails if the caller rests on a sign-in that has ended, or that `active` does not accept.
+    pub(crate) fn require_trusted(&self, active: &ActivePolicy) -> Result<()> {
+        self.login.iter().try_for_each(|login| login.require_trusted(&self.person, active))
+    }
+
+    /// Fails for a token that can approve: the doors' clients are agents.
+    pub(crate) fn require_fit_for_agents(&self) -> Result<()> {
+        match (&self.standing, &self.login) {
+            (Standing::Person, Some(_)) => Err(Error::BadToken(NOT_FOR_AGENTS)),
+            _ => Ok(()),
+        }
+    }
+
+    /// What a new run rests on. It outlasts a token that is shown now, but a child of a run
+    /// token gains no time.
+    pub(crate) fn login_for_run(&self, active: &ActivePolicy) -> Option<Arc<Login>> {
+        match (&self.login, &self.token, &active.policy.settings().oidc) {
+            (Some(login), Some(_), Some(oidc)) => {
+                let ends = runs::later(chrono::Utc::now(), oidc.max_session);
+                Some(Arc::new(Login { ends, ..Login::clone(login) }))
+            }
+            _ => self.login.clone(),
+        }
+    }
+
+    /// The same for callers that may share a run. A person's next token gives the same, unless
+    /// their groups have changed.
+    pub(crate) fn holder(&self) -> String {
+        let Some(login) = &self.login else {
+            return format!("{}/{}", self.identity(), self.person.name);
+        };
+        let parts = serde_json::json!([self.key_id(), login.holder(), self.person]).to_string();
+        format!("oidc/{}", hex::encode(Hash::of(&[parts.as_bytes()]).0))
     }
 
     /// The person on whose behalf the caller acts.
@@ -65,9 +138,10 @@ impl Caller {
     pub fn require_person(&self) -> Result<&Person> {
         match self.standing {
             Standing::Person | Standing::Operator => Ok(&self.person),
-            _ => {
-                Err(Error::forbidden("this needs a person's key, not an agent key or a run token"))
-            }
+            _ => Err(Error::forbidden(match self.token {
+                Some(_) => "this needs the person: a token that agents hold is not enough",
+                None => "this needs a person's key, not an agent key or a run token",
+            })),
         }
     }
 
@@ -95,11 +169,16 @@ impl Caller {
         self.key.as_ref().map(Key::id_in)
     }
 
-    /// Whether the caller may make calls in a run: by its token, or by the key that opened it.
+    /// Whether the caller may make calls in a run: by its token, or by the credential that opened it.
     pub(crate) fn acts_in(&self, run: &RunState) -> bool {
         match self.standing {
             Standing::Run { id, .. } => id == run.id,
-            _ => self.key_id() == run.key.as_deref() && self.person.name == run.person.name,
+            _ => {
+                self.key_id() == run.key.as_deref()
+                    && self.person.name == run.person.name
+                    && self.login.as_deref().map(Login::holder)
+                        == run.login.as_deref().map(Login::holder)
+            }
         }
     }
 
@@ -129,7 +208,12 @@ impl Caller {
 
     /// How the person was identified, for an event's `identity`.
     pub(crate) fn identity(&self) -> String {
-        self.key_id().map_or_else(|| "os-user".to_owned(), |id| format!("key:{id}"))
+        let key = self.key_id().map(|id| format!("key:{id}"));
+        let Some(Login { issuer, subject, .. }) = self.login.as_deref() else {
+            return key.unwrap_or_else(|| "os-user".to_owned());
+        };
+        let through = key.map(|key| format!(" through {key}")).unwrap_or_default();
+        format!("oidc:{issuer}#{subject}{through}")
     }
 
     /// Names the caller on an event outside any run.
@@ -149,15 +233,22 @@ pub(crate) fn require_live(transaction: &mut Transaction, key: Option<&Slot<Key>
 }
 
 impl Gate {
-    /// The caller behind a key or a run token, as of now.
+    /// The caller behind a key, a run token or a person's token, as of now.
     pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>> {
+        if is_person_token(token) {
+            // Another node may have applied a policy under which it reads differently.
+            self.active_policy().await?;
+        }
         let caller = self.recognise(token).await?;
         self.confirm_live(&caller).await?;
         Ok(caller)
     }
 
-    /// Fails if the key behind the caller has been revoked.
+    /// Fails if the key behind the caller has been revoked, or their sign-in no longer counts.
     pub(crate) async fn confirm_live(&self, caller: &Caller) -> Result<()> {
+        if caller.login.is_some() {
+            caller.require_trusted(&*self.active_policy().await?)?;
+        }
         let key = caller.key_slot();
         let live = self.read(move |connection| {
             key.map_or(Ok(true), |slot| {
@@ -170,6 +261,18 @@ impl Gate {
     /// As [`Self::authenticate`], but the key may have been revoked. Only for opening and closing
     /// runs, checks and results: those steps test the key themselves, and so save a read.
     pub async fn recognise(&self, token: &str) -> Result<Arc<Caller>> {
+        if is_person_token(token) {
+            return Ok(Arc::new(Caller::of_token(&*self.verify_token(token).await?)));
+        }
+        let caller = self.look_up(token).await?;
+        // A refusal must not rest on a policy that is out of date.
+        if caller.login.is_some() && caller.require_trusted(&*self.known_policy().await?).is_err() {
+            caller.require_trusted(&*self.active_policy().await?)?;
+        }
+        Ok(caller)
+    }
+
+    async fn look_up(&self, token: &str) -> Result<Arc<Caller>> {
         let hash = Hash::of(&[token.as_bytes()]);
         if let Some(caller) = self.callers.get(&hash) {
             return Ok(caller);
@@ -223,7 +326,13 @@ impl Gate {
 impl crate::Run {
     /// The holder of this run's token.
     pub fn caller(&self) -> Caller {
-        let RunState { id, person, agent, key, .. } = self.opening.clone();
-        Caller { person, standing: Standing::Run { id, agent }, key: key.as_deref().map(Key::slot) }
+        let RunState { id, person, agent, key, login, .. } = self.opening.clone();
+        Caller {
+            person,
+            standing: Standing::Run { id, agent },
+            key: key.as_deref().map(Key::slot),
+            login,
+            token: None,
+        }
     }
 }

@@ -24,6 +24,9 @@ pub struct RunState {
     pub agent: Option<String>,
     /// The key that opened it.
     pub key: Option<String>,
+    /// How the identity provider knew the person, if they came with a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<std::sync::Arc<crate::Login>>,
     /// The runs above it, from the root down.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ancestors: Vec<Uuid>,
@@ -68,6 +71,7 @@ impl RunState {
             },
             agent: opening.agent.clone(),
             key: None,
+            login: None,
             ancestors: Vec::new(),
             seq: opening.seq,
             opened: opening.time,

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use crate::keyring::Sealed;
 use crate::state::Slot;
-use crate::{Caller, Error, Gate, Result, RunFilter, RunState, Runs};
+use crate::{Caller, Error, Gate, PersonToken, Result, RunFilter, RunState, Runs};
 
 pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Run>, RunWeight>;
 
@@ -33,7 +33,7 @@ pub(crate) fn cache() -> Cache {
 }
 
 /// What whoever opens a run says about it. It is fixed for the run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("required" = ["agent"]))]
 pub struct Brief {
@@ -53,6 +53,9 @@ pub struct Brief {
     /// Facts for rules, which read them as `run.context`.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json::object")]
     pub context: Option<Map<String, Value>>,
+    /// With an agent key: the OIDC token of the person whom the run is for. It is never recorded.
+    #[serde(default, skip_serializing)]
+    pub person_token: Option<String>,
 }
 
 /// A run that a caller may act in.
@@ -62,13 +65,14 @@ pub struct Run {
     pub(crate) slot: Slot<RunState>,
     pub(crate) facts: doorward_policy::Run,
     brief_bytes: usize,
+    pub(crate) token: Option<Arc<PersonToken>>,
     pub(crate) history_slot: Slot<Arc<History>>,
     /// The tree's history as last seen. A verdict that read it claims that it still holds.
     pub(crate) history: Mutex<Arc<History>>,
 }
 
 impl Run {
-    fn new(opening: RunState, brief: Brief, brief_bytes: usize) -> Self {
+    fn new(opening: RunState, (brief, token): Confidential, brief_bytes: usize) -> Self {
         let Brief { label, external_ref, prompt, context, .. } = brief;
         let (id, root) = (opening.id.to_string(), opening.root().to_string());
         Self {
@@ -84,6 +88,7 @@ impl Run {
             },
             opening,
             brief_bytes,
+            token,
             history: Mutex::default(),
         }
     }
@@ -106,7 +111,10 @@ fn history_slot(root: Uuid) -> Slot<Arc<History>> {
     Slot::new(format!("history/{root}"))
 }
 
-/// Rules need the brief unmasked, so it is kept sealed, and only while the run is open.
+/// Rules need the brief unmasked, and an exchange needs the person's token.
+type Confidential = (Brief, Option<Arc<PersonToken>>);
+
+/// Holds what is [`Confidential`]: sealed, and only while the run is open.
 fn brief_slot(run: Uuid) -> Slot<Sealed> {
     Slot::new(format!("brief/{run}"))
 }
@@ -161,7 +169,7 @@ impl Gate {
                 Some(sealed) => {
                     Run::new(opening, keyring.unseal(brief_slot(id).key(), &sealed)?, sealed.len())
                 }
-                None if opening.closed.is_some() => Run::new(opening, Brief::default(), 0),
+                None if opening.closed.is_some() => Run::new(opening, Default::default(), 0),
                 None => {
                     return Err(Error::damaged(format!(
                         "the brief of the open run {id} is missing"

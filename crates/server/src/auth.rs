@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use doorward_gate::{Caller, Error};
+use doorward_gate::{Caller, Error, is_person_token};
 use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::listen::Peer;
 use crate::{App, Problem};
 
+/// Beside an agent key: the token of the person whom the request is for.
+const PERSON_TOKEN: &str = "doorward-person-token";
 const MAX_FAILURES: u32 = 20;
 const WINDOW: Duration = Duration::from_mins(1);
 
@@ -27,7 +29,8 @@ impl FromRequestParts<Arc<App>> for Bearer {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        app.failures.attempt(parts, app.gate.authenticate(token(parts)?)).await.map(Self)
+        let token = token(parts)?;
+        identify(app, parts, token, app.gate.authenticate(token)).await.map(Self)
     }
 }
 
@@ -35,8 +38,26 @@ impl FromRequestParts<Arc<App>> for Actor {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        app.failures.attempt(parts, app.gate.recognise(token(parts)?)).await.map(Self)
+        let token = token(parts)?;
+        identify(app, parts, token, app.gate.recognise(token)).await.map(Self)
     }
+}
+
+/// Runs `look_up` on the request's `credential`, and takes in a person's token that comes with it.
+pub(crate) async fn identify(
+    app: &App,
+    request: &Parts,
+    credential: &str,
+    look_up: impl Future<Output = Result<Arc<Caller>, Error>>,
+) -> Result<Arc<Caller>, Problem> {
+    // A signature cannot be guessed, and a wait for the provider must not hold up keys.
+    let caller = if is_person_token(credential) {
+        look_up.await?
+    } else {
+        app.failures.attempt(request, look_up).await?
+    };
+    let Some(token) = request.headers.get(PERSON_TOKEN) else { return Ok(caller) };
+    Ok(Arc::new(app.gate.on_behalf(&caller, token.to_str().unwrap_or_default()).await?))
 }
 
 /// Waits for a turn at a long read, unless the caller is a person. Agents share a few of the

@@ -12,6 +12,7 @@ mod policy;
 mod runs;
 mod session;
 mod sign_in;
+mod single_sign_on;
 mod text;
 mod timeline;
 
@@ -68,6 +69,8 @@ pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/", home())
         .route("/console/", home())
         .route("/console/sign-in", get(sign_in::show).post(sign_in::with_key))
+        .route(single_sign_on::BEGIN, get(single_sign_on::begin))
+        .route(single_sign_on::CALLBACK, get(single_sign_on::finish))
         .route("/console/sign-in/ticket", get(sign_in::with_ticket));
     let open = ASSETS.into_iter().fold(open, |router, (name, kind, content)| {
         let serve = get(async move || ([(header::CONTENT_TYPE, kind)], content));

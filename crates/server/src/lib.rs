@@ -3,12 +3,15 @@
 pub mod api;
 mod auth;
 mod console;
+#[allow(dead_code, reason = "the tool door is its user")]
+mod credentials;
 mod extract;
 mod listen;
 mod makerchecker;
 mod model;
 mod openapi;
 mod problem;
+mod protected_resource;
 pub mod witness;
 
 use std::sync::Arc;
@@ -27,6 +30,8 @@ pub(crate) struct App {
     /// Where people reach this installation, with no slash at the end.
     public_url: Arc<str>,
     failures: auth::Failures,
+    #[allow(dead_code, reason = "the tool door is its user")]
+    credentials: credentials::Credentials,
     /// Bytes of large request bodies that may be in memory at once.
     body_room: Arc<Semaphore>,
     /// Cancelled at shutdown, which ends long waits.
@@ -47,6 +52,7 @@ pub async fn serve(
         gate: gate.clone(),
         public_url: public_url.clone(),
         failures: auth::Failures::default(),
+        credentials: credentials::Credentials::default(),
         body_room: Arc::new(Semaphore::new(extract::BODY_ROOM)),
         stopping: CancellationToken::new(),
     });
@@ -64,6 +70,7 @@ fn router(app: Arc<App>) -> Router {
     model::routes(api::routes())
         .into_router()
         .merge(makerchecker::routes())
+        .merge(protected_resource::routes())
         .merge(console::routes(&app))
         .fallback(async || {
             Problem::new(404, "not_found", "no such route; /openapi.json lists them")
@@ -71,5 +78,9 @@ fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(405, "method_not_allowed", "this route takes another method")
         })
+        .layer(axum::middleware::map_response_with_state(
+            app.clone(),
+            protected_resource::challenge,
+        ))
         .with_state(app)
 }

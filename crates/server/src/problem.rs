@@ -37,11 +37,14 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Invalid(_) => 400,
-            Error::Unauthenticated => 401,
+            Error::Unauthenticated | Error::BadToken(_) => 401,
             Error::Forbidden { .. } => 403,
             Error::NotFound(_) => 404,
             Error::Conflict { .. } => 409,
-            Error::Busy | Error::Unavailable(_) | Error::Damaged(_) => 503,
+            Error::Busy
+            | Error::ProviderUnavailable
+            | Error::Unavailable(_)
+            | Error::Damaged(_) => 503,
         };
         // The cause may name paths and hosts, which are the operator's business.
         if let Error::Unavailable(cause) = &error {

@@ -15,7 +15,9 @@ use crate::policies::Version;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, RunState, identity, name};
+use crate::{
+    ActivePolicy, Caller, Error, Gate, Login, PersonToken, Result, RunState, identity, name,
+};
 
 /// A sealed brief is base64, so this is 4 MiB of JSON.
 const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
@@ -38,9 +40,13 @@ impl Gate {
         brief: Brief,
         parent: Option<&Run>,
     ) -> Result<(Arc<Run>, String)> {
-        let run = self
-            .open_on(parent.map_or(Occasion::Requested, Occasion::ChildOf), caller, brief)
-            .await?;
+        let occasion = parent.map_or(Occasion::Requested, Occasion::ChildOf);
+        let run = match &brief.person_token {
+            Some(token) => {
+                self.open_on(occasion, &self.on_behalf(caller, token).await?, brief).await?
+            }
+            None => self.open_on(occasion, caller, brief).await?,
+        };
         Ok((run.clone(), self.run_token(run.id())))
     }
 
@@ -64,8 +70,13 @@ impl Gate {
             )));
         }
         let mut active = self.known_policy().await?;
+        let token = match occasion {
+            Occasion::ChildOf(parent) => parent.person_token(caller),
+            _ => caller.token(),
+        };
         loop {
-            let opening = self.prepare(occasion, caller, &brief, active)?;
+            caller.require_trusted(&active)?;
+            let opening = self.prepare(occasion, caller, &brief, token, active)?;
             let (bytes, policy) = (opening.brief.len(), Version::active());
             let reads = opening.key.iter().map(Slot::key).chain([policy.key()]).cloned().collect();
             match self
@@ -74,7 +85,7 @@ impl Gate {
                 .await?
             {
                 Opened::New(state) => {
-                    let run = Arc::new(Run::new(*state, brief, bytes));
+                    let run = Arc::new(Run::new(*state, (brief, token.cloned()), bytes));
                     self.runs.insert(run.id(), run.clone());
                     return Ok(run);
                 }
@@ -92,10 +103,11 @@ impl Gate {
         occasion: Occasion,
         caller: &Caller,
         brief: &Brief,
+        token: Option<&Arc<PersonToken>>,
         active: Arc<ActivePolicy>,
     ) -> Result<Opening> {
         let id = Uuid::now_v7();
-        let sealed = self.keyring.seal(brief_slot(id).key(), brief);
+        let sealed = self.keyring.seal(brief_slot(id).key(), &(brief, token));
         if sealed.len() > MAX_SEALED_BYTES {
             return Err(Error::Invalid(
                 "a run's `prompt` and `context` are limited to 4 MiB".into(),
@@ -126,6 +138,7 @@ impl Gate {
             person: caller.person().clone(),
             agent: brief.agent.clone(),
             key: caller.key_slot(),
+            login: caller.login_for_run(&active),
             event: event.with("parent", ancestors.last()),
             attachment: Attachment::new(&shown),
             brief: sealed,
@@ -142,6 +155,7 @@ struct Opening {
     person: Person,
     agent: Option<String>,
     key: Option<Slot<Key>>,
+    login: Option<Arc<Login>>,
     ancestors: Vec<Uuid>,
     kept_in: Option<Slot<Uuid>>,
     refusal: Option<Objection>,
@@ -161,7 +175,7 @@ enum Opened {
 
 impl Opening {
     fn apply(self, transaction: &mut Transaction) -> Result<Opened> {
-        let Self { id, person, agent, ancestors, active, event, .. } = self;
+        let Self { id, person, login, agent, ancestors, active, event, .. } = self;
         identity::require_live(transaction, self.key.as_ref())?;
         if !active.is_active(transaction)? {
             return Ok(Opened::StalePolicy);
@@ -189,7 +203,7 @@ impl Opening {
         let event = Event { seq: transaction.log_size(), time: transaction.now, ..event };
         let key = self.key.as_ref().map(|slot| Key::id_in(slot).to_owned());
         let (run, slot) = (
-            RunState { person, agent, key, ancestors, ..RunState::before(id, &event) },
+            RunState { person, agent, key, login, ancestors, ..RunState::before(id, &event) },
             RunState::slot(id),
         );
         Facet::of_new(&run).for_each(|facet| transaction.put(&facet.slot(id), ()));

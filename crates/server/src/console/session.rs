@@ -44,6 +44,11 @@ impl Cookie {
         })
     }
 
+    /// The browser's secret, or a new one if it has none.
+    pub(crate) fn read_or_invent(self, app: &App, headers: &HeaderMap) -> String {
+        self.read(app, headers).unwrap_or_else(|| hex::encode(rand::random::<[u8; 32]>()))
+    }
+
     /// The header that sets it or, with an empty value, removes it.
     /// It is Lax because a link in a notification must arrive signed in.
     pub(crate) fn set(self, app: &App, value: &str) -> [(header::HeaderName, String); 1] {
@@ -107,7 +112,9 @@ pub(super) async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) ->
 pub(super) async fn require(State(app): State<Arc<App>>, request: Request, next: Next) -> Page {
     let secret = SESSION.read(&app, request.headers()).unwrap_or_default();
     let caller = match app.gate.resume_session(&secret).await {
-        Err(Error::Unauthenticated) => return Ok(sign_in::redirect(request.uri())),
+        Err(Error::Unauthenticated | Error::BadToken(_)) => {
+            return Ok(sign_in::redirect(request.uri()));
+        }
         caller => caller?,
     };
     let visitor = Visitor {

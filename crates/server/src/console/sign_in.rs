@@ -14,6 +14,7 @@ use super::HOME;
 use super::page::{Page, open_page};
 use super::session::{self, Cookie, Fields};
 use crate::App;
+use crate::auth::identify;
 use crate::extract::Query;
 
 pub(super) const PATH: &str = "/console/sign-in";
@@ -27,6 +28,8 @@ struct SignIn<'a> {
     csrf: String,
     next: &'a str,
     refusal: Option<&'a str>,
+    /// Where single sign-on begins, if the policy offers it.
+    provider: Option<&'a str>,
 }
 
 /// Sends someone to sign in, and then back to `wanted`.
@@ -37,11 +40,23 @@ pub(super) fn redirect(wanted: &Uri) -> Response {
 }
 
 /// The sign-in page, saying why the last attempt failed if one did.
-pub(crate) fn form(app: &App, headers: &HeaderMap, next: &str, refusal: Option<&str>) -> Response {
-    let secret = BROWSER.read(app, headers);
-    let secret = secret.unwrap_or_else(|| hex::encode(rand::random::<[u8; 32]>()));
-    let page =
-        SignIn { csrf: session::csrf_token(&secret), next: session::within_console(next), refusal };
+pub(crate) async fn form(
+    app: &App,
+    headers: &HeaderMap,
+    next: &str,
+    refusal: Option<&str>,
+) -> Response {
+    let secret = BROWSER.read_or_invent(app, headers);
+    let active = app.gate.active_policy().await.ok();
+    let oidc = active.as_ref().and_then(|active| active.policy.settings().oidc.as_ref());
+    let provider =
+        oidc.is_some_and(|oidc| oidc.console.is_some()).then_some(super::single_sign_on::BEGIN);
+    let page = SignIn {
+        csrf: session::csrf_token(&secret),
+        next: session::within_console(next),
+        refusal,
+        provider,
+    };
     let status = if refusal.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK };
     (status, BROWSER.set(app, &secret), open_page("Sign in", page)).into_response()
 }
@@ -49,7 +64,7 @@ pub(crate) fn form(app: &App, headers: &HeaderMap, next: &str, refusal: Option<&
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Destination {
-    next: String,
+    pub(super) next: String,
 }
 
 pub(super) async fn show(
@@ -57,7 +72,7 @@ pub(super) async fn show(
     Query(Destination { next }): Query<Destination>,
     headers: HeaderMap,
 ) -> Response {
-    form(&app, &headers, &next, None)
+    form(&app, &headers, &next, None).await
 }
 
 #[derive(Default, Deserialize)]
@@ -71,7 +86,8 @@ pub(super) async fn with_key(State(app): State<Arc<App>>, request: Parts, body: 
     let secret = BROWSER.read(&app, &request.headers);
     let bytes = session::genuine_form(&app, &request, body, secret.as_deref()).await?;
     let KeyForm { key, next } = Fields::parse(&bytes)?;
-    let refusal = match app.failures.attempt(&request, app.gate.authenticate(key.trim())).await {
+    let key = key.trim();
+    let refusal = match identify(&app, &request, key, app.gate.authenticate(key)).await {
         Ok(caller) if caller.require_person().is_ok() => {
             return session::start(&app, &caller, &next).await;
         }
@@ -79,7 +95,7 @@ pub(super) async fn with_key(State(app): State<Arc<App>>, request: Parts, body: 
         Err(problem) if problem.status == 401 => "That key is unknown, or has been revoked.",
         Err(problem) => return Err(problem),
     };
-    Ok(form(&app, &request.headers, &next, Some(refusal)))
+    Ok(form(&app, &request.headers, &next, Some(refusal)).await)
 }
 
 #[derive(Default, Deserialize)]
@@ -104,7 +120,7 @@ pub(super) async fn with_ticket(
         }
         Err(_) => {
             let refusal = "That link has been used, or has expired. Sign in with your key.";
-            Ok(form(&app, &request.headers, &next, Some(refusal)))
+            Ok(form(&app, &request.headers, &next, Some(refusal)).await)
         }
     }
 }

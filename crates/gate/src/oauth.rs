@@ -1,0 +1,81 @@
+//! Requests to an authorisation server.
+
+use std::time::Duration;
+
+use doorward_policy::{ClientAuth, OAuthClient, json};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{RequestBuilder, StatusCode};
+use serde_json::Value;
+use url::form_urlencoded;
+
+use crate::{http, resolve};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
+
+/// The codes of RFC 6749 and RFC 8693. Any other text in a refusal could echo a token.
+const ERROR_CODES: [&str; 8] = [
+    "access_denied",
+    "invalid_client",
+    "invalid_grant",
+    "invalid_request",
+    "invalid_scope",
+    "invalid_target",
+    "unauthorized_client",
+    "unsupported_grant_type",
+];
+
+/// Why there is no answer. Fit for a log: it holds no secret and none of the server's own words.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it refused with `{0}`")]
+    Refused(&'static str),
+    #[error("{0}")]
+    Unusable(String),
+}
+
+/// Posts `form` to a token endpoint as `client`, and gives the answer.
+pub async fn request_token(
+    endpoint: &str,
+    client: &OAuthClient,
+    form: &[(&str, &str)],
+) -> Result<Value, Failure> {
+    let secret = client.secret.as_ref().map(resolve).transpose();
+    let secret = secret.map_err(|error| Failure::Unusable(error.to_string()))?;
+    let mut request = http::client().map_err(Failure::Unusable)?.post(endpoint);
+    let mut form = form.to_vec();
+    match (&secret, client.auth) {
+        (Some(secret), ClientAuth::Basic) => {
+            // RFC 6749, section 2.3.1, has both parts form-encoded first.
+            let encode =
+                |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
+            request = request.basic_auth(encode(&client.id), Some(encode(secret)));
+        }
+        (secret, _) => {
+            form.push(("client_id", &client.id));
+            form.extend(secret.as_deref().map(|secret| ("client_secret", secret)));
+        }
+    }
+    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+    send(request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(body)).await
+}
+
+/// The JSON document at `url`.
+pub(crate) async fn fetch(url: &str, bearer: Option<&str>) -> Result<Value, Failure> {
+    let request = http::client().map_err(Failure::Unusable)?.get(url);
+    send(bearer.into_iter().fold(request, RequestBuilder::bearer_auth)).await
+}
+
+async fn send(request: RequestBuilder) -> Result<Value, Failure> {
+    let answer = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
+    let answer = answer.map_err(|error| Failure::Unusable(http::describe(error)))?;
+    let status = answer.status();
+    let text = http::text(answer, MAX_ANSWER_BYTES).await.map_err(Failure::Unusable)?;
+    let body = json::parse(text.as_bytes()).unwrap_or_default();
+    match ERROR_CODES.into_iter().find(|code| body["error"] == *code) {
+        Some(code) => Err(Failure::Refused(code)),
+        None if status != StatusCode::OK => Err(Failure::Unusable(format!("it answered {status}"))),
+        None if body.is_object() => Ok(body),
+        None => Err(Failure::Unusable("its answer is not a JSON object".into())),
+    }
+}

@@ -1,0 +1,69 @@
+//! Tells OAuth clients where to get a person's token (RFC 9728).
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{HeaderValue, StatusCode, Uri};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use doorward_gate::{ActivePolicy, Error};
+use doorward_policy::Oidc;
+use serde_json::{Value, json};
+
+use crate::problem::Answer;
+use crate::{App, Problem};
+
+const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
+const MCP: &str = "/mcp";
+
+/// MCP clients try the address for `/mcp` first, and then the one for the whole server.
+pub(crate) fn routes() -> Router<Arc<App>> {
+    ["", MCP].into_iter().fold(Router::new(), |router, resource| {
+        let describe = async move |State(app): State<Arc<App>>| metadata(&app, resource).await;
+        router.route(&format!("{WELL_KNOWN}{resource}"), get(describe))
+    })
+}
+
+async fn metadata(app: &App, resource: &str) -> Answer<Value> {
+    let active = app.gate.active_policy().await?;
+    let oidc = for_agents(&active).ok_or(Error::NotFound("identity provider; use a key"))?;
+    Ok(Json(json!({
+        "resource": format!("{}{resource}", app.public_url),
+        "resource_name": "Doorward",
+        "authorization_servers": [oidc.issuer],
+        "scopes_supported": oidc.scopes,
+        "bearer_methods_supported": ["header"],
+    })))
+}
+
+/// Points a 401 to the metadata.
+pub(crate) async fn challenge(
+    State(app): State<Arc<App>>,
+    uri: Uri,
+    mut response: Response,
+) -> Response {
+    if response.status() == StatusCode::UNAUTHORIZED
+        && let Ok(active) = app.gate.known_policy().await
+        && for_agents(&active).is_some()
+    {
+        let resource = if uri.path().starts_with(MCP) { MCP } else { "" };
+        let problem = response.extensions().get::<Problem>();
+        let refused = problem.is_some_and(|problem| problem.code == "invalid_token");
+        let error = if refused { r#"error="invalid_token", "# } else { "" };
+        let challenge = format!(
+            r#"Bearer {error}resource_metadata="{}{WELL_KNOWN}{resource}""#,
+            app.public_url
+        );
+        if let Ok(challenge) = HeaderValue::try_from(challenge) {
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+    }
+    response
+}
+
+/// The provider, if one of its tokens is all that a client needs.
+fn for_agents(active: &ActivePolicy) -> Option<&Oidc> {
+    active.policy.settings().oidc.as_ref().filter(|oidc| !oidc.agents.is_empty())
+}
