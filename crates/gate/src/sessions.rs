@@ -104,3 +104,22 @@ impl Gate {
             .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Installation;
+
+    #[tokio::test]
+    async fn a_pass_works_only_in_time_and_as_its_own_kind() {
+        let folder = tempfile::tempdir().unwrap();
+        let gate = Gate::open(Installation::in_folder(folder.path().join("data"))).await.unwrap();
+        let caller = Caller::operator("approver");
+        let expired = gate.issue_pass(SESSION, &caller, Duration::ZERO).await.unwrap();
+        let ticket = gate.issue_ticket(&caller).await.unwrap();
+        for secret in [&expired, &ticket] {
+            assert!(matches!(gate.resume_session(secret).await, Err(Error::Unauthenticated)));
+        }
+        assert_eq!(gate.redeem_ticket(&ticket).await.unwrap().person().name, "approver");
+    }
+}

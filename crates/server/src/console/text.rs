@@ -48,7 +48,10 @@ pub(crate) fn clip(text: &str, characters: usize) -> Clipped {
 pub(crate) fn members(object: &Value) -> Vec<(String, String)> {
     let exact = |(name, value): (&String, &Value)| {
         let line = value.to_string();
-        (name.clone(), if line.len() > MAX_INDENTED_BYTES { line } else { format!("{value:#}") })
+        // Unescaped, a line break in a name could pass for another member.
+        let quoted = Value::from(name.as_str()).to_string();
+        let name = quoted[1..quoted.len() - 1].to_owned();
+        (name, if line.len() > MAX_INDENTED_BYTES { line } else { format!("{value:#}") })
     };
     match object {
         Value::Object(members) => members.iter().map(exact).collect(),
@@ -91,6 +94,12 @@ mod tests {
         let mut page = String::new();
         Marking.write_escaped_str(&mut page, "<é\u{202e}\n\u{e0041}&").unwrap();
         assert_eq!(page, "&#60;é<mark>\\u202e</mark>\n<mark>\\udb40\\udc41</mark>&#38;");
+    }
+
+    #[test]
+    fn a_members_name_stays_on_one_line() {
+        let shown = members(&serde_json::json!({"note\namount": "5"}));
+        assert_eq!(shown, [(r"note\namount".to_owned(), r#""5""#.to_owned())]);
     }
 
     #[test]
