@@ -3,6 +3,7 @@
 mod approvals;
 mod claims;
 mod commands;
+mod console;
 mod content;
 mod evidence;
 mod gate;
