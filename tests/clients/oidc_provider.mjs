@@ -72,12 +72,17 @@ function start() {
     cookies: { keys: ["for tests only"] },
     clients: [
       { client_id: "console", client_secret: SECRET, redirect_uris: [settings.redirect] },
+      {
+        client_id: "assistant",
+        token_endpoint_auth_method: "none",
+        redirect_uris: ["http://127.0.0.1/assistant"],
+      },
       machine("doorward", "client_secret_basic"),
       machine("doorward-post", "client_secret_post"),
     ],
     claims: { email: ["email", "email_verified"], profile: ["groups"] },
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ ...settings.account, sub }) }),
-    extraTokenClaims: (_, token) => token.testClaims,
+    extraTokenClaims: (_, token) => token.testClaims ?? (token.accountId && settings.account),
     pkce: { required: () => true },
     ttl: { ClientCredentials: () => settings.lifetime },
     features: {
@@ -127,6 +132,7 @@ async function interact(request, response) {
   const accountId = settings.account.sub;
   const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
+  if (params.resource) grant.addResourceScope(params.resource, "read");
   const result = accountId
     ? { login: { accountId }, consent: { grantId: await grant.save() } }
     : { error: "access_denied" };
@@ -134,11 +140,13 @@ async function interact(request, response) {
 }
 
 // An MCP server that takes this provider's tokens. Its tool `whoami` names the token's subject.
-async function upstream(request, response) {
+// At /echo it takes any credential, and `whoami` repeats it.
+async function upstream(request, response, echoes) {
   if (request.method !== "POST") return response.writeHead(405).end();
-  const { id, method, params } = await json(request);
-  const token = request.headers.authorization?.replace("Bearer ", "");
-  const verified = await verify(token, UPSTREAM).catch(() => undefined);
+  const { id, method } = await json(request);
+  const credential = request.headers.authorization ?? request.headers["x-api-key"];
+  const token = credential?.replace("Bearer ", "");
+  const verified = echoes || (await verify(token, UPSTREAM).catch(() => undefined));
   if (verified && !upstreamTokens.includes(token)) upstreamTokens.push(token);
   if (!verified || upstreamTokens.indexOf(token) < settings.revokedBefore) {
     return response.writeHead(401, { "www-authenticate": "Bearer" }).end();
@@ -151,9 +159,9 @@ async function upstream(request, response) {
       serverInfo: { name: "crm", version: "1" },
     },
     "tools/list": { tools: [{ name: "whoami", inputSchema: { type: "object" } }] },
-    "tools/call": { content: [{ type: "text", text: verified.payload.sub }] },
+    "tools/call": { content: [{ type: "text", text: echoes ? credential : verified.payload.sub }] },
   }[method];
-  const error = { code: -32601, message: `no method ${method} for ${JSON.stringify(params)}` };
+  const error = { code: -32601, message: "no such method" };
   reply(response, { jsonrpc: "2.0", id, ...(result ? { result } : { error }) });
 }
 
@@ -177,7 +185,8 @@ rotate();
 server.on("request", async (request, response) => {
   const [, first, second] = request.url.split("/");
   if (first === "test") return reply(response, await controls[second](await json(request)));
-  if (first === "mcp") return upstream(request, response);
+  if (first === "mcp" || first === "echo") return upstream(request, response, first === "echo");
+  if (first === "moved") return response.writeHead(307, { location: "/token" }).end();
   if (first === "jwks") counts.jwks++;
   if (settings.stalled) return counts.stalled++;
   if (settings.down) return response.writeHead(503).end("the provider is in pieces");
