@@ -81,7 +81,12 @@ pub fn report(error: anyhow::Error) -> Exit {
     note(&format!("error: {error:#}"));
     let refused = matches!(
         error.downcast_ref(),
-        Some(Error::Damaged(_) | Error::Forbidden { .. } | Error::Unauthenticated)
+        Some(
+            Error::Damaged(_)
+                | Error::Forbidden { .. }
+                | Error::Unauthenticated
+                | Error::BadToken(_)
+        )
     ) || matches!(error.downcast_ref(), Some(Refusal { status: 401 | 403, .. }))
         || error.is::<Damage>();
     if refused { Exit::DeniedOrDamaged } else { Exit::BadInput }

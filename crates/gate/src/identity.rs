@@ -262,7 +262,13 @@ impl Gate {
     /// runs, checks and results: those steps test the key themselves, and so save a read.
     pub async fn recognise(&self, token: &str) -> Result<Arc<Caller>> {
         if is_person_token(token) {
-            return Ok(Arc::new(Caller::of_token(&*self.verify_token(token).await?)));
+            let verified = self.verify_token(token).await?;
+            if verified.agents.as_ref().is_some_and(Vec::is_empty) {
+                return Err(Error::BadToken(
+                    "under this policy it counts only beside an agent key",
+                ));
+            }
+            return Ok(Arc::new(Caller::of_token(&verified)));
         }
         let caller = self.look_up(token).await?;
         // A refusal must not rest on a policy that is out of date.

@@ -1,12 +1,13 @@
 //! Requests to an authorisation server.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use doorward_policy::{ClientAuth, OAuthClient, json};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
-use url::form_urlencoded;
+use url::{Url, form_urlencoded};
 
 use crate::{http, resolve};
 
@@ -42,7 +43,7 @@ pub async fn request_token(
 ) -> Result<Value, Failure> {
     let secret = client.secret.as_ref().map(resolve).transpose();
     let secret = secret.map_err(|error| Failure::Unusable(error.to_string()))?;
-    let mut request = http::client().map_err(Failure::Unusable)?.post(endpoint);
+    let mut request = client_for(endpoint)?.post(endpoint);
     let mut form = form.to_vec();
     match (&secret, client.auth) {
         (Some(secret), ClientAuth::Basic) => {
@@ -62,8 +63,17 @@ pub async fn request_token(
 
 /// The JSON document at `url`.
 pub(crate) async fn fetch(url: &str, bearer: Option<&str>) -> Result<Value, Failure> {
-    let request = http::client().map_err(Failure::Unusable)?.get(url);
+    let request = client_for(url)?.get(url);
     send(bearer.into_iter().fold(request, RequestBuilder::bearer_auth)).await
+}
+
+/// Plain HTTP is trusted only because it stays on this machine, so it goes through no proxy.
+fn client_for(url: &str) -> Result<&'static Client, Failure> {
+    static DIRECT: LazyLock<Result<Client, String>> =
+        LazyLock::new(|| http::builder().no_proxy().build().map_err(http::describe));
+    let is_plain = Url::parse(url).is_ok_and(|url| url.scheme() == "http");
+    let client = if is_plain { DIRECT.as_ref().map_err(String::clone) } else { http::client() };
+    client.map_err(Failure::Unusable)
 }
 
 async fn send(request: RequestBuilder) -> Result<Value, Failure> {

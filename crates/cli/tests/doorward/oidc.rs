@@ -226,6 +226,14 @@ fn an_agent_key_opens_a_run_for_the_person_whose_token_it_presents() {
         other.post("/v1/runs", brief("helpdesk", &token)).expect(403);
     }
 
+    site.write(
+        "doorward.yaml",
+        POLICY.to_owned() + &provider.section().replace("[helpdesk]", "[]"),
+    );
+    site.run("policy apply").success();
+    refused(server.client(&token).get(&run.path("events")), "only beside an agent key");
+    agent.open_with(brief("helpdesk", &token));
+
     site.run(&format!("key revoke {}", agent.key)).success();
     run.client.post(&run.path("check"), json!({"tool": "lookup_order"})).expect(401);
 }
@@ -319,6 +327,17 @@ fn a_provider_that_is_down_lets_no_token_in_and_keeps_no_key_out() {
     eventually("recovery", || (open(&server, &token).status == 201).then_some(()));
     provider.set(json!({"down": true}));
     open(&server, &provider.token("colleague", &["staff"])).expect(201);
+}
+
+#[test]
+fn a_provider_on_loopback_is_reached_through_no_proxy() {
+    let provider = Provider::start();
+    let site = provider.site(POLICY);
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let server =
+        Server::start(site.command("serve --listen 127.0.0.1:0").env("HTTP_PROXY", address));
+    open(&server, &provider.token("requester", &["staff"])).expect(201);
 }
 
 #[test]
