@@ -1,0 +1,184 @@
+"""Python values as JSON: exactly for arguments, and at all costs for results."""
+
+import copy
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from json.encoder import encode_basestring
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from ._errors import InvalidArgumentsError
+
+# The server reads 100 levels, and a request's own object is one.
+MAX_DEPTH = 98
+# Python neither writes nor reads much longer integers.
+MAX_INT_BITS = 14_000
+CIRCULAR = "<circular>"
+TEXTUAL = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Inexact(Exception):
+    """Says what JSON cannot carry. `path` leads to it, from the inside out."""
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+        self.path: list[object] = []
+
+
+def exact(value: object) -> str:
+    """The JSON of `value`, which loses nothing that a rule could ask about."""
+    try:
+        return Writer().write(value)
+    except Inexact as error:
+        where = "".join(f"[{step!r}]" for step in reversed(error.path))
+        text = f"Doorward cannot judge args{where}, which is {error.what}."
+        raise InvalidArgumentsError(text) from None
+
+
+def body(**members: object) -> str:
+    """A request's body, without the members that are `None`."""
+    return exact({name: value for name, value in members.items() if value is not None})
+
+
+def loose(value: object) -> str:
+    """The JSON of any value. What JSON cannot carry is written as text."""
+    return LooseWriter().write(value)
+
+
+def text_of(value: object) -> str:
+    try:
+        text = value.decode(errors="replace") if isinstance(value, bytes | bytearray) else value
+        return SURROGATE.sub("\ufffd", str(text))
+    except Exception:  # noqa: BLE001
+        return f"<{type(value).__name__}>"
+
+
+def fields(value: Any) -> Mapping[Any, Any] | None:
+    """The members of a mapping, a dataclass or a pydantic model."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, type):
+        return None
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if not hasattr(type(value), "model_fields"):
+        return None
+    # Not `model_dump`, which may leave out or rewrite what the tool will read.
+    declared = {name: getattr(value, name) for name in type(value).model_fields}
+    return {**declared, **(value.model_extra or {})}
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.within: set[int] = set()
+
+    def write(self, value: Any) -> str:
+        if isinstance(value, str):
+            if not value.isascii() and SURROGATE.search(value):
+                raise Inexact("text with a lone surrogate")
+            return encode_basestring(value)
+        if value is None or isinstance(value, bool):
+            return "null" if value is None else "true" if value else "false"
+        if isinstance(value, int) and value.bit_length() <= MAX_INT_BITS:
+            return int.__repr__(value)
+        if isinstance(value, float) and math.isfinite(value):
+            return float.__repr__(value)
+        if isinstance(value, list | tuple | set | frozenset):
+            items = self.write_all(value, enumerate(value))
+            return f"[{','.join(sorted(items) if isinstance(value, set | frozenset) else items)}]"
+        if (members := fields(value)) is not None:
+            names, items = self.names(members), self.write_all(value, members.items())
+            return "{" + ",".join(map(":".join, zip(names, items, strict=True))) + "}"
+        if isinstance(value, Decimal) and value.is_finite():
+            return Decimal.__str__(value)
+        if isinstance(value, Enum):
+            return self.write(value.value)
+        if isinstance(value, date | time):
+            return self.write(value.isoformat())
+        if isinstance(value, TEXTUAL) or type(value).__module__ == "pydantic.networks":
+            return self.write(str(value))
+        is_number = isinstance(value, float | Decimal)
+        raise Inexact(str(value) if is_number else f"of type {type(value).__name__}")
+
+    def write_all(self, parent: object, children: Iterable[tuple[object, object]]) -> list[str]:
+        if id(parent) in self.within or len(self.within) >= MAX_DEPTH:
+            raise Inexact("circular or nested too deeply")
+        self.within.add(id(parent))
+        written = []
+        try:
+            for step, child in children:
+                try:
+                    written.append(self.write(child))
+                except Inexact as error:
+                    error.path.append(step)
+                    raise
+        finally:
+            self.within.remove(id(parent))
+        return written
+
+    def names(self, members: Iterable[object]) -> Iterable[str]:
+        names: dict[str, None] = {}
+        for key in members:
+            name = self.write(key)
+            name = name if name.startswith('"') else encode_basestring(name)
+            names[self.rename(name, len(names)) if name in names else name] = None
+        return names
+
+    def rename(self, name: str, position: int) -> str:
+        raise Inexact(f"a mapping with two keys that are both {name} in JSON")
+
+
+class LooseWriter(Writer):
+    def write(self, value: Any) -> str:
+        try:
+            return super().write(value)
+        except Exception:  # noqa: BLE001
+            return encode_basestring(CIRCULAR if id(value) in self.within else text_of(value))
+
+    def rename(self, name: str, position: int) -> str:
+        return f'{name[:-1]} ({position})"'
+
+
+def as_seen(original: Any, sent: str, seen: Any) -> Any:
+    """`original` if the policy left its JSON, `sent`, alone. Otherwise a masked copy."""
+    try:
+        parsed = json.loads(sent)
+        # A part that is kept could lead back round to one that is masked.
+        return seen if parsed != seen and CIRCULAR in sent else graft(original, parsed, seen)
+    except Exception:  # noqa: BLE001
+        return seen
+
+
+def graft(original: Any, sent: Any, seen: Any) -> Any:
+    """Keeps the parts that are unchanged, since JSON would lose their types."""
+    if sent == seen:
+        return original
+    if isinstance(original, list | tuple) and isinstance(seen, list) and len(seen) == len(original):
+        items = map(graft, original, sent, seen)
+        if isinstance(original, list):
+            return list(items)
+        return getattr(original, "_make", tuple)(items)
+    if not (isinstance(sent, dict) and isinstance(seen, dict) and list(sent) == list(seen)):
+        return seen
+    members = fields(original)
+    if members is None:
+        return seen
+    parts = zip(members.items(), sent.values(), seen.values(), strict=True)
+    grafted = {key: graft(value, before, after) for (key, value), before, after in parts}
+    if isinstance(original, Mapping):
+        return grafted
+    if not dataclasses.is_dataclass(original):
+        return original.model_copy(update=grafted)
+    masked = copy.copy(original)
+    for name, value in grafted.items():
+        object.__setattr__(masked, name, value)
+    return masked

@@ -1,0 +1,151 @@
+"""LangChain: `create_agent(model, tools, middleware=[GovernanceMiddleware()])`."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, Literal, TypeGuard
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_function
+from pydantic import BaseModel, ValidationError
+
+from ._api import Api
+from ._call import MANDATE_ID, Call, Withheld, with_mandate_id
+from ._decorator import current_run
+from ._errors import DoorwardError, GovernanceDeniedError
+from ._http import finish
+from ._json import fields
+from ._run import Run
+
+__all__ = ["GovernanceMiddleware"]
+
+
+class GovernanceMiddleware(AgentMiddleware[Any, Any]):
+    """Governs every tool that the agent runs. A refusal becomes the tool's message to the model.
+
+    List it last, so that no other middleware changes a call after it is judged.
+    """
+
+    def __init__(
+        self,
+        run: Run | None = None,
+        *,
+        agent: str | None = None,
+        names: Mapping[str, str] | None = None,
+        wait: float | None = None,
+    ) -> None:
+        """
+        Args:
+            run: By default, that of the `with` block in which the agent is invoked.
+            agent: Who calls the tools, if not the run's agent.
+            names: Each tool's name in the policy. If given, a tool that it lacks is refused.
+            wait: Seconds to wait for an approval.
+        """
+        self.run, self.agent, self.names, self.wait = run, agent, names, wait
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        step = Step(request)
+        try:
+            call = self._prepare(step)
+            return step.answer(call.perform(lambda: step.keep(handler(step.request)), step.failed))
+        except DoorwardError as refusal:
+            return step.say(str(refusal), "error")
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        step = Step(request)
+
+        async def body() -> Any:
+            return step.keep(await handler(step.request))
+
+        try:
+            return step.answer(await self._prepare(step).aperform(body, step.failed))
+        except DoorwardError as refusal:
+            return step.say(str(refusal), "error")
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]
+    ) -> Any:
+        run = self.run or current_run()
+        return handler(finish(self._offer(run._apis.blocking, run, request)))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
+    ) -> Any:
+        run = self.run or current_run()
+        return await handler(await self._offer(run._apis.asyncio, run, request))
+
+    def _name_of(self, tool: str) -> str | None:
+        return tool if self.names is None else self.names.get(tool)
+
+    def _prepare(self, step: "Step") -> Call:
+        tool = step.request.tool_call["name"]
+        name = self._name_of(tool)
+        if name is None:
+            raise GovernanceDeniedError("tool_not_mapped", f"`{tool}` has no name in the policy.")
+        return Call(self.run or current_run(), name, step.arguments(), self.agent, self.wait)
+
+    async def _offer(self, api: Api, run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Shows the model `mandateId` on the tools that need one."""
+        tools = list(request.tools)
+        for index, tool in enumerate(tools):
+            if not isinstance(tool, BaseTool) or not (name := self._name_of(tool.name)):
+                continue
+            if await run._requires_mandate(api, name, self.agent):
+                schema = with_mandate_id(convert_to_openai_function(tool)["parameters"])
+                tools[index] = tool.model_copy(update={"args_schema": schema})
+        return request.override(tools=tools)
+
+
+class Step:
+    """One tool call, and the message that answers it."""
+
+    def __init__(self, request: ToolCallRequest) -> None:
+        args = deepcopy(request.tool_call["args"])
+        self.mandate = {MANDATE_ID: args.pop(MANDATE_ID)} if MANDATE_ID in args else {}
+        self.request = request.override(tool_call={**request.tool_call, "args": args})
+        self.message: ToolMessage | None = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As the tool will get them. LangChain converts them and fills in defaults only later."""
+        args, tool = self.request.tool_call["args"], self.request.tool
+        # The first has the tool's validators, and the second lacks what LangChain injects.
+        own, offered = (tool.args_schema, tool.tool_call_schema) if tool else (None, None)
+        if is_model(offered):
+            if not (is_model(own) and own.model_fields.keys() == offered.model_fields.keys()):
+                own = offered
+            with suppress(ValidationError):
+                args = dict(fields(own.model_validate(deepcopy(args))) or {})
+        return {**args, **self.mandate}
+
+    def keep(self, result: Any) -> Any:
+        """What to record of `result`: a message's content and artifact, or all of a command."""
+        if not isinstance(result, ToolMessage):
+            return result
+        self.message = result
+        return result.content if result.artifact is None else (result.content, result.artifact)
+
+    def failed(self) -> bool:
+        return self.message is not None and self.message.status == "error"
+
+    def answer(self, shown: Any) -> Any:
+        if self.message is None:
+            return self.say(str(shown), "success") if isinstance(shown, str | dict) else shown
+        content, artifact = shown if isinstance(shown, tuple) else (shown, None)
+        if content is self.message.content and artifact is self.message.artifact:
+            return self.message
+        content = str(content) if isinstance(content, Withheld) else content
+        return self.message.model_copy(update={"content": content, "artifact": artifact})
+
+    def say(self, text: str, status: Literal["success", "error"]) -> ToolMessage:
+        call = self.request.tool_call
+        return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
+
+
+def is_model(schema: object) -> TypeGuard[type[BaseModel]]:
+    return isinstance(schema, type) and issubclass(schema, BaseModel)
