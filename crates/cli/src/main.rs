@@ -8,6 +8,7 @@ mod audit;
 mod backup;
 mod check;
 mod demo;
+mod from_mcp;
 mod hook;
 mod keys;
 mod masked_log;
@@ -17,6 +18,7 @@ mod remote;
 mod runtime;
 mod serve;
 mod suspend;
+mod tools;
 mod witness;
 
 use std::process::ExitCode;
@@ -57,6 +59,10 @@ enum Command {
     Approve(approvals::Decide),
     /// Reject a held call
     Reject(approvals::Decide),
+    /// Show the tools that servers have added or changed, and accept them
+    Tools(tools::Tools),
+    /// Relay a client that speaks MCP over stdio to the tool door
+    Mcp(tools::Mcp),
     /// Stop an agent, a run tree or everything, from the next call
     Suspend(suspend::Switch),
     /// Lift a suspension
@@ -90,6 +96,8 @@ impl Command {
             Self::Approvals(list) => list.run(),
             Self::Approve(decide) => decide.run(Choice::Approve),
             Self::Reject(decide) => decide.run(Choice::Reject),
+            Self::Tools(tools) => tools.run(),
+            Self::Mcp(mcp) => mcp.run(),
             Self::Suspend(switch) => switch.run(true),
             Self::Resume(switch) => switch.run(false),
             Self::Hook(hook) => hook.run(),

@@ -57,6 +57,9 @@ pub struct Init {
     /// Govern Claude Code in this folder: write its policy, keys and hook settings
     #[arg(long)]
     claude_code: bool,
+    /// Govern the MCP servers that a client's file, such as .mcp.json, lists
+    #[arg(long, value_name = "FILE", conflicts_with = "claude_code")]
+    from_mcp: Option<PathBuf>,
     #[command(flatten)]
     file: PolicyFile,
     #[command(flatten)]
@@ -69,8 +72,10 @@ impl Init {
             return crate::hook::setup::claude_code(&self.file.policy, &self.local);
         }
         let (file, shown) = (&self.file.policy, self.file.policy.display());
-        let written = File::create_new(file)
-            .and_then(|mut file| file.write_all(include_bytes!("../assets/starter.yaml")));
+        let converted = self.from_mcp.as_deref().map(crate::from_mcp::convert).transpose()?;
+        let text =
+            converted.as_ref().map_or(include_str!("../assets/starter.yaml"), |it| &it.policy);
+        let written = File::create_new(file).and_then(|mut file| file.write_all(text.as_bytes()));
         written.with_context(|| format!("cannot write {shown}"))?;
         let option = if file == Path::new(DEFAULT_FILE) {
             String::new()
@@ -78,6 +83,9 @@ impl Init {
             format!(" --policy {shown}")
         };
         say!("Wrote {shown}. Next:")?;
+        if let Some(converted) = converted {
+            return Ok(converted.print_next_steps(&option).map(|()| Exit::Success)?);
+        }
         say!("  doorward policy test{option}")?;
         say!("  doorward key create --user you@example.com --agent helpdesk")?;
         say!("  doorward serve{option}")?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use doorward_ledger::{Event, EventType};
-use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json};
+use doorward_policy::{Call, Judgement, Kind, Layer, Objection, Verdict, json};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -59,6 +59,17 @@ impl Gate {
         run: &Arc<Run>,
         request: Request<'_>,
     ) -> Result<Decision> {
+        self.check_despite(caller, run, request, None).await
+    }
+
+    /// `hindrance` is why a door cannot make the call. It is then denied, and uses nothing up.
+    pub(crate) async fn check_despite(
+        &self,
+        caller: &Caller,
+        run: &Arc<Run>,
+        request: Request<'_>,
+        hindrance: Option<&Objection>,
+    ) -> Result<Decision> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
         }
@@ -78,8 +89,9 @@ impl Gate {
         let mut active = self.known_policy().await?;
         let (mut decision, allowed) = loop {
             caller.require_trusted(&active)?;
-            let judged =
-                sized(request.bytes, || self.judge(caller, run, agent, request, active.clone()));
+            let judged = sized(request.bytes, || {
+                self.judge(caller, run, agent, request, hindrance, active.clone())
+            });
             let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads(self));
             match self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)).await? {
                 Settled::Decided(decision, allowed) => break (decision, allowed),
@@ -106,6 +118,7 @@ impl Gate {
         run: &Arc<Run>,
         agent: &str,
         request: Request,
+        hindrance: Option<&Objection>,
         active: Arc<ActivePolicy>,
     ) -> Judged {
         let Request { kind, name, args, via, .. } = request;
@@ -125,6 +138,12 @@ impl Gate {
             && let Err(objection) = caller.speaks_for(agent)
         {
             judgement = Judgement { denial: Some(objection), ..Judgement::default() };
+        }
+        if let Some(hindrance) = hindrance
+            && judgement.denial.as_ref().is_none_or(|denial| hindrance.layer <= denial.layer)
+        {
+            let (denial, role) = (Some(hindrance.clone()), judgement.role);
+            judgement = Judgement { denial, role, ..Judgement::default() };
         }
 
         let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();

@@ -1,11 +1,15 @@
 //! What every door needs of the gate: a run for its caller, a first answer, and word of a suspension.
 
+mod ticket;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use doorward_policy::Objection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+pub use self::ticket::Paused;
 use crate::runs::close::RUN_CLOSED;
 use crate::runs::open::Occasion;
 use crate::state::Slot;
@@ -47,15 +51,46 @@ impl Gate {
         caller: &Caller,
         request: Request<'_>,
     ) -> Result<(Decision, Arc<Run>)> {
+        self.door_check_despite(caller, request, None).await
+    }
+
+    /// [`Self::door_check`] for a call that the door may be unable to make. `hindrance` denies it,
+    /// unless an earlier layer does, so the attempt is on record and uses no approval or limit.
+    pub async fn door_check_despite(
+        &self,
+        caller: &Caller,
+        request: Request<'_>,
+        hindrance: Option<&Objection>,
+    ) -> Result<(Decision, Arc<Run>)> {
         loop {
             let run = self.door_run(caller, request.agent).await?;
-            match self.check(caller, &run, request).await {
+            match self.check_despite(caller, &run, request, hindrance).await {
                 Err(error) if error.code() == RUN_CLOSED && caller.run().is_none() => {
                     self.door_runs.remove(&owner(caller, request.agent)?);
                 }
                 decision => return Ok((decision?, run)),
             }
         }
+    }
+
+    /// For what a door serves without a check, such as a list: fails if the caller's key has been
+    /// revoked, or its token's run has closed.
+    pub async fn door_admit(&self, caller: &Caller, run: &Run) -> Result<()> {
+        self.confirm_live(caller).await?;
+        if caller.run().is_none() {
+            return Ok(());
+        }
+        let slot = run.slot.clone();
+        let state = self.read(move |connection| slot.read(connection)).await?;
+        state
+            .filter(|run| run.closed.is_none())
+            .map(drop)
+            .ok_or_else(crate::runs::close::closed_error)
+    }
+
+    /// For what a door asks of a server without a check.
+    pub async fn require_unsuspended(&self, run: &Run) -> Result<()> {
+        require_active(&self.suspensions().await?, run)
     }
 
     /// The recorded result of the call `id`, for a repeated idempotency key. While the first
@@ -102,6 +137,15 @@ impl Gate {
             let recheck = if known.is_some() { POLL } else { Duration::MAX };
             let _ = tokio::time::timeout(recheck, changes.changed()).await;
         }
+    }
+}
+
+fn require_active(suspensions: &crate::Suspensions, run: &Run) -> Result<()> {
+    match suspensions.objection(run.agent().unwrap_or_default(), &run.opening) {
+        Some(Objection { code, reason, .. }) => {
+            Err(Error::Forbidden { code: code.to_string(), reason: reason.to_string() })
+        }
+        None => Ok(()),
     }
 }
 

@@ -68,7 +68,7 @@ pub(crate) struct Keyring {
 
 /// A value that only a holder of the signing-key file can read.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Sealed(String);
+pub(crate) struct Sealed(pub(crate) String);
 
 impl Sealed {
     pub(crate) fn len(&self) -> usize {

@@ -32,6 +32,9 @@ pub enum EventType {
     ApprovalDecided,
     ApprovalRefused,
     ApprovalExpired,
+    ToolsPinned,
+    ToolsWithheld,
+    ToolsAccepted,
     /// Written by a later version.
     #[default]
     #[serde(other)]

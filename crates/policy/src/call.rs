@@ -29,6 +29,9 @@ pub enum Kind {
     Model,
     Exec,
     Spawn,
+    /// An MCP server's resource, named by the server's prefix and its URI.
+    Resource,
+    Prompt,
 }
 
 impl Kind {
@@ -38,6 +41,8 @@ impl Kind {
             Self::Model => "model",
             Self::Exec => "exec",
             Self::Spawn => "spawn",
+            Self::Resource => "resource",
+            Self::Prompt => "prompt",
         }
     }
 }

@@ -41,6 +41,8 @@ pub(crate) struct File {
     pub deny_results: Vec<crate::result_rule::Written>,
     /// The models behind the model door, by the names that agents use.
     pub models: BTreeMap<String, crate::model::Written>,
+    /// The MCP servers behind the tool door.
+    pub servers: BTreeMap<String, crate::server::WrittenServer>,
     /// Doorward files and AGT policy documents, relative to this file.
     pub include: Vec<String>,
     /// Run by `doorward policy test`.
@@ -92,6 +94,10 @@ pub(crate) struct Role {
     pub exec: Vec<Vec<String>>,
     /// Agents that it may start.
     pub spawn: Vec<String>,
+    /// MCP resources: the server's prefix and a URI, or a pattern with `*`.
+    pub resources: Vec<String>,
+    /// MCP prompts, named like tools.
+    pub prompts: Vec<String>,
     /// Only runs of people in one of these groups may use the role.
     pub groups: Option<Vec<String>>,
 }
@@ -113,7 +119,7 @@ pub(crate) enum Mode {
     Observe,
 }
 
-/// With none of `tools`, `models`, `exec` and `spawn`, a rule covers every tool.
+/// With none of `tools`, `models`, `exec`, `spawn`, `resources` and `prompts`, a rule covers every tool.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {
@@ -125,6 +131,8 @@ pub(crate) struct Rule {
     /// Each a program's name, or an argv as in a grant.
     pub exec: Option<Vec<TextOr<Vec<String>>>>,
     pub spawn: Option<Vec<String>>,
+    pub resources: Option<Vec<String>>,
+    pub prompts: Option<Vec<String>>,
     /// Narrows the rule to agents with these roles.
     pub roles: Option<Vec<String>>,
     /// CEL over `args`, `tool`, `agent`, `role`, `person`, `run` and `now`.
@@ -243,6 +251,8 @@ pub(crate) struct Test {
 pub(crate) struct Approvals {
     /// How many approvals one agent may have waiting. Default: 50.
     pub max_pending: Option<usize>,
+    /// How long the tool door waits for a decision before it answers that a call is held. Default: `25s`.
+    pub wait: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -16,6 +16,7 @@ use crate::result_rule::ResultRule;
 use crate::role::Role;
 use crate::rule::Rule;
 use crate::separation::Separation;
+use crate::server::Server;
 use crate::source::{self, Gathered};
 use crate::test::Test;
 use crate::tool::Tool;
@@ -33,6 +34,7 @@ pub struct Policy {
     settings: Settings,
     redact: Vec<Pattern>,
     models: BTreeMap<String, Arc<Model>>,
+    servers: Vec<Server>,
     pub(crate) tool_list: Option<ToolList>,
     pub(crate) result_rules: Vec<ResultRule>,
     agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
@@ -94,7 +96,16 @@ impl Policy {
         let notify = self.settings.notify.iter().flat_map(|it| it.secret.iter().chain([&it.url]));
         let models = self.models.values().flat_map(|model| &model.key);
         let oidc = self.settings.oidc.iter().flat_map(|oidc| oidc.secrets());
-        notify.chain(models).chain(oidc).filter(|secret| !matches!(secret, Secret::Plain(_)))
+        notify
+            .chain(models)
+            .chain(self.servers.iter().flat_map(Server::secrets))
+            .chain(oidc)
+            .filter(|secret| !matches!(secret, Secret::Plain(_)))
+    }
+
+    /// In the order of their names.
+    pub fn servers(&self) -> &[Server] {
+        &self.servers
     }
 
     pub fn model(&self, name: &str) -> Option<&Arc<Model>> {
@@ -205,6 +216,10 @@ impl Policy {
                 |given, at| given.compile(at),
             ),
             models,
+            servers: Server::compile_all(
+                merged(&files, "servers", |file| &file.servers, report),
+                report,
+            ),
             tool_list: None,
             result_rules: each(
                 &files,
@@ -230,7 +245,7 @@ impl Policy {
 }
 
 /// The entries of a mapping section in all files, each with the section that holds it.
-type Merged<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
+pub(crate) type Merged<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
 
 /// The roles and agents of all files, which any of them may refer to.
 pub(crate) struct Defined<'a> {

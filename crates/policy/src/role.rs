@@ -67,6 +67,8 @@ pub(crate) struct Role {
     provider_tools: Names,
     exec: Grants<Vec<Command>>,
     spawn: Grants<Names>,
+    resources: Grants<Names>,
+    prompts: Grants<Names>,
 }
 
 #[derive(Debug)]
@@ -103,7 +105,22 @@ impl Role {
             provider_tools: Names::new(Kind::Model, &written.provider_tools),
             exec,
             spawn: grants(Kind::Spawn, &written.spawn),
+            resources: grants(Kind::Resource, &written.resources),
+            prompts: grants(Kind::Prompt, &written.prompts),
         })
+    }
+
+    /// The names that it grants of a kind. A command has none.
+    pub fn names(&self, kind: Kind) -> Option<&Names> {
+        let grants = match kind {
+            Kind::Tool => &self.tools,
+            Kind::Model => &self.models,
+            Kind::Spawn => &self.spawn,
+            Kind::Resource => &self.resources,
+            Kind::Prompt => &self.prompts,
+            Kind::Exec => return None,
+        };
+        (!grants.written.is_empty()).then_some(&grants.compiled)
     }
 
     pub fn has_model(&self, name: &str) -> bool {
@@ -133,6 +150,13 @@ impl Role {
             Kind::Tool => (&self.tools, "skill_not_granted", "tool"),
             Kind::Model => (&self.models, "model_not_granted", "model"),
             Kind::Spawn => (&self.spawn, "spawn_not_granted", "child agent"),
+            Kind::Prompt => (&self.prompts, "prompt_not_granted", "prompt"),
+            Kind::Resource if crate::server::has_dot_segment(call.name) => {
+                let reason =
+                    "A URI with `.` or `..` in its path is never granted. Give it without.";
+                return Err(Objection::deny(Layer::Grant, "resource_not_granted", reason));
+            }
+            Kind::Resource => (&self.resources, "resource_not_granted", "resource"),
             Kind::Exec => {
                 let argv = command::argv(call);
                 if self.exec.compiled.iter().any(|command| command.admits(argv)) {

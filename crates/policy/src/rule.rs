@@ -156,6 +156,8 @@ impl Selector {
             (Kind::Tool, "tools", &written.tools),
             (Kind::Model, "models", &written.models),
             (Kind::Spawn, "spawn", &written.spawn),
+            (Kind::Resource, "resources", &written.resources),
+            (Kind::Prompt, "prompts", &written.prompts),
         ] {
             named.extend(filled(list, spot, key)?.map(|list| (kind, Names::new(kind, list))));
         }

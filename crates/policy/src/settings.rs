@@ -16,6 +16,8 @@ use crate::{Mistake, Oidc};
 pub struct Settings {
     /// How many approvals one agent may have waiting.
     pub max_pending: usize,
+    /// How long the tool door waits for a held call's approval.
+    pub hold_wait: Duration,
     /// Groups that may read every run.
     pub auditors: Vec<String>,
     pub abandon_after: Duration,
@@ -62,6 +64,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             max_pending: 50,
+            hold_wait: Duration::from_secs(25),
             auditors: vec!["auditors".to_owned()],
             abandon_after: Duration::from_secs(24 * 3600),
             notify: Vec::new(),
@@ -88,6 +91,12 @@ impl Settings {
                     report.error(spot.mistake("`max_pending` must be at least 1"));
                 }
                 settings.max_pending = most;
+            }
+            if let Some(text) = file.approvals.as_ref().and_then(|given| given.wait.as_ref())
+                && let Some(wait) =
+                    report.keep(file::duration(text, root.at("approvals").at("wait")))
+            {
+                settings.hold_wait = wait;
             }
             if let Some(auditors) = &file.auditors {
                 settings.auditors.clone_from(auditors);

@@ -55,6 +55,8 @@ pub enum Layer {
     Limit,
     Mandate,
     Approval,
+    /// The door could not make the call, although nothing above denies it.
+    Door,
 }
 
 impl Layer {
@@ -69,6 +71,7 @@ impl Layer {
             Self::Limit => "limit",
             Self::Mandate => "mandate",
             Self::Approval => "approval",
+            Self::Door => "door",
         }
     }
 }

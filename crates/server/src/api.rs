@@ -6,6 +6,7 @@ mod calls;
 mod control;
 mod health;
 mod runs;
+mod tools;
 mod whoami;
 
 use axum::http::Method;
@@ -17,6 +18,7 @@ use doorward_gate::{
 pub use self::approvals::{Approvals, Vote};
 pub use self::audit::{Erase, Erased, Export, LogKeys};
 pub use self::control::PolicyFiles;
+pub use self::tools::{Acceptance, ToolChanges};
 pub use self::whoami::Whoami;
 use crate::openapi::Api;
 
@@ -96,6 +98,21 @@ pub(crate) fn routes() -> Api {
         .route(Method::PUT, "/v1/policy", control::apply, "Apply a policy")
         .body::<PolicyFiles>()
         .answers::<Version>(200)
+        .route(
+            GET,
+            "/v1/tools/changes",
+            tools::changes,
+            "List the tool definitions that are withheld",
+        )
+        .answers::<ToolChanges>(200)
+        .route(
+            POST,
+            "/v1/tools/accept",
+            tools::accept,
+            "Accept definitions, and list those that are left",
+        )
+        .body::<Acceptance>()
+        .answers::<ToolChanges>(200)
         .route(GET, "/v1/events", audit::search, "Search the log")
         .query::<EventFilter>()
         .answers::<Events>(200)

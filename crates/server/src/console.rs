@@ -15,6 +15,7 @@ mod sign_in;
 mod single_sign_on;
 mod text;
 mod timeline;
+mod tools;
 
 use std::sync::Arc;
 
@@ -62,6 +63,7 @@ pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/console/runs/{id}/event", get(runs::event))
         .route("/console/policy", get(policy::show).post(policy::try_call))
         .route("/console/agents", get(agents::list).post(agents::switch))
+        .route("/console/tools", get(tools::list).post(tools::accept))
         .route("/console/sign-out", post(session::sign_out).merge(home()))
         .route("/console/{*rest}", any(async || Problem::new(404, "not_found", "no such page")))
         .route_layer(from_fn_with_state(app.clone(), session::require));

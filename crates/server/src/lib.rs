@@ -3,15 +3,16 @@
 pub mod api;
 mod auth;
 mod console;
-#[allow(dead_code, reason = "the tool door is its user")]
 mod credentials;
 mod extract;
 mod listen;
 mod makerchecker;
+pub mod mcp;
 mod model;
 mod openapi;
 mod problem;
 mod protected_resource;
+mod sse;
 pub mod witness;
 
 use std::sync::Arc;
@@ -30,7 +31,7 @@ pub(crate) struct App {
     /// Where people reach this installation, with no slash at the end.
     public_url: Arc<str>,
     failures: auth::Failures,
-    #[allow(dead_code, reason = "the tool door is its user")]
+    tool_door: mcp::ToolDoor,
     credentials: credentials::Credentials,
     /// Bytes of large request bodies that may be in memory at once.
     body_room: Arc<Semaphore>,
@@ -52,16 +53,19 @@ pub async fn serve(
         gate: gate.clone(),
         public_url: public_url.clone(),
         failures: auth::Failures::default(),
+        tool_door: mcp::ToolDoor::new(),
         credentials: credentials::Credentials::default(),
         body_room: Arc::new(Semaphore::new(extract::BODY_ROOM)),
         stopping: CancellationToken::new(),
     });
+    mcp::ToolDoor::open(&app);
     let housekeeping = tokio::spawn(gate.clone().keep_house(public_url));
     let stop = async {
         stop.await;
         app.stopping.cancel();
     };
     listener.serve(router(app.clone()), stop).await;
+    app.tool_door.close().await;
     housekeeping.abort();
     gate.shut_down().await
 }
@@ -70,6 +74,7 @@ fn router(app: Arc<App>) -> Router {
     model::routes(api::routes())
         .into_router()
         .merge(makerchecker::routes())
+        .merge(mcp::routes())
         .merge(protected_resource::routes())
         .merge(console::routes(&app))
         .fallback(async || {

@@ -17,3 +17,4 @@ mod notifications;
 mod oidc;
 mod operation;
 mod provider;
+mod tool_door;

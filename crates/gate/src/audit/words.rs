@@ -80,6 +80,27 @@ impl Record {
                 format!("{} tried to {} {subject}, and may not", detail("by"), detail("decision"))
             }
             EventType::ApprovalExpired => format!("the approval of {subject} expired"),
+            EventType::ToolsPinned => {
+                format!(
+                    "first sight of the server {}; tools pinned: {}",
+                    detail("server"),
+                    detail("tools")
+                )
+            }
+            EventType::ToolsWithheld => {
+                format!(
+                    "the server {} added or changed tools; withheld: {}",
+                    detail("server"),
+                    detail("tools")
+                )
+            }
+            EventType::ToolsAccepted => {
+                format!(
+                    "{person} accepted tools of the server {}: {}",
+                    detail("server"),
+                    detail("tools")
+                )
+            }
             EventType::Other => "an event that this version does not know".into(),
         };
         if event.late { format!("{line} (late)") } else { line }

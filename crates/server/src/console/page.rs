@@ -29,7 +29,10 @@ impl Section {
         Self { name: "Policy", path: "/console/policy", auditors_only: true };
     pub(crate) const AGENTS: Self =
         Self { name: "Agents", path: "/console/agents", auditors_only: true };
-    const ALL: &[Self] = &[Self::OVERVIEW, Self::APPROVALS, Self::RUNS, Self::POLICY, Self::AGENTS];
+    pub(crate) const TOOLS: Self =
+        Self { name: "Tools", path: "/console/tools", auditors_only: true };
+    const ALL: &[Self] =
+        &[Self::OVERVIEW, Self::APPROVALS, Self::RUNS, Self::POLICY, Self::AGENTS, Self::TOOLS];
 }
 
 #[derive(Template)]

@@ -3,7 +3,6 @@
 mod format;
 mod held;
 mod rewriter;
-mod sse;
 #[cfg(test)]
 mod tests;
 

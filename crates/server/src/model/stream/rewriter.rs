@@ -8,11 +8,11 @@ use serde_json::{Map, Value, json};
 
 use super::format::{self, Piece, Thread};
 use super::held::Held;
-use super::sse::{self, Splitter};
 use crate::model::mask::{Masker, drop_logprobs};
 use crate::model::refusal::Refusal;
 use crate::model::report::{self, Report, items};
 use crate::model::spelling::respell;
+use crate::sse::{self, Splitter};
 
 /// Of one event, and of the arguments that are waiting to be whole.
 const MAX_HELD_BYTES: usize = 32 << 20;

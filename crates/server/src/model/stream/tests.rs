@@ -7,8 +7,8 @@ use doorward_policy::model::Endpoint;
 use serde_json::{Value, json};
 
 use super::rewriter::Rewriter;
-use super::sse;
 use crate::model::mask::Masker;
+use crate::sse;
 
 const FORMATS: [Endpoint; 3] = [Endpoint::Chat, Endpoint::Responses, Endpoint::Messages];
 const KEY: &str = "held-key-0123456789";

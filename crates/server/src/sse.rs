@@ -61,6 +61,11 @@ pub(super) fn data(event: &str) -> Cow<'_, str> {
     parts.fold(first, |data, part| (data.into_owned() + "\n" + part).into())
 }
 
+/// The id from which a stream can be taken up after this event.
+pub(super) fn id(event: &str) -> Option<&str> {
+    lines(event).find_map(|line| line.strip_prefix("id:")).map(str::trim_start)
+}
+
 /// `event` with other data.
 pub(super) fn with_data(event: &str, data: &str) -> String {
     let others =

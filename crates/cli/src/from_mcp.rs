@@ -1,0 +1,221 @@
+//! `doorward init --from-mcp`: a policy for the servers that an MCP client's file lists.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use doorward_policy::content::Redactor;
+use doorward_policy::{Policy, Server};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::output;
+use crate::place::DEFAULT_ADDRESS;
+
+const AGENT: &str = "assistant";
+
+#[derive(Deserialize)]
+struct ClientFile {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, Entry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    #[serde(alias = "transport")]
+    r#type: Option<String>,
+    disabled: bool,
+    command: Option<String>,
+    args: Vec<String>,
+    cwd: Option<String>,
+    env: BTreeMap<String, Value>,
+    #[serde(alias = "httpUrl", alias = "serverUrl")]
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+}
+
+/// A policy's text, and what its reader has to do next.
+pub struct Conversion {
+    pub policy: String,
+    /// The variables that the server will need, each with what it stands for.
+    variables: BTreeMap<String, String>,
+}
+
+/// No value of a variable or a header is copied unless it is plainly no secret, since a policy is
+/// kept in git and in the ledger.
+pub fn convert(file: &Path) -> Result<Conversion> {
+    let text =
+        std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    // The parser's own words could quote a secret.
+    let ClientFile { servers } = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| {
+            let (file, line) = (file.display(), error.line());
+            anyhow::anyhow!("{file}:{line}: expected JSON with the servers under `mcpServers`")
+        })?;
+    let mut converter =
+        Converter { credentials: Redactor::new(&[], &[])?, variables: BTreeMap::new() };
+    let (mut names, mut section) = (BTreeSet::new(), String::new());
+    for (given, entry) in servers.iter().filter(|(_, entry)| !entry.disabled) {
+        let mut name =
+            given.replace(|it: char| !Server::is_plain_name(it.encode_utf8(&mut [0; 4])), "-");
+        name.truncate(60);
+        while name.is_empty() || names.contains(&name) {
+            name.push('2');
+        }
+        match converter.server(&name, entry) {
+            Ok(server) => {
+                section += &format!("  {}:\n", json!(name));
+                section.extend(server.iter().map(|(key, value)| format!("    {key}: {value}\n")));
+                names.insert(name);
+            }
+            Err(why) => output::note(&format!("warning: `{given}` is left out: {why}")),
+        }
+    }
+    ensure!(!names.is_empty(), "{} lists no server that Doorward can use", file.display());
+    let grants: Value = names.iter().map(|name| format!("{name}__*")).collect();
+    let policy = format!(
+        "# Each server's tools appear as SERVER__TOOL.\nservers:\n{section}\n\
+         # This grants all that the servers offer. Narrow it to what the agent needs.\n\
+         roles:\n  {AGENT}:\n    tools: {grants}\n    prompts: {grants}\n    resources: {grants}\n\n\
+         agents:\n  {AGENT}: {{role: {AGENT}}}\n\n\
+         # rules:\n#   - {{name: second_look, tools: [\"*write*\", \"*delete*\"], action: require_approval}}\n"
+    );
+    Policy::load("doorward.yaml", &mut |_| Ok(policy.clone()))
+        .context("the policy would not load")?;
+    Ok(Conversion { policy, variables: converter.variables })
+}
+
+impl Conversion {
+    /// `option` names the policy for `serve`, if need be.
+    pub fn print_next_steps(&self, option: &str) -> std::io::Result<()> {
+        for (name, meaning) in &self.variables {
+            say!("  export {name}=...    # {meaning}")?;
+        }
+        say!("  doorward key create --user you@example.com --agent {AGENT}")?;
+        say!("  doorward serve{option}")?;
+        say!(
+            "Then set DOORWARD_API_KEY to that key for the client, and put this in place of its servers:"
+        )?;
+        let headers = json!({"Authorization": "Bearer ${DOORWARD_API_KEY}"});
+        let door = json!({"type": "http", "url": format!("http://{DEFAULT_ADDRESS}/mcp"), "headers": headers});
+        output::json(&json!({"mcpServers": {"doorward": door}}))?;
+        say!("A client that has only stdio runs `doorward mcp`, with the same variable.")
+    }
+}
+
+struct Converter {
+    credentials: Redactor,
+    variables: BTreeMap<String, String>,
+}
+
+impl Converter {
+    fn server(&mut self, name: &str, entry: &Entry) -> Result<Map<String, Value>> {
+        let mut server = Map::new();
+        match (&entry.command, &entry.url) {
+            _ if entry.r#type.as_deref() == Some("sse") => {
+                bail!("it uses the old HTTP+SSE transport; give its Streamable HTTP address")
+            }
+            (Some(program), None) => {
+                let command: Vec<_> = [program].into_iter().chain(&entry.args).collect();
+                ensure!(
+                    !command.iter().any(|word| word.contains("${")),
+                    "its command holds a variable; write the value out"
+                );
+                let after_flag = command
+                    .windows(2)
+                    .any(|pair| pair[0].starts_with('-') && names_secret(pair[0]));
+                let in_word = |word: &&String| {
+                    self.holds_credential(word)
+                        || word.split_once('=').is_some_and(|(flag, _)| names_secret(flag))
+                };
+                ensure!(
+                    !after_flag && !command.iter().any(in_word),
+                    "its command line seems to hold a secret; pass that in `env`"
+                );
+                server.insert("command".into(), json!(command));
+                server.extend(entry.cwd.as_ref().map(|cwd| ("cwd".into(), json!(cwd))));
+                // Launchers such as npx and uvx keep their caches below HOME.
+                server.insert("inherit".into(), json!(["PATH", "HOME"]));
+                let env = entry
+                    .env
+                    .iter()
+                    .map(|(key, value)| (key.clone(), self.variable(name, key, value)));
+                let env: Map<_, _> = env.collect();
+                server.extend((!env.is_empty()).then(|| ("env".into(), env.into())));
+            }
+            (None, Some(url)) => {
+                ensure!(entry.headers.len() <= 1, "it has several headers, and `auth` sends one");
+                let is_plain = !url.contains(['?', '$', '@'])
+                    && !url.split('/').skip(3).any(|part| part.len() >= 20);
+                server.insert(
+                    "url".into(),
+                    if is_plain { json!(url) } else { self.secret(name, "url", url) },
+                );
+                for (header, value) in &entry.headers {
+                    let auth = match value.strip_prefix("Bearer ") {
+                        Some(token) if header.eq_ignore_ascii_case("authorization") => {
+                            json!({"bearer": self.secret(name, "token", token)})
+                        }
+                        _ => {
+                            json!({"header": {"name": header, "value": self.secret(name, header, value)}})
+                        }
+                    };
+                    server.insert("auth".into(), auth);
+                }
+            }
+            _ => bail!("it needs exactly one of `command` and `url`"),
+        }
+        Ok(server)
+    }
+
+    fn holds_credential(&self, text: &str) -> bool {
+        self.credentials.finds(text)
+            || reqwest::Url::parse(text).is_ok_and(|url| url.password().is_some())
+    }
+
+    /// A secret is masked wherever it occurs, so a value such as `true` must not be made one.
+    fn variable(&mut self, server: &str, key: &str, value: &Value) -> Value {
+        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let is_setting = value.len() < 12 || value.starts_with(['/', '.', '~']);
+        if value.is_empty()
+            || is_setting
+                && !names_secret(key)
+                && !value.contains('$')
+                && !self.holds_credential(&value)
+        {
+            return value.into();
+        }
+        self.secret(server, key, &value)
+    }
+
+    /// Keeps a reference such as `${NAME}`, and gives any other value a variable of its own.
+    fn secret(&mut self, server: &str, key: &str, value: &str) -> Value {
+        let is_name =
+            |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let reference = value.strip_prefix("${").and_then(|it| it.strip_suffix('}'));
+        let name = match reference.map(|name| name.trim_start_matches("env:")).filter(is_name) {
+            Some(name) => name.to_owned(),
+            None => {
+                let mut name = format!("MCP_{server}_{key}")
+                    .to_uppercase()
+                    .replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+                while self.variables.contains_key(&name) {
+                    name.push('2');
+                }
+                name
+            }
+        };
+        self.variables.insert(name.clone(), format!("{server}: {key}"));
+        json!({"env": name})
+    }
+}
+
+fn names_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let words = [
+        "key", "apikey", "token", "secret", "pass", "passwd", "password", "pwd", "pin", "auth",
+        "header",
+    ];
+    name.rsplit(['-', '_']).next().is_some_and(|last| words.contains(&last))
+}

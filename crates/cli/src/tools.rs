@@ -1,0 +1,106 @@
+//! `doorward tools` and `doorward mcp`.
+
+use anyhow::{Context, Result};
+use doorward_gate::ToolChange;
+use doorward_server::api::{Acceptance, ToolChanges};
+
+use crate::output::{self, Exit};
+use crate::place::{DEFAULT_ADDRESS, Place, Way};
+use crate::runtime::block_on;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Tools {
+    #[command(subcommand)]
+    command: Option<ToolsCommand>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum ToolsCommand {
+    /// Let agents see and call the definitions with these ids
+    Accept {
+        /// As `doorward tools` prints them
+        #[arg(required = true)]
+        ids: Vec<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Tools {
+    pub fn run(self) -> Result<Exit> {
+        let (ids, options) = match self.command {
+            Some(ToolsCommand::Accept { ids, options }) => (ids, options),
+            None => (Vec::new(), self.options),
+        };
+        let accepted = ids.len() as u64;
+        let waiting = match options.place.way()? {
+            Way::Local(local) => local.act(async |gate, operator| {
+                if accepted > 0 {
+                    gate.accept_tools(operator, ids).await?;
+                }
+                Ok(ToolChanges { changes: gate.tool_changes(operator).await? })
+            })?,
+            Way::Remote(remote) if accepted > 0 => {
+                remote.post("/v1/tools/accept", &Acceptance { ids })?
+            }
+            Way::Remote(remote) => remote.get("/v1/tools/changes", &())?,
+        };
+        match waiting.changes.as_slice() {
+            _ if options.json => output::json(&waiting)?,
+            left if accepted > 0 => {
+                say!("Accepted {}; {} left.", output::count(accepted, "change"), left.len())?;
+            }
+            [] => say!("No tool is withheld.")?,
+            changes => changes.iter().try_for_each(show)?,
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// Nothing is cut short: an instruction for the model could stand at the very end.
+fn show(change: &ToolChange) -> std::io::Result<()> {
+    let ToolChange { id, server, tool, new, seen, differences } = change;
+    let what = if *new { "added" } else { "changed" };
+    say!("{server} {what} the tool {tool} (seen {})", output::time(*seen))?;
+    for difference in differences {
+        say!("  {}", difference.path)?;
+        difference.before.iter().try_for_each(|before| say!("    - {before}"))?;
+        difference.after.iter().try_for_each(|after| say!("    + {after}"))?;
+    }
+    say!("  To accept: doorward tools accept {id}")?;
+    say!()
+}
+
+#[derive(clap::Args)]
+pub struct Mcp {
+    /// The server
+    #[arg(long, value_name = "URL", default_value = format!("http://{DEFAULT_ADDRESS}"))]
+    url: String,
+    /// An agent key or a run token; prefer the variable, since others can see a command line
+    #[arg(long, value_name = "KEY")]
+    api_key: Option<String>,
+    /// The agent to act as, if the key has several
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+impl Mcp {
+    pub fn run(self) -> Result<Exit> {
+        let key = self.api_key.context("this needs an agent key: set DOORWARD_API_KEY")?;
+        let door = format!("{}/mcp", self.url.trim_end_matches('/').trim_end_matches("/mcp"));
+        block_on(doorward_server::mcp::relay::run(&door, key.trim(), self.agent.as_deref()))?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,160 @@
+//! Servers that fail, their processes and their secrets.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::support::*;
+use crate::harness::*;
+
+/// A zombie has ended, whether or not anything has collected it.
+fn is_running(pid: &Value) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
+    status.is_ok_and(|status| !status.contains("State:\tZ"))
+}
+
+#[test]
+fn two_servers_cannot_share_a_prefix() {
+    let site = Site::new("servers: {a: {command: [a], prefix: ''}, b: {command: [b], prefix: ''}}");
+    site.run("policy test").says(2, "`b` has the same prefix as `a`");
+}
+
+#[test]
+fn one_server_serves_while_another_is_down_and_that_one_recovers() {
+    let mut door = Door::open(&[("crm", "handshake", Http), ("mail", "handshake", Stdio)], "");
+    let [client, _] = door.clients();
+    let port = door.mocks["crm"].url.rsplit(':').next().unwrap().to_owned();
+    assert_eq!(words(&client.call("crm__pay", json!({}))), "crm {}");
+
+    // It restarts, and forgets its session.
+    door.mocks.clear();
+    door.mocks.insert("crm", mock_over_http(&door.site, "crm", "handshake", &port));
+    assert_eq!(words(&client.call("crm__pay", json!({}))), "crm {}");
+    assert_eq!(door.calls("crm").len(), 2);
+
+    // It dies in mid-call, and the call is not sent again.
+    assert!(words(&client.call("crm__crash", json!({}))).contains("may or may not"));
+    eventually("a denial", || {
+        (decision(&client.call("crm__pay", json!({})))["code"] == "server_unavailable")
+            .then_some(())
+    });
+    assert_eq!(words(&client.call("mail__pay", json!({}))), "mail {}");
+
+    // It comes back, in the other era.
+    door.mocks.insert("crm", mock_over_http(&door.site, "crm", "stateless", &port));
+    assert_eq!(words(&client.call("crm__pay", json!({}))), "crm {}");
+    assert_eq!(door.calls("crm").len(), 4);
+
+    assert!(words(&client.call("mail__crash", json!({}))).contains("may or may not"));
+    assert_eq!(words(&client.call("mail__pay", json!({}))), "mail {}");
+    assert_eq!(door.calls("mail").len(), 3);
+}
+
+#[test]
+fn a_server_that_is_down_uses_up_no_limit_and_a_new_policy_needs_no_restart() {
+    let policy = |servers: Value| {
+        format!(
+            "{GRANTS}servers: {servers}\nrules: [{{name: once, tools: ['*pay'], limit: {{max: 1, per: ever}}}}]"
+        )
+    };
+    let site = Site::new(&policy(json!({"mail": {"command": ["/no/such/program"]}})));
+    let (_server, agent) = site.serve_agents(&["helpdesk"]);
+    let client = Mcp::handshake(&agent, json!({}));
+    assert!(client.list("tools", "name").is_empty());
+    assert_eq!(code(&client.call("mail__pay", json!({}))), "server_unavailable");
+
+    let apply = |servers| {
+        (site.write("doorward.yaml", policy(servers)), site.run("policy apply").success())
+    };
+    apply(
+        json!({"mail": {"command": mock_command("mail", "handshake"), "prefix": "", "timeout": "1s"}}),
+    );
+    assert_eq!(words(&client.call("pay", json!({}))), "mail {}");
+    assert!(words(&client.call("slow", json!({}))).contains("took too long"));
+    apply(json!({}));
+    assert!(client.list("tools", "name").is_empty());
+    let pid = journal(&site, "mail", "tools/call")[0]["pid"].take();
+    eventually("the server's end", || (!is_running(&pid)).then_some(()));
+}
+
+#[test]
+fn no_process_remains_of_fifty_connections_or_of_a_door_that_was_killed() {
+    let script =
+        format!("node {} mail handshake; true", repository("tests/mcp/mock.mjs").display());
+    let site = Site::new(&format!(
+        "{GRANTS}servers: {}",
+        json!({"mail": {"command": ["sh", "-c", script]}})
+    ));
+    let key = site.key(REQUESTER, "--agent helpdesk");
+    let mut offspring = Vec::new();
+    for signal in ["TERM", "KILL"] {
+        let server = site.serve();
+        // A client that takes questions has a process of its own.
+        for i in 0..if signal == "TERM" { 50 } else { 0 } {
+            let own = i % 10 == 0;
+            let client = Mcp::handshake(
+                &server.client(&key),
+                if own { json!({"elicitation": {}}) } else { json!({}) },
+            );
+            let bred =
+                words(&client.call(if own { "mail__breed" } else { "mail__pay" }, json!({})));
+            Answer::to(client.http(Method::DELETE)).expect(204);
+            assert_eq!(client.send("ping", json!({})).send().unwrap().status(), 404);
+            offspring.extend(bred.parse::<u64>().map(Value::from));
+        }
+        eventually("the clients' own processes to end", || {
+            (!offspring.iter().any(is_running)).then_some(())
+        });
+        let bred =
+            words(&Mcp::stateless(&server.client(&key), json!({})).call("mail__breed", json!({})));
+        offspring.push(bred.parse::<u64>().unwrap().into());
+        offspring.extend(journal(&site, "mail", "initialize").iter().map(|it| it["pid"].clone()));
+        assert_eq!(offspring.iter().filter(|pid| is_running(pid)).count(), 2);
+        server.signal(signal);
+        eventually("every process to end", || (!offspring.iter().any(is_running)).then_some(()));
+    }
+}
+
+#[test]
+fn a_server_gets_what_is_listed_and_its_secrets_appear_nowhere() {
+    let site = Site::new("");
+    let crm = mock_over_http(&site, "crm", "stateless", "0");
+    let env =
+        json!({"TOKEN": {"env": "MAIL_TOKEN"}, "PEM": {"file": site.path("pem")}, "MODE": "plain"});
+    let servers = json!({
+        "mail": {"command": mock_command("mail", "handshake"), "env": env, "auth": {"bearer": {"env": "MAIL_AUTH"}}, "token_env": "AUTH"},
+        "crm": {"url": crm.url, "auth": {"bearer": {"env": "CRM_TOKEN"}}},
+    });
+    site.write("doorward.yaml", format!("{GRANTS}servers: {servers}"));
+    site.write("pem", "first-line-of-a-secret\nsecond-line-of-a-secret\n");
+    let secrets = [
+        ("MAIL_TOKEN", "mail-token-4711"),
+        ("MAIL_AUTH", "mail-auth-4712"),
+        ("CRM_TOKEN", "crm-token-4713"),
+    ];
+    let key = site.key(REQUESTER, "--agent helpdesk");
+    let mut serve = site.command("serve --listen 127.0.0.1:0 --log debug");
+    let server = Server::start(serve.envs(secrets).env("UNLISTED", "yes"));
+    let client = Mcp::handshake(&server.client(&key), json!({}));
+
+    let seen: Value =
+        serde_json::from_str(&words(&client.call("mail__whoami", json!({})))).unwrap();
+    let path = std::env::var("PATH").unwrap();
+    assert_eq!(
+        seen["env"],
+        json!({"PATH": path, "MODE": "plain", "TOKEN": "[REDACTED]", "PEM": "[REDACTED]", "AUTH": "[REDACTED]"})
+    );
+    let echoed = client.call("crm__fail", json!({"say": "got"})).to_string();
+    let received = journal(&site, "crm", "tools/call").remove(0);
+    assert_eq!(received["headers"]["authorization"], "Bearer crm-token-4713");
+    assert!(!received.to_string().contains(&key));
+    assert!(site.events().iter().any(|event| event["detail"]["auth"] == "bearer"));
+
+    let log =
+        eventually("the server's log", || Some(server.log()).filter(|log| log.contains("TOKEN: ")));
+    for secret in secrets.map(|(_, secret)| secret).into_iter().chain(["line-of-a-secret"]) {
+        assert!(
+            !log.contains(secret) && !echoed.contains(secret) && !site.stores(secret),
+            "{secret}"
+        );
+    }
+}

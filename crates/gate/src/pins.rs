@@ -1,0 +1,216 @@
+//! Tool definitions are pinned when their server is first seen. Any other waits for a person.
+
+mod difference;
+
+use std::collections::{BTreeMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, EventType, Hash};
+use doorward_policy::json;
+use doorward_store::Order;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::difference::Difference;
+use crate::state::{self, Slot};
+use crate::transaction::{Attachment, Transaction};
+use crate::{Caller, Error, Gate, Result, sized};
+
+const PREFIX: &str = "pins/";
+/// A server that keeps inventing definitions gets no more room than this.
+const MAX_WAITING: usize = 2000;
+
+/// A tool as a server described it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Definition {
+    tool: String,
+    /// The protocol era in which it was described. A server may word a tool differently in each.
+    era: String,
+    /// Of the definition as it came, with the server's name.
+    digest: String,
+    /// As JSON text, masked before it is stored.
+    text: String,
+}
+
+impl Definition {
+    pub fn new(server: &str, era: &str, tool: &str, definition: &Value) -> Self {
+        let text = json::canonical(definition);
+        let digest = Hash::of(&[server.as_bytes(), b"\n", text.as_bytes()]);
+        Self { tool: tool.into(), era: era.into(), digest: hex::encode(&digest.0[..16]), text }
+    }
+
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    fn value(&self) -> Value {
+        json::parse(self.text.as_bytes()).unwrap_or_default()
+    }
+}
+
+/// What is known of one server's tools.
+#[derive(Clone, Serialize, Deserialize)]
+struct Pins {
+    server: String,
+    accepted: Vec<Definition>,
+    /// By digest, each with the time at which it was first seen.
+    waiting: BTreeMap<String, (Definition, DateTime<Utc>)>,
+}
+
+/// A definition that is withheld until a person accepts it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ToolChange {
+    /// Names this exact definition, so that what is accepted is what was seen.
+    pub id: String,
+    pub server: String,
+    /// The server's own name for the tool.
+    pub tool: String,
+    /// Whether the server had no such tool before.
+    pub new: bool,
+    pub seen: DateTime<Utc>,
+    pub differences: Vec<Difference>,
+}
+
+impl Pins {
+    fn slot(server: &str) -> Slot<Self> {
+        Slot::new(format!("{PREFIX}{server}"))
+    }
+
+    fn digests(&self) -> HashSet<String> {
+        self.accepted.iter().map(|definition| definition.digest.clone()).collect()
+    }
+
+    /// Those of `seen` that are neither accepted nor waiting, each once, as far as there is room.
+    fn unknown(&self, mut seen: Vec<Definition>) -> Vec<Definition> {
+        let mut known = self.digests();
+        seen.retain(|it| !self.waiting.contains_key(&it.digest) && known.insert(it.digest.clone()));
+        if !self.accepted.is_empty() {
+            seen.truncate(MAX_WAITING.saturating_sub(self.waiting.len()));
+        }
+        seen
+    }
+
+    fn changes(&self) -> impl Iterator<Item = ToolChange> {
+        self.waiting.values().map(|(definition, seen)| {
+            let namesakes = self.accepted.iter().filter(|it| it.tool == definition.tool);
+            let before = namesakes.max_by_key(|it| it.era == definition.era).map(Definition::value);
+            ToolChange {
+                id: definition.digest.clone(),
+                server: self.server.clone(),
+                tool: definition.tool.clone(),
+                new: before.is_none(),
+                seen: *seen,
+                differences: difference::between(before.as_ref(), &definition.value()),
+            }
+        })
+    }
+
+    fn accept(&mut self, ids: &HashSet<String>) -> Vec<Definition> {
+        let taken: Vec<_> = ids.iter().filter_map(|id| Some(self.waiting.remove(id)?.0)).collect();
+        let replaced: HashSet<_> = taken.iter().map(|it| (&it.tool, &it.era)).collect();
+        self.accepted.retain(|it| !replaced.contains(&(&it.tool, &it.era)));
+        self.accepted.extend(taken.iter().cloned());
+        taken
+    }
+}
+
+/// Appends `event`, with `definitions` as its payload.
+fn append(transaction: &mut Transaction, event: Event, server: &str, definitions: &[Definition]) {
+    let tools: Vec<_> = definitions.iter().map(Definition::value).collect();
+    let event = event.with("server", server).with("tools", tools.len());
+    transaction.append(event, Some(Attachment::new(&serde_json::json!({"tools": tools}))));
+}
+
+impl Gate {
+    /// Notes what `server` offers now, and the digests of what it has stopped offering.
+    /// Gives the digests of the definitions that agents may see.
+    pub async fn pin_tools(
+        &self,
+        server: &str,
+        mut seen: Vec<Definition>,
+        mut gone: Vec<String>,
+    ) -> Result<HashSet<String>> {
+        let (slot, server) = (Pins::slot(server), server.to_owned());
+        let reading = slot.clone();
+        if let Some(pins) = self.read(move |connection| reading.read(connection)).await? {
+            gone.retain(|digest| pins.waiting.contains_key(digest));
+            seen = pins.unknown(seen);
+            if seen.is_empty() && gone.is_empty() {
+                return Ok(pins.digests());
+            }
+        }
+        let redactor = self.known_policy().await?.redactor.clone();
+        sized(usize::MAX, || {
+            for definition in &mut seen {
+                let mut value = definition.value();
+                redactor.mask_json(&mut value);
+                definition.text = value.to_string();
+                definition.tool = redactor.mask(&definition.tool).into_owned();
+            }
+        });
+        let step = move |transaction: &mut Transaction| {
+            let known = transaction.get(&slot)?.cloned();
+            let first_sight = known.is_none();
+            let mut pins =
+                known.unwrap_or(Pins { server, accepted: Vec::new(), waiting: BTreeMap::new() });
+            gone.iter().for_each(|digest| drop(pins.waiting.remove(digest)));
+            let new = pins.unknown(seen);
+            if first_sight {
+                append(transaction, Event::new(EventType::ToolsPinned), &pins.server, &new);
+                pins.accepted = new;
+            } else if !new.is_empty() {
+                append(transaction, Event::new(EventType::ToolsWithheld), &pins.server, &new);
+                let now = transaction.now;
+                pins.waiting.extend(new.into_iter().map(|it| (it.digest.clone(), (it, now))));
+            }
+            let digests = pins.digests();
+            transaction.put(&slot, pins);
+            Ok(digests)
+        };
+        self.sequencer.control(step).await
+    }
+
+    /// The definitions that wait for a person, by server and tool.
+    pub async fn tool_changes(&self, caller: &Caller) -> Result<Vec<ToolChange>> {
+        self.require_auditor(caller).await?;
+        let mut changes: Vec<_> = self.all_pins().await?.iter().flat_map(Pins::changes).collect();
+        changes.sort_by(|a, b| (&a.server, &a.tool).cmp(&(&b.server, &b.tool)));
+        Ok(changes)
+    }
+
+    /// Accepts the changes with these ids: all of them or, if one is no longer waiting, none.
+    pub async fn accept_tools(&self, caller: &Caller, ids: Vec<String>) -> Result<()> {
+        caller.require_admin()?;
+        let ids: HashSet<_> = ids.into_iter().collect();
+        let mut servers = self.all_pins().await?;
+        servers.retain(|pins| ids.iter().any(|id| pins.waiting.contains_key(id)));
+        let accept = move |transaction: &mut Transaction, event: Event| {
+            let mut accepted = Vec::new();
+            for Pins { server, .. } in &servers {
+                if let Some(mut pins) = transaction.get(&Pins::slot(server))?.cloned() {
+                    accepted.push((pins.accept(&ids), pins));
+                }
+            }
+            if accepted.iter().map(|(taken, _)| taken.len()).sum::<usize>() != ids.len() {
+                let reason = "no waiting change has that id: it was accepted, or the server changed the tool again; read the changes again";
+                return Err(Error::conflict("change_not_waiting", reason));
+            }
+            for (taken, pins) in accepted {
+                let ids: Vec<_> = taken.iter().map(Definition::digest).collect();
+                append(transaction, event.clone().with("changes", ids), &pins.server, &taken);
+                transaction.put(&Pins::slot(&pins.server), pins);
+            }
+            Ok(())
+        };
+        self.administer(caller, Event::new(EventType::ToolsAccepted), accept).await
+    }
+
+    async fn all_pins(&self) -> Result<Vec<Pins>> {
+        self.read(|connection| {
+            let rows = state::scan(connection, PREFIX, Order::Ascending, u32::MAX)?;
+            rows.iter().map(state::decode).collect()
+        })
+        .await
+    }
+}

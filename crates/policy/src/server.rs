@@ -1,0 +1,176 @@
+//! The MCP servers behind the tool door.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::auth::{WrittenAuth, not_blank};
+use crate::file::{self, TextOr};
+use crate::mistake::{Report, quoted};
+use crate::policy::Merged;
+use crate::settings::check_url;
+use crate::yaml::Spot;
+use crate::{Auth, Mistake, Secret};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// An MCP server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Server {
+    pub name: String,
+    /// Starts the name of each of its tools, prompts and resources. No other server has the same.
+    pub prefix: String,
+    pub address: Address,
+    pub auth: Option<Auth>,
+    /// How long one call may take.
+    pub timeout: Duration,
+}
+
+/// How a server is reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Address {
+    Http(Secret),
+    Stdio(Program),
+}
+
+/// A server that Doorward starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    /// Never empty.
+    pub command: Vec<String>,
+    pub cwd: Option<String>,
+    pub env: BTreeMap<String, Secret>,
+    /// Variables that are copied from Doorward's own environment, and are no secrets.
+    pub inherit: Vec<String>,
+    /// The variable for the token. Present exactly when the server has `auth`.
+    pub token_env: Option<String>,
+}
+
+/// An MCP server, with one of `url` and `command`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Server")]
+pub(crate) struct WrittenServer {
+    /// Its Streamable HTTP endpoint.
+    url: Option<TextOr<file::Secret>>,
+    /// The argv of a server that speaks over standard input and output.
+    command: Option<Vec<String>>,
+    /// The command's working folder. Default: Doorward's.
+    cwd: Option<String>,
+    /// The command's variables. A value from `{env: NAME}` or `{file: PATH}` is masked everywhere.
+    env: Option<BTreeMap<String, TextOr<file::Secret>>>,
+    /// Variables that the command takes from Doorward, and that are no secrets. Default: `[PATH]`.
+    inherit: Option<Vec<String>>,
+    auth: Option<WrittenAuth>,
+    /// The variable in which a command gets the token of `auth`.
+    token_env: Option<String>,
+    /// Starts the names of its tools. Default: the server's name and `__`.
+    prefix: Option<String>,
+    /// How long one call may take. Default: `10m`.
+    timeout: Option<String>,
+}
+
+impl Server {
+    /// Whether `text` is fit for a server's name or prefix: MCP allows no more in a tool's name.
+    pub fn is_plain_name(text: &str) -> bool {
+        text.len() <= 64
+            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"_.-".contains(&it))
+    }
+
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let own: Vec<_> = match &self.address {
+            Address::Http(url) => vec![url],
+            Address::Stdio(program) => program.env.values().collect(),
+        };
+        own.into_iter().chain(self.auth.iter().flat_map(Auth::secrets))
+    }
+
+    pub(crate) fn compile_all(written: Merged<WrittenServer>, report: &mut Report) -> Vec<Self> {
+        let mut servers = Vec::<Self>::new();
+        for (name, (server, section)) in written {
+            let Some(server) = report.keep(Self::compile(name, server, section)) else { continue };
+            if let Some(other) = servers.iter().find(|other| other.prefix == server.prefix) {
+                let message = format!("`{name}` has the same prefix as `{}`", other.name);
+                let help = "give each server its own, so that one cannot stand in for the other";
+                report.error(section.at(name).at("prefix").mistake(message).help(help));
+            }
+            servers.push(server);
+        }
+        servers
+    }
+
+    fn compile(name: &str, written: &WrittenServer, section: Spot) -> Result<Self, Mistake> {
+        const PLAIN: &str = "is at most 64 letters, digits, `_`, `.` and `-`";
+        let spot = section.at(name);
+        if name.is_empty() || !Self::is_plain_name(name) {
+            return Err(section.key(name).mistake(format!("a server's name {PLAIN}")));
+        }
+        if written.prefix.as_deref().is_some_and(|prefix| !Self::is_plain_name(prefix)) {
+            return Err(spot.at("prefix").mistake(format!("a prefix {PLAIN}")));
+        }
+        let address = match (&written.url, file::filled(&written.command, spot, "command")?) {
+            (Some(url), None) => Address::Http(compile_url(url, spot)?),
+            (None, Some(command)) => Address::Stdio(Program::compile(command, written, spot)?),
+            _ => return Err(spot.mistake("a server takes exactly one of `url` and `command`")),
+        };
+        let auth = written.auth.as_ref().map(|auth| Auth::compile(auth, spot.at("auth")));
+        let timeout = written.timeout.as_ref().map(|text| file::duration(text, spot.at("timeout")));
+        Ok(Self {
+            name: name.to_owned(),
+            prefix: written.prefix.clone().unwrap_or_else(|| format!("{name}__")),
+            address,
+            auth: auth.transpose()?,
+            timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
+        })
+    }
+}
+
+fn compile_url(written: &TextOr<file::Secret>, server: Spot) -> Result<Secret, Mistake> {
+    let for_commands = ["cwd", "env", "inherit", "token_env"];
+    if let Some(key) = for_commands.into_iter().find(|key| server.get(key).is_some()) {
+        return Err(server.key(key).mistake(format!("`{key}` goes only with `command`")));
+    }
+    let spot = server.at("url");
+    let url = Secret::compile(written, spot)?;
+    if let Secret::Plain(url) = &url {
+        check_url(url, spot)?;
+        if url::Url::parse(url).is_ok_and(|url| url.authority().contains('@')) {
+            let mistake = spot.mistake("a user name or password may not stand in the policy");
+            return Err(mistake.help("give it as `auth`, or the URL as `{env: NAME}`").unquoted());
+        }
+    }
+    Ok(url)
+}
+
+impl Program {
+    fn compile(command: &[String], written: &WrittenServer, spot: Spot) -> Result<Self, Mistake> {
+        not_blank(&command[0], spot.at("command"))?;
+        if written.auth.is_some() != written.token_env.is_some() {
+            let mistake = spot.mistake("for a command, `auth` and `token_env` go together");
+            return Err(mistake.help("`token_env` names the variable in which it gets the token"));
+        }
+        let env = written.env.iter().flatten().map(|(name, value)| {
+            Ok((name.clone(), Secret::compile(value, spot.at("env").at(name))?))
+        });
+        let program = Self {
+            command: command.to_vec(),
+            cwd: written.cwd.clone(),
+            env: env.collect::<Result<_, _>>()?,
+            inherit: written.inherit.clone().unwrap_or_else(|| vec!["PATH".to_owned()]),
+            token_env: written.token_env.clone(),
+        };
+        let mut names = program.env.keys().chain(&program.inherit).chain(&program.token_env);
+        if let Some(name) = names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            return Err(spot.mistake(format!("{} is not the name of a variable", quoted(name))));
+        }
+        Ok(program)
+    }
+}
+
+/// Whether a resource's URI could reach outside the pattern that it fits, or slip past a rule's.
+pub(crate) fn has_dot_segment(uri: &str) -> bool {
+    let uri = uri.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
+    uri.split(['/', '\\', '?', '#']).any(|segment| matches!(segment.trim(), "." | ".."))
+}

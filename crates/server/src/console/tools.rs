@@ -1,0 +1,40 @@
+//! Tool definitions that wait for a person.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
+use doorward_gate::ToolChange;
+use serde::Deserialize;
+
+use super::page::{Page, Section};
+use super::session::Fields;
+use super::{Visitor, text};
+use crate::App;
+
+#[derive(Template)]
+#[template(path = "tools.html")]
+struct Tools<'a> {
+    visitor: &'a Visitor,
+    changes: Vec<ToolChange>,
+}
+
+pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page {
+    let changes = app.gate.tool_changes(&visitor.caller).await?;
+    visitor.page(Section::TOOLS, Tools { visitor: &visitor, changes })
+}
+
+#[derive(Deserialize)]
+pub(super) struct Acceptance {
+    id: String,
+}
+
+pub(super) async fn accept(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Fields(Acceptance { id }): Fields<Acceptance>,
+) -> Page {
+    app.gate.accept_tools(&visitor.caller, vec![id]).await?;
+    Ok(Redirect::to("/console/tools").into_response())
+}

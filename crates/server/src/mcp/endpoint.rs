@@ -1,0 +1,154 @@
+//! The client's side of Streamable HTTP: one MCP endpoint, and the messages that come from it.
+
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use doorward_gate::{http, sized};
+use doorward_policy::json;
+use parking_lot::Mutex;
+use reqwest::{Client, Url};
+use serde_json::Value;
+
+use super::headers;
+use super::wire::MAX_MESSAGE;
+use crate::sse;
+
+/// Servers commonly close an idle connection after five seconds. A call that met that close
+/// would be lost, since none is sent twice.
+const IDLE_CONNECTION: Duration = Duration::from_secs(3);
+
+pub(super) struct Endpoint {
+    url: Url,
+    /// Sent with every request: the credential, and what the handshake settled.
+    pub(super) headers: Mutex<HeaderMap>,
+}
+
+impl Endpoint {
+    pub(super) fn new(url: &str) -> Result<Self, String> {
+        let url = url.parse().map_err(|error| format!("its address is not a URL: {error}"))?;
+        let accepted = HeaderValue::from_static("application/json, text/event-stream");
+        Ok(Self { url, headers: Mutex::new(HeaderMap::from_iter([(ACCEPT, accepted)])) })
+    }
+
+    pub(super) fn has_session(&self) -> bool {
+        self.headers.lock().contains_key(headers::SESSION)
+    }
+
+    /// `dress` adds the headers that are particular to this request.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        body: Option<Vec<u8>>,
+        dress: impl FnOnce(&mut HeaderMap),
+    ) -> Result<Messages, String> {
+        static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
+            let builder = http::builder().retry(reqwest::retry::never());
+            builder.pool_idle_timeout(IDLE_CONNECTION).build().map_err(http::describe)
+        });
+        let client = CLIENT.as_ref().map_err(String::clone)?;
+        let mut request =
+            client.request(method, self.url.clone()).build().map_err(http::describe)?;
+        request.headers_mut().extend(self.headers.lock().clone());
+        dress(request.headers_mut());
+        if let Some(body) = body {
+            request
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            *request.body_mut() = Some(body.into());
+        }
+        client.execute(request).await.map(Messages::new).map_err(http::describe)
+    }
+
+    /// Ends the session, if there is one. The server will also end it by itself in time.
+    pub(super) async fn leave(&self) {
+        if self.has_session() {
+            let delete = self.send(Method::DELETE, None, |_| ());
+            let _ = tokio::time::timeout(Duration::from_secs(1), delete).await;
+        }
+    }
+}
+
+/// The body of an answer: one JSON message, or a stream of them as server-sent events.
+pub(super) struct Messages {
+    response: reqwest::Response,
+    splitter: Option<sse::Splitter>,
+    events: VecDeque<String>,
+    whole: Vec<u8>,
+    /// Where the stream can be taken up again, if the server numbers its events.
+    pub(super) last_id: Option<String>,
+}
+
+impl Messages {
+    fn new(response: reqwest::Response) -> Self {
+        let kind = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        let streamed = kind.is_some_and(|kind| kind.starts_with(b"text/event-stream"));
+        Self {
+            response,
+            splitter: streamed.then(Default::default),
+            events: VecDeque::new(),
+            whole: Vec::new(),
+            last_id: None,
+        }
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    pub(super) fn is_stream(&self) -> bool {
+        self.splitter.is_some() && self.status().is_success()
+    }
+
+    pub(super) fn session(&self) -> Option<HeaderValue> {
+        self.response.headers().get(headers::SESSION).cloned()
+    }
+
+    /// The next message and its size. Nothing is lost if this is cancelled.
+    pub(super) async fn next(&mut self) -> Result<Option<(Value, usize)>, String> {
+        loop {
+            while let Some(event) = self.events.pop_front() {
+                self.last_id = sse::id(&event).map(str::to_owned).or(self.last_id.take());
+                let data = sse::data(&event);
+                if !data.trim().is_empty() {
+                    return parse(data.as_bytes()).map(Some);
+                }
+            }
+            let Some(chunk) = self.response.chunk().await.map_err(http::describe)? else {
+                let whole = std::mem::take(&mut self.whole);
+                return (!whole.is_empty()).then(|| parse(&whole)).transpose();
+            };
+            let held = match &mut self.splitter {
+                Some(splitter) => {
+                    self.events.extend(splitter.push(&chunk));
+                    splitter.pending_bytes()
+                }
+                None => {
+                    self.whole.extend_from_slice(&chunk);
+                    self.whole.len()
+                }
+            };
+            if held > MAX_MESSAGE {
+                return Err(too_long());
+            }
+        }
+    }
+}
+
+pub(super) fn too_long() -> String {
+    format!("it sent a message of more than {} MiB", MAX_MESSAGE >> 20)
+}
+
+/// A message, which is an object, and its size.
+pub(super) fn parse(bytes: &[u8]) -> Result<(Value, usize), String> {
+    // The parser's own words could quote the message.
+    match sized(bytes.len(), || json::parse(bytes)) {
+        Ok(message) if message.is_object() => Ok((message, bytes.len())),
+        _ => {
+            Err("it sent what is not a JSON object, or one that repeats a key or nests too deep"
+                .into())
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! `/mcp`: reads a request in either era, and hands it to the one place that serves its method.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{FromRequestParts, State};
+use axum::http::header::{ACCEPT, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use doorward_gate::sized;
+use doorward_policy::json;
+use serde_json::{Value, json};
+
+use super::call::{self, Call};
+use super::client::{self, Client};
+use super::wire::{self, Era, Reply, code, meta};
+use super::{headers, line, listen, lists};
+use crate::auth::Actor;
+use crate::extract::{IdempotencyKey, MAX_BODY, read_body};
+use crate::{App, Problem};
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    Router::new().route("/mcp", post(receive).get(open_stream).delete(end_session))
+}
+
+/// A client whose key may have been revoked, and whose era is not known yet.
+impl FromRequestParts<Arc<App>> for Client {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        if let Some(origin) = parts.headers.get(ORIGIN)
+            && !origin.to_str().is_ok_and(|it| is_own(app, it))
+        {
+            return Err(Problem::new(
+                403,
+                "foreign_origin",
+                "pages of this origin may not call here",
+            ));
+        }
+        let Actor(caller) = Actor::from_request_parts(parts, app).await?;
+        let named_agent =
+            parts.headers.get("doorward-agent").map(|name| str::from_utf8(name.as_bytes()));
+        let named_agent = named_agent
+            .transpose()
+            .map_err(|_| Problem::invalid("`Doorward-Agent` is not UTF-8"))?;
+        let mut client = Self {
+            run: app.gate.door_run(&caller, named_agent).await?,
+            caller,
+            named_agent: named_agent.map(str::to_owned),
+            era: Era::Handshake,
+            capabilities: json!({}),
+            session: None,
+            log_level: None,
+        };
+        if let Some(id) = parts.headers.get(headers::SESSION) {
+            let unknown =
+                || Problem::new(404, "session_not_found", "no such session; initialize a new one");
+            id.to_str().ok().and_then(|id| client.join_session(app, id)).ok_or_else(unknown)?;
+        }
+        Ok(client)
+    }
+}
+
+fn is_own(app: &App, origin: &str) -> bool {
+    let [Ok(origin), Ok(own)] = [origin, &app.public_url].map(reqwest::Url::parse) else {
+        return false;
+    };
+    origin.origin() == own.origin()
+        || matches!(origin.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
+async fn receive(
+    State(app): State<Arc<App>>,
+    mut client: Client,
+    IdempotencyKey(key): IdempotencyKey,
+    request: axum::extract::Request,
+) -> Result<Response, Problem> {
+    let (Parts { headers, .. }, body): (_, Body) = request.into_parts();
+    let (bytes, room) = read_body(&app, body, MAX_BODY).await?;
+    let refuse =
+        |id: &Value, error| Ok(line::with_status(StatusCode::BAD_REQUEST, id, &Err(error)));
+    let mut message = match sized(bytes.len(), || json::parse(&bytes)) {
+        Ok(message) => message,
+        Err(error) => return refuse(&Value::Null, wire::error(code::PARSE, error.to_string())),
+    };
+    let is_rpc = message["jsonrpc"] == "2.0";
+    let (id, method) = (wire::take(&mut message, "id"), wire::take(&mut message, "method"));
+    let params = wire::take(&mut message, "params").unwrap_or_else(|| json!({}));
+    let (id, method) = match (id.filter(|id| id.is_string() || id.is_number()), method) {
+        (Some(id), Some(Value::String(method))) if is_rpc && params.is_object() => (id, method),
+        (Some(id), None) if is_rpc => {
+            app.gate.door_admit(&client.caller, &client.run).await?;
+            let question = (client.name(), id.to_string());
+            let _ = app.tool_door.waiting.answers.fulfil(&question, wire::reply_in(message));
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
+        (None, Some(Value::String(method))) if is_rpc && method.starts_with("notifications/") => {
+            if method == wire::CANCELLED {
+                let request = (client.name(), params["requestId"].to_string());
+                let _ = app.tool_door.waiting.cancellations.fulfil(&request, ());
+            }
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
+        (id, _) => {
+            let why = "expected one JSON-RPC 2.0 message, whose `params` are an object";
+            return refuse(&id.unwrap_or_default(), wire::error(code::INVALID_REQUEST, why));
+        }
+    };
+    if let Err(error) = settle_era(&mut client, &method, &params, &headers) {
+        return refuse(&id, error);
+    }
+
+    let era = client.era;
+    let streams = headers.get(ACCEPT).is_none_or(|accepted| {
+        accepted.to_str().is_ok_and(|it| it.contains("text/event-stream") || it.contains("*/*"))
+    });
+    let progress = params["_meta"].get("progressToken").cloned();
+    if let Some(action) = call::Action::of(&method, era) {
+        let call = match Call::read(action, params, bytes.len()) {
+            Ok(call) => Call { key, headers, _room: room, ..call },
+            Err(error) => return Ok(line::respond(&id, era, Ok(Err(error)))),
+        };
+        let cancellations = &app.tool_door.waiting.cancellations;
+        let cancellation =
+            (era == Era::Handshake).then(|| cancellations.expect((client.name(), id.to_string())));
+        let (line, answer) = line::open(id, era, progress, streams);
+        // A task of its own, so that the result is recorded even if the client leaves.
+        app.tool_door.tasks.spawn(call::serve(app.clone(), client, call, line, cancellation));
+        return Ok(if streams { answer.into_response().await } else { answer.into_json().await });
+    }
+    app.gate.door_admit(&client.caller, &client.run).await?;
+    match (era, method.as_str()) {
+        (Era::Handshake, "initialize") => Ok(initialize(&app, client, &id, &params)),
+        (Era::Stateless, "subscriptions/listen") => Ok(listen::subscribe(app, client, id, params)),
+        _ => Ok(line::respond(&id, era, Box::pin(serve(&app, &client, &method, &params)).await)),
+    }
+}
+
+/// Tells the era from the request, and checks all that the stateless one demands.
+fn settle_era(
+    client: &mut Client,
+    method: &str,
+    params: &Value,
+    headers: &HeaderMap,
+) -> Result<(), Value> {
+    let stated = params["_meta"].get(meta::VERSION);
+    let header = headers.get(headers::VERSION).map(|it| it.to_str().unwrap_or_default());
+    let is_handshake = |version: &str| wire::VERSIONS[1..].contains(&version);
+    let unsupported = |version: &str| {
+        let mut error = wire::error(code::NO_VERSION, "this revision of MCP is not supported");
+        error["data"] = json!({"supported": wire::VERSIONS, "requested": version});
+        Err(error)
+    };
+    if stated.is_none_or(|stated| stated.as_str().is_some_and(is_handshake)) {
+        match header {
+            Some(wire::STATELESS) => {}
+            Some(version) if !is_handshake(version) && method != "initialize" => {
+                return unsupported(version);
+            }
+            _ => return Ok(()),
+        }
+    }
+    let capabilities = params["_meta"].get(meta::CAPABILITIES).filter(|it| it.is_object());
+    let Some((version, capabilities)) = stated.and_then(Value::as_str).zip(capabilities) else {
+        let why = format!("`_meta` must hold `{}` and `{}`", meta::VERSION, meta::CAPABILITIES);
+        return Err(wire::error(code::INVALID_PARAMS, why));
+    };
+    if header != Some(version) {
+        return Err(wire::error(code::HEADER_MISMATCH, headers::mismatch(&headers::VERSION)));
+    } else if version != wire::STATELESS {
+        return unsupported(version);
+    }
+    headers::verify(method, params, headers)
+        .map_err(|why| wire::error(code::HEADER_MISMATCH, why))?;
+    (client.era, client.session) = (Era::Stateless, None);
+    client.log_level = client::log_level(&params["_meta"][meta::LOG_LEVEL]);
+    client.declare(capabilities);
+    Ok(())
+}
+
+/// The same whatever the servers offer now, since a policy can add one at any time.
+fn capabilities() -> Value {
+    json!({
+        "tools": {"listChanged": true},
+        "prompts": {"listChanged": true},
+        "resources": {"listChanged": true, "subscribe": true},
+        "completions": {},
+        "logging": {},
+    })
+}
+
+fn initialize(app: &App, mut client: Client, id: &Value, params: &Value) -> Response {
+    client.declare(&params["capabilities"]);
+    let known = &wire::VERSIONS[1..];
+    let version = known.iter().find(|it| params["protocolVersion"] == **it).unwrap_or(&known[0]);
+    let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": wire::identity()});
+    let session = [(headers::SESSION, client.begin_session(app))];
+    (session, line::respond(id, Era::Handshake, Ok(Ok(result)))).into_response()
+}
+
+/// The methods that are answered at once, and are no calls.
+async fn serve(
+    app: &Arc<App>,
+    client: &Client,
+    method: &str,
+    params: &Value,
+) -> Result<Reply, Problem> {
+    let mut result = match (client.era, method) {
+        (Era::Handshake, "ping") => json!({}),
+        (Era::Handshake, "logging/setLevel") => {
+            let Some(level) = client::log_level(&params["level"]) else {
+                return Ok(Err(wire::error(
+                    code::INVALID_PARAMS,
+                    "`level` is not a level of logging",
+                )));
+            };
+            client.session().inspect(|session| *session.log_level.lock() = Some(level));
+            json!({})
+        }
+        (Era::Handshake, "resources/unsubscribe") => {
+            let uri = params["uri"].as_str().unwrap_or_default();
+            client.session().inspect(|session| drop(session.watched.lock().remove(uri)));
+            json!({})
+        }
+        (Era::Stateless, "server/discover") => {
+            json!({"supportedVersions": wire::VERSIONS, "capabilities": capabilities()})
+        }
+        (_, "tools/list") => lists::tools(app, client).await?,
+        _ => match lists::List::of(method) {
+            Some(list) => list.gather(app, client).await?,
+            None => return Ok(Err(wire::error(code::NO_METHOD, "no such method"))),
+        },
+    };
+    lists::mark_uncacheable(client.era, &mut result);
+    Ok(Ok(result))
+}
+
+fn session_needed() -> Problem {
+    Problem::new(405, "method_not_allowed", "this needs a session; send requests with POST")
+}
+
+async fn open_stream(State(app): State<Arc<App>>, client: Client) -> Result<Response, Problem> {
+    client.session().ok_or_else(session_needed)?;
+    app.gate.door_admit(&client.caller, &client.run).await?;
+    Ok(listen::follow_session(app, client))
+}
+
+async fn end_session(State(app): State<Arc<App>>, client: Client) -> Result<StatusCode, Problem> {
+    client.session().ok_or_else(session_needed)?.ended.cancel();
+    listen::keep_links(&app, &client, std::time::Duration::ZERO).await;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,233 @@
+//! The line between the task that serves a request and the HTTP answer that carries its messages.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderName, StatusCode};
+use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use uuid::Uuid;
+
+use super::wire::{self, Era, Reply, code, meta};
+use crate::Problem;
+
+/// A silent answer sends a comment this often, so that no proxy takes it for dead.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// How a request ends. A problem is an HTTP error, unless the answer has begun.
+pub(super) type Ending = Result<Reply, Problem>;
+
+enum Out {
+    Message(Value),
+    End(Ending),
+}
+
+/// The task's end.
+pub(super) struct Line {
+    out: mpsc::Sender<Out>,
+    /// The client's token, if it asked for progress.
+    pub(super) progress: Option<Value>,
+    /// Whether the client takes a stream, and so anything but the response.
+    pub(super) streams: bool,
+}
+
+/// The HTTP handler's end.
+pub(super) struct Answer {
+    messages: mpsc::Receiver<Out>,
+    id: Value,
+    era: Era,
+}
+
+pub(super) fn open(id: Value, era: Era, progress: Option<Value>, streams: bool) -> (Line, Answer) {
+    let (out, messages) = mpsc::channel(16);
+    (Line { out, progress, streams }, Answer { messages, id, era })
+}
+
+impl Line {
+    pub(super) async fn send(&self, message: Value) {
+        if self.streams {
+            let _ = self.out.send(Out::Message(message)).await;
+        }
+    }
+
+    pub(super) async fn end(&self, ending: Ending) {
+        // A client that has stopped reading must not keep the task.
+        let _ = self.out.send_timeout(Out::End(ending), 6 * KEEP_ALIVE).await;
+    }
+
+    /// Completes when the client has left.
+    pub(super) async fn left(&self) {
+        self.out.closed().await;
+    }
+}
+
+impl Answer {
+    /// Plain JSON if the response comes first and soon, and otherwise a stream.
+    pub(super) async fn into_response(mut self) -> Response {
+        match tokio::time::timeout(KEEP_ALIVE, self.messages.recv()).await {
+            Ok(Some(Out::End(ending))) => respond(&self.id, self.era, ending),
+            first => self.stream(first.ok().flatten()),
+        }
+    }
+
+    /// For a client that takes no stream.
+    pub(super) async fn into_json(mut self) -> Response {
+        match self.messages.recv().await {
+            Some(Out::End(ending)) => respond(&self.id, self.era, ending),
+            _ => StatusCode::NO_CONTENT.into_response(),
+        }
+    }
+
+    pub(super) fn into_stream(self) -> Response {
+        self.stream(None)
+    }
+
+    fn stream(self, first: Option<Out>) -> Response {
+        use futures_util::StreamExt;
+        let first = self.event(first);
+        let rest = futures_util::stream::unfold(self, async |mut answer| {
+            let next = tokio::time::timeout(KEEP_ALIVE, answer.messages.recv()).await;
+            let next = next.map_or(Some(None), |next| next.map(Some))?;
+            if matches!(next, Some(Out::End(_))) {
+                answer.messages.close();
+            }
+            Some((answer.event(next), answer))
+        });
+        let events = futures_util::stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
+        let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
+        let headers =
+            [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache"), unbuffered];
+        (headers, Body::from_stream(events)).into_response()
+    }
+
+    fn event(&self, out: Option<Out>) -> Vec<u8> {
+        let data = match out {
+            None => return b":\n\n".into(),
+            Some(Out::Message(message)) => wire::encode(&message),
+            Some(Out::End(ending)) => {
+                let problem = |problem: Problem| Err(wire::error(code::INTERNAL, problem.detail));
+                wire::encode(&wire::response(
+                    &self.id,
+                    &dress(self.era, ending.unwrap_or_else(problem)),
+                ))
+            }
+        };
+        [b"event: message\ndata: ", &data[..], b"\n\n"].concat()
+    }
+}
+
+/// The whole HTTP answer to a request.
+pub(super) fn respond(id: &Value, era: Era, ending: Ending) -> Response {
+    let reply = match ending {
+        Ok(reply) => dress(era, reply),
+        Err(problem) => return problem.into_response(),
+    };
+    let status = match (era, reply.as_ref().err().and_then(|error| error["code"].as_i64())) {
+        (Era::Stateless, Some(code::NO_METHOD)) => StatusCode::NOT_FOUND,
+        (Era::Stateless, Some(code::HEADER_MISMATCH | code::NO_CAPABILITY)) => {
+            StatusCode::BAD_REQUEST
+        }
+        _ => StatusCode::OK,
+    };
+    with_status(status, id, &reply)
+}
+
+pub(super) fn with_status(status: StatusCode, id: &Value, reply: &Reply) -> Response {
+    let body = wire::encode(&wire::response(id, reply));
+    (status, [(CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+/// Puts a reply, which may be from a server of the other era, in the client's.
+fn dress(era: Era, mut reply: Reply) -> Reply {
+    match (era, &mut reply) {
+        (Era::Stateless, Ok(result)) => {
+            if result["resultType"].is_null() {
+                result["resultType"] = json!("complete");
+            }
+            wire::set_meta(result, meta::SERVER, wire::identity());
+        }
+        (Era::Stateless, Err(error)) if error["code"] == code::NO_RESOURCE => {
+            error["code"] = code::INVALID_PARAMS.into();
+        }
+        (Era::Handshake, Ok(result)) => {
+            wire::take(result, "resultType");
+            if !result["structuredContent"].is_object() {
+                wire::take(result, "structuredContent");
+            }
+        }
+        (_, Err(_)) => {}
+    }
+    reply
+}
+
+/// The tasks on this node that wait for a further request from their client.
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// For a cancellation, by the client's name and the request's id.
+    pub(super) cancellations: Expected<(String, String), ()>,
+    /// For a response, by the client's name and the question's id.
+    pub(super) answers: Expected<(String, String), Reply>,
+    /// For a stateless client to repeat its call with `inputResponses`, by the call's id.
+    pub(super) retries: Expected<Uuid, (Line, Value)>,
+}
+
+pub(super) struct Expected<K, V>(Arc<Mutex<HashMap<K, oneshot::Sender<V>>>>);
+
+impl<K, V> Default for Expected<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, V> Expected<K, V> {
+    pub(super) fn expect(&self, key: K) -> Expectation<K, V> {
+        let (sender, value) = oneshot::channel();
+        self.0.lock().insert(key.clone(), sender);
+        Expectation { all: Self(self.0.clone()), key, value }
+    }
+
+    /// Gives `value` back if nothing waits for it.
+    pub(super) fn fulfil(&self, key: &K, value: V) -> Result<(), V> {
+        let sender = self.0.lock().remove(key);
+        match sender {
+            Some(sender) => sender.send(value),
+            None => Err(value),
+        }
+    }
+}
+
+/// Withdrawn when it is dropped.
+pub(super) struct Expectation<K: Eq + Hash, V> {
+    all: Expected<K, V>,
+    key: K,
+    value: oneshot::Receiver<V>,
+}
+
+impl<K: Eq + Hash, V> Expectation<K, V> {
+    /// Never completes if a later expectation took the key, or if it has completed before.
+    pub(super) async fn met(&mut self) -> V {
+        if !self.value.is_terminated()
+            && let Ok(value) = (&mut self.value).await
+        {
+            return value;
+        }
+        std::future::pending().await
+    }
+}
+
+impl<K: Eq + Hash, V> Drop for Expectation<K, V> {
+    fn drop(&mut self) {
+        self.value.close();
+        let mut all = self.all.0.lock();
+        if all.get(&self.key).is_some_and(oneshot::Sender::is_closed) {
+            all.remove(&self.key);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Streams on which a client hears that a list or a resource has changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::Response;
+use doorward_policy::Kind;
+use serde_json::{Map, Value, json};
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::call::{self, Action, Call};
+use super::client::{Client, Session};
+use super::known_servers;
+use super::line::{self, Line};
+use super::upstream::{IDLE, within};
+use super::wire::{self, Era, meta};
+use crate::App;
+
+/// How often a stream's key and subscriptions are looked at again.
+const REVIEW: Duration = Duration::from_secs(5);
+/// How long a client whose stream has broken has to open another before its own links close.
+const COMEBACK: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(super) enum News {
+    /// The notification's method.
+    List(&'static str),
+    /// `person` is set if the server told that person alone.
+    Resource { server: String, person: Option<String>, uri: String },
+}
+
+struct Listener {
+    app: Arc<App>,
+    client: Client,
+    session: Arc<Session>,
+    line: Line,
+    news: Receiver<News>,
+    lists: Vec<&'static str>,
+    /// The id of the request that opened it, in the stateless era.
+    subscription: Option<Value>,
+}
+
+/// The GET stream of a session.
+pub(super) fn follow_session(app: Arc<App>, client: Client) -> Response {
+    let (line, answer) = line::open(Value::Null, Era::Handshake, None, true);
+    let (news, lists) = (app.tool_door.news.subscribe(), wire::LISTS.map(|(_, it)| it).into());
+    if let Some(session) = client.session.clone() {
+        let mut listener = Listener { app, client, session, line, news, lists, subscription: None };
+        tokio::spawn(async move {
+            listener.relay().await;
+            let time =
+                if listener.session.ended.is_cancelled() { Duration::ZERO } else { COMEBACK };
+            keep_links(&listener.app, &listener.client, time).await;
+        });
+    }
+    answer.into_stream()
+}
+
+/// `subscriptions/listen`.
+pub(super) fn subscribe(app: Arc<App>, mut client: Client, id: Value, params: Value) -> Response {
+    const MAX_ASKED: usize = 100;
+    let (line, answer) = line::open(id.clone(), Era::Stateless, None, true);
+    let (news, session) =
+        (app.tool_door.news.subscribe(), client.session.insert(Session::new("")).clone());
+    tokio::spawn(async move {
+        let filter = &params["notifications"];
+        let wanted: Vec<_> =
+            wire::LISTS.into_iter().filter(|(name, _)| filter[name] == true).collect();
+        let mut granted: Map<_, _> =
+            wanted.iter().map(|(name, _)| ((*name).into(), true.into())).collect();
+        if let Some(uris) = filter["resourceSubscriptions"].as_array() {
+            // Each is a call of its own. Those that are allowed end up in the session.
+            for call in uris
+                .iter()
+                .take(MAX_ASKED)
+                .flat_map(|uri| Call::read(Action::Subscribe, json!({"uri": uri}), 0))
+            {
+                let (unheard, _) = line::open(Value::Null, Era::Handshake, None, false);
+                call::serve(app.clone(), client.clone(), call, unheard, None).await;
+            }
+            let watched = session.watched.lock().keys().cloned().collect();
+            granted.insert("resourceSubscriptions".into(), watched);
+        }
+        let lists = wanted.into_iter().map(|(_, changed)| changed).collect();
+        let mut listener =
+            Listener { app, client, session, line, news, lists, subscription: Some(id) };
+        listener
+            .notify("notifications/subscriptions/acknowledged", json!({"notifications": granted}))
+            .await;
+        listener.relay().await;
+        listener.line.end(Ok(Ok(listener.tagged(json!({}))))).await;
+    });
+    answer.into_stream()
+}
+
+/// Keeps the links that `client` has to itself for `time` from now.
+pub(super) async fn keep_links(app: &Arc<App>, client: &Client, time: Duration) {
+    if let Ok(servers) = known_servers(app).await {
+        servers.upstreams.iter().for_each(|upstream| upstream.keep_for(&client.name(), time));
+    }
+}
+
+impl Listener {
+    async fn relay(&mut self) {
+        let mut review = tokio::time::interval(REVIEW);
+        loop {
+            tokio::select! {
+                news = self.news.recv() => match news {
+                    Ok(news) => self.tell(news).await,
+                    Err(RecvError::Lagged(_)) => {
+                        for changed in &self.lists {
+                            self.notify(changed, json!({})).await;
+                        }
+                    }
+                    Err(RecvError::Closed) => return,
+                },
+                _ = review.tick() => if self.review().await.is_err() { return },
+                () = self.line.left() => return,
+                () = self.session.ended.cancelled() => return,
+                () = self.app.stopping.cancelled() => return,
+            }
+        }
+    }
+
+    async fn tell(&self, news: News) {
+        match news {
+            News::List(changed) if self.lists.contains(&changed) => {
+                self.notify(changed, json!({})).await
+            }
+            News::Resource { server, person, uri }
+                if person
+                    .as_ref()
+                    .is_none_or(|person| *person == self.client.caller.person().name)
+                    && self.session.watched.lock().get(&uri) == Some(&server) =>
+            {
+                self.notify(wire::RESOURCE_UPDATED, json!({"uri": uri})).await;
+            }
+            _ => {}
+        }
+    }
+
+    async fn notify(&self, method: &str, params: Value) {
+        self.line.send(wire::notification(method, self.tagged(params))).await;
+    }
+
+    fn tagged(&self, mut object: Value) -> Value {
+        if let Some(id) = &self.subscription {
+            wire::set_meta(&mut object, meta::SUBSCRIPTION, id.clone());
+        }
+        object
+    }
+
+    /// Drops what is no longer granted, and subscribes again on links that have been replaced.
+    async fn review(&self) -> doorward_gate::Result<()> {
+        let Self { app, client, session, .. } = self;
+        app.gate.door_admit(&client.caller, &client.run).await?;
+        keep_links(app, client, IDLE).await;
+        let (servers, watched) = (known_servers(app).await?, session.watched.lock().clone());
+        for (uri, server) in watched {
+            let upstream = servers.upstreams.iter().find(|upstream| {
+                let name = format!("{}{uri}", upstream.server.prefix);
+                upstream.server.name == server
+                    && client.is_offered(&servers.active.policy, Kind::Resource, &name)
+            });
+            let Some(upstream) = upstream else {
+                session.watched.lock().remove(&uri);
+                continue;
+            };
+            if let Ok(access) = upstream.access(app, client).await {
+                let _ =
+                    within(async { upstream.link(app, client, &access).await?.watch(&uri).await })
+                        .await;
+            }
+        }
+        Ok(())
+    }
+}

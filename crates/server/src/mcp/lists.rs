@@ -1,0 +1,145 @@
+//! What an agent is shown: exactly what it is granted, under the names that the policy uses.
+
+use std::sync::Arc;
+
+use doorward_gate::{Result, sized};
+use doorward_policy::Kind;
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::upstream::{Upstream, within};
+use super::wire::{self, Era};
+use super::{current_servers, own};
+use crate::App;
+
+/// Each list is one caller's, and a policy may change it at any time.
+pub(super) fn mark_uncacheable(era: Era, result: &mut Value) {
+    if era == Era::Stateless {
+        (result["ttlMs"], result["cacheScope"]) = (json!(0), json!("private"));
+    }
+}
+
+pub(super) async fn tools(app: &Arc<App>, client: &Client) -> Result<Value> {
+    let servers = current_servers(app).await?;
+    let policy = &servers.active.policy;
+    let catalogs = join_all(servers.upstreams.iter().map(async |upstream| {
+        let catalog = upstream.shown(app, client).await?;
+        if !catalog.tools.values().all(|tool| upstream.accepts(tool)) {
+            upstream.read_acceptances(app).await;
+        }
+        Some((upstream, catalog))
+    }));
+    let catalogs: Vec<_> = catalogs.await.into_iter().flatten().collect();
+    let count: usize = catalogs.iter().map(|(_, catalog)| catalog.tools.len()).sum();
+    let mut tools = own::definitions(policy, client);
+    sized(count << 9, || {
+        for (upstream, catalog) in &catalogs {
+            for (name, tool) in catalog.tools.iter().filter(|(_, tool)| upstream.accepts(tool)) {
+                let Some(name) = servers.public_name(upstream, name) else { continue };
+                if !client.is_offered(policy, Kind::Tool, &name)
+                    || own::serving(policy, client, &name).is_some()
+                {
+                    continue;
+                }
+                let mut definition = tool.definition.clone();
+                definition["name"] = name.into();
+                // Such a schema would make a client of the handshake era refuse the whole list.
+                if client.era != catalog.era
+                    && client.era == Era::Handshake
+                    && definition["outputSchema"]["type"] != "object"
+                {
+                    wire::take(&mut definition, "outputSchema");
+                }
+                own::amend(policy, client, &mut definition);
+                servers.active.redactor.mask_json(&mut definition);
+                tools.push(definition);
+            }
+        }
+    });
+    Ok(Value::from_iter([("tools", tools)]))
+}
+
+/// A list that is asked of the servers each time, since it may be a person's own.
+#[derive(Clone, Copy)]
+pub(super) struct List {
+    method: &'static str,
+    capability: &'static str,
+    /// The member of the result that holds the items.
+    items: &'static str,
+    /// The member of an item by which it is granted.
+    name: &'static str,
+    kind: Kind,
+}
+
+const PROMPTS: List = List {
+    method: "prompts/list",
+    capability: "prompts",
+    items: "prompts",
+    name: "name",
+    kind: Kind::Prompt,
+};
+pub(super) const RESOURCES: List = List {
+    method: "resources/list",
+    capability: "resources",
+    items: "resources",
+    name: "uri",
+    kind: Kind::Resource,
+};
+pub(super) const TEMPLATES: List = List {
+    method: "resources/templates/list",
+    items: "resourceTemplates",
+    name: "uriTemplate",
+    ..RESOURCES
+};
+
+impl List {
+    pub(super) fn of(method: &str) -> Option<Self> {
+        [PROMPTS, RESOURCES, TEMPLATES].into_iter().find(|list| list.method == method)
+    }
+
+    pub(super) async fn gather(self, app: &Arc<App>, client: &Client) -> Result<Value> {
+        let servers = current_servers(app).await?;
+        let (policy, mut items) = (&servers.active.policy, Vec::new());
+        if policy.offers_any(client.agent(), self.kind) {
+            app.gate.require_unsuspended(&client.run).await?;
+            let lists = servers.upstreams.iter().map(|upstream| self.ask(app, client, upstream));
+            for (upstream, list) in servers.upstreams.iter().zip(join_all(lists).await) {
+                for (own, mut item) in list {
+                    let Some(name) = servers.public_name(upstream, &own) else { continue };
+                    if client.is_offered(policy, self.kind, &name) {
+                        // A resource keeps its URI, because results link to it by that.
+                        if self.kind == Kind::Prompt {
+                            item["name"] = name.into();
+                        }
+                        servers.active.redactor.mask_json(&mut item);
+                        items.push(item);
+                    }
+                }
+            }
+        }
+        Ok(Value::from_iter([(self.items, items)]))
+    }
+
+    /// One server's items, each with its name. A server that fails has none, and the others serve.
+    pub(super) async fn ask(
+        self,
+        app: &Arc<App>,
+        client: &Client,
+        upstream: &Upstream,
+    ) -> Vec<(String, Value)> {
+        let catalog = upstream.shown(app, client).await;
+        if catalog.is_none_or(|catalog| catalog.capabilities.get(self.capability).is_none()) {
+            return Vec::new();
+        }
+        let Ok(access) = upstream.access(app, client).await else { return Vec::new() };
+        let list = async {
+            upstream.link(app, client, &access).await?.list(self.method, self.items).await
+        };
+        let items = within(list).await.inspect_err(|fault| {
+            tracing::debug!(server = upstream.server.name, %fault, "a server gave no list");
+        });
+        let named = |item: Value| Some((item[self.name].as_str()?.to_owned(), item));
+        items.unwrap_or_default().into_iter().filter_map(named).collect()
+    }
+}

@@ -1,0 +1,303 @@
+//! A server behind the door: its links, its tools, and which of those a person has accepted.
+
+mod catalog;
+mod exchange;
+mod link;
+mod pool;
+mod process;
+mod stdio;
+mod survey;
+mod switchboard;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use doorward_policy::{Address, Auth, Server};
+use parking_lot::RwLock;
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::catalog::{Catalog, Tool};
+pub(super) use self::exchange::Exchange;
+pub(super) use self::link::Link;
+pub(super) use self::pool::IDLE;
+use self::pool::{Lane, Pool};
+pub(super) use self::stdio::line;
+use self::survey::Survey;
+use super::client::Client;
+use super::wire::Era;
+use crate::App;
+use crate::credentials::{Credential, CredentialError};
+
+/// How long a server has to start, or to answer a request of Doorward's own.
+const PATIENCE: Duration = Duration::from_secs(45);
+/// How long after its start a server that has not answered yet may hold up a list.
+const FIRST_SIGHT: Duration = Duration::from_secs(10);
+/// A link that no survey covers lists its tools again when they are older than this.
+const SHELF_LIFE: Duration = Duration::from_mins(1);
+const MAX_PROCESSES: usize = 32;
+const MAX_SESSIONS: usize = 1024;
+
+/// Why a server gave no answer. It never holds the server's own words.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Fault {
+    /// The server certainly did not take the request, so it can go on a new link.
+    #[error("it no longer knows this connection")]
+    Gone,
+    #[error("it refused Doorward's credential")]
+    Unauthorized,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<String> for Fault {
+    fn from(why: String) -> Self {
+        Self::Failed(why)
+    }
+}
+
+impl From<doorward_gate::Error> for Fault {
+    fn from(error: doorward_gate::Error) -> Self {
+        Self::Failed(crate::Problem::from(error).detail)
+    }
+}
+
+pub(super) async fn within<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let late = |_| Fault::from(format!("it did not answer within {} seconds", PATIENCE.as_secs()));
+    // Boxed, because this is the slow way, and each call's task would otherwise carry its room.
+    tokio::time::timeout(PATIENCE, Box::pin(work)).await.map_err(late)?
+}
+
+/// As whom a server is called.
+#[derive(Default)]
+pub(super) struct Access {
+    pub(super) credential: Option<Credential>,
+    /// Set if the credential is a person's.
+    person: Option<String>,
+}
+
+pub(super) struct Upstream {
+    pub(super) server: Server,
+    pool: Pool,
+    survey: RwLock<Option<Arc<Survey>>>,
+    /// The last attempt, and when it ended.
+    surveying: tokio::sync::Mutex<Option<(Instant, Result<Arc<Survey>, Fault>)>>,
+    /// Set when the server has failed since it was last surveyed.
+    doubted: AtomicBool,
+    /// The digests of the definitions that agents may see.
+    accepted: RwLock<HashSet<String>>,
+    /// When those were last read, if any tool was withheld then.
+    withholding: RwLock<Option<Instant>>,
+    started: Instant,
+    /// Cancelled when the first survey has ended, well or badly.
+    tried: CancellationToken,
+    /// Cancelled when the server leaves the policy.
+    pub(super) retired: CancellationToken,
+}
+
+impl Upstream {
+    pub(super) fn start(app: &Arc<App>, server: Server) -> Arc<Self> {
+        let is_stdio = matches!(server.address, Address::Stdio(_));
+        let upstream = Arc::new(Self {
+            server,
+            pool: Pool::new(if is_stdio { MAX_PROCESSES } else { MAX_SESSIONS }),
+            survey: RwLock::default(),
+            surveying: Default::default(),
+            doubted: false.into(),
+            accepted: RwLock::default(),
+            withholding: RwLock::default(),
+            started: Instant::now(),
+            tried: CancellationToken::new(),
+            retired: app.tool_door.closed.child_token(),
+        });
+        let keep = upstream.clone().keep(app.clone());
+        tokio::spawn(upstream.retired.clone().run_until_cancelled_owned(keep));
+        upstream
+    }
+
+    fn is_personal(&self) -> bool {
+        self.server.auth.as_ref().is_some_and(Auth::is_personal)
+    }
+
+    pub(super) async fn access(
+        &self,
+        app: &App,
+        client: &Client,
+    ) -> Result<Access, CredentialError> {
+        let Some(auth) = &self.server.auth else { return Ok(Access::default()) };
+        Ok(Access {
+            credential: Some(app.credentials.for_call(auth, &client.caller, &client.run).await?),
+            person: auth.is_personal().then(|| client.caller.person().name.clone()),
+        })
+    }
+
+    fn lane(&self, survey: &Survey, client: &Client) -> Lane {
+        let era = survey.for_era(client.era).era;
+        Lane {
+            era,
+            person: self.is_personal().then(|| client.caller.person().name.clone()),
+            client: (era == Era::Handshake && client.takes_questions()).then(|| client.name()),
+        }
+    }
+
+    /// The link on which `client` reaches the server, opened if need be.
+    pub(super) async fn link(
+        &self,
+        app: &Arc<App>,
+        client: &Client,
+        access: &Access,
+    ) -> Result<Arc<Link>, Fault> {
+        let credential = access.credential.as_ref();
+        if let Some(survey) = self.last_survey() {
+            let lane = self.lane(&survey, client);
+            let open = self.pool.berth(&lane)?.try_lock().ok().and_then(|link| link.clone());
+            if let Some(link) = open.filter(|link| link.serves(credential)) {
+                return Ok(link);
+            }
+        }
+        within(async {
+            let survey = match self.last_survey() {
+                Some(survey) if !self.doubted.load(Ordering::Relaxed) => survey,
+                _ => self.resurvey(app, access).await?,
+            };
+            self.open(app, &self.lane(&survey, client), access).await
+        })
+        .await
+        .inspect_err(|_| self.doubted.store(true, Ordering::Relaxed))
+    }
+
+    async fn open(&self, app: &Arc<App>, lane: &Lane, access: &Access) -> Result<Arc<Link>, Fault> {
+        let (berth, credential) = (self.pool.berth(lane)?, access.credential.as_ref());
+        let mut held = berth.lock().await;
+        if let Some(link) = held.as_ref().filter(|link| link.serves(credential)) {
+            return Ok(link.clone());
+        }
+        *held = None;
+        let link = Link::open(app, &self.server, lane, credential).await;
+        if let (Err(Fault::Unauthorized), Some(credential)) = (&link, credential) {
+            app.credentials.forget(credential);
+        }
+        Ok(held.insert(link?).clone())
+    }
+
+    /// Learns from a fault on `link`.
+    pub(super) fn note(&self, app: &App, link: &Link, fault: &Fault) {
+        match (fault, link.credential()) {
+            (Fault::Unauthorized, Some(credential)) => app.credentials.forget(&credential),
+            _ => self.doubted.store(true, Ordering::Relaxed),
+        }
+    }
+
+    /// The tools on `link`. A new link lists them before its first call, since the server behind
+    /// it may not be the one that was surveyed.
+    pub(super) async fn catalog(&self, app: &App, link: &Arc<Link>) -> Result<Arc<Catalog>, Fault> {
+        let mut held = link.catalog.lock().await;
+        let changed = &link.board.tools_changed;
+        if let Some(catalog) = held.as_ref().filter(|it| it.listed.elapsed() < SHELF_LIFE)
+            && !changed.load(Ordering::SeqCst)
+        {
+            return Ok(catalog.clone());
+        }
+        let before = held.take();
+        if changed.swap(false, Ordering::SeqCst) {
+            self.doubted.store(true, Ordering::Relaxed);
+        }
+        let relist = async {
+            let catalog = Arc::new(Catalog::fetch(link).await?);
+            self.pin(app, before.as_slice(), std::slice::from_ref(&catalog)).await?;
+            Ok(catalog)
+        };
+        let catalog = within(relist).await.inspect_err(|fault| {
+            self.note(app, link, fault);
+            self.pool.retire(link);
+        })?;
+        Ok(held.insert(catalog).clone())
+    }
+
+    /// The tools to show `client`. Unless the server has announced a change, or answers each
+    /// person differently, this asks nothing of it.
+    pub(super) async fn shown(&self, app: &Arc<App>, client: &Client) -> Option<Arc<Catalog>> {
+        if !self.tried.is_cancelled() {
+            let _ = tokio::time::timeout_at(
+                (self.started + FIRST_SIGHT).into(),
+                self.tried.cancelled(),
+            )
+            .await;
+        }
+        let open = self.last_survey().and_then(|survey| {
+            let lane = self.lane(&survey, client);
+            self.pool.peek(&lane).or_else(|| self.pool.peek(&Lane { client: None, ..lane }))
+        });
+        let own = async {
+            let link = match open {
+                Some(link) => link,
+                None if self.is_personal() => {
+                    self.link(app, client, &self.access(app, client).await.ok()?).await.ok()?
+                }
+                None => return None,
+            };
+            self.catalog(app, &link).await.ok()
+        };
+        let own = tokio::time::timeout(FIRST_SIGHT, own).await.ok().flatten();
+        own.or_else(|| Some(self.last_survey()?.for_era(client.era).clone()))
+    }
+
+    pub(super) fn accepts(&self, tool: &Tool) -> bool {
+        self.accepted.read().contains(tool.pin.digest())
+    }
+
+    /// Reads what has been accepted, which may have happened on another node.
+    pub(super) async fn read_acceptances(&self, app: &App) {
+        if self.last_survey().is_some()
+            && let Ok(accepted) =
+                app.gate.pin_tools(&self.server.name, Vec::new(), Vec::new()).await
+        {
+            self.adopt(app, accepted);
+        }
+    }
+
+    /// While a tool is withheld, looks each second whether clients should hear of its acceptance.
+    async fn take_up_acceptances(&self, app: &App) {
+        let due = self.withholding.read().is_some_and(|read| read.elapsed().as_secs() >= 1);
+        if due {
+            *self.withholding.write() = Some(Instant::now());
+            self.read_acceptances(app).await;
+        }
+    }
+
+    fn adopt(&self, app: &App, accepted: HashSet<String>) {
+        let mut known = self.accepted.write();
+        if *known != accepted {
+            *known = accepted;
+            app.tool_door.announce_tools();
+        }
+    }
+
+    async fn pin(
+        &self,
+        app: &App,
+        before: &[Arc<Catalog>],
+        now: &[Arc<Catalog>],
+    ) -> Result<(), Fault> {
+        let offered: HashSet<_> = now.iter().flat_map(|catalog| catalog.digests()).collect();
+        let gone = before.iter().flat_map(|it| it.digests()).filter(|it| !offered.contains(it));
+        let gone: Vec<_> = gone.map(str::to_owned).collect();
+        let tools = || now.iter().flat_map(|catalog| catalog.tools.values());
+        if self.last_survey().is_none() || !gone.is_empty() || !tools().all(|it| self.accepts(it)) {
+            let seen = tools().map(|tool| tool.pin.clone()).collect();
+            self.adopt(app, app.gate.pin_tools(&self.server.name, seen, gone).await?);
+        }
+        *self.withholding.write() = tools().any(|tool| !self.accepts(tool)).then(Instant::now);
+        Ok(())
+    }
+
+    pub(super) fn retire(&self, link: &Arc<Link>) {
+        self.pool.retire(link);
+    }
+
+    /// Keeps the links that `client` has to itself for `time` from now.
+    pub(super) fn keep_for(&self, client: &str, time: Duration) {
+        self.pool.keep(client, time);
+    }
+}

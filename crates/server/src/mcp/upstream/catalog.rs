@@ -1,0 +1,56 @@
+//! A server's tools, as one link saw them at one time.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use doorward_gate::{Definition, sized};
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{Fault, Link};
+use crate::mcp::headers::Mirrors;
+use crate::mcp::wire::Era;
+
+pub(in crate::mcp) struct Catalog {
+    pub(in crate::mcp) era: Era,
+    pub(in crate::mcp) capabilities: Value,
+    /// By the server's own names, in its order.
+    pub(in crate::mcp) tools: IndexMap<String, Arc<Tool>>,
+    pub(super) listed: Instant,
+}
+
+pub(in crate::mcp) struct Tool {
+    pub(in crate::mcp) definition: Value,
+    pub(in crate::mcp) mirrors: Mirrors,
+    pub(super) pin: Definition,
+}
+
+impl Catalog {
+    pub(super) async fn fetch(link: &Link) -> Result<Self, Fault> {
+        let listed = match link.list("tools/list", "tools").await {
+            // It is asked all the same, since some servers declare less than they have.
+            Err(Fault::Failed(_)) if link.capabilities.get("tools").is_none() => Vec::new(),
+            listed => listed?,
+        };
+        let tool = |definition: Value| {
+            let name = definition["name"].as_str().filter(|name| is_callable(name))?.to_owned();
+            let pin = Definition::new(&link.board.server, link.era.as_str(), &name, &definition);
+            Some((name, Arc::new(Tool { mirrors: Mirrors::of(&definition), definition, pin })))
+        };
+        Ok(Self {
+            era: link.era,
+            capabilities: link.capabilities.clone(),
+            tools: sized(listed.len() << 10, || listed.into_iter().filter_map(tool).collect()),
+            listed: Instant::now(),
+        })
+    }
+
+    pub(super) fn digests(&self) -> impl Iterator<Item = &str> {
+        self.tools.values().map(|tool| tool.pin.digest())
+    }
+}
+
+/// MCP keeps names within 128 characters. After an `@`, the policy would read a version.
+fn is_callable(name: &str) -> bool {
+    (1..=128).contains(&name.len()) && !name.contains(|it: char| it.is_control() || it == '@')
+}

@@ -1,0 +1,194 @@
+//! One request to a server, and all that comes back for it.
+
+use std::time::Duration;
+
+use axum::http::{HeaderMap, Method, StatusCode};
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+use tokio::sync::{OwnedMutexGuard, mpsc};
+
+use super::link::Transport;
+use super::switchboard::{Attention, Sized};
+use super::{Fault, Link};
+use crate::mcp::endpoint::{Endpoint, Messages};
+use crate::mcp::headers::{self, Mirrors};
+use crate::mcp::wire::{self, Era, Reply};
+
+const RESUME_AFTER: Duration = Duration::from_millis(200);
+
+type Opening<'a> = BoxFuture<'a, Result<Messages, Fault>>;
+
+pub(in crate::mcp) struct Exchange<'a> {
+    link: &'a Link,
+    id: u64,
+    /// What comes on a channel that the link's calls share. A stateless endpoint has none.
+    inbox: Option<mpsc::Receiver<Sized>>,
+    /// What comes in the answer to this request alone.
+    body: Option<Messages>,
+    /// The request whose answer has not begun. A question may come on the shared channel meanwhile.
+    opening: Option<Opening<'a>>,
+    turn: Option<OwnedMutexGuard<()>>,
+    sent: bool,
+}
+
+impl<'a> Exchange<'a> {
+    pub(in crate::mcp) fn new(link: &'a Link) -> Self {
+        let id = link.next_id();
+        let shared = link.era == Era::Handshake || link.pid().is_some();
+        let inbox = shared.then(|| link.board.connect(id));
+        Self { link, id, inbox, body: None, opening: None, turn: None, sent: false }
+    }
+
+    /// Starts to take the messages that name no call. `in_turn`, it first waits until no other
+    /// call on the link could be the one that they are for.
+    pub(in crate::mcp) async fn attend(&mut self, in_turn: bool) {
+        if in_turn {
+            self.turn = Some(self.link.turn.clone().lock_owned().await);
+        }
+        if self.inbox.is_some() {
+            self.link.board.attend(self.id, Attention::Present);
+        }
+    }
+
+    /// Lets other calls have their turn while this one waits for its client.
+    pub(in crate::mcp) fn step_away(&mut self) {
+        self.link.board.attend(self.id, Attention::Away);
+        self.turn = None;
+    }
+
+    pub(in crate::mcp) async fn send(
+        &mut self,
+        method: &str,
+        params: &mut Value,
+        mirrors: &Mirrors,
+    ) -> Result<(), Fault> {
+        // Two clients may choose the same token.
+        if let Some(token) = params.get_mut("_meta").and_then(|meta| meta.get_mut("progressToken"))
+        {
+            *token = self.id.into();
+        }
+        let (link, request) = (self.link, wire::encode(&wire::request(self.id, method, params)));
+        self.sent = true;
+        let endpoint = match &link.transport {
+            Transport::Http(endpoint) => endpoint,
+            Transport::Stdio(pipes) => return pipes.send(request).await.map_err(|_| Fault::Gone),
+        };
+        let mut repeated = HeaderMap::new();
+        if link.era == Era::Stateless {
+            mirrors.write(method, params, &mut repeated);
+        }
+        let is_handshake = method == "initialize";
+        self.opening = Some(Box::pin(async move {
+            let body =
+                endpoint.send(Method::POST, Some(request), |all| all.extend(repeated)).await?;
+            if body.status() == StatusCode::UNAUTHORIZED {
+                return Err(Fault::Unauthorized);
+            }
+            if is_refusal(&body) && Box::pin(has_forgotten(endpoint)).await {
+                link.closed.cancel();
+                return Err(Fault::Gone);
+            }
+            if is_handshake {
+                endpoint.headers.lock().extend(body.session().map(|id| (headers::SESSION, id)));
+            }
+            Ok(body)
+        }));
+        Ok(())
+    }
+
+    /// The next message for this call: a notification, a question or, at last, the response.
+    /// Nothing is lost if this is cancelled.
+    pub(in crate::mcp) async fn next(&mut self) -> Result<Sized, Fault> {
+        loop {
+            let Self { link, id, inbox, body, opening, .. } = self;
+            let shared = inbox.is_some();
+            let message = tokio::select! {
+                biased;
+                message = async { inbox.as_mut()?.recv().await }, if shared => message,
+                message = Self::read(link, body, opening) => Some(message?),
+            };
+            let (message, bytes) = message.ok_or_else(|| "its process ended".to_owned())?;
+            let ours = match message["method"].as_str() {
+                Some(method) => !link.board.announce(method, &message["params"]),
+                // An endpoint that could not read the request answers without its id.
+                None => message["id"] == *id || message["id"].is_null(),
+            };
+            if ours {
+                return Ok((message, bytes));
+            }
+        }
+    }
+
+    async fn read(
+        link: &'a Link,
+        body: &mut Option<Messages>,
+        opening: &mut Option<Opening<'a>>,
+    ) -> Result<Sized, Fault> {
+        loop {
+            if let Some(request) = opening {
+                let opened = request.await;
+                *opening = None;
+                *body = Some(opened?);
+            }
+            let (Some(body), Transport::Http(endpoint)) = (&mut *body, &link.transport) else {
+                return std::future::pending().await;
+            };
+            let (status, next) = (body.status(), body.next().await);
+            match next {
+                Ok(Some(message)) if status.is_success() || message.0["error"]["code"].is_i64() => {
+                    return Ok(message);
+                }
+                _ if !status.is_success() => return Err(format!("it answered {status}").into()),
+                ended => {
+                    ended?;
+                    let last = body.last_id.take().filter(|_| link.era == Era::Handshake);
+                    let last = last.ok_or_else(|| "it ended its answer early".to_owned())?;
+                    *opening = Some(Box::pin(async move {
+                        tokio::time::sleep(RESUME_AFTER).await;
+                        let from = |all: &mut HeaderMap| {
+                            drop(all.insert("last-event-id", headers::encode(&last)))
+                        };
+                        Ok(endpoint.send(Method::GET, None, from).await?)
+                    }));
+                }
+            }
+        }
+    }
+
+    /// Answers the server's request `id`.
+    pub(in crate::mcp) async fn answer(&mut self, id: &Value, reply: &Reply) -> Result<(), Fault> {
+        self.link.tell(wire::encode(&wire::response(id, reply))).await
+    }
+
+    /// Tells the server to stop. For a stateless endpoint, closing the connection says that.
+    pub(in crate::mcp) fn cancel(&mut self) -> impl Future<Output = ()> + use<'a> {
+        let notice = wire::notification(wire::CANCELLED, json!({"requestId": self.id}));
+        let (link, needed, notice) =
+            (self.link, self.sent && self.inbox.is_some(), wire::encode(&notice));
+        async move {
+            if needed {
+                let _ = tokio::time::timeout(Duration::from_secs(2), link.tell(notice)).await;
+            }
+        }
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        if self.inbox.is_some() {
+            self.link.board.disconnect(self.id);
+        }
+    }
+}
+
+/// The protocol answers an unknown session with 404, and many servers with 400.
+fn is_refusal(answer: &Messages) -> bool {
+    matches!(answer.status(), StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
+}
+
+/// Tells a lost session from a request that was refused for its own sake.
+async fn has_forgotten(endpoint: &Endpoint) -> bool {
+    let ping = wire::encode(&wire::request("ping", "ping", &json!({})));
+    endpoint.has_session()
+        && endpoint.send(Method::POST, Some(ping), |_| ()).await.is_ok_and(|it| is_refusal(&it))
+}

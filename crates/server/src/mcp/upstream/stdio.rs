@@ -1,0 +1,133 @@
+//! The pipes of a stdio server.
+
+use std::sync::Arc;
+
+use doorward_policy::Program;
+use doorward_policy::content::MASK;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::process::{self, Process};
+use super::switchboard::Switchboard;
+use crate::App;
+use crate::mcp::endpoint;
+use crate::mcp::wire::{self, MAX_MESSAGE, code};
+
+const MAX_LOG_LINE: usize = 16 << 10;
+
+pub(super) struct Pipes {
+    /// Whole messages are queued, so that a call which is cancelled cannot leave half of one.
+    input: mpsc::Sender<Vec<u8>>,
+    pub(super) pid: Option<u32>,
+}
+
+impl Pipes {
+    /// Starts `program`. It is ended when `closed` is cancelled, and cancels that if it ends first.
+    pub(super) fn open(
+        app: &Arc<App>,
+        program: &Program,
+        token: Option<&str>,
+        board: Arc<Switchboard>,
+        closed: CancellationToken,
+    ) -> Result<Self, String> {
+        let mut process = Process::start(program, token)
+            .map_err(|error| format!("its command does not start: {error}"))?;
+        let server = &mut process.server;
+        let ((mut stdin, stdout), stderr) = server
+            .stdin
+            .take()
+            .zip(server.stdout.take())
+            .zip(server.stderr.take())
+            .expect("they are piped");
+        let (pid, (input, mut queue)) = (server.id(), mpsc::channel::<Vec<u8>>(64));
+        let secrets = process::secret_lines(program, token);
+        let logging = tokio::spawn(log(app.clone(), board.server.clone(), stderr, secrets));
+        let replies = input.clone();
+        app.tool_door.tasks.spawn(async move {
+            let write = async move {
+                while let Some(mut line) = queue.recv().await {
+                    line.push(b'\n');
+                    if stdin.write_all(&line).await.is_err() {
+                        break;
+                    }
+                }
+                // What it wrote before it stopped reading still counts.
+                std::future::pending::<()>().await;
+            };
+            let ended = async {
+                let status = process.server.wait().await;
+                // A descendant may hold the output open, so its end cannot be waited for.
+                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                tracing::debug!(server = board.server, ?status, "a server's process ended");
+            };
+            tokio::select! {
+                () = write => {}
+                () = read(stdout, &board, replies) => {}
+                () = ended => {}
+                () = closed.cancelled() => {}
+            }
+            closed.cancel();
+            board.hang_up();
+            process.stop().await;
+            logging.abort();
+        });
+        Ok(Self { input, pid })
+    }
+
+    pub(super) async fn send(&self, message: Vec<u8>) -> Result<(), String> {
+        self.input.send(message).await.map_err(|_| "its process has ended".into())
+    }
+}
+
+/// Reads a line, or its first `limit + 1` bytes. Gives `None` at the end.
+pub(in crate::mcp) async fn line(
+    reader: &mut (impl AsyncBufRead + Unpin),
+    limit: usize,
+) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    let length = reader.take(limit as u64 + 1).read_until(b'\n', &mut line).await.ok()?;
+    (length > 0).then_some(line)
+}
+
+async fn read(stdout: impl AsyncRead + Unpin, board: &Switchboard, replies: mpsc::Sender<Vec<u8>>) {
+    #[derive(Deserialize)]
+    struct Numbered {
+        id: u64,
+    }
+    let mut stdout = BufReader::with_capacity(64 << 10, stdout);
+    while let Some(line) = line(&mut stdout, MAX_MESSAGE).await {
+        if line.len() > MAX_MESSAGE {
+            return tracing::warn!(server = board.server, "{}", endpoint::too_long());
+        }
+        let message = endpoint::parse(&line).or_else(|why| {
+            // Stray text is skipped, but a call must not wait for a response that was refused.
+            let error = wire::error(code::INTERNAL, format!("The server's answer is lost: {why}."));
+            serde_json::from_slice(&line)
+                .map(|Numbered { id }| (json!({"id": id, "error": error}), 0))
+        });
+        if let Some(reply) = message.ok().and_then(|message| board.deliver(message)) {
+            let _ = replies.try_send(reply);
+        }
+    }
+}
+
+async fn log(app: Arc<App>, server: String, stderr: impl AsyncRead + Unpin, secrets: Vec<String>) {
+    let (mut stderr, mut continued) = (BufReader::new(stderr), false);
+    while let Some(line) = line(&mut stderr, MAX_LOG_LINE).await {
+        // A line that was cut could hold a part of a secret, which nothing would recognise.
+        let cut = line.len() > MAX_LOG_LINE && !line.ends_with(b"\n");
+        if std::mem::replace(&mut continued, cut)
+            || cut
+            || !tracing::enabled!(tracing::Level::DEBUG)
+        {
+            continue;
+        }
+        let Ok(active) = app.gate.known_policy().await else { continue };
+        let line = active.redactor.mask(&String::from_utf8_lossy(&line)).into_owned();
+        let line = secrets.iter().fold(line, |line, secret| line.replace(secret, MASK));
+        tracing::debug!(server, line = line.trim_end(), "a server wrote to its log");
+    }
+}

@@ -1,0 +1,128 @@
+//! Hands each message on a channel that many calls share to the one call that it is for.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{broadcast, mpsc};
+
+use crate::mcp::listen::News;
+use crate::mcp::wire::{self, code};
+
+/// How far a call may fall behind its notifications before some are dropped.
+const BACKLOG: usize = 1024;
+
+/// A message and its size.
+pub(super) type Sized = (Value, usize);
+
+pub(super) struct Switchboard {
+    pub(super) server: String,
+    /// Whose credential the link holds, if a person's.
+    person: Option<String>,
+    /// Whether one client has the link to itself. Only then can a message that names no call,
+    /// such as a question, be delivered.
+    private: bool,
+    lines: Mutex<BTreeMap<u64, Line>>,
+    news: broadcast::Sender<News>,
+    /// Set when the server says that its tools have changed.
+    pub(super) tools_changed: AtomicBool,
+}
+
+struct Line {
+    inbox: mpsc::Sender<Sized>,
+    attention: Attention,
+}
+
+/// How ready a call is for messages that name no call.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Attention {
+    None,
+    /// It waits for its client to answer a question.
+    Away,
+    Present,
+}
+
+impl Switchboard {
+    pub(super) fn new(server: &str, lane: &super::Lane, news: broadcast::Sender<News>) -> Self {
+        Self {
+            server: server.to_owned(),
+            person: lane.person.clone(),
+            private: lane.client.is_some(),
+            lines: Mutex::default(),
+            news,
+            tools_changed: false.into(),
+        }
+    }
+
+    pub(super) fn connect(&self, id: u64) -> mpsc::Receiver<Sized> {
+        let (inbox, messages) = mpsc::channel(BACKLOG);
+        self.lines.lock().insert(id, Line { inbox, attention: Attention::None });
+        messages
+    }
+
+    pub(super) fn attend(&self, id: u64, attention: Attention) {
+        self.lines.lock().entry(id).and_modify(|line| line.attention = attention);
+    }
+
+    pub(super) fn disconnect(&self, id: u64) {
+        self.lines.lock().remove(&id);
+    }
+
+    pub(super) fn hang_up(&self) {
+        self.lines.lock().clear();
+    }
+
+    /// Gives what to send back, if the message is a request that no call takes.
+    pub(super) fn deliver(&self, (message, bytes): Sized) -> Option<Vec<u8>> {
+        let Some(method) = message["method"].as_str() else {
+            // A place is always kept for the response.
+            let line = self.lines.lock().remove(&message["id"].as_u64()?)?;
+            let _ = line.inbox.try_send((message, bytes));
+            return None;
+        };
+        if self.announce(method, &message["params"]) {
+            return None;
+        }
+        let (lines, id) = (self.lines.lock(), message.get("id").cloned());
+        let line = match method {
+            wire::PROGRESS => {
+                message["params"]["progressToken"].as_u64().and_then(|id| lines.get(&id))
+            }
+            // Roots are never passed on here: a server may take them as the limits of what it serves.
+            wire::LOG
+            | "elicitation/create"
+            | "sampling/createMessage"
+            | "notifications/elicitation/complete" => {
+                let ready =
+                    lines.values().filter(|line| self.private && line.attention > Attention::None);
+                ready.max_by_key(|line| line.attention)
+            }
+            _ => None,
+        };
+        let reply = match line.filter(|line| line.inbox.capacity() > 1) {
+            Some(line) => return line.inbox.try_send((message, bytes)).ok().and(None),
+            None if method == "ping" => Ok(json!({})),
+            None => Err(wire::error(code::NO_METHOD, "no client is at hand to answer this")),
+        };
+        Some(wire::encode(&wire::response(&id?, &reply)))
+    }
+
+    /// Passes on a notification that is about the server rather than a call, and says if it was one.
+    pub(super) fn announce(&self, method: &str, params: &Value) -> bool {
+        let news = match wire::LISTS.iter().find(|(_, changed)| *changed == method) {
+            Some((_, changed)) => News::List(changed),
+            None if method == wire::RESOURCE_UPDATED => News::Resource {
+                server: self.server.clone(),
+                person: self.person.clone(),
+                uri: params["uri"].as_str().unwrap_or_default().to_owned(),
+            },
+            None => return false,
+        };
+        if method == wire::TOOLS_CHANGED {
+            self.tools_changed.store(true, Ordering::SeqCst);
+        }
+        let _ = self.news.send(news);
+        true
+    }
+}

@@ -1,0 +1,146 @@
+//! MCP's vocabulary. Messages stay plain JSON, so unknown members and long numbers pass intact.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub(super) const STATELESS: &str = "2026-07-28";
+/// Newest first. All but the first belong to the handshake era.
+pub(super) const VERSIONS: [&str; 5] =
+    [STATELESS, "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+/// Keys of `_meta`.
+pub(super) mod meta {
+    pub const RESERVED: &str = "io.modelcontextprotocol/";
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+    pub const SERVER: &str = "io.modelcontextprotocol/serverInfo";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
+
+/// JSON-RPC error codes.
+pub(super) mod code {
+    pub const PARSE: i64 = -32700;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const NO_METHOD: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL: i64 = -32603;
+    /// The handshake era's code. The stateless era uses `INVALID_PARAMS`.
+    pub const NO_RESOURCE: i64 = -32002;
+    /// Doorward's own: a request whose result has no place for a refusal was denied or held.
+    pub const REFUSED: i64 = -32003;
+    pub const HEADER_MISMATCH: i64 = -32020;
+    pub const NO_CAPABILITY: i64 = -32021;
+    pub const NO_VERSION: i64 = -32022;
+}
+
+/// Each list that can change: its name in a subscription's filter, and its notification.
+pub(super) const LISTS: [(&str, &str); 3] = [
+    ("toolsListChanged", TOOLS_CHANGED),
+    ("promptsListChanged", "notifications/prompts/list_changed"),
+    ("resourcesListChanged", "notifications/resources/list_changed"),
+];
+pub(super) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+pub(super) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+pub(super) const PROGRESS: &str = "notifications/progress";
+pub(super) const LOG: &str = "notifications/message";
+pub(super) const CANCELLED: &str = "notifications/cancelled";
+
+/// The longest message that is read from a server.
+pub(super) const MAX_MESSAGE: usize = 64 << 20;
+
+/// The two ways of speaking MCP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Era {
+    Stateless,
+    Handshake,
+}
+
+impl Era {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Stateless => "stateless",
+            Self::Handshake => "handshake",
+        }
+    }
+}
+
+/// A response's `result`, or its `error`.
+pub(crate) type Reply = Result<Value, Value>;
+
+pub(super) fn identity() -> Value {
+    json!({"name": "doorward", "version": env!("CARGO_PKG_VERSION")})
+}
+
+pub(super) fn error(code: i64, message: impl Into<String>) -> Value {
+    json!({"code": code, "message": message.into()})
+}
+
+/// A tool's result that tells the model why there is no other.
+pub(super) fn tool_error(text: &str) -> Value {
+    json!({"content": [{"type": "text", "text": text}], "isError": true})
+}
+
+pub(super) fn notification(method: &str, params: Value) -> Value {
+    let mut message = json!({"jsonrpc": "2.0", "method": method});
+    message["params"] = params;
+    message
+}
+
+/// A request that borrows its parameters, which may be large.
+#[derive(Serialize)]
+pub(super) struct Request<'a, Id> {
+    jsonrpc: &'static str,
+    id: Id,
+    method: &'a str,
+    params: &'a Value,
+}
+
+pub(super) fn request<'a, Id>(id: Id, method: &'a str, params: &'a Value) -> Request<'a, Id> {
+    Request { jsonrpc: "2.0", id, method, params }
+}
+
+#[derive(Serialize)]
+pub(super) struct Response<'a> {
+    jsonrpc: &'static str,
+    id: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a Value>,
+}
+
+pub(super) fn response<'a>(id: &'a Value, reply: &'a Reply) -> Response<'a> {
+    Response { jsonrpc: "2.0", id, result: reply.as_ref().ok(), error: reply.as_ref().err() }
+}
+
+/// What a response holds. Either case is an object, so that members can be set on it.
+pub(super) fn reply_in(mut response: Value) -> Reply {
+    match (take(&mut response, "result"), take(&mut response, "error")) {
+        (Some(result @ Value::Object(_)), None) => Ok(result),
+        (_, Some(error)) if error["code"].is_i64() && error["message"].is_string() => Err(error),
+        _ => Err(error(code::INTERNAL, "the response holds neither a result nor an error")),
+    }
+}
+
+/// Removes a member, if `value` is an object and the member is not null.
+pub(super) fn take(value: &mut Value, key: &str) -> Option<Value> {
+    value.as_object_mut()?.shift_remove(key).filter(|member| !member.is_null())
+}
+
+/// Sets a member of the `_meta` of `object`, whatever stood in the place of either.
+pub(super) fn set_meta(object: &mut Value, key: &str, value: Value) {
+    if !object.is_object() {
+        *object = json!({});
+    }
+    let meta = &mut object["_meta"];
+    if !meta.is_object() {
+        *meta = json!({});
+    }
+    meta[key] = value;
+}
+
+pub(super) fn encode(message: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(message).expect("messages have only text keys")
+}
