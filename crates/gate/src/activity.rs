@@ -27,6 +27,25 @@ pub(crate) struct Period {
     refusals: BTreeMap<String, u64>,
 }
 
+impl Period {
+    fn count_refusal(&mut self, name: &str) {
+        if let Some(count) = self.refusals.get_mut(name) {
+            *count += 1;
+            return;
+        }
+        if self.refusals.len() == MAX_RULES {
+            // Misra and Gries: the rules that refuse most survive this, with counts that are lower bounds.
+            self.refusals.retain(|_, count| {
+                *count -= 1;
+                *count > 0
+            });
+        }
+        if self.refusals.len() < MAX_RULES {
+            self.refusals.insert(name.to_owned(), 1);
+        }
+    }
+}
+
 pub(crate) fn slot(time: DateTime<Utc>) -> Slot<Period> {
     Slot::new(format!("{PREFIX}{:010}", time.timestamp() / 60 / PERIOD_MINUTES))
 }
@@ -41,17 +60,7 @@ pub(crate) fn count(
     period.minutes.entry(i64::from(time.minute()) % PERIOD_MINUTES).or_default()
         [decision.verdict as usize] += 1;
     let Some(name) = decision.rule.as_ref().or(decision.code.as_ref()) else { return Ok(()) };
-    if let Some(count) = period.refusals.get_mut(name) {
-        *count += 1;
-    } else if period.refusals.len() < MAX_RULES {
-        period.refusals.insert(name.clone(), 1);
-    } else {
-        // Misra and Gries: the rules that refuse most survive this, with counts that are lower bounds.
-        period.refusals.retain(|_, count| {
-            *count -= 1;
-            *count > 0
-        });
-    }
+    period.count_refusal(name);
     Ok(())
 }
 
@@ -102,5 +111,23 @@ impl Reader {
         let mut refusals: Vec<_> = refusals.into_iter().collect();
         refusals.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         Ok(Activity { minutes, refusals })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_rules_neither_empty_the_counts_nor_hide_the_busiest() {
+        let mut period = Period::default();
+        for rule in 0..1000 {
+            period.count_refusal(&format!("rule {rule}"));
+            assert!((1..=MAX_RULES).contains(&period.refusals.len()));
+            if rule > 500 && rule % 2 == 0 {
+                period.count_refusal("busy");
+            }
+        }
+        assert!((200..250).contains(&period.refusals["busy"]));
     }
 }
