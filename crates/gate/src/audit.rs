@@ -3,6 +3,7 @@
 mod backup;
 mod erase;
 mod export;
+mod read_ahead;
 mod record;
 mod search;
 mod timeline;

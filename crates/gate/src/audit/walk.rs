@@ -8,6 +8,7 @@ use doorward_ledger::{Damage, Entry, Header, Item, Payload, Scope, tree};
 use doorward_store::Connection;
 use uuid::Uuid;
 
+use super::read_ahead::each_event;
 use super::record::visit;
 use crate::policies::Version;
 use crate::{Error, Result, RunState, index};
@@ -174,9 +175,9 @@ impl Selection {
                     present(&Item::Gap { level: (gap.end - gap.start).ilog2(), root })?;
                 }
             }
-            visit(connection, span.clone(), |entry| {
+            each_event(connection, span.clone(), |entry| {
                 next = entry.seq + 1;
-                present(&Item::Event { entry, cited }).map(ControlFlow::Continue)
+                present(&Item::Event { entry, cited })
             })?;
             if next < span.end {
                 // At the very end, the verifier has more to say about it.
