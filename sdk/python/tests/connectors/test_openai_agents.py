@@ -1,0 +1,62 @@
+import asyncio
+
+import pytest
+from agents import Agent, FunctionTool, RunContextWrapper, Runner, WebSearchTool, function_tool
+from agents.testing import ScriptedModel, assistant_message, function_call
+
+from doorward.openai_agents import govern_tool
+
+
+@function_tool(strict_mode=False)
+def refund(context: RunContextWrapper[str], amount: int = 2000) -> str:
+    """Gives money back."""
+    return f"refunded {100 // amount} for {context.context}"
+
+
+@function_tool
+async def transfer(amount: int, payee: str) -> str:
+    """Sends money."""
+    return "sent"
+
+
+def play(tool, args):
+    """Has the model make one call, and gives what it is then told."""
+    script = [[function_call(tool.name, args, call_id="c1")], [assistant_message("Done.")]]
+    model = ScriptedModel(script)
+    agent = Agent(name="helpdesk", model=model, tools=[tool])
+    asyncio.run(Runner.run(agent, "Help.", context="project-nightjar"))
+    return model.last_call.input[-1]["output"]
+
+
+def test_an_allowed_call_is_masked_and_recorded(run, ledger):
+    governed = govern_tool(run, refund)
+    assert play(governed, {"amount": 1}) == "refunded 100 for [REDACTED]"
+    assert ledger(run, "call") == [{"args": {"amount": 1}}]
+    for part in ["name", "description", "params_json_schema"]:
+        assert getattr(governed, part) == getattr(refund, part)
+
+
+@pytest.mark.parametrize("args", [{"amount": 5000}, {"amount": "5000"}, {}])
+def test_the_model_reads_a_denial_of_what_the_tool_would_get(run, ledger, args):
+    assert "Refunds above 1000 go through finance." in play(govern_tool(run, refund), args)
+    assert ledger(run, "result") == []
+
+
+def test_a_failure_is_recorded_and_left_to_the_framework(run, ledger):
+    assert play(govern_tool(run, refund), {"amount": 0}) == play(refund, {"amount": 0})
+    assert ledger(run, "result")[0]["error"]["type"] == "ZeroDivisionError"
+
+
+def test_a_tool_without_a_function(run):
+    async def invoke(_, text):
+        return text
+
+    schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
+    governed = govern_tool(run, FunctionTool("pay", "Pays.", schema, invoke), "refund")
+    assert play(governed, '{"amount": 5000, "amount": 1}') == '{"amount": 1}'
+    assert "rule_denied" in play(governed, {"amount": 5000})
+
+
+def test_a_hosted_tool_cannot_be_governed(run):
+    with pytest.raises(TypeError, match="only a function tool"):
+        govern_tool(run, WebSearchTool())

@@ -1,0 +1,37 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { governOpenAITool } from "@doorward/sdk/openai-agents";
+import { Agent, Runner, tool } from "@openai/agents-core";
+import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents-core/testing";
+import { z } from "zod";
+
+import { client, contextOf, DENIAL, lastOutcome, openRun } from "../support.js";
+
+/** Has the model make one call, and gives what it is then told. */
+async function play(governed, args) {
+  const script = [
+    [functionCall(governed.name, args, { callId: "c1" })],
+    [assistantMessage("Done.")],
+  ];
+  const model = new ScriptedModel(script);
+  const agent = new Agent({ name: "helpdesk", model, tools: [governed] });
+  await new Runner({ tracingDisabled: true }).run(agent, "Help.");
+  return model.calls.at(-1).request.input.at(-1).output.text;
+}
+
+test("the model reads masked output, denials and the framework's own errors", async () => {
+  const run = await openRun();
+  const options = {
+    name: "refund",
+    description: "Gives money back.",
+    parameters: z.object({ amount: z.number() }),
+    execute: ({ amount }) => `refunded ${100n / BigInt(amount)} for project-nightjar`,
+  };
+  const governed = governOpenAITool(client, contextOf(run, "refund"), options);
+  assert.deepEqual(governed.parameters, tool(options).parameters);
+  assert.equal(await play(governed, { amount: 1 }), "refunded 100 for [REDACTED]");
+  assert.match(await play(governed, { amount: 5000 }), DENIAL);
+  assert.equal(await play(governed, { amount: 0 }), await play(tool(options), { amount: 0 }));
+  assert.equal(await lastOutcome(run), "failed");
+});
