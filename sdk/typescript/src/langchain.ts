@@ -54,7 +54,10 @@ export function governLangChainTool(
   // Settings such as `returnDirect` and `metadata` carry over.
   const fields = { ...inner, name, description, schema, func };
   const governed = new DynamicStructuredTool(fields as DynamicStructuredToolInput);
-  const call = governed.call.bind(governed);
+  // The JSON form of a Zod schema admits less than the schema does, so only `parse` validates.
+  const lenient = gate.gated && isInteropZodSchema(tool.schema);
+  const receiver = lenient ? Object.create(governed, { schema: { value: {} } }) : governed;
+  const call: typeof governed.call = governed.call.bind(receiver);
   governed.call = (input, ...rest) => call(typeof input === "string" ? { input } : input, ...rest);
   return governed;
 }
