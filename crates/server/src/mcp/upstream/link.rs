@@ -139,7 +139,9 @@ impl Link {
         let mut held = self.credential.lock();
         if held.as_ref().map(Credential::token) != credential.map(Credential::token) {
             let Transport::Http(endpoint) = &self.transport else { return false };
-            endpoint.headers.lock().extend(credential.map(Credential::header));
+            if let Some((name, value)) = credential.map(Credential::header) {
+                endpoint.headers.lock().insert(name, value);
+            }
             *held = credential.cloned();
         }
         !self.closed.is_cancelled()
