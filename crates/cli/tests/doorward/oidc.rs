@@ -1,6 +1,7 @@
 //! People's tokens, from a provider that is not ours.
 
 mod console;
+mod credentials;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
