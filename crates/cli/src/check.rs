@@ -33,6 +33,9 @@ pub struct Check {
     /// A tool that the run has already called
     #[arg(long, value_name = "TOOL")]
     called: Vec<String>,
+    /// Suppose that the call names a mandate with these criteria
+    #[arg(long, value_name = "JSON")]
+    mandate: Option<String>,
     /// Print JSON, as the HTTP API does
     #[arg(long)]
     json: bool,
@@ -59,7 +62,8 @@ impl Check {
             .called
             .iter()
             .fold(History::default(), |history, tool| history.after(tool).unwrap_or(history));
-        let dry_run = policy.dry_run(&Call {
+        let criteria = self.mandate.as_deref().map(object).transpose().context("--mandate")?;
+        let call = Call {
             kind: Kind::Tool,
             name: &self.tool,
             args: &Value::Object(object(&self.args).context("the arguments")?),
@@ -68,13 +72,16 @@ impl Check {
             run: &Run { context: object(&self.context).context("--context")?, ..Run::default() },
             history: &history,
             now: chrono::Utc::now(),
-        });
-        let decision = Decision::new(dry_run.objection.clone(), dry_run.observed.clone());
+        };
+        let dry_run = policy.dry_run_under(&call, criteria.map(Value::Object).as_ref());
+        let mut decision = Decision::new(dry_run.objection.clone(), dry_run.observed.clone());
+        decision.teach(&policy, &dry_run.mandates, &self.agent);
         if self.json {
             output::json(&decision)?;
         } else {
             say!("{}: {} calls {}", decision.verdict.as_str(), self.agent, self.tool)?;
             dry_run.objection.iter().try_for_each(explain)?;
+            decision.criteria.iter().try_for_each(|it| say!("  fits    --mandate {it}"))?;
             if let Some(observed) = &dry_run.observed {
                 say!("observed, not enforced: {}", observed.verdict.as_str())?;
                 explain(observed)?;

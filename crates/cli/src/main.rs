@@ -11,6 +11,7 @@ mod demo;
 mod from_mcp;
 mod hook;
 mod keys;
+mod mandates;
 mod masked_log;
 mod place;
 mod policy;
@@ -63,6 +64,17 @@ enum Command {
     Tools(tools::Tools),
     /// Relay a client that speaks MCP over stdio to the tool door
     Mcp(tools::Mcp),
+    /// List the contract types for mandates, or show one
+    #[command(subcommand)]
+    Schema(mandates::SchemaCommand),
+    /// Commit to a call, and see what was committed to and delivered
+    #[command(subcommand)]
+    Mandate(mandates::MandateCommand),
+    /// Report what was delivered under a mandate
+    #[command(subcommand)]
+    Receipt(mandates::ReceiptCommand),
+    /// List the commands, starting with an agent's workflow for mandates
+    ListCommands(mandates::ListCommands),
     /// Stop an agent, a run tree or everything, from the next call
     Suspend(suspend::Switch),
     /// Lift a suspension
@@ -98,6 +110,10 @@ impl Command {
             Self::Reject(decide) => decide.run(Choice::Reject),
             Self::Tools(tools) => tools.run(),
             Self::Mcp(mcp) => mcp.run(),
+            Self::Schema(command) => command.run(),
+            Self::Mandate(command) => command.run(),
+            Self::Receipt(command) => command.run(),
+            Self::ListCommands(list) => list.run(&Self::command()),
             Self::Suspend(switch) => switch.run(true),
             Self::Resume(switch) => switch.run(false),
             Self::Hook(hook) => hook.run(),
@@ -111,7 +127,7 @@ impl Command {
     }
 }
 
-/// Gives each option its `DOORWARD_*` variable. What to stop or erase has to be typed.
+/// Gives each option its `DOORWARD_*` variable. What to stop, erase or submit has to be typed.
 fn with_variables(command: clap::Command) -> clap::Command {
     let targets = command.get_groups().filter(|group| group.get_id() == "target");
     let typed: Vec<_> = targets.flat_map(clap::ArgGroup::get_args).cloned().collect();

@@ -33,14 +33,23 @@ pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> std::io::Result<()> {
+    columns(heading, rows).iter().try_for_each(|row| line(row))
+}
+
+/// The lines of a [`table`].
+pub fn columns<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Vec<String> {
     let shown = rows.map(|row| row.map(|cell| visible(&cell).into_owned()));
     let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(shown).collect();
     let widths: [usize; N] =
         std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
-    rows.iter().try_for_each(|row| {
+    let join = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        line(cells.collect::<String>().trim_end())
-    })
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(join).collect()
 }
 
 /// The first `limit` characters of `text`.

@@ -78,6 +78,14 @@ impl Local {
 pub struct Place {
     #[command(flatten)]
     local: Local,
+    #[command(flatten)]
+    server: Server,
+}
+
+/// An installation's server.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Installation")]
+pub struct Server {
     /// Go through this server [default, given a key: http://127.0.0.1:7373]
     #[arg(long, value_name = "URL")]
     url: Option<String>,
@@ -102,15 +110,25 @@ impl Place {
         let Local { data, database, .. } = &self.local;
         let local = weight(data.as_ref(), "DOORWARD_DATA")
             .max(weight(database.as_ref(), "DOORWARD_DATABASE"));
-        let remote = weight(self.url.as_ref(), "DOORWARD_URL");
-        if local > remote || (remote == 0 && self.api_key.is_none()) {
+        let remote = weight(self.server.url.as_ref(), "DOORWARD_URL");
+        if local > remote || (remote == 0 && self.server.api_key.is_none()) {
             return Ok(Way::Local(&self.local));
         }
-        let url = self.url.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
-        Ok(Way::Remote(Remote::new(&url, self.key()?)))
+        self.server.remote().map(Way::Remote)
     }
 
     pub fn key(&self) -> Result<&str> {
+        self.server.key()
+    }
+}
+
+impl Server {
+    pub fn remote(&self) -> Result<Remote> {
+        let url = self.url.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
+        Ok(Remote::new(&url, self.key()?))
+    }
+
+    fn key(&self) -> Result<&str> {
         self.api_key.as_deref().map(str::trim).context("this needs your key: set DOORWARD_API_KEY")
     }
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use doorward_store::Store;
 
 pub use self::record::Record;
+pub(crate) use self::record::{spans, visit};
 pub use self::search::{EventFilter, Events};
 pub use self::timeline::{Timeline, Tree};
 pub(crate) use self::verify::SpotCheck;

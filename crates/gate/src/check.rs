@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use doorward_ledger::{Event, EventType};
-use doorward_policy::{Call, Judgement, Kind, Layer, Objection, Verdict, json};
+use doorward_policy::{Call, Judgement, Kind, Layer, Objection, Verdict, json, mandate};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use self::settle::{Judged, Settled};
 use crate::approvals::Ask;
 use crate::idempotency::Idempotency;
 use crate::index::Facet;
+use crate::mandates::Presented;
 use crate::sequencer::Lane;
 use crate::transaction::Attachment;
 use crate::{ActivePolicy, Caller, Decision, Error, Gate, Result, Run, activity, name, sized};
@@ -23,7 +24,7 @@ use crate::{ActivePolicy, Caller, Decision, Error, Gate, Result, Run, activity, 
 pub struct Request<'a> {
     pub kind: Kind,
     pub name: &'a str,
-    /// A JSON object.
+    /// A JSON object. A tool's may hold `mandateId`, which a door does not pass on.
     pub args: &'a Value,
     /// About how many bytes the arguments took.
     pub bytes: usize,
@@ -87,14 +88,15 @@ impl Gate {
             return Err(Error::Invalid("the arguments must be a JSON object".into()));
         }
         let mut active = self.known_policy().await?;
-        let (mut decision, allowed) = loop {
+        let (mut decision, allowed, demands) = loop {
             caller.require_trusted(&active)?;
             let judged = sized(request.bytes, || {
                 self.judge(caller, run, agent, request, hindrance, active.clone())
             });
+            let demands = judged.presented.as_ref().map(|it| it.demands.clone());
             let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads(self));
             match self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)).await? {
-                Settled::Decided(decision, allowed) => break (decision, allowed),
+                Settled::Decided(decision, allowed) => break (decision, allowed, demands),
                 Settled::StalePolicy => active = self.active_policy().await?,
                 Settled::StaleHistory(history) => *run.history.lock() = history,
             }
@@ -104,6 +106,9 @@ impl Gate {
         }
         if !decision.repeated {
             self.metrics.judged(decision.verdict);
+        }
+        if let Some(demands) = demands {
+            decision.teach(&active.policy, &demands, agent);
         }
         if decision.verdict == Verdict::Deny {
             self.explain_rejection(&mut decision).await;
@@ -121,7 +126,9 @@ impl Gate {
         hindrance: Option<&Objection>,
         active: Arc<ActivePolicy>,
     ) -> Judged {
-        let Request { kind, name, args, via, .. } = request;
+        let Request { kind, name, via, .. } = request;
+        let (args, named) = mandate::split(kind, request.args);
+        let args = &*args;
         let (person, history) = (&run.opening.person, run.history.lock().clone());
         let call = Call {
             kind,
@@ -146,16 +153,16 @@ impl Gate {
             judgement = Judgement { denial, role, ..Judgement::default() };
         }
 
-        let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();
-        let fingerprint = (needs_approval || request.idempotency_key.is_some()).then(|| {
+        let fingerprint = |args| {
             let parts = [&person.name, agent, kind.as_str(), name, &json::canonical(args)];
             self.keyring.fingerprint("call", &parts.map(str::as_bytes))
-        });
-        let ask = fingerprint
-            .as_ref()
-            .filter(|_| needs_approval)
-            .map(|it| Ask::new(&self.keyring, it, args));
-        let idempotency = request.idempotency_key.zip(fingerprint);
+        };
+        let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();
+        let ask = needs_approval.then(|| Ask::new(&self.keyring, &fingerprint(args), args));
+        let idempotency = request.idempotency_key.map(|key| (key, fingerprint(request.args)));
+        let demands = std::mem::take(&mut judgement.mandates);
+        let presented =
+            (!demands.is_empty()).then(|| Presented::new(demands, named, &person.name, agent, via));
 
         let redactor = &active.redactor;
         // What an objection is about may lie anywhere in the conversation.
@@ -178,6 +185,7 @@ impl Gate {
             attachment: Attachment::new(&Arguments {
                 args: masked.as_ref().unwrap_or(args),
                 masked: masked.is_some(),
+                mandate: named.map(|it| active.masked(it).unwrap_or_else(|| it.clone())),
             }),
             idempotency: idempotency
                 .map(|(key, request)| Idempotency::new(&self.keyring, run.id(), key, request)),
@@ -191,6 +199,7 @@ impl Gate {
             history,
             judgement,
             ask,
+            presented,
             event,
         }
     }
@@ -202,4 +211,7 @@ struct Arguments<'a> {
     args: &'a Value,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     masked: bool,
+    /// What the call gave as its `mandateId`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mandate: Option<Value>,
 }

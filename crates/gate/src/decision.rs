@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::{MandateRef, NextStep};
+
 /// A verdict, with all that the caller needs to act on it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +31,18 @@ pub struct Decision {
     /// The approval that holds, refuses or allowed the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<Uuid>,
+    /// The mandates that the call used, or the one whose receipt it has to wait for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mandates: Vec<MandateRef>,
+    /// The type of mandate that a refused call needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contract_type: Option<String>,
+    /// The criteria of a mandate that would fit it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub criteria: Option<serde_json::Value>,
+    /// How to get that mandate, or to file a receipt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next_steps: Vec<NextStep>,
     /// What `mode: observe` kept from being enforced.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
@@ -54,6 +68,10 @@ impl Decision {
             layer: objection.map(|objection| objection.layer),
             rule: objection.and_then(|objection| objection.rule.as_deref()).map(str::to_owned),
             approval_id: None,
+            mandates: Vec::new(),
+            contract_type: None,
+            criteria: None,
+            next_steps: Vec::new(),
             observed,
             repeated: false,
             admission: None,

@@ -65,12 +65,24 @@ impl Gate {
         loop {
             let run = self.door_run(caller, request.agent).await?;
             match self.check_despite(caller, &run, request, hindrance).await {
-                Err(error) if error.code() == RUN_CLOSED && caller.run().is_none() => {
-                    self.door_runs.remove(&owner(caller, request.agent)?);
-                }
-                decision => return Ok((decision?, run)),
+                Ok(decision) => return Ok((decision, run)),
+                Err(error) => self.renew_door_run(caller, request.agent, error)?,
             }
         }
+    }
+
+    /// Passes `error` on, unless it says that a key's run has closed: the next one is then new.
+    pub(crate) fn renew_door_run(
+        &self,
+        caller: &Caller,
+        agent: Option<&str>,
+        error: Error,
+    ) -> Result<()> {
+        if error.code() != RUN_CLOSED || caller.run().is_some() {
+            return Err(error);
+        }
+        self.door_runs.remove(&owner(caller, agent)?);
+        Ok(())
     }
 
     /// For what a door serves without a check, such as a list: fails if the caller's key has been

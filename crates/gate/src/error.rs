@@ -39,6 +39,11 @@ impl Error {
         Self::Forbidden { code: "forbidden".into(), reason: reason.into() }
     }
 
+    /// An objection to something other than a call.
+    pub fn refused(objection: doorward_policy::Objection) -> Self {
+        Self::Forbidden { code: objection.code.into(), reason: objection.reason.to_string() }
+    }
+
     pub(crate) fn conflict(code: &'static str, reason: impl Into<String>) -> Self {
         Self::Conflict { code, reason: reason.into() }
     }

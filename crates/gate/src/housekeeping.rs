@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Gate, Result, approvals, claims, notifications, runs};
+use crate::{Gate, Result, approvals, claims, mandates, notifications, runs};
 
 const TICK: Duration = Duration::from_millis(250);
 const SIGNING_INTERVAL: Duration = Duration::from_millis(500);
@@ -91,6 +91,8 @@ impl Gate {
                         runs::close::fall_due(transaction, id, patience)?;
                     } else if let Some(id) = chore.id_after(approvals::PREFIX) {
                         approvals::fall_due(transaction, id)?;
+                    } else if let Some(id) = chore.id_after(mandates::PREFIX) {
+                        mandates::fall_due(transaction, id)?;
                     } else if let Some(id) = chore.id_after(notifications::PREFIX) {
                         messages.extend(notifications::take(transaction, id)?);
                     } else if chore.leftovers.len() < DUE_AT_ONCE as usize {

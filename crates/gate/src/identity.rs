@@ -206,6 +206,15 @@ impl Caller {
         Err(Objection::deny(Layer::Identity, "agent_not_on_key", reason))
     }
 
+    /// The same credential, with no more authority than a key for `agent` alone would have.
+    pub fn as_agent(&self, agent: &str) -> Result<Self> {
+        self.speaks_for(agent).map_err(Error::refused)?;
+        Ok(match self.standing {
+            Standing::Run { .. } => self.clone(),
+            _ => Self { standing: Standing::Agents(vec![agent.to_owned()]), ..self.clone() },
+        })
+    }
+
     /// How the person was identified, for an event's `identity`.
     pub(crate) fn identity(&self) -> String {
         let key = self.key_id().map(|id| format!("key:{id}"));

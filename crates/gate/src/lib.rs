@@ -26,6 +26,7 @@ mod inspect;
 mod keyring;
 mod keys;
 mod log;
+mod mandates;
 mod metrics;
 mod name;
 mod notifications;
@@ -59,6 +60,10 @@ pub use index::{RunFilter, RunSummary, Runs};
 pub use inspect::{Content, ContentKind, Inspection};
 pub use keys::Key;
 pub use log::Log;
+pub use mandates::{
+    Commitment, MandateCall, MandateFilter, MandateRef, MandateStatus, MandateView, Mandates,
+    NextStep, Receipt, pair_up,
+};
 pub use oidc::{Login, PersonToken, SignIn, is_person_token};
 pub use pins::{Definition, Difference, ToolChange};
 pub use policies::{ActivePolicy, Version, latest_redactor, require_secrets, resolve};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Hash};
 use doorward_policy::{Kind, Objection, Screening};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
@@ -11,6 +12,7 @@ use crate::audit::Record;
 use crate::budgets::Corrections;
 use crate::decision::call_number;
 use crate::keyring::Sealed;
+use crate::mandates::{Delivery, MandateRef};
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
@@ -41,13 +43,16 @@ pub(crate) struct Allowed {
     kind: Option<String>,
     name: Option<String>,
     through_door: bool,
+    mandates: Vec<MandateRef>,
 }
 
 impl Allowed {
     pub(crate) fn of(call: &Event) -> Self {
         let (agent, kind, name) = (call.agent.clone(), call.kind.clone(), call.name.clone());
         let through_door = call.via.as_deref() == Some(Via::Door.as_str());
-        Self { n: call.n.unwrap_or_default(), agent, kind, name, through_door }
+        let mandates = call.detail.get("mandates").and_then(|it| Vec::deserialize(it).ok());
+        let mandates = mandates.unwrap_or_default();
+        Self { n: call.n.unwrap_or_default(), agent, kind, name, through_door, mandates }
     }
 
     /// What the rules say of this call's result. A model's answer is only masked.
@@ -142,6 +147,8 @@ impl Gate {
         // A door may know better, as when a provider refused.
         let outcome = if error.is_some() { "failed" } else { "succeeded" };
         event.detail.entry("outcome").or_insert_with(|| outcome.into());
+        let failed = event.text("outcome") != Some("succeeded");
+        let delivery = Delivery::of(&call.mandates, output.as_ref(), failed).map(Arc::new);
         // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
         let key = caller.key_slot().filter(|_| via == Via::Check);
         let answered = slot(run.id(), call.n);
@@ -183,6 +190,7 @@ impl Gate {
             let mut event = denied(event.clone(), screening.denial.as_ref())
                 .with("observed", &screening.observed);
             let (corrections, root) = (corrections.clone(), run.opening.root());
+            let (delivery, withheld) = (delivery.clone(), screening.denial.is_some());
             let step = move |transaction: &mut Transaction| {
                 identity::require_live(transaction, key.as_ref())?;
                 if !masked_by.is_active(transaction)? {
@@ -197,6 +205,9 @@ impl Gate {
                 if !conflicts {
                     transaction.put(&answered, seq);
                     corrections.apply(transaction, root)?;
+                    if let Some(delivery) = delivery {
+                        delivery.file(transaction, &masked_by, seq, withheld)?;
+                    }
                 }
                 Ok(Step::Recorded)
             };

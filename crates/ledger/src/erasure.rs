@@ -15,6 +15,8 @@ pub enum Erasure {
     Run(Uuid),
     Person(String),
     Before(DateTime<Utc>),
+    /// One event, by its `seq`.
+    Event(u64),
 }
 
 impl Erasure {
@@ -32,6 +34,7 @@ impl Erasure {
         subject.run.is_some_and(|run| match self {
             Self::Run(erased) => run == *erased,
             Self::Person(person) => subject.person == *person,
+            Self::Event(seq) => subject.seq == *seq,
             Self::Before(limit) => subject.time.is_some_and(|time| time < *limit),
         })
     }

@@ -43,7 +43,10 @@ pub(crate) struct File {
     pub models: BTreeMap<String, crate::model::Written>,
     /// The MCP servers behind the tool door.
     pub servers: BTreeMap<String, crate::server::WrittenServer>,
-    /// Doorward files and AGT policy documents, relative to this file.
+    /// Contract types for mandates, besides `ACH-TXN-v1` and `ACH-PROC-v1`.
+    pub contracts: BTreeMap<String, crate::mandate::WrittenContract>,
+    pub mandates: Option<crate::mandate::WrittenSettings>,
+    /// Doorward files, AGT policy documents and mandate policies, relative to this file.
     pub include: Vec<String>,
     /// Run by `doorward policy test`.
     pub tests: Vec<Test>,
@@ -120,7 +123,7 @@ pub(crate) enum Mode {
 }
 
 /// With none of `tools`, `models`, `exec`, `spawn`, `resources` and `prompts`, a rule covers every tool.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {
     /// Unique. A limit's totals follow it.
@@ -142,6 +145,16 @@ pub(crate) struct Rule {
     pub action: Option<Action>,
     /// For `require_approval`. Default: one administrator, within an hour.
     pub approvers: Option<Approvers>,
+    /// For `require_mandate`: the contract type.
+    pub contract: Option<String>,
+    /// Criteria, each with CEL for the argument that it commits to, in place of the type's own.
+    #[serde(default)]
+    pub bind: crate::mandate::Bind,
+    /// Has a door file the receipt. Each member is a path such as `result.id`, or CEL on the call.
+    pub evidence: Option<BTreeMap<String, String>>,
+    /// Refuses the call while the agent owes a receipt.
+    #[serde(default)]
+    pub receipt_first: bool,
     /// Takes the place of `action`.
     pub limit: Option<Limit>,
     /// Tells the agent what to do instead.
@@ -154,6 +167,7 @@ pub(crate) struct Rule {
 pub(crate) enum Action {
     Deny,
     RequireApproval,
+    RequireMandate,
     Audit,
 }
 
@@ -240,6 +254,8 @@ pub(crate) struct Test {
     /// Tools that the run has already called.
     #[serde(default)]
     pub called: Vec<String>,
+    /// The criteria of a mandate that the call is supposed to come with.
+    pub mandate: Option<Map<String, Value>>,
     pub expect: Verdict,
     pub rule: Option<String>,
     pub layer: Option<Layer>,

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
+use serde_json::Value;
 
 use crate::cel::Facts;
+use crate::mandate::{self, Demand};
 use crate::model::{Model, Reservation};
 use crate::name::Name;
 use crate::rule::Effect;
@@ -23,6 +25,8 @@ pub struct Judgement {
     pub claims: Vec<Claim>,
     /// Every one of these has to be met.
     pub approvals: Vec<Requirement>,
+    /// So has every one of these, by a mandate that only the gate can look up.
+    pub mandates: Vec<Demand>,
     /// The audit rules that matched.
     pub tags: Vec<Arc<str>>,
     pub role: Option<Arc<str>>,
@@ -44,15 +48,17 @@ pub struct Settlement {
 }
 
 /// The verdict on a call that has no past and no approval.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct DryRun {
     /// Absent if the call is allowed.
     pub objection: Option<Objection>,
     pub observed: Option<Objection>,
     pub tags: Vec<Arc<str>>,
+    pub mandates: Vec<Demand>,
 }
 
 impl Policy {
+    /// The call's arguments are those that [`mandate::split`] leaves.
     pub fn judge(&self, call: &Call) -> Judgement {
         let agent = match self.identify(call.agent) {
             Ok(agent) => agent,
@@ -78,6 +84,7 @@ impl Policy {
         judgement.read_history = facts.read_history.get();
         if let Some(denial) = &judgement.denial {
             judgement.approvals.clear();
+            judgement.mandates.clear();
             // Only a claim of an earlier layer can still change which denial is named.
             judgement.claims.retain(|claim| claim.refusal.layer < denial.layer);
         }
@@ -86,11 +93,23 @@ impl Policy {
 
     /// Judges a call against empty totals, with every approval still to be given.
     pub fn dry_run(&self, call: &Call) -> DryRun {
-        let judgement = self.judge(call);
+        self.dry_run_under(call, None)
+    }
+
+    /// As [`Self::dry_run`], supposing that the call names a mandate with these `criteria`.
+    pub fn dry_run_under(&self, call: &Call, criteria: Option<&Value>) -> DryRun {
+        let (args, named) = mandate::split(call.kind, call.args);
+        let mut judgement = self.judge(&Call { args: &args, ..*call });
+        let mandates = std::mem::take(&mut judgement.mandates);
+        for demand in &mandates {
+            if let Some(objection) = demand.rehearse(named.is_some(), criteria) {
+                judgement.object(objection, demand.observed);
+            }
+        }
         let Settlement { denial, observed, .. } =
             judgement.settle(call.now, &mut |_| Decimal::ZERO);
         let objection = denial.or_else(|| judgement.approvals.first().map(Requirement::hold));
-        DryRun { objection, observed, tags: judgement.tags }
+        DryRun { objection, observed, tags: judgement.tags, mandates }
     }
 
     fn ask_layers(
@@ -197,6 +216,7 @@ impl Judgement {
         match effect {
             Effect::Deny(objection) => self.object(objection.clone(), observed),
             Effect::Approval(requirement) => self.require(requirement, observed),
+            Effect::Mandate(terms) => self.mandates.push(terms.demand(facts, observed)),
             Effect::Audit => self.tags.push(Arc::clone(rule)),
             Effect::Limit(limit) => match limit.claim(facts, self.model.as_deref(), observed) {
                 Ok(claim) => self.claims.push(claim),

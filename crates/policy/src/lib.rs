@@ -17,6 +17,7 @@ pub mod json;
 mod judgement;
 mod lenient;
 mod limit;
+pub mod mandate;
 mod mistake;
 pub mod model;
 mod name;

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use crate::content::Pattern;
 use crate::file::File;
 use crate::index::Index;
+use crate::mandate::Contracts;
 use crate::mistake::{Report, quoted};
 use crate::model::{self, Model};
 use crate::narrowing::ToolList;
@@ -40,6 +41,7 @@ pub struct Policy {
     agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
     pub(crate) tools: HashMap<String, Tool>,
     pub(crate) documents: Option<agt::Pool>,
+    pub(crate) contracts: Contracts,
     pub(crate) rules: Index<Rule>,
     pub(crate) separations: Index<Separation>,
     pub(crate) tests: Vec<Test>,
@@ -171,6 +173,10 @@ impl Policy {
         let defined = Defined {
             roles: merged(&files, "roles", |file| &file.roles, report),
             agents: merged(&files, "agents", |file| &file.agents, report),
+            contracts: Contracts::compile(
+                merged(&files, "contracts", |file| &file.contracts, report),
+                report,
+            ),
             models: merged(&files, "models", |file| &file.models, report),
         };
         let models = defined.models.iter().filter_map(|(&name, (model, section))| {
@@ -231,6 +237,7 @@ impl Policy {
             agents: defined.agents(report).into_iter().map(|a| (Arc::clone(&a.name), a)).collect(),
             tools,
             documents: (!documents.is_empty()).then(|| agt::Pool::new(documents)),
+            contracts: defined.contracts.clone(),
             rules: Index::new(rules),
             separations: Index::new(separations),
             tests: each(
@@ -251,6 +258,7 @@ pub(crate) type Merged<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
 pub(crate) struct Defined<'a> {
     roles: Merged<'a, crate::file::Role>,
     agents: Merged<'a, crate::file::Agent>,
+    pub contracts: Contracts,
     pub models: Merged<'a, model::Written>,
 }
 

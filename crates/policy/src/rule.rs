@@ -8,7 +8,8 @@ use crate::content::Pattern;
 use crate::file::{self, Action, Mode, TextOr, filled};
 use crate::index::Filed;
 use crate::limit::Limit;
-use crate::name::Names;
+use crate::mandate::Terms;
+use crate::name::{Name, Names};
 use crate::policy::Defined;
 use crate::yaml::Spot;
 use crate::{Approvers, Kind, Layer, Mistake, Objection, Requirement};
@@ -27,6 +28,7 @@ pub(crate) struct Rule {
 pub(crate) enum Effect {
     Deny(Objection),
     Approval(Requirement),
+    Mandate(Arc<Terms>),
     Audit,
     Limit(Box<Limit>),
 }
@@ -41,7 +43,7 @@ impl Rule {
             selector: Selector::compile(written, spot, defined)?,
             when: when.transpose()?,
             matches: matches.transpose()?,
-            effect: Effect::compile(&name, written, spot)?,
+            effect: Effect::compile(&name, written, spot, defined)?,
             observe: written.mode == Some(Mode::Observe),
             name,
         })
@@ -51,6 +53,19 @@ impl Rule {
     pub fn may_cover(&self, words: &[String], role: &str) -> bool {
         self.selector.selects_role(role)
             && self.selector.commands.iter().any(|command| command.may_cover(words))
+    }
+
+    /// Whether the rule could be about any tool that `agent` is granted.
+    pub fn concerns(&self, agent: &crate::Agent) -> bool {
+        let Some(granted) = agent.grants.names(Kind::Tool) else { return false };
+        let is_granted = |bare: &&str| granted.cover(Name { bare, version: None });
+        self.selector.selects_role(&agent.role)
+            && self.names().is_none_or(|names| names.iter().any(is_granted))
+    }
+
+    /// Whether the rule could be about a call of `role` to this tool.
+    pub fn names_tool(&self, tool: Name, role: &str) -> bool {
+        self.selector.selects_role(role) && self.selector.selects_name(Kind::Tool, tool)
     }
 
     /// A rule that cannot be evaluated denies, whatever it would have done.
@@ -84,7 +99,13 @@ impl Filed for Rule {
 }
 
 impl Effect {
-    fn compile(name: &Arc<str>, written: &file::Rule, spot: Spot) -> Result<Self, Mistake> {
+    fn compile(
+        name: &Arc<str>,
+        written: &file::Rule,
+        spot: Spot,
+        defined: &Defined,
+    ) -> Result<Self, Mistake> {
+        Terms::check_keys(written, spot)?;
         if written.approvers.is_some() && written.action != Some(Action::RequireApproval) {
             let why = "`approvers` goes only with `action: require_approval`";
             return Err(spot.key("approvers").mistake(why));
@@ -94,7 +115,7 @@ impl Effect {
         match (written.action, &written.limit) {
             (None, None) => Err(spot
                 .mistake(format!("the rule `{name}` does nothing"))
-                .help("give it an `action` (deny, require_approval or audit) or a `limit`")),
+                .help("give it an `action` (deny, require_approval, require_mandate or audit) or a `limit`")),
             (Some(_), Some(_)) => Err(spot
                 .key("action")
                 .mistake("a rule has an `action` or a `limit`, not both")
@@ -103,6 +124,10 @@ impl Effect {
                 Ok(Self::Limit(Box::new(Limit::compile(name, limit, message, spot.at("limit"))?)))
             }
             (Some(Action::Audit), None) => Ok(Self::Audit),
+            (Some(Action::RequireMandate), None) => {
+                let terms = Terms::compile(name, written, message, spot, &defined.contracts)?;
+                Ok(Self::Mandate(Arc::new(terms)))
+            }
             (Some(Action::Deny), None) => {
                 let reason = reason(forbidden_by(name));
                 Ok(Self::Deny(Objection::deny(Layer::Rule, "rule_denied", reason).by(name)))
@@ -184,11 +209,13 @@ impl Selector {
             Kind::Exec => {
                 self.commands.iter().any(|command| command.covers(command::argv(facts.call)))
             }
-            called => {
-                self.named.iter().any(|(kind, names)| *kind == called && names.cover(facts.name))
-            }
+            called => self.selects_name(called, facts.name),
         };
         covered && self.selects_role(facts.role)
+    }
+
+    fn selects_name(&self, called: Kind, name: Name) -> bool {
+        self.named.iter().any(|(kind, names)| *kind == called && names.cover(name))
     }
 
     fn selects_role(&self, role: &str) -> bool {

@@ -18,6 +18,7 @@ pub struct Settings {
     pub max_pending: usize,
     /// How long the tool door waits for a held call's approval.
     pub hold_wait: Duration,
+    pub mandates: crate::mandate::Settings,
     /// Groups that may read every run.
     pub auditors: Vec<String>,
     pub abandon_after: Duration,
@@ -64,6 +65,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             max_pending: 50,
+            mandates: Default::default(),
             hold_wait: Duration::from_secs(25),
             auditors: vec!["auditors".to_owned()],
             abandon_after: Duration::from_secs(24 * 3600),
@@ -80,7 +82,7 @@ impl Settings {
         let mut given = HashSet::new();
         for (file, tree) in files {
             let root = tree.root();
-            for key in ["approvals", "auditors", "oidc", "runs"] {
+            for key in ["approvals", "auditors", "mandates", "oidc", "runs"] {
                 if root.get(key).is_some() && !given.insert(key) {
                     report.error(root.key(key).mistake(format!("`{key}` is set in two files")));
                 }
@@ -97,6 +99,10 @@ impl Settings {
                     report.keep(file::duration(text, root.at("approvals").at("wait")))
             {
                 settings.hold_wait = wait;
+            }
+            if let Some(given) = &file.mandates {
+                let mandates = crate::mandate::Settings::compile(given, root.at("mandates"));
+                settings.mandates = report.keep(mandates).unwrap_or_default();
             }
             if let Some(auditors) = &file.auditors {
                 settings.auditors.clone_from(auditors);

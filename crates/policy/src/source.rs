@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::file::File;
 use crate::mistake::{Report, quoted};
 use crate::yaml::{Spot, Tree};
-use crate::{Mistake, agt};
+use crate::{Mistake, agt, mandate};
 
 /// The size of the largest policy file that loads.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
@@ -100,6 +100,14 @@ impl Walk<'_> {
             (Format::Agt, false) => {
                 self.found.documents.extend(agt::Document::read(&source, root, self.report));
             }
+            (Format::Mandates, true) => self.report.error(
+                root.mistake("this is a mandate policy, which grants nothing by itself")
+                    .help("list it under `include` in a Doorward file that has roles and agents"),
+            ),
+            (Format::Mandates, false) => {
+                let file = mandate::read_mandate_policy(root, self.report);
+                self.found.files.extend(file.map(|file| (file, tree)));
+            }
             (Format::Unclear, false) => self.report.error(
                 root.mistake("this included file holds no policy")
                     .help("as an AGT document it would deny every call; fill it or leave it out"),
@@ -151,13 +159,17 @@ fn resolve(including: &str, path: &str) -> String {
 enum Format {
     Doorward,
     Agt,
+    Mandates,
     /// Valid in both, and with opposite meanings: no rules, and nothing else.
     Unclear,
 }
 
 impl Format {
-    /// Both readers refuse keys that they do not know, so a wrong guess is never silent.
+    /// All readers refuse keys that they do not know, so a wrong guess is never silent.
     fn of(root: Spot) -> Self {
+        if mandate::is_mandate_policy(root) {
+            return Self::Mandates;
+        }
         let mut rules = root.get("rules").into_iter().flat_map(Spot::items).peekable();
         let (agt, other): (Vec<_>, Vec<_>) =
             root.keys().filter(|key| *key != "rules").partition(|key| agt::KEYS.contains(key));

@@ -67,7 +67,7 @@ impl Test {
 
     fn run(&self, policy: &Policy, now: DateTime<Utc>) -> TestResult {
         let file::Test { agent, expect, rule, layer, code, .. } = &self.written;
-        let DryRun { objection, observed, tags } = self.dry_run(policy, now);
+        let DryRun { objection, observed, tags, .. } = self.dry_run(policy, now);
         let verdict = objection.as_ref().map_or(Verdict::Allow, |objection| objection.verdict);
         let named = objection.as_ref().or(observed.as_ref());
         let mut rules = named.and_then(|named| named.rule.as_ref()).into_iter().chain(&tags);
@@ -95,7 +95,7 @@ impl Test {
     }
 
     fn dry_run(&self, policy: &Policy, now: DateTime<Utc>) -> DryRun {
-        let file::Test { agent, exec, args, person, groups, context, called, .. } =
+        let file::Test { agent, exec, args, person, groups, context, called, mandate, .. } =
             self.written.clone();
         let mut args = args;
         args.extend(exec.map(|argv| ("command".to_owned(), argv.into())));
@@ -106,7 +106,7 @@ impl Test {
             groups: groups.unwrap_or_default(),
             admin: false,
         };
-        policy.dry_run(&Call {
+        let call = Call {
             kind: self.kind,
             name: &self.name,
             args: &Value::Object(args),
@@ -115,7 +115,8 @@ impl Test {
             run: &Run { id: "test".to_owned(), root: "test".to_owned(), context, ..Run::default() },
             history: &History { called: called.into_iter().collect(), overflowed: false },
             now,
-        })
+        };
+        policy.dry_run_under(&call, mandate.map(Value::Object).as_ref())
     }
 }
 

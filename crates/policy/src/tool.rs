@@ -59,14 +59,8 @@ impl Tool {
     }
 
     pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {
-        let Some(schema) = &self.schema else { return Ok(()) };
-        let why = if crate::json::numbers_are_in_range(args) {
-            let Err(error) = schema.validate(args) else { return Ok(()) };
-            let place =
-                quoted(&format!("args{}", error.instance_path().as_str().replace('/', ".")));
-            shortened(&error.masked_with(place).to_string(), 300)
-        } else {
-            "a number is too long to handle exactly".to_owned()
+        let Some(why) = self.schema.as_ref().and_then(|schema| misfit(schema, "args", args)) else {
+            return Ok(());
         };
         let reason: Arc<str> = format!(
             "The arguments do not fit the schema of `{}`: {why}. Correct them and call again.",
@@ -77,7 +71,17 @@ impl Tool {
     }
 }
 
-fn compile_schema(schema: &Value, spot: Spot) -> Result<jsonschema::Validator, Mistake> {
+/// Why `value`, which is called `name`, does not fit `schema`. It quotes no value.
+pub(crate) fn misfit(schema: &jsonschema::Validator, name: &str, value: &Value) -> Option<String> {
+    if !crate::json::numbers_are_in_range(value) {
+        return Some("a number is too long to handle exactly".to_owned());
+    }
+    let error = schema.validate(value).err()?;
+    let place = quoted(&format!("{name}{}", error.instance_path().as_str().replace('/', ".")));
+    Some(shortened(&error.masked_with(place).to_string(), 300))
+}
+
+pub(crate) fn compile_schema(schema: &Value, spot: Spot) -> Result<jsonschema::Validator, Mistake> {
     jsonschema::options().offline().should_validate_formats(true).build(schema).map_err(|error| {
         let path = error.instance_path().as_str().split('/');
         path.fold(spot, Spot::at).mistake(format!("invalid JSON Schema: {error}"))

@@ -100,7 +100,7 @@ impl Objection {
 
     /// Puts `self` in `slot` if it is stricter than what is there, or as strict and from an
     /// earlier layer.
-    pub(crate) fn displace(self, slot: &mut Option<Self>) {
+    pub fn displace(self, slot: &mut Option<Self>) {
         let rank = |objection: &Self| (objection.verdict, Reverse(objection.layer));
         if slot.as_ref().is_none_or(|held| rank(&self) > rank(held)) {
             *slot = Some(self);

@@ -5,14 +5,15 @@ mod audit;
 mod calls;
 mod control;
 mod health;
+pub(crate) mod mandates;
 mod runs;
 mod tools;
 mod whoami;
 
 use axum::http::Method;
 use doorward_gate::{
-    ApprovalView, Brief, Decision, EventFilter, Events, RunFilter, RunState, RunSummary, Runs,
-    Suspensions, Target, Version,
+    ApprovalView, Brief, Commitment, Decision, EventFilter, Events, MandateFilter, MandateView,
+    Mandates, Receipt, RunFilter, RunState, RunSummary, Runs, Suspensions, Target, Version,
 };
 
 pub use self::approvals::{Approvals, Vote};
@@ -84,6 +85,38 @@ pub(crate) fn routes() -> Api {
         .route(POST, "/v1/approvals/{id}/decision", approvals::decide, "Approve or reject")
         .body::<Vote>()
         .answers::<ApprovalView>(200)
+        .route(GET, "/llms-agent.txt", mandates::quick_reference, "How an agent uses mandates")
+        .public()
+        .answers_in("text/plain")
+        .route(GET, "/llms.txt", mandates::full_reference, "All that an agent needs of this API")
+        .public()
+        .answers_in("text/plain")
+        .route(GET, "/v1/schemas", mandates::schemas, "List the contract types")
+        .answers::<mandates::Schemas>(200)
+        .route(GET, "/v1/schemas/{type}", mandates::schema, "Read a contract type")
+        .answers::<mandates::Schema>(200)
+        .route(POST, "/v1/mandates", mandates::create, "Commit to a call")
+        .header("Doorward-Agent", "The agent that commits, if the key has several")
+        .body::<Commitment>()
+        .answers::<MandateView>(201)
+        .route(GET, "/v1/mandates", mandates::list, "List mandates, newest first")
+        .query::<MandateFilter>()
+        .answers::<Mandates>(200)
+        .route(GET, "/v1/mandates/{id}", mandates::show, "Read a mandate")
+        .answers::<MandateView>(200)
+        .route(POST, "/v1/mandates/{id}/receipts", mandates::receipt, "Report what was delivered")
+        .body::<Receipt>()
+        .answers::<MandateView>(201)
+        .route(POST, "/v1/mandates/{id}/cancel", mandates::cancel, "Cancel a mandate")
+        .answers::<MandateView>(200)
+        .route(
+            GET,
+            "/v1/runs/{id}/tools/{name}",
+            mandates::tool_needs,
+            "Ask whether a tool needs a mandate",
+        )
+        .query::<mandates::Acting>()
+        .answers::<mandates::ToolNeeds>(200)
         .route(GET, "/v1/suspensions", control::suspensions, "List what is suspended")
         .answers::<Suspensions>(200)
         .route(POST, "/v1/suspend", control::suspend, "Suspend an agent, a run tree or everything")

@@ -6,6 +6,7 @@
 mod agents;
 mod approvals;
 mod chart;
+mod mandates;
 mod overview;
 mod page;
 mod policy;
@@ -58,6 +59,7 @@ pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route(HOME, get(overview::show))
         .route("/console/approvals", get(approvals::inbox))
         .route("/console/approvals/{id}", get(approvals::show).post(approvals::decide))
+        .route("/console/mandates", get(mandates::list))
         .route("/console/runs", get(runs::list))
         .route("/console/runs/{id}", get(runs::show).post(runs::switch))
         .route("/console/runs/{id}/event", get(runs::event))

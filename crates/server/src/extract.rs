@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body as RawBody, Bytes};
-use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use doorward_gate::Error;
 use http_body_util::BodyExt;
@@ -29,9 +29,22 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let id = Path::from_request_parts(parts, state).await;
-        id.map(|Path(id)| Self(id))
+        let id = axum::extract::Path::from_request_parts(parts, state).await;
+        id.map(|id| Self(id.0))
             .map_err(|_| Problem::new(404, "not_found", "the id in the path is not a UUID"))
+    }
+}
+
+/// The variable parts of the path.
+pub(crate) struct Path<T>(pub(crate) T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0))
+            .map_err(|rejection| Problem::new(404, "not_found", rejection.body_text()))
     }
 }
 
@@ -56,11 +69,13 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query
-            .map(|query| Self(query.0))
-            .map_err(|rejection| Problem::invalid(rejection.body_text()))
+        query(&parts.uri).map(Self)
     }
+}
+
+pub(crate) fn query<T: DeserializeOwned>(uri: &axum::http::Uri) -> Result<T, Problem> {
+    let query = axum::extract::Query::try_from_uri(uri);
+    query.map(|query| query.0).map_err(|rejection| Problem::invalid(rejection.body_text()))
 }
 
 /// A JSON object of at most `LIMIT` bytes.
@@ -78,20 +93,21 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Arc<App>> for Body<T, 
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
         let (bytes, _room) = read_body(app, request.into_body(), LIMIT).await?;
-        if !bytes.trim_ascii_start().starts_with(b"{") {
-            return Err(Problem::invalid(
-                "the body must be a JSON object, in UTF-8 with no byte-order mark",
-            ));
-        }
-        let value = doorward_gate::sized(bytes.len(), || serde_json::from_slice(&bytes)).map_err(
-            |error| {
-                // The parser may quote a long stretch of the body.
-                let cause: String = error.to_string().chars().take(400).collect();
-                Problem::invalid(format!("the body is not valid: {cause}"))
-            },
-        )?;
-        Ok(Self { value, bytes: bytes.len(), _room })
+        Ok(Self { value: parse_body(&bytes)?, bytes: bytes.len(), _room })
     }
+}
+
+pub(crate) fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    if !bytes.trim_ascii_start().starts_with(b"{") {
+        return Err(Problem::invalid(
+            "the body must be a JSON object, in UTF-8 with no byte-order mark",
+        ));
+    }
+    doorward_gate::sized(bytes.len(), || serde_json::from_slice(bytes)).map_err(|error| {
+        // The parser may quote a long stretch of the body.
+        let cause: String = error.to_string().chars().take(400).collect();
+        Problem::invalid(format!("the body is not valid: {cause}"))
+    })
 }
 
 /// A whole body, and its share of the memory for bodies, to be held while it is worked on.

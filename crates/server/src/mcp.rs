@@ -12,6 +12,7 @@ mod inbound;
 mod line;
 mod listen;
 mod lists;
+mod mandates;
 mod own;
 mod perform;
 pub mod relay;

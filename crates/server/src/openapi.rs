@@ -42,12 +42,20 @@ impl Api {
         let filter = MethodFilter::try_from(method.clone()).expect("a standard method");
         self.router = self.router.route(path, on(filter, handler));
         self.last = (path, method.as_str().to_lowercase());
-        let id = json!({"name": "id", "in": "path", "required": true, "schema": {"type": "string", "format": "uuid"}});
+        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let parameters = names.map(|name| {
+            let schema = if name == "id" {
+                json!({"type": "string", "format": "uuid"})
+            } else {
+                json!({"type": "string"})
+            };
+            json!({"name": name, "in": "path", "required": true, "schema": schema})
+        });
         let problem = json!({"application/problem+json": {"schema": self.schemas.subschema_for::<Problem>()}});
         *self.operation() = json!({
             "operationId": std::any::type_name::<H>().trim_start_matches("doorward_server::api::").replace("::", "_"),
             "summary": summary,
-            "parameters": if path.contains("{id}") { vec![id] } else { Vec::new() },
+            "parameters": parameters.collect::<Value>(),
             "responses": {"default": {"description": "A problem", "content": problem}},
         });
         self

@@ -15,6 +15,9 @@ pub(crate) struct Problem {
     /// Stable, for programs.
     pub(crate) code: String,
     pub(crate) detail: String,
+    /// A body that would be accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) example: Option<Box<serde_json::Value>>,
 }
 
 pub(crate) type Answer<T> = Result<Json<T>, Problem>;
@@ -25,7 +28,14 @@ impl Problem {
             .ok()
             .and_then(|status| status.canonical_reason())
             .unwrap_or("Error");
-        Self { r#type: "about:blank", title, status, code: code.to_owned(), detail: detail.into() }
+        Self {
+            r#type: "about:blank",
+            title,
+            status,
+            code: code.to_owned(),
+            detail: detail.into(),
+            example: None,
+        }
     }
 
     pub(crate) fn invalid(detail: impl Into<String>) -> Self {

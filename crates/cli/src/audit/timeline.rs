@@ -124,23 +124,33 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
         record
             .remarks()
             .into_iter()
+            .chain(sides(record))
             .chain(notes)
             .try_for_each(|remark| say!("{:1$}{remark}", "", lead.len() + 6))?;
     }
     Ok(())
 }
 
+/// What a receipt sets side by side.
+fn sides(record: &Record) -> Vec<String> {
+    if record.event.r#type != EventType::Receipt {
+        return Vec::new();
+    }
+    let [criteria, evidence, error] = ["criteria", "evidence", "error"].map(|it| record.member(it));
+    crate::mandates::side_by_side(criteria, evidence, error.and_then(Value::as_str))
+}
+
 /// An event's headline, and the start of its payload.
 pub(super) fn sentence(record: &Record) -> String {
     let payload = match (&record.payload, record.event.r#type) {
         _ if record.erased => "(erased)".to_owned(),
-        (_, EventType::PolicyApplied) | (None, _) => String::new(),
+        (_, EventType::PolicyApplied | EventType::Receipt) | (None, _) => String::new(),
         (Some(payload), _) => {
             match payload.as_object().map(|members| members.iter().collect::<Vec<_>>()).as_deref() {
                 Some([]) => String::new(),
                 Some([(_, Value::String(text))]) if text.is_empty() => String::new(),
                 Some([(name, value), ..])
-                    if ["args", "output", "reason"].contains(&name.as_str())
+                    if ["args", "output", "reason", "criteria"].contains(&name.as_str())
                         && payload.get("error").is_none() =>
                 {
                     value.to_string()

@@ -12,6 +12,7 @@ mod hooks;
 mod identity_provider;
 mod ledger;
 mod makerchecker;
+mod mandates;
 mod model;
 mod notifications;
 mod oidc;

@@ -12,7 +12,9 @@ use crate::gate::blocking;
 use crate::head::{self, StateDigest};
 use crate::keyring::KeyFile;
 use crate::transaction::Transaction;
-use crate::{Error, Gate, Installation, Log, Reader, Result, approvals, checkpoints, folder};
+use crate::{
+    Error, Gate, Installation, Log, Reader, Result, approvals, checkpoints, folder, mandates,
+};
 
 const BYTES_AT_ONCE: usize = 8 << 20;
 
@@ -109,13 +111,15 @@ impl Gate {
         let copy = target.clone();
         blocking(move || Reader::open(backup)?.copy(&copy)).await?;
         let gate = Self::connect(target).await?;
-        // An approval may have been used after the backup, so none is honoured.
-        let live = gate.read(approvals::live).await?;
+        // An approval or a mandate may have been used after the backup, so none is honoured.
+        let (live, unused) =
+            (gate.read(approvals::live).await?, gate.read(mandates::unused).await?);
         let branch = |transaction: &mut Transaction| {
             let old = transaction.get(&Log::slot())?.cloned();
             Log::begin(transaction, old.as_ref())?;
             transaction.remove(&checkpoints::stored());
             transaction.remove(&checkpoints::witnessed());
+            unused.into_iter().try_for_each(|id| mandates::expire(transaction, id))?;
             live.into_iter().try_for_each(|id| approvals::fall_due(transaction, id))
         };
         gate.sequencer.control(branch).await?;

@@ -7,7 +7,7 @@ use doorward_store::Connection;
 
 use super::record::{spans, visit};
 use super::walk;
-use crate::{Caller, Error, Gate, Result, RunState, index, name};
+use crate::{Caller, Error, Gate, Result, RunState, index, mandates, name};
 
 /// The events in this many places are erased in one transaction, which holds up calls.
 const AT_ONCE: u64 = 2048;
@@ -19,11 +19,15 @@ impl Gate {
         caller.require_admin()?;
         let erasures = match erasure {
             Erasure::Run(run) => {
-                let tree = self.read(move |connection| {
+                self.read(move |connection| {
                     RunState::slot(run).read(connection)?.ok_or(Error::NotFound("run"))?;
-                    index::descendants(connection, run)
-                });
-                [run].into_iter().chain(tree.await?).map(Erasure::Run).collect()
+                    let tree = [vec![run], index::descendants(connection, run)?].concat();
+                    // A bundle of the run would still bring these along.
+                    let commitments = mandates::commitments_used_in(connection, &tree)?;
+                    let commitments = commitments.into_iter().map(Erasure::Event);
+                    Ok(commitments.chain(tree.into_iter().map(Erasure::Run)).collect())
+                })
+                .await?
             }
             Erasure::Person(person) => {
                 name::check("the person", &person)?;
@@ -38,7 +42,7 @@ impl Gate {
                 }
                 vec![Erasure::Person(person.to_lowercase())]
             }
-            before => vec![before],
+            other => vec![other],
         };
         let mut erased = 0;
         for erasure in erasures {
@@ -51,6 +55,7 @@ impl Gate {
             self.checkpoint().await?;
             erased += self.read(move |connection| blank(connection, &erasure, by)).await?;
         }
+        self.cancel_erased_mandates(caller).await?;
         if purge {
             self.read(|connection| Ok(connection.purge()?)).await?;
         }
@@ -63,6 +68,7 @@ fn blank(connection: &mut dyn Connection, erasure: &Erasure, by: u64) -> Result<
         Erasure::Run(run) => {
             spans(connection.run_seqs(run, 0..u64::MAX)?.into_iter().filter(|&seq| seq < by))
         }
+        Erasure::Event(seq) => spans((seq < by).then_some(seq)),
         Erasure::Person(_) => std::iter::once(0..by).collect(),
         Erasure::Before(time) => vec![walk::between(connection, None, Some(time), by)?],
     };

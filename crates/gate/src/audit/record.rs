@@ -100,7 +100,7 @@ impl Record {
 pub(super) const PAGE_BYTES: usize = 8 << 20;
 
 /// [`Connection::events`] for a visitor that can fail.
-pub(super) fn visit(
+pub(crate) fn visit(
     connection: &mut dyn Connection,
     seqs: Range<u64>,
     mut visitor: impl FnMut(Entry) -> Result<ControlFlow<()>>,
@@ -116,7 +116,7 @@ pub(super) fn visit(
 }
 
 /// Joins neighbouring numbers into ranges.
-pub(super) fn spans(seqs: impl IntoIterator<Item = u64>) -> Vec<Range<u64>> {
+pub(crate) fn spans(seqs: impl IntoIterator<Item = u64>) -> Vec<Range<u64>> {
     let mut spans: Vec<Range<u64>> = Vec::new();
     for seq in seqs {
         match spans.last_mut() {

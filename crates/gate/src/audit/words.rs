@@ -38,6 +38,7 @@ impl Record {
         let source = if event.via.as_deref() == Some("door") { "first-hand" } else { "reported" };
         let holder =
             || event.detail.get("for").and_then(|it| it.get("name")).map(plain).unwrap_or_default();
+        let mandate = || format!("{} mandate {}", detail("contract"), detail("mandate"));
         let line = match event.r#type {
             EventType::LogCreated => format!("log created as {}", detail("origin")),
             EventType::LogRestored => {
@@ -101,6 +102,11 @@ impl Record {
                     detail("tools")
                 )
             }
+            EventType::MandateCreated => format!("{} created", mandate()),
+            EventType::MandateExpired => format!("{} expired", mandate()),
+            EventType::MandateCancelled => format!("{} cancelled {}", detail("by"), mandate()),
+            EventType::Receipt => format!("{} {} ({source} receipt)", mandate(), detail("status")),
+            EventType::ReceiptOverdue => format!("the receipt for {} is overdue", mandate()),
             EventType::Other => "an event that this version does not know".into(),
         };
         if event.late { format!("{line} (late)") } else { line }
@@ -147,7 +153,20 @@ impl Record {
         ]
         .into_iter()
         .flatten()
+        .chain(self.mandate_remarks())
         .collect()
+    }
+
+    /// The mandates that a call used, or the result of each check of a receipt.
+    fn mandate_remarks(&self) -> impl Iterator<Item = String> {
+        let items =
+            |name| self.event.detail.get(name).and_then(Value::as_array).into_iter().flatten();
+        let used = items("mandates")
+            .map(|it| format!("used {} mandate {}", plain(&it["contractType"]), plain(&it["id"])));
+        used.chain(items("checks").map(|it| {
+            let result = if it["passed"] == true { "passed" } else { "FAILED" };
+            format!("{result}: {}", plain(&it["check"]))
+        }))
     }
 }
 

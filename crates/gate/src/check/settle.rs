@@ -11,6 +11,7 @@ use crate::decision::call_id;
 use crate::idempotency::Idempotency;
 use crate::index::Facet;
 use crate::keys::Key;
+use crate::mandates::{self, Presented};
 use crate::policies::Version;
 use crate::results::Allowed;
 use crate::state::Slot;
@@ -30,6 +31,7 @@ pub(super) struct Judged {
     pub(super) name: String,
     pub(super) judgement: Judgement,
     pub(super) ask: Option<Ask>,
+    pub(super) presented: Option<Presented>,
     pub(super) idempotency: Option<Idempotency>,
     pub(super) event: Event,
     pub(super) attachment: Attachment,
@@ -57,6 +59,7 @@ impl Judged {
         reads.extend(self.key.as_ref().map(|slot| slot.key().clone()));
         reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
         reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
+        reads.extend(self.presented.iter().flat_map(Presented::reads));
         if !self.judgement.claims.is_empty() {
             let counters = self.judgement.counters(Utc::now());
             reads.extend(
@@ -106,6 +109,13 @@ impl Judged {
             Some(denial) if denial.layer == Layer::Identity => Some(denial),
             denial => suspended.or(denial),
         };
+        let presented = self.presented.as_ref().filter(|_| denial.is_none());
+        let mut mandate =
+            presented.map(|it| it.settle(transaction)).transpose()?.unwrap_or_default();
+        let (denial, mut observed) = (denial.or(mandate.denial.take()), settlement.observed);
+        if let Some(objection) = mandate.observed.take() {
+            objection.displace(&mut observed);
+        }
         let mut approval = approvals::Standing::default();
         if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
             let requirements = std::mem::take(&mut self.judgement.approvals);
@@ -115,11 +125,12 @@ impl Judged {
         let objection = denial.or(approval.objection.take());
         if objection.is_none() {
             claims::charge(transaction, root, settlement.writes);
+            mandate.spend(transaction, &self.active, run.id(), &self.event)?;
             if let Some(history) = history.after(&self.name) {
                 transaction.put(&run.history_slot, Arc::new(history));
             }
         }
-        self.record(transaction, objection, settlement.observed, approval)
+        self.record(transaction, objection, observed, approval, mandate)
     }
 
     fn record(
@@ -128,6 +139,7 @@ impl Judged {
         mut objection: Option<Objection>,
         observed: Option<Objection>,
         approval: approvals::Standing,
+        mandate: mandates::Standing,
     ) -> Result<Settled> {
         // A reason may quote the name that the agent sent.
         if let Some(objection) = objection.as_mut().filter(|_| {
@@ -136,8 +148,11 @@ impl Judged {
         }) {
             objection.reason = self.active.redactor.mask(&objection.reason).into();
         }
-        let mut decision =
-            Decision { approval_id: approval.id, ..Decision::new(objection, observed) };
+        let mut decision = Decision {
+            approval_id: approval.id,
+            mandates: mandate.mandates,
+            ..Decision::new(objection, observed)
+        };
         let is_model = self.event.kind.as_deref() == Some(Kind::Model.as_str());
         let reservations = self.judgement.reservations(transaction.now);
         let mut event = Event {
@@ -145,13 +160,16 @@ impl Judged {
             code: decision.code.clone(),
             layer: decision.layer.map(|layer| layer.as_str().to_owned()),
             rule: decision.rule.clone(),
-            cites: approval.cites,
+            cites: [approval.cites, mandate.cites].concat(),
             ..self.event
         };
         event = event.with("reason", &decision.reason).with("approval", approval.id);
         event = event
             .with("approvedBy", approval.by)
             .with("tags", Some(self.judgement.tags).filter(|it| !it.is_empty()));
+        if decision.allowed && !decision.mandates.is_empty() {
+            event = event.with("mandates", &decision.mandates);
+        }
         if let Some(observed) = &decision.observed {
             let reason = self.active.redactor.mask(&observed.reason).into();
             event = event.with("observed", Objection { reason, ..observed.clone() });

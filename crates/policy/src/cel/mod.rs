@@ -45,6 +45,10 @@ impl Expression {
         evaluate::run(&self.0, facts)?.number().cloned()
     }
 
+    pub fn json(&self, facts: &Facts) -> Result<serde_json::Value, Fault> {
+        evaluate::run(&self.0, facts)?.to_json()
+    }
+
     /// The value as the text that totals and cases are filed under. Every spelling of a number
     /// gives one text, so that `7`, `7.0` and `"7"` cannot pass for three cases.
     pub fn key<'a>(&'a self, facts: &'a Facts) -> Result<Cow<'a, str>, Fault> {

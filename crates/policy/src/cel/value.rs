@@ -35,6 +35,28 @@ impl<'a> Value<'a> {
         })
     }
 
+    pub fn to_json(&self) -> Result<Json, Fault> {
+        Ok(match self {
+            Self::Null => Json::Null,
+            Self::Bool(boolean) => (*boolean).into(),
+            Self::Number(number) => {
+                Json::Number(number.to_string().parse().map_err(|_| Fault::NUMBER_OUT_OF_RANGE)?)
+            }
+            Self::Text(text) => (**text).into(),
+            Self::List(List::Json(items)) => (*items).into(),
+            Self::List(List::Built(items)) => {
+                items.iter().map(Self::to_json).collect::<Result<_, _>>()?
+            }
+            Self::Map(Map::Json(members)) => (*members).clone().into(),
+            Self::Map(Map::Built(members)) => {
+                let members = members.iter().map(|(key, value)| Ok((*key, value.to_json()?)));
+                members.collect::<Result<_, _>>()?
+            }
+            Self::Time(time) => time.to_rfc3339().into(),
+            Self::Duration(_) => return Err(self.is_not("a JSON value")),
+        })
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",

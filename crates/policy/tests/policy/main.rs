@@ -6,6 +6,7 @@ mod grants;
 mod identity;
 mod limits;
 mod loading;
+mod mandates;
 mod manual;
 mod mistakes;
 mod properties;

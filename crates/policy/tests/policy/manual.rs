@@ -22,10 +22,11 @@ fn the_published_schema_is_current() {
     );
 }
 
-/// The page's samples add up to one policy, in which each is a file.
+/// The pages' samples add up to one policy, in which each is a file.
 #[test]
 fn the_samples_load_and_pass_their_tests() {
-    let page = fs::read_to_string(docs("policy.md")).unwrap();
+    let pages = ["policy.md", "mandates.md"].map(|name| fs::read_to_string(docs(name)).unwrap());
+    let page = pages.concat();
     let samples: Vec<_> =
         page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     let names: Vec<_> = (0..samples.len()).map(|n| format!("{n}.yaml")).collect();

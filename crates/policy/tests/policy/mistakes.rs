@@ -41,7 +41,7 @@ fn shapes() {
         ("rules: [{name: a, action: denny}]", "did you mean `deny`?"),
         (
             "rules: [{name: a, action: allow}]",
-            "expected one of `deny`, `require_approval`, `audit`",
+            "expected one of `deny`, `require_approval`, `require_mandate`, `audit`",
         ),
         ("rules: [{action: deny}]", "missing key `name`"),
         ("rules: [{name: a, tools: pay, action: deny}]", "expected a list, found the text `pay`"),

@@ -25,14 +25,23 @@ impl Section {
         Self { name: "Approvals", path: "/console/approvals", auditors_only: false };
     pub(crate) const RUNS: Self =
         Self { name: "Runs", path: "/console/runs", auditors_only: false };
+    pub(crate) const MANDATES: Self =
+        Self { name: "Mandates", path: "/console/mandates", auditors_only: false };
     pub(crate) const POLICY: Self =
         Self { name: "Policy", path: "/console/policy", auditors_only: true };
     pub(crate) const AGENTS: Self =
         Self { name: "Agents", path: "/console/agents", auditors_only: true };
     pub(crate) const TOOLS: Self =
         Self { name: "Tools", path: "/console/tools", auditors_only: true };
-    const ALL: &[Self] =
-        &[Self::OVERVIEW, Self::APPROVALS, Self::RUNS, Self::POLICY, Self::AGENTS, Self::TOOLS];
+    const ALL: &[Self] = &[
+        Self::OVERVIEW,
+        Self::APPROVALS,
+        Self::RUNS,
+        Self::MANDATES,
+        Self::POLICY,
+        Self::AGENTS,
+        Self::TOOLS,
+    ];
 }
 
 #[derive(Template)]

@@ -60,7 +60,7 @@ impl Trial {
                 person.groups.clone_from(&visitor.groups);
             }
         }
-        let DryRun { objection, observed, .. } = policy.dry_run(&Call {
+        let DryRun { objection, observed, mandates, .. } = policy.dry_run(&Call {
             kind: self.kind.unwrap_or(Kind::Tool),
             name: self.name.trim(),
             args: &Value::Object(object("The arguments", &self.args)?),
@@ -70,7 +70,9 @@ impl Trial {
             history: &History::default(),
             now: chrono::Utc::now(),
         });
-        Ok(Decision::new(objection, observed))
+        let mut decision = Decision::new(objection, observed);
+        decision.teach(policy, &mandates, &self.agent);
+        Ok(decision)
     }
 }
 

@@ -6,6 +6,7 @@ use doorward_ledger::EventType;
 use serde_json::Value;
 
 use super::Visitor;
+use super::mandates::Sides;
 use super::text::{self, Clipped};
 
 const PAYLOAD_CHARACTERS: usize = 400;
@@ -54,12 +55,19 @@ impl Timeline {
     }
 }
 
+/// What a receipt sets side by side.
+fn sides(record: &Record) -> Option<Sides> {
+    let evidence = record.member("evidence").filter(|_| record.event.r#type == EventType::Receipt);
+    Some(Sides::new(record.member("criteria"), Some(evidence?)))
+}
+
 /// The start of an event's payload, unless it says nothing.
 pub(super) fn gist(record: &Record) -> Option<Clipped> {
     let payload = record.payload.as_ref()?;
     let only = payload.as_object().filter(|members| members.len() == 1);
-    let unwrapped =
-        only.and_then(|only| ["args", "output", "reason"].iter().find_map(|name| only.get(*name)));
+    let unwrapped = only.and_then(|only| {
+        ["args", "output", "reason", "criteria"].iter().find_map(|name| only.get(*name))
+    });
     match unwrapped.unwrap_or(payload) {
         Value::Object(members) if members.is_empty() => None,
         Value::String(words) if words.is_empty() => None,

@@ -1,12 +1,13 @@
 //! The one decision path: whatever an agent asks of a server, in either era, comes through here.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::HeaderMap;
 use doorward_gate::{Decision, Error, Paused, Request, Status, Via};
 use doorward_ledger::Hash;
-use doorward_policy::{Kind, Verdict};
+use doorward_policy::{Kind, Verdict, mandate};
 use serde_json::{Map, Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -99,7 +100,11 @@ impl Call {
                 arguments
                     .as_object()
                     .ok_or_else(|| invalid("the `arguments` must be an object"))?;
-                None
+                // A mandate's id is for the gate alone.
+                match mandate::split(kind, arguments).0 {
+                    Cow::Owned(rest) => Some(std::mem::replace(arguments, rest)),
+                    Cow::Borrowed(_) => None,
+                }
             }
             Action::Read => Some(json!({"uri": target})),
             Action::Subscribe => Some(json!({"uri": target, "subscribe": true})),

@@ -1,0 +1,301 @@
+//! `doorward schema`, `mandate`, `receipt` and `list-commands`. What an agent runs answers in JSON.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, bail};
+use doorward_gate::{MandateFilter, MandateStatus, MandateView, Mandates};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use crate::check::object;
+use crate::output::{self, Exit, clip, time};
+use crate::place::{Place, Server, Way};
+
+const CELL_CHARS: usize = 60;
+
+const WORKFLOW: [&str; 5] = [
+    "doorward schema list",
+    "doorward schema get TYPE",
+    r#"doorward mandate create --type TYPE --data '{"criteria": {...}}'"#,
+    "make the call, with the mandate's id as its argument `mandateId`",
+    r#"doorward receipt submit ID --data '{"evidence": {...}}'"#,
+];
+
+/// A server, and how to print its answer.
+#[derive(clap::Args)]
+pub struct Asking {
+    /// Print the JSON on one line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Asking {
+    fn get(&self, path: &str) -> Result<Exit> {
+        self.print(&self.server.remote()?.get(path, &())?)?;
+        Ok(Exit::Success)
+    }
+
+    fn post(&self, path: &str, body: &Map<String, Value>) -> Result<Exit> {
+        let answer: Value = self.server.remote()?.post(path, body)?;
+        self.print(&answer)?;
+        let failed = answer["status"] == MandateStatus::Failed.as_str();
+        Ok(if failed { Exit::DeniedOrDamaged } else { Exit::Success })
+    }
+
+    fn print(&self, answer: &Value) -> std::io::Result<()> {
+        if self.json {
+            return output::json(answer);
+        }
+        format!("{answer:#}").lines().try_for_each(output::line)
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum SchemaCommand {
+    /// List the contract types
+    List(Asking),
+    /// Show a contract type's criteria, evidence and examples
+    Get {
+        /// Such as ACH-TXN-v1
+        r#type: String,
+        #[command(flatten)]
+        asking: Asking,
+    },
+}
+
+impl SchemaCommand {
+    pub fn run(self) -> Result<Exit> {
+        match self {
+            Self::List(asking) => asking.get("/v1/schemas"),
+            Self::Get { r#type, .. }
+                if !r#type.starts_with(char::is_alphanumeric)
+                    || r#type.contains(['/', '\\', '?', '#']) =>
+            {
+                bail!("that is no contract type; `doorward schema list` lists them")
+            }
+            Self::Get { r#type, asking } => asking.get(&format!("/v1/schemas/{type}")),
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum MandateCommand {
+    /// Commit to one call; then make it with the id as its argument mandateId
+    #[command(group = typed())]
+    Create {
+        /// The contract type
+        #[arg(long)]
+        r#type: String,
+        /// {"criteria": {...}}, or - to read that from standard input
+        #[arg(long, value_name = "JSON")]
+        data: String,
+        /// The agent that commits, if the key has several
+        #[arg(long)]
+        agent: Option<String>,
+        #[command(flatten)]
+        asking: Asking,
+    },
+    /// Show a mandate, its receipt and what to do next
+    Get {
+        id: Uuid,
+        #[command(flatten)]
+        asking: Asking,
+    },
+    /// Cancel an unused mandate or, as an administrator, write off its receipt
+    Cancel {
+        id: Uuid,
+        #[command(flatten)]
+        asking: Asking,
+    },
+    /// List mandates, newest first, with commitment and delivery side by side
+    List(List),
+}
+
+impl MandateCommand {
+    pub fn run(self) -> Result<Exit> {
+        match self {
+            Self::Create { r#type, data, agent, asking } => {
+                let mut body = body(&data, &["criteria"])?;
+                if *body.entry("contractType").or_insert(r#type.as_str().into()) != r#type {
+                    bail!("--type and the `contractType` in --data differ");
+                }
+                if let Some(agent) = agent {
+                    body.entry("agent").or_insert(agent.into());
+                }
+                asking.post("/v1/mandates", &body)
+            }
+            Self::Get { id, asking } => asking.get(&format!("/v1/mandates/{id}")),
+            Self::Cancel { id, asking } => {
+                asking.post(&format!("/v1/mandates/{id}/cancel"), &Map::new())
+            }
+            Self::List(list) => list.run(),
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum ReceiptCommand {
+    /// After the call, report what it delivered; exits 1 if that fails the mandate
+    #[command(group = typed())]
+    Submit {
+        /// The mandate's id
+        id: Uuid,
+        /// {"evidence": {...}} or {"error": "why"}, or - to read that from standard input
+        #[arg(long, value_name = "JSON")]
+        data: String,
+        #[command(flatten)]
+        asking: Asking,
+    },
+}
+
+impl ReceiptCommand {
+    pub fn run(self) -> Result<Exit> {
+        let Self::Submit { id, data, asking } = self;
+        asking.post(&format!("/v1/mandates/{id}/receipts"), &body(&data, &["evidence", "error"])?)
+    }
+}
+
+/// Keeps `DOORWARD_DATA`, which names the data folder, from standing in for this `--data`.
+fn typed() -> clap::ArgGroup {
+    clap::ArgGroup::new("target").arg("data")
+}
+
+/// `--data` as a request's body. If it has none of `members`, it is the first of them itself.
+fn body(data: &str, members: &[&str]) -> Result<Map<String, Value>> {
+    let mut input = String::new();
+    if data == "-" {
+        std::io::stdin().read_to_string(&mut input).context("--data")?;
+    }
+    let given = object(if data == "-" { &input } else { data })
+        .with_context(|| format!(r#"--data takes {{"{}": {{...}}}}"#, members[0]))?;
+    if members.iter().any(|member| given.contains_key(*member)) {
+        return Ok(given);
+    }
+    Ok(Map::from_iter([(members[0].to_owned(), given.into())]))
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Only ACTIVE, USED, FULFILLED, FAILED, EXPIRED or CANCELLED ones
+    #[arg(long, value_parser = |text: &str| MandateStatus::deserialize(Value::from(text.to_uppercase())))]
+    status: Option<MandateStatus>,
+    /// Only those that are overdue or failed
+    #[arg(long)]
+    attention: bool,
+    /// Only this agent's
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only those older than this one
+    #[arg(long, value_name = "ID")]
+    before: Option<Uuid>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl List {
+    fn run(self) -> Result<Exit> {
+        let Self { status, attention, agent, before, json, place } = self;
+        let filter = MandateFilter { status, attention, agent, before };
+        let page: Mandates = match place.way()? {
+            Way::Remote(remote) => remote.get("/v1/mandates", &filter)?,
+            Way::Local(local) => {
+                local.act(async |gate, operator| Ok(gate.mandates(operator, filter).await?))?
+            }
+        };
+        match page.next {
+            _ if json => output::json(&page)?,
+            None if page.mandates.is_empty() => say!("No mandates.")?,
+            next => {
+                page.mandates.iter().try_for_each(print)?;
+                next.iter().try_for_each(|id| say!("There may be older ones: --before {id}"))?;
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn print(mandate: &MandateView) -> std::io::Result<()> {
+    let MandateView { id, status, contract_type, agent, person, criteria, evidence, .. } = mandate;
+    let note = match (mandate.overdue, mandate.first_hand) {
+        (true, _) => ", receipt OVERDUE",
+        (_, true) => ", first-hand",
+        _ => "",
+    };
+    say!("{id}  {contract_type}  {}{note}", status.as_str())?;
+    say!("  {agent}, for {person}, at {}", time(mandate.created))?;
+    mandate.call.iter().try_for_each(|call| say!("  used by {} in run {}", call.tool, call.run))?;
+    let lines = side_by_side(criteria.as_ref(), evidence.as_ref(), mandate.error.as_deref());
+    lines.iter().try_for_each(|line| say!("  {line}"))?;
+    let mut failed = mandate.checks.iter().filter(|check| !check.passed);
+    failed.try_for_each(|failed| say!("  FAILED: {}", failed.check))?;
+    say!()
+}
+
+/// A table with a line for each member of either side.
+pub fn side_by_side(
+    criteria: Option<&Value>,
+    evidence: Option<&Value>,
+    error: Option<&str>,
+) -> Vec<String> {
+    let rows = doorward_gate::pair_up(criteria, evidence).into_iter().map(|(name, sides)| {
+        let [committed, delivered] =
+            sides.map(|side| side.map(Value::to_string).unwrap_or_default());
+        [name, &committed, &delivered].map(|cell| clip(cell, CELL_CHARS))
+    });
+    let mut lines = output::columns(["", "committed", "delivered"], rows);
+    if lines.len() == 1 {
+        lines.clear();
+    }
+    lines.extend(error.map(|error| format!("error: {error}")));
+    lines
+}
+
+#[derive(clap::Args)]
+pub struct ListCommands {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl ListCommands {
+    pub fn run(self, root: &clap::Command) -> Result<Exit> {
+        let commands = leaves(root, "doorward");
+        if self.json {
+            let entry =
+                |[usage, about]: &[String; 2]| json!({"usage": usage, "description": about});
+            let commands: Value = commands.iter().map(entry).collect();
+            output::json(&json!({"workflow": WORKFLOW, "commands": commands}))?;
+            return Ok(Exit::Success);
+        }
+        say!("When a call needs a mandate:")?;
+        (1..).zip(WORKFLOW).try_for_each(|(n, step)| say!("  {n}. {step}"))?;
+        say!()?;
+        commands.iter().try_for_each(|[usage, about]| say!("{usage}: {about}"))?;
+        Ok(Exit::Success)
+    }
+}
+
+/// Each command below `parent` that can be run, with what it has to be given, and what it does.
+fn leaves(parent: &clap::Command, line: &str) -> Vec<[String; 2]> {
+    let mut found = Vec::new();
+    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let line = format!("{line} {}", command.get_name());
+        let needed = command.get_arguments().filter(|it| it.is_required_set()).map(|it| {
+            let value =
+                it.get_value_names().and_then(<[_]>::first).map_or("", |name| name.as_str());
+            it.get_long().map_or_else(|| format!(" {value}"), |long| format!(" --{long} {value}"))
+        });
+        if !command.is_subcommand_required_set() {
+            let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+            found.push([format!("{line}{}", needed.collect::<String>()), about]);
+        }
+        found.extend(leaves(command, &line));
+    }
+    found
+}

@@ -1,0 +1,212 @@
+//! Mandates. One is an agent's commitment to one call, which uses it once; a receipt then ends it.
+
+mod create;
+mod end;
+mod guidance;
+mod present;
+mod receipt;
+mod view;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, EventType};
+use doorward_policy::mandate::MAX_BYTES;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+pub use self::create::Commitment;
+pub(crate) use self::end::{commitments_used_in, expire, fall_due, unused};
+pub use self::guidance::{MandateRef, NextStep};
+pub(crate) use self::present::{Presented, Standing};
+pub(crate) use self::receipt::Delivery;
+pub use self::receipt::Receipt;
+pub use self::view::{MandateCall, MandateFilter, MandateView, Mandates, pair_up};
+use crate::keyring::{Keyring, Sealed};
+use crate::state::Slot;
+use crate::transaction::{Attachment, Transaction};
+use crate::{Caller, Error, Result, RunState};
+
+/// Keys that fall due when a mandate expires, when its receipt is overdue, and when it can be forgotten.
+pub(crate) const PREFIX: &str = "mandate/";
+/// The ids of those that are overdue or failed, so that finding them takes no search.
+const FLAGGED: &str = "mandate-flagged/";
+
+/// How long an ended mandate can still be looked up, and an overdue receipt still be filed.
+const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+
+/// Where a mandate stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum MandateStatus {
+    /// One call can use it.
+    Active,
+    /// Its receipt is owed.
+    Used,
+    Fulfilled,
+    Failed,
+    Expired,
+    Cancelled,
+}
+
+impl MandateStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Active => "ACTIVE",
+            Self::Used => "USED",
+            Self::Fulfilled => "FULFILLED",
+            Self::Failed => "FAILED",
+            Self::Expired => "EXPIRED",
+            Self::Cancelled => "CANCELLED",
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Mandate {
+    id: Uuid,
+    status: MandateStatus,
+    contract: String,
+    person: String,
+    agent: String,
+    /// The run in which it was created, and the event.
+    run: Uuid,
+    seq: u64,
+    created: DateTime<Utc>,
+    expires: DateTime<Utc>,
+    /// Whether the criteria set `expires`, which then holds for the receipt too.
+    has_deadline: bool,
+    /// Calls and evidence are held against the criteria unmasked, so they are sealed until it ends.
+    criteria: Option<Sealed>,
+    used: Option<Use>,
+    /// The event that ended it.
+    ended: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Use {
+    run: Uuid,
+    /// The call's event.
+    seq: u64,
+    tool: String,
+    receipt_due: DateTime<Utc>,
+    /// The record says that the receipt is overdue.
+    overdue: bool,
+    /// How the door makes evidence of the result, if the receipt is not the agent's to file.
+    mapping: Option<Sealed>,
+}
+
+/// The open mandates of one person's agent.
+#[derive(Default, Serialize, Deserialize)]
+struct Book {
+    open: usize,
+    owed: BTreeSet<Uuid>,
+}
+
+impl Book {
+    /// A name holds no line break, so no two pairs share a key.
+    fn slot(person: &str, agent: &str) -> Slot<Self> {
+        Slot::new(format!("mandates-of/{person}\n{agent}"))
+    }
+}
+
+impl Mandate {
+    fn slot(id: Uuid) -> Slot<Self> {
+        Slot::new(format!("{PREFIX}{}", id.simple()))
+    }
+
+    fn flag(id: Uuid) -> Slot<Uuid> {
+        Slot::new(format!("{FLAGGED}{}", id.simple()))
+    }
+
+    /// The status, whether or not housekeeping has noticed an expiry yet.
+    fn status_at(&self, now: DateTime<Utc>) -> MandateStatus {
+        match self.status {
+            MandateStatus::Active if now >= self.expires => MandateStatus::Expired,
+            status => status,
+        }
+    }
+
+    fn belongs_to(&self, caller: &Caller) -> bool {
+        caller.person().name == self.person && caller.speaks_for(&self.agent).is_ok()
+    }
+
+    /// Only while it is open.
+    fn criteria(&self, keyring: &Keyring) -> Result<Value> {
+        let gone =
+            || Error::damaged(format!("the criteria of the mandate {} are missing", self.id));
+        keyring.unseal(Self::slot(self.id).key(), self.criteria.as_ref().ok_or_else(gone)?)
+    }
+
+    /// An event about this mandate, which rests on its creation and its use.
+    fn event(&self, r#type: EventType) -> Event {
+        let event = Event {
+            agent: Some(self.agent.clone()),
+            name: self.used.as_ref().map(|used| used.tool.clone()),
+            cites: [self.seq].into_iter().chain(self.used.as_ref().map(|used| used.seq)).collect(),
+            ..Event::new(r#type)
+        };
+        event.with("mandate", self.id).with("contract", &self.contract)
+    }
+
+    /// Appends to the run that used it or, before that, the one that created it.
+    fn record(
+        &self,
+        transaction: &mut Transaction,
+        event: Event,
+        attachment: Option<Attachment>,
+    ) -> Result<u64> {
+        let run = RunState::slot(self.used.as_ref().map_or(self.run, |used| used.run));
+        Ok(RunState::append(transaction, &run, event, attachment)?.0)
+    }
+
+    fn book<'a>(&self, transaction: &'a mut Transaction) -> Result<&'a mut Book> {
+        transaction.edit_or_default(&Book::slot(&self.person, &self.agent), None)
+    }
+
+    /// Writes it, to fall due when it next needs attention.
+    fn save(&self, transaction: &mut Transaction) {
+        let due = match &self.used {
+            _ if self.ended.is_some() => transaction.now + KEPT_FOR,
+            Some(used) if used.overdue => used.receipt_due + KEPT_FOR,
+            Some(used) => used.receipt_due,
+            None => self.expires,
+        };
+        transaction.put_until(&Self::slot(self.id), self.clone(), Some(due));
+    }
+
+    /// Records `event` as its end, and drops what was sealed.
+    fn end(
+        &mut self,
+        transaction: &mut Transaction,
+        status: MandateStatus,
+        event: Event,
+        attachment: Option<Attachment>,
+    ) -> Result<()> {
+        self.ended = Some(self.record(transaction, event, attachment)?);
+        (self.status, self.criteria) = (status, None);
+        if let Some(used) = &mut self.used {
+            used.mapping = None;
+        }
+        if status == MandateStatus::Failed {
+            transaction.put(&Self::flag(self.id), self.id);
+        }
+        let book = self.book(transaction)?;
+        book.open = book.open.saturating_sub(1);
+        book.owed.remove(&self.id);
+        self.save(transaction);
+        Ok(())
+    }
+}
+
+/// Refuses criteria or evidence that are too large to keep, and otherwise gives their size.
+fn measure(name: &str, value: &Value) -> Result<usize> {
+    let bytes = value.to_string().len();
+    if bytes > MAX_BYTES {
+        return Err(Error::Invalid(format!("`{name}` is limited to {} KiB", MAX_BYTES >> 10)));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,192 @@
+//! Creating a mandate.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, EventType};
+use doorward_policy::json;
+use doorward_policy::mandate::Contract;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{Book, Mandate, MandateStatus, MandateView, NextStep, measure};
+use crate::keyring::Sealed;
+use crate::keys::Key;
+use crate::policies::Version;
+use crate::runs::{close, later};
+use crate::sequencer::Lane;
+use crate::state::Slot;
+use crate::transaction::{Attachment, Transaction};
+use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, identity, name, suspensions};
+
+/// What an agent commits to.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Commitment {
+    /// One of those that `GET /v1/schemas` lists.
+    pub contract_type: String,
+    /// As the contract type's schema describes them.
+    #[serde(default, deserialize_with = "json::value")]
+    pub criteria: Option<Value>,
+    /// The agent that commits, if the key has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}
+
+impl Commitment {
+    /// A body that would be accepted.
+    pub fn example(contract: &Contract) -> Value {
+        json!({"contractType": contract.name, "criteria": contract.criteria.example})
+    }
+}
+
+impl Gate {
+    /// Creates a mandate for the caller's person and agent, in their [`Self::door_run`].
+    pub async fn create_mandate(&self, caller: &Caller, wish: &Commitment) -> Result<MandateView> {
+        let mut active = self.known_policy().await?;
+        loop {
+            let draft = match Draft::new(self, wish, active.clone()) {
+                Ok(draft) => draft,
+                // Another node may have applied a policy under which it is sound.
+                Err(error) => match self.active_policy().await? {
+                    newer if newer.policy.hash() == active.policy.hash() => return Err(error),
+                    newer => {
+                        active = newer;
+                        continue;
+                    }
+                },
+            };
+            let named = wish.agent.as_deref();
+            let run = self.door_run(caller, named).await?;
+            match self.commit(caller, run, named, draft).await {
+                Ok(Some(mandate)) => return Ok(mandate),
+                Ok(None) => active = self.active_policy().await?,
+                Err(error) => self.renew_door_run(caller, named, error)?,
+            }
+        }
+    }
+
+    /// `None` if the draft's policy is no longer in force.
+    async fn commit(
+        &self,
+        caller: &Caller,
+        run: Arc<Run>,
+        named: Option<&str>,
+        mut draft: Draft,
+    ) -> Result<Option<MandateView>> {
+        let unnamed = || Error::Invalid("the mandate must name its `agent`".into());
+        let agent = named.or(run.agent()).ok_or_else(unnamed)?.to_owned();
+        name::check("the agent", &agent)?;
+        caller.speaks_for(&agent).map_err(Error::refused)?;
+        caller.require_trusted(&draft.active)?;
+        let (key, book) = (caller.key_slot(), Book::slot(&caller.person().name, &agent));
+        let (policy, slot) = (Version::active(), Mandate::slot(draft.id));
+        let reads =
+            [policy.key(), suspensions::slot().key(), run.slot.key(), book.key(), slot.key()];
+        let reads = reads.into_iter().chain(key.iter().map(Slot::key)).cloned().collect();
+        let (shown, next_steps) = (draft.shown.take(), std::mem::take(&mut draft.next_steps));
+        let lane = Lane::Agent(2 * draft.attachment.len());
+        let step = move |transaction: &mut Transaction| draft.apply(transaction, key, &run, agent);
+        let created = self.sequencer.run(lane, reads, step).await?;
+        Ok(created.map(|it| MandateView { next_steps, ..MandateView::new(it, Some(shown)) }))
+    }
+}
+
+/// All of a mandate that can be made before it joins the sequencer's queue.
+struct Draft {
+    id: Uuid,
+    contract: String,
+    deadline: Option<DateTime<Utc>>,
+    sealed: Sealed,
+    /// The criteria as the ledger has them.
+    shown: Value,
+    attachment: Attachment,
+    next_steps: Vec<NextStep>,
+    active: Arc<ActivePolicy>,
+}
+
+impl Draft {
+    fn new(gate: &Gate, wish: &Commitment, active: Arc<ActivePolicy>) -> Result<Self> {
+        let policy = &active.policy;
+        let Some(contract) = policy.contract(&wish.contract_type) else {
+            let types: Vec<_> = policy.contracts().map(|contract| &*contract.name).collect();
+            return Err(Error::Invalid(format!(
+                "`contractType` must be one of {}",
+                types.join(", ")
+            )));
+        };
+        let given = wish.criteria.as_ref().unwrap_or(&Value::Null);
+        measure("criteria", given)?;
+        let criteria = contract.criteria.read(given).map_err(Error::Invalid)?;
+        let deadline = contract.deadline(&criteria, Utc::now()).map_err(Error::Invalid)?;
+        let (id, shown) = (Uuid::now_v7(), active.masked(given).unwrap_or_else(|| given.clone()));
+        Ok(Self {
+            id,
+            contract: contract.name.clone(),
+            deadline,
+            sealed: gate.keyring.seal(Mandate::slot(id).key(), &criteria),
+            attachment: Attachment::new(&json!({"criteria": shown})),
+            shown,
+            next_steps: vec![NextStep::call(id), NextStep::receipt(id, contract, &criteria)],
+            active: active.clone(),
+        })
+    }
+
+    fn apply(
+        self,
+        transaction: &mut Transaction,
+        key: Option<Slot<Key>>,
+        run: &Run,
+        agent: String,
+    ) -> Result<Option<Mandate>> {
+        identity::require_live(transaction, key.as_ref())?;
+        if transaction.get(&run.slot)?.is_none_or(|run| run.closed.is_some()) {
+            return Err(close::closed_error());
+        }
+        if !self.active.is_active(transaction)? {
+            return Ok(None);
+        }
+        let (policy, person) = (&self.active.policy, &run.opening.person);
+        policy.admits(&agent, person).map_err(Error::refused)?;
+        let suspensions = transaction.get(suspensions::slot())?;
+        if let Some(objection) = suspensions.and_then(|it| it.objection(&agent, &run.opening)) {
+            return Err(Error::refused(objection));
+        }
+        let settings = &policy.settings().mandates;
+        let book = transaction.get(&Book::slot(&person.name, &agent))?;
+        if let Some(Book { open, owed }) = book.filter(|book| book.open >= settings.max_open) {
+            let reason = format!(
+                "this agent has {open} open mandates, {} of which wait for a receipt; file those \
+                 or cancel unused ones (GET /v1/mandates lists them), then try again",
+                owed.len()
+            );
+            return Err(Error::conflict("too_many_open_mandates", reason));
+        }
+        let mandate = Mandate {
+            id: self.id,
+            status: MandateStatus::Active,
+            contract: self.contract,
+            person: person.name.clone(),
+            agent,
+            run: run.id(),
+            seq: transaction.log_size(),
+            created: transaction.now,
+            expires: self.deadline.unwrap_or_else(|| later(transaction.now, settings.expires)),
+            has_deadline: self.deadline.is_some(),
+            criteria: Some(self.sealed),
+            used: None,
+            ended: None,
+        };
+        let event = Event {
+            policy: Some(policy.hash().to_owned()),
+            cites: Vec::new(),
+            ..mandate.event(EventType::MandateCreated).with("expires", mandate.expires)
+        };
+        mandate.record(transaction, event, Some(self.attachment))?;
+        mandate.book(transaction)?.open += 1;
+        mandate.save(transaction);
+        Ok(Some(mandate))
+    }
+}

@@ -1,0 +1,141 @@
+//! How a mandate ends without a receipt: by time, on request, by an erasure or by a restore.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use doorward_ledger::{Event, EventType};
+use doorward_store::Connection;
+use uuid::Uuid;
+
+use super::{Mandate, MandateStatus, MandateView, PREFIX, view};
+use crate::audit::{self, Record};
+use crate::sequencer::Lane;
+use crate::transaction::Transaction;
+use crate::{Caller, Error, Gate, Result, identity};
+
+/// The error for acting on a mandate that has ended.
+pub(super) fn ended(status: MandateStatus) -> Error {
+    let why = format!("the mandate is already {}, and that stands", status.as_str());
+    Error::conflict("mandate_ended", why)
+}
+
+impl Gate {
+    /// Cancels a mandate. Its owner can until it is used; an administrator can also after that,
+    /// which writes off its receipt.
+    pub async fn cancel_mandate(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
+        let by = caller.clone();
+        let step = move |transaction: &mut Transaction| {
+            identity::require_live(transaction, by.key_slot().as_ref())?;
+            let admin = by.require_admin().is_ok();
+            let mandate = transaction.get(&Mandate::slot(id))?;
+            let mandate = mandate.filter(|mandate| admin || mandate.belongs_to(&by));
+            let mut mandate = mandate.cloned().ok_or(Error::NotFound("mandate"))?;
+            match mandate.status_at(transaction.now) {
+                MandateStatus::Used if !admin => {
+                    let why = "the mandate was used, so it needs its receipt; if nothing was \
+                               delivered, file {\"error\": \"why\"}";
+                    return Err(Error::conflict("mandate_used", why));
+                }
+                MandateStatus::Active | MandateStatus::Used => {}
+                status => return Err(ended(status)),
+            }
+            let name = by.require_person().map_or(&mandate.agent, |person| &person.name);
+            let event = mandate.event(EventType::MandateCancelled);
+            let event = event.with("by", name).with("identity", by.identity());
+            mandate.end(transaction, MandateStatus::Cancelled, event, None)
+        };
+        self.sequencer.run(Lane::Agent(0), Vec::new(), step).await?;
+        self.mandate(caller, id).await
+    }
+
+    /// Cancels each open mandate whose criteria were erased, which drops the sealed copy too.
+    pub(crate) async fn cancel_erased_mandates(&self, caller: &Caller) -> Result<()> {
+        let erased = self.read(|connection| {
+            let mut erased = Vec::new();
+            for mandate in open(connection)? {
+                erased.extend(Record::read(connection, mandate.seq)?.erased.then_some(mandate.id));
+            }
+            Ok(erased)
+        });
+        let (erased, by) = (erased.await?, caller.person().name.clone());
+        let step = move |transaction: &mut Transaction| {
+            for id in erased {
+                if let Some(mut mandate) = still_open(transaction, id)? {
+                    let event = mandate.event(EventType::MandateCancelled);
+                    let event = event.with("by", &by).with("erased", true);
+                    mandate.end(transaction, MandateStatus::Cancelled, event, None)?;
+                }
+            }
+            Ok(())
+        };
+        self.sequencer.control(step).await
+    }
+}
+
+/// Expires the mandate `id`, marks its receipt as overdue or, if it has ended, forgets it.
+pub(crate) fn fall_due(transaction: &mut Transaction, id: Uuid) -> Result<()> {
+    let Some(mut mandate) = still_open(transaction, id)? else {
+        transaction.remove(&Mandate::slot(id));
+        transaction.remove(&Mandate::flag(id));
+        return Ok(());
+    };
+    let Some(used) = mandate.used.as_mut().filter(|used| !used.overdue) else {
+        return expire(transaction, id);
+    };
+    used.overdue = true;
+    mandate.record(transaction, mandate.event(EventType::ReceiptOverdue), None)?;
+    transaction.put(&Mandate::flag(id), id);
+    mandate.save(transaction);
+    Ok(())
+}
+
+pub(crate) fn expire(transaction: &mut Transaction, id: Uuid) -> Result<()> {
+    let Some(mut mandate) = still_open(transaction, id)? else { return Ok(()) };
+    let event = mandate.event(EventType::MandateExpired);
+    mandate.end(transaction, MandateStatus::Expired, event, None)
+}
+
+fn still_open(transaction: &mut Transaction, id: Uuid) -> Result<Option<Mandate>> {
+    Ok(transaction.get(&Mandate::slot(id))?.filter(|mandate| mandate.ended.is_none()).cloned())
+}
+
+/// The mandates that could still allow a call.
+pub(crate) fn unused(connection: &mut dyn Connection) -> Result<Vec<Uuid>> {
+    Ok(open(connection)?.iter().filter(|it| it.used.is_none()).map(|it| it.id).collect())
+}
+
+fn open(connection: &mut dyn Connection) -> Result<Vec<Mandate>> {
+    let (mut open, mut before) = (Vec::new(), None);
+    loop {
+        let page: Vec<Mandate> = view::page(connection, PREFIX, before)?;
+        let Some(last) = page.last() else { return Ok(open) };
+        before = Some(last.id);
+        open.extend(page.into_iter().filter(|mandate| mandate.ended.is_none()));
+    }
+}
+
+/// The events, outside `runs`, that still hold the criteria of a mandate that was used in them.
+pub(crate) fn commitments_used_in(
+    connection: &mut dyn Connection,
+    runs: &[Uuid],
+) -> Result<Vec<u64>> {
+    let mut cited = BTreeSet::new();
+    for &run in runs {
+        for span in audit::spans(connection.run_seqs(run, 0..u64::MAX)?) {
+            audit::visit(connection, span, |entry| {
+                let used = |event: &Event| event.detail.contains_key("mandates");
+                cited.extend(entry.event().into_iter().filter(used).flat_map(|event| event.cites));
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+    }
+    let mut found = Vec::new();
+    for seq in cited {
+        let Record { event, erased, .. } = Record::read(connection, seq)?;
+        let elsewhere = event.run.is_some_and(|run| !runs.contains(&run));
+        if event.r#type == EventType::MandateCreated && elsewhere && !erased {
+            found.push(seq);
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,190 @@
+//! The mandate layer of a check: hold the call against the mandates that it names, and use them.
+
+use std::sync::Arc;
+
+use doorward_ledger::Event;
+use doorward_policy::Objection;
+use doorward_policy::mandate::{Demand, Mapping};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::guidance::RECEIPT_OWED;
+use super::{Book, Mandate, MandateRef, MandateStatus, Use};
+use crate::runs::later;
+use crate::transaction::Transaction;
+use crate::{ActivePolicy, Result, Via};
+
+/// A call needs one mandate of each type that its rules name, so more than this is no honest list.
+const MAX_IDS: usize = 16;
+
+/// A call that needs mandates, with those that it names.
+pub(crate) struct Presented {
+    pub(crate) demands: Arc<[Demand]>,
+    /// `None` for what is not even an id.
+    ids: Vec<Option<Uuid>>,
+    person: String,
+    agent: String,
+    via: Via,
+}
+
+/// What the mandate layer makes of a call.
+#[derive(Default)]
+pub(crate) struct Standing {
+    pub(crate) denial: Option<Objection>,
+    pub(crate) observed: Option<Objection>,
+    /// The creation of each of the caller's own mandates that it names.
+    pub(crate) cites: Vec<u64>,
+    /// Those that the call used, or the one whose receipt it has to wait for.
+    pub(crate) mandates: Vec<MandateRef>,
+    fitting: Vec<(Mandate, Option<Mapping>)>,
+}
+
+impl Presented {
+    /// `named` is an id, several with commas between them, or a list.
+    pub(crate) fn new(
+        demands: Vec<Demand>,
+        named: Option<&Value>,
+        person: &str,
+        agent: &str,
+        via: Via,
+    ) -> Self {
+        let id = |text: &str| text.trim().parse().ok();
+        let ids = match named {
+            None => Vec::new(),
+            Some(Value::String(text)) => text.split(',').take(MAX_IDS).map(id).collect(),
+            Some(Value::Array(items)) => {
+                items.iter().take(MAX_IDS).map(|item| id(item.as_str()?)).collect()
+            }
+            Some(_) => vec![None],
+        };
+        Self { demands: demands.into(), ids, person: person.into(), agent: agent.into(), via }
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
+        let mandates = self.ids.iter().flatten().map(|&id| Mandate::slot(id).key().clone());
+        mandates.chain([Book::slot(&self.person, &self.agent).key().clone()])
+    }
+
+    /// Writes nothing: only a call that is finally allowed goes on to [`Standing::spend`].
+    pub(crate) fn settle(&self, transaction: &mut Transaction) -> Result<Standing> {
+        let (mut own, mut stray) = (Vec::new(), None);
+        for id in &self.ids {
+            let found = id.map(|id| transaction.get(&Mandate::slot(id))).transpose()?.flatten();
+            match found {
+                Some(it) if it.person == self.person && it.agent == self.agent => {
+                    own.push(it.clone());
+                }
+                Some(_) => {
+                    let why = "That mandate belongs to another agent or person.";
+                    stray = Some(("mandate_not_yours", why.to_owned()));
+                }
+                None => {
+                    let why = "No mandate has that `mandateId`; an id cannot be made up.";
+                    stray = Some(("mandate_not_found", why.to_owned()));
+                }
+            }
+        }
+        let is_demanded = |name: &str| self.demands.iter().any(|it| it.contract().name == name);
+        if let Some(other) = own.iter().find(|mandate| !is_demanded(&mandate.contract)) {
+            let why = format!("That mandate is of another contract type, `{}`.", other.contract);
+            stray = Some(("mandate_wrong_contract", why));
+        }
+
+        let cites = own.iter().map(|mandate| mandate.seq).collect();
+        let mut standing = Standing { cites, ..Standing::default() };
+        for demand in self.demands.iter() {
+            let mandate = own.iter().find(|mandate| mandate.contract == demand.contract().name);
+            let misfit = match (mandate, &stray) {
+                (Some(mandate), _) => mandate.objection(transaction, demand)?,
+                (None, Some((code, why))) => Some(demand.refuse(code, why)),
+                (None, None) => Some(demand.unmet()),
+            };
+            if let Some(mandate) = mandate.filter(|_| misfit.is_none()) {
+                standing.keep(mandate, demand.mapping.as_ref().filter(|_| self.via == Via::Door));
+            }
+            let debt = if demand.receipt_first() { self.debt(transaction)? } else { None };
+            let objection = debt.as_ref().map(|debt| owed(demand, debt)).or(misfit);
+            if demand.observed {
+                standing.observed = standing.observed.or(objection);
+            } else if standing.denial.is_none() {
+                standing.denial = objection;
+                standing.mandates.extend(debt);
+            }
+        }
+        Ok(standing)
+    }
+
+    /// The oldest mandate of this person's agent that waits for its receipt.
+    fn debt(&self, transaction: &mut Transaction) -> Result<Option<MandateRef>> {
+        let book = transaction.get(&Book::slot(&self.person, &self.agent))?;
+        let Some(&id) = book.and_then(|book| book.owed.first()) else { return Ok(None) };
+        Ok(transaction.get(&Mandate::slot(id))?.map(MandateRef::to))
+    }
+}
+
+fn owed(demand: &Demand, debt: &MandateRef) -> Objection {
+    let advice = if debt.first_hand {
+        "Doorward files it when that call ends; if it never did, an administrator can cancel it."
+    } else {
+        "File it first."
+    };
+    let reason = format!("A receipt is still owed for the mandate {}. {advice}", debt.id);
+    demand.object(RECEIPT_OWED, reason)
+}
+
+impl Mandate {
+    fn objection(&self, transaction: &Transaction, demand: &Demand) -> Result<Option<Objection>> {
+        let (code, why) = match self.status_at(transaction.now) {
+            MandateStatus::Active => {
+                return Ok(demand.fit(&self.criteria(transaction.keyring)?).err());
+            }
+            _ if self.used.is_some() => {
+                ("mandate_used", "was already used, and covers only that one call")
+            }
+            MandateStatus::Cancelled => ("mandate_cancelled", "was cancelled"),
+            _ => ("mandate_expired", "has expired: it is past its deadline"),
+        };
+        Ok(Some(demand.refuse(code, &format!("That mandate {why}."))))
+    }
+}
+
+impl Standing {
+    /// Several rules can be met by one mandate. The first that maps evidence does so.
+    fn keep(&mut self, mandate: &Mandate, mapping: Option<&Mapping>) {
+        match self.fitting.iter_mut().find(|(kept, _)| kept.id == mandate.id) {
+            Some((_, kept)) => *kept = kept.take().or_else(|| mapping.cloned()),
+            None => self.fitting.push((mandate.clone(), mapping.cloned())),
+        }
+    }
+
+    /// Uses up the mandates that fit. `call` is the event that is appended next, to `run`.
+    pub(crate) fn spend(
+        &mut self,
+        transaction: &mut Transaction,
+        active: &ActivePolicy,
+        run: Uuid,
+        call: &Event,
+    ) -> Result<()> {
+        for (mut mandate, mapping) in self.fitting.drain(..) {
+            let patience = active.policy.settings().mandates.receipt_due;
+            let seal = |it| transaction.keyring.seal(Mandate::slot(mandate.id).key(), &it);
+            mandate.used = Some(Use {
+                run,
+                seq: transaction.log_size(),
+                tool: call.name.clone().unwrap_or_default(),
+                receipt_due: if mandate.has_deadline {
+                    mandate.expires
+                } else {
+                    later(transaction.now, patience)
+                },
+                overdue: false,
+                mapping: mapping.map(seal),
+            });
+            mandate.status = MandateStatus::Used;
+            mandate.book(transaction)?.owed.insert(mandate.id);
+            mandate.save(transaction);
+            self.mandates.push(MandateRef::to(&mandate));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! The checks that compare evidence with criteria.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::form::{Form, at_most, number, same, time};
+use crate::Mistake;
+use crate::number::Number;
+use crate::yaml::Spot;
+
+/// Compares a member of the evidence with the criterion under `equal`, `at_most` or `before`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Check")]
+pub(super) struct Written {
+    /// With `before`, the default is the time of the receipt.
+    evidence: Option<String>,
+    equal: Option<String>,
+    /// A tolerance for `equal`, such as `0.05` or `2%`.
+    #[schemars(extend("type" = ["string", "number"]))]
+    within: Option<String>,
+    at_most: Option<String>,
+    before: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Check {
+    pub evidence: Option<String>,
+    pub criterion: String,
+    test: Test,
+    pub sentence: String,
+}
+
+#[derive(Debug, PartialEq)]
+enum Test {
+    Equal,
+    Within(Number),
+    WithinPercent(Number),
+    AtMost,
+    Before,
+}
+
+/// The result of one check. It holds no value of the criteria or the evidence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The criterion.
+    pub name: String,
+    /// What was tested, in words.
+    pub check: String,
+    pub passed: bool,
+}
+
+impl Check {
+    pub fn compile(
+        written: &Written,
+        spot: Spot,
+        criteria: &Form,
+        evidence: &Form,
+    ) -> Result<Self, Mistake> {
+        let (key, criterion, test, verb) =
+            match (&written.equal, &written.within, &written.at_most, &written.before) {
+                (Some(it), None, None, None) => ("equal", it, Test::Equal, "equals".into()),
+                (Some(it), Some(margin), None, None) => {
+                    let test = tolerance(margin, spot.at("within"))?;
+                    ("equal", it, test, format!("is within {margin} of"))
+                }
+                (None, None, Some(it), None) => ("at_most", it, Test::AtMost, "is at most".into()),
+                (None, None, None, Some(it)) => ("before", it, Test::Before, "is before".into()),
+                _ => {
+                    let why = "a check takes exactly one of `equal`, `at_most` and `before`";
+                    return Err(spot.mistake(why).help("`within` goes with `equal`"));
+                }
+            };
+        criteria.check_member(criterion, spot.at(key))?;
+        let subject = match &written.evidence {
+            Some(field) => {
+                evidence.check_member(field, spot.at("evidence"))?;
+                format!("evidence.{field}")
+            }
+            None if test == Test::Before => "the receipt".to_owned(),
+            None => return Err(spot.mistake("missing key `evidence`")),
+        };
+        Ok(Self {
+            sentence: format!("{subject} {verb} criteria.{criterion}"),
+            evidence: written.evidence.clone(),
+            criterion: criterion.clone(),
+            test,
+        })
+    }
+
+    /// `None` if either side left out its member, which its schema then allows.
+    pub fn run(&self, criteria: &Value, evidence: &Value, now: DateTime<Utc>) -> Option<Finding> {
+        let committed = criteria.get(&self.criterion)?;
+        let passed = match &self.evidence {
+            Some(field) => self.test.passes(evidence.get(field)?, committed) == Some(true),
+            None => time(committed).is_some_and(|deadline| now < deadline),
+        };
+        Some(Finding { name: self.criterion.clone(), check: self.sentence.clone(), passed })
+    }
+
+    pub fn wants_equality(&self) -> bool {
+        self.test == Test::Equal
+    }
+}
+
+impl Test {
+    /// `None` for values of the wrong sort.
+    fn passes(&self, delivered: &Value, committed: &Value) -> Option<bool> {
+        let gap = || Some(magnitude(number(delivered)?.plus(&number(committed)?.negated())?));
+        Some(match self {
+            Self::Equal => same(delivered, committed),
+            Self::AtMost => at_most(delivered, committed),
+            Self::Within(margin) => gap()? <= *margin,
+            Self::WithinPercent(percent) => {
+                gap()?.times(&100.into())? <= magnitude(number(committed)?).times(percent)?
+            }
+            Self::Before => time(delivered)? < time(committed)?,
+        })
+    }
+}
+
+fn magnitude(number: Number) -> Number {
+    if number.is_negative() { number.negated() } else { number }
+}
+
+fn tolerance(text: &str, spot: Spot) -> Result<Test, Mistake> {
+    let margin = |digits| Number::parse(digits).filter(|margin| !margin.is_negative());
+    let test = match text.strip_suffix('%') {
+        Some(digits) => margin(digits).map(Test::WithinPercent),
+        None => margin(text).map(Test::Within),
+    };
+    test.ok_or_else(|| spot.mistake("a tolerance is a number from 0, such as `0.05` or `2%`"))
+}

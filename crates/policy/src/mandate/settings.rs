@@ -1,0 +1,56 @@
+//! The `mandates` section.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::yaml::Spot;
+use crate::{Mistake, file};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Mandates")]
+pub(crate) struct Written {
+    /// How many mandates one person's agent may have unused or without a receipt. Default: 1000.
+    max_open: Option<usize>,
+    /// How long a mandate with no deadline can be used. Default: `24h`.
+    expires: Option<String>,
+    /// How soon after its use a mandate with no deadline needs its receipt. Default: `1h`.
+    receipt_due: Option<String>,
+}
+
+/// How many mandates may be open, and for how long.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub max_open: usize,
+    pub expires: Duration,
+    pub receipt_due: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_open: 1000,
+            expires: Duration::from_hours(24),
+            receipt_due: Duration::from_hours(1),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn compile(written: &Written, spot: Spot) -> Result<Self, Mistake> {
+        if written.max_open == Some(0) {
+            return Err(spot.at("max_open").mistake("`max_open` must be at least 1"));
+        }
+        let duration = |text: &Option<String>, key, default| {
+            text.as_ref().map_or(Ok(default), |text| file::duration(text, spot.at(key)))
+        };
+        let default = Self::default();
+        Ok(Self {
+            max_open: written.max_open.unwrap_or(default.max_open),
+            expires: duration(&written.expires, "expires", default.expires)?,
+            receipt_due: duration(&written.receipt_due, "receipt_due", default.receipt_due)?,
+        })
+    }
+}
