@@ -75,6 +75,17 @@ const prompts = {
 };
 const defined = (all) => Object.fromEntries(Object.entries(all).map(([name, run]) => [name, { run }]));
 const mirrored = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } }, required: ["region"] };
+const composed = {
+  $schema: "https://json-schema.org/draft/2020-12/schema",
+  type: "object",
+  $defs: { address: { $anchor: "addressDef", type: "object" } },
+  properties: { address: { $ref: "#/$defs/address" } },
+  allOf: [{ anyOf: [{ required: ["phone"] }, { required: ["email"] }] }],
+  if: { required: ["address"] },
+  then: { required: ["phone"] },
+  else: { required: ["email"] },
+  additionalProperties: false,
+};
 const contents = {
   "test://static-text": { mimeType: "text/plain", text: "This is the content of the static text resource." },
   "test://static-binary": { mimeType: "image/png", blob: PIXEL },
@@ -82,7 +93,11 @@ const contents = {
 };
 
 export const server = new Server({
-  tools: () => ({ ...defined(tools), test_custom_headers: { inputSchema: mirrored, run: () => text("done") } }),
+  tools: () => ({
+    ...defined(tools),
+    test_custom_headers: { inputSchema: mirrored, run: () => text("done") },
+    json_schema_2020_12_tool: { inputSchema: composed, run: () => text("done") },
+  }),
   prompts: defined(prompts),
   resources: Object.keys(contents),
   templates: ["test://template/{id}/data"],

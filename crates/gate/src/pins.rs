@@ -82,12 +82,10 @@ impl Pins {
     }
 
     /// Those of `seen` that are neither accepted nor waiting, each once, as far as there is room.
-    fn unknown(&self, mut seen: Vec<Definition>) -> Vec<Definition> {
+    fn unknown(&self, mut seen: Vec<Definition>, room: usize) -> Vec<Definition> {
         let mut known = self.digests();
         seen.retain(|it| !self.waiting.contains_key(&it.digest) && known.insert(it.digest.clone()));
-        if !self.accepted.is_empty() {
-            seen.truncate(MAX_WAITING.saturating_sub(self.waiting.len()));
-        }
+        seen.truncate(room.saturating_sub(self.waiting.len()));
         seen
     }
 
@@ -135,7 +133,7 @@ impl Gate {
         let reading = slot.clone();
         if let Some(pins) = self.read(move |connection| reading.read(connection)).await? {
             gone.retain(|digest| pins.waiting.contains_key(digest));
-            seen = pins.unknown(seen);
+            seen = pins.unknown(seen, MAX_WAITING);
             if seen.is_empty() && gone.is_empty() {
                 return Ok(pins.digests());
             }
@@ -155,7 +153,7 @@ impl Gate {
             let mut pins =
                 known.unwrap_or(Pins { server, accepted: Vec::new(), waiting: BTreeMap::new() });
             gone.iter().for_each(|digest| drop(pins.waiting.remove(digest)));
-            let new = pins.unknown(seen);
+            let new = pins.unknown(seen, if first_sight { usize::MAX } else { MAX_WAITING });
             if first_sight {
                 append(transaction, Event::new(EventType::ToolsPinned), &pins.server, &new);
                 pins.accepted = new;

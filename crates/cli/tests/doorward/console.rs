@@ -3,6 +3,7 @@
 mod browser;
 mod pages;
 mod sessions;
+mod tools;
 
 use reqwest::blocking::RequestBuilder;
 use reqwest::header::HeaderMap;

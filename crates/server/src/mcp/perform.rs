@@ -1,9 +1,11 @@
 //! Makes an allowed call, carries its progress and its questions, and records what came of it.
 
+mod dialogue;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use doorward_gate::{Error, Outcome, Paused, Via};
+use doorward_gate::{Error, Outcome, Via};
 use doorward_policy::Address;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -19,8 +21,6 @@ use super::upstream::{Exchange, Fault};
 use super::wire::{self, Era, Reply, code, meta};
 use crate::App;
 
-/// How long a client has to answer a server's question.
-const QUESTION_PATIENCE: Duration = Duration::from_mins(5);
 const MAX_ROUNDS: usize = 100;
 const MAX_WATCHED: usize = 100;
 /// The member of a recorded result's `_meta` that holds what the client answered in mid-call.
@@ -207,17 +207,16 @@ impl<'a> Performance<'a> {
 
     async fn converse(&mut self, way: &Way, exchange: &mut Exchange<'_>) -> Result<Reply, Stop> {
         let client = self.client;
-        // A process does not say for which call it asks, and stateless clients with one key look alike.
-        let in_turn = client.era == Era::Stateless
+        // Stateless clients with one key look alike.
+        let anonymous = client.era == Era::Stateless
             && client.takes_questions()
-            && way.link.era == Era::Handshake
-            && way.link.pid().is_some();
+            && way.link.era == Era::Handshake;
         // Leaving is a stateless client's way to cancel. One with a key may come back for the result.
         let leaving_cancels = client.era == Era::Stateless && self.call.key.is_none();
         let plain = Mirrors::default();
         let mirrors = way.tool.as_ref().map_or(&plain, |tool| &tool.mirrors);
         let send = async {
-            exchange.attend(in_turn).await;
+            exchange.attend(anonymous).await;
             exchange.send(self.call.action.method(), &mut self.call.params, mirrors).await
         };
         unless_left(self.line.as_ref().filter(|_| leaving_cancels), send).await?;
@@ -232,10 +231,10 @@ impl<'a> Performance<'a> {
                     let reply = match method {
                         "ping" => Ok(json!({})),
                         "elicitation/create" | "sampling/createMessage" => {
-                            exchange.step_away();
+                            exchange.step_away(anonymous);
                             let reply = Box::pin(self.ask(way, message)).await;
                             self.notes.inputs.extend(reply.as_ref().ok().cloned());
-                            exchange.attend(in_turn).await;
+                            exchange.attend(anonymous).await;
                             reply
                         }
                         _ => Err(wire::error(code::NO_METHOD, "no such method")),
@@ -244,90 +243,6 @@ impl<'a> Performance<'a> {
                 }
             }
         }
-    }
-
-    async fn notify(&self, way: &Way, mut message: Value) {
-        let Some(line) = self.line.as_ref() else { return };
-        let Some(mut params) = wire::take(&mut message, "params").filter(Value::is_object) else {
-            return;
-        };
-        let method = message["method"].as_str().unwrap_or_default();
-        if !self.screen(way, &mut params).await {
-            return;
-        }
-        match (method, &line.progress) {
-            (wire::PROGRESS, Some(token)) => {
-                params["progressToken"] = token.clone();
-                for key in ["progress", "total"].into_iter().filter(|_| self.notes.head_start > 0) {
-                    if let Some(amount) = params[key].as_f64() {
-                        params[key] = json!(amount + f64::from(self.notes.head_start));
-                    }
-                }
-            }
-            (wire::LOG, _) if self.client.wants_log(&params["level"]) => {}
-            ("notifications/elicitation/complete", _) if self.client.era == Era::Handshake => {}
-            _ => return,
-        }
-        line.send(wire::notification(method, params)).await;
-    }
-
-    /// Masks what a server sends in mid-call, and says whether the rules on results let it through.
-    async fn screen(&self, way: &Way, content: &mut Value) -> bool {
-        way.hide_credential(content);
-        self.pass_content(content).await
-    }
-
-    async fn pass_content(&self, content: &mut Value) -> bool {
-        let Ok(active) = self.app.gate.known_policy().await else { return false };
-        let tool = (self.call.action == Action::CallTool).then_some(self.name.as_str());
-        let allowed = active.policy.screen(self.client.agent(), tool, &[content]).denial.is_none();
-        active.redactor.mask_json(content);
-        allowed
-    }
-
-    /// Puts a server's question to the client that made this call.
-    async fn ask(&mut self, way: &Way, mut question: Value) -> Reply {
-        let unanswered = |why: &str| Err(wire::error(code::NO_METHOD, why));
-        let mut params = wire::take(&mut question, "params").unwrap_or_else(|| json!({}));
-        if !self.screen(way, &mut params).await {
-            return unanswered("a rule withholds this question");
-        }
-        let question = json!({"method": question["method"], "params": params});
-        let (waiting, client) = (&self.app.tool_door.waiting, self.client);
-        let id = Value::from(Uuid::now_v7().to_string());
-        let answer = match self.line.as_ref().filter(|_| client.can_answer(&question)) {
-            Some(line) if client.era == Era::Stateless => {
-                let mut retry = waiting.retries.expect(self.id);
-                let mut asking =
-                    json!({"resultType": "input_required", "inputRequests": {"input": question}});
-                asking["requestState"] = self.ticket(None).into();
-                line.end(Ok(Ok(asking))).await;
-                *self.line = None;
-                let retry = tokio::time::timeout(QUESTION_PATIENCE, retry.met()).await.ok();
-                retry.and_then(|(line, mut answers)| {
-                    *self.line = Some(line);
-                    wire::take(&mut answers, "input").filter(Value::is_object).map(Ok)
-                })
-            }
-            Some(line) if line.streams => {
-                let mut answer = waiting.answers.expect((client.name(), id.to_string()));
-                let method = question["method"].as_str().unwrap_or_default();
-                line.send(json!(wire::request(&id, method, &question["params"]))).await;
-                tokio::select! {
-                    answer = tokio::time::timeout(QUESTION_PATIENCE, answer.met()) => answer.ok(),
-                    () = line.left() => None,
-                }
-            }
-            _ => return unanswered("the client cannot answer this"),
-        };
-        answer.unwrap_or_else(|| Err(wire::error(code::INTERNAL, "the client did not answer")))
-    }
-
-    /// The `requestState` for the client. Without `notes`, the call goes on waiting on this node.
-    fn ticket(&self, notes: Option<&Notes>) -> String {
-        let Client { caller, run, .. } = self.client;
-        let paused = Paused { call: self.id, notes: (&self.name, notes) };
-        self.app.gate.pause(caller, run, self.call.request(self.client), paused, QUESTION_PATIENCE)
     }
 
     async fn subscribe(&self, way: &Way) -> Result<Reply, Stop> {

@@ -24,7 +24,7 @@ pub(super) use self::link::Link;
 pub(super) use self::pool::IDLE;
 use self::pool::{Lane, Pool};
 pub(super) use self::stdio::line;
-use self::survey::Survey;
+use self::survey::{Survey, Surveyed};
 use super::client::Client;
 use super::wire::Era;
 use crate::App;
@@ -82,7 +82,7 @@ pub(super) struct Upstream {
     pool: Pool,
     survey: RwLock<Option<Arc<Survey>>>,
     /// The last attempt, and when it ended.
-    surveying: tokio::sync::Mutex<Option<(Instant, Result<Arc<Survey>, Fault>)>>,
+    surveying: tokio::sync::Mutex<Option<(Instant, Surveyed)>>,
     /// Set when the server has failed since it was last surveyed.
     doubted: AtomicBool,
     /// The digests of the definitions that agents may see.

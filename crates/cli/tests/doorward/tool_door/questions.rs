@@ -44,15 +44,14 @@ fn converse(client: &Mcp, tool: &str, say: &str) -> Value {
 #[test]
 fn a_question_reaches_the_calling_client_alone() {
     let door = Door::open(&EVERY_KIND, "");
-    let colleague = door.other_agent();
-    for (server, _, transport) in EVERY_KIND {
-        // Over stdio, even two stateless clients with one key are kept apart.
-        let twin = if transport == Stdio { &door.agent } else { &colleague };
+    for (server, ..) in EVERY_KIND {
+        // From this the door learns how the server asks.
+        converse(&Mcp::stateless(&door.agent, asks()), &format!("{server}__ask"), "first");
         let clients = [
             Mcp::handshake(&door.agent, asks()),
             Mcp::handshake(&door.agent, asks()),
             Mcp::stateless(&door.agent, asks()),
-            Mcp::stateless(twin, asks()),
+            Mcp::stateless(&door.agent, asks()),
         ];
         let heard = in_parallel(4, |i| {
             words(&converse(&clients[i], &format!("{server}__ask"), &i.to_string()))
@@ -67,7 +66,7 @@ fn a_question_reaches_the_calling_client_alone() {
         }
     }
     let results = door.results();
-    assert_eq!(results.iter().filter(|it| it["detail"]["outcome"] == "succeeded").count(), 16);
+    assert_eq!(results.iter().filter(|it| it["detail"]["outcome"] == "succeeded").count(), 20);
     assert!(door.site.stores("doorward/inputs"));
 }
 

@@ -1,5 +1,6 @@
 //! One request to a server, and all that comes back for it.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, Method, StatusCode};
@@ -39,20 +40,21 @@ impl<'a> Exchange<'a> {
         Self { link, id, inbox, body: None, opening: None, turn: None, sent: false }
     }
 
-    /// Starts to take the messages that name no call. `in_turn`, it first waits until no other
-    /// call on the link could be the one that they are for.
-    pub(in crate::mcp) async fn attend(&mut self, in_turn: bool) {
-        if in_turn {
-            self.turn = Some(self.link.turn.clone().lock_owned().await);
+    /// Starts to take the messages that name no call. A call is `anonymous` if its client cannot be
+    /// told from others on the link. Where the server asks blindly, such calls run one at a time.
+    pub(in crate::mcp) async fn attend(&mut self, anonymous: bool) {
+        let Link { board, turn, .. } = self.link;
+        if anonymous && (self.link.pid().is_some() || board.asks_blindly.load(Ordering::Relaxed)) {
+            self.turn = Some(turn.clone().lock_owned().await);
         }
         if self.inbox.is_some() {
-            self.link.board.attend(self.id, Attention::Present);
+            self.link.board.attend(self.id, Attention::Present, anonymous);
         }
     }
 
     /// Lets other calls have their turn while this one waits for its client.
-    pub(in crate::mcp) fn step_away(&mut self) {
-        self.link.board.attend(self.id, Attention::Away);
+    pub(in crate::mcp) fn step_away(&mut self, anonymous: bool) {
+        self.link.board.attend(self.id, Attention::Away, anonymous);
         self.turn = None;
     }
 

@@ -68,15 +68,25 @@ impl Upstream {
             }
             let (since, failing) = (Instant::now(), retry > TICK);
             tokio::time::sleep(retry).await;
-            while !failing && since.elapsed() < INTERVAL && !self.is_outdated() {
+            while !failing
+                && (since.elapsed() < INTERVAL || self.is_at_work())
+                && !self.is_outdated()
+            {
                 self.take_up_acceptances(app).await;
                 tokio::time::sleep(TICK).await;
             }
         }
     }
 
+    /// A process may serve one request at a time, and a long call must not make it look dead.
+    fn is_at_work(&self) -> bool {
+        let links = ERAS.map(|era| self.pool.peek(&Lane { era, person: None, client: None }));
+        // The pool holds one reference, and this another.
+        links.iter().flatten().any(|link| link.pid().is_some() && Arc::strong_count(link) > 2)
+    }
+
     /// Whether there is word that the last survey no longer holds.
-    pub(super) fn is_outdated(&self) -> bool {
+    fn is_outdated(&self) -> bool {
         let changed = |catalog: &Arc<Catalog>| {
             let link = self.pool.peek(&Lane { era: catalog.era, person: None, client: None });
             link.map_or(!self.is_personal(), |link| link.board.tools_changed.load(Ordering::SeqCst))
@@ -90,11 +100,7 @@ impl Upstream {
     }
 
     /// Surveys the server, unless another survey ends while this one waits for its turn.
-    pub(super) async fn resurvey(
-        &self,
-        app: &Arc<App>,
-        access: &Access,
-    ) -> Result<Arc<Survey>, Fault> {
+    pub(super) async fn resurvey(&self, app: &Arc<App>, access: &Access) -> Surveyed {
         let asked = Instant::now();
         let mut last = self.surveying.lock().await;
         if let Some((_, outcome)) = last.as_ref().filter(|(ended, _)| *ended > asked)
@@ -111,7 +117,7 @@ impl Upstream {
         outcome
     }
 
-    async fn take_survey(&self, app: &Arc<App>, access: &Access) -> Result<Arc<Survey>, Fault> {
+    async fn take_survey(&self, app: &Arc<App>, access: &Access) -> Surveyed {
         let before = self.last_survey();
         let before = before.as_ref().map_or(&[][..], |survey| &survey.0);
         let known =
@@ -177,3 +183,4 @@ impl Upstream {
 }
 
 type Looked = (Arc<Link>, Arc<Catalog>);
+pub(super) type Surveyed = Result<Arc<Survey>, Fault>;

@@ -27,11 +27,15 @@ pub(super) struct Switchboard {
     news: broadcast::Sender<News>,
     /// Set when the server says that its tools have changed.
     pub(super) tools_changed: AtomicBool,
+    /// Set once the server has asked a question here, and so without saying for which call.
+    pub(super) asks_blindly: AtomicBool,
 }
 
 struct Line {
     inbox: mpsc::Sender<Sized>,
     attention: Attention,
+    /// Whether the link's other calls could be another client's.
+    anonymous: bool,
 }
 
 /// How ready a call is for messages that name no call.
@@ -52,17 +56,20 @@ impl Switchboard {
             lines: Mutex::default(),
             news,
             tools_changed: false.into(),
+            asks_blindly: false.into(),
         }
     }
 
     pub(super) fn connect(&self, id: u64) -> mpsc::Receiver<Sized> {
         let (inbox, messages) = mpsc::channel(BACKLOG);
-        self.lines.lock().insert(id, Line { inbox, attention: Attention::None });
+        self.lines.lock().insert(id, Line { inbox, attention: Attention::None, anonymous: false });
         messages
     }
 
-    pub(super) fn attend(&self, id: u64, attention: Attention) {
-        self.lines.lock().entry(id).and_modify(|line| line.attention = attention);
+    pub(super) fn attend(&self, id: u64, attention: Attention, anonymous: bool) {
+        if let Some(line) = self.lines.lock().get_mut(&id) {
+            (line.attention, line.anonymous) = (attention, anonymous);
+        }
     }
 
     pub(super) fn disconnect(&self, id: u64) {
@@ -94,9 +101,11 @@ impl Switchboard {
             | "elicitation/create"
             | "sampling/createMessage"
             | "notifications/elicitation/complete" => {
-                let ready =
-                    lines.values().filter(|line| self.private && line.attention > Attention::None);
-                ready.max_by_key(|line| line.attention)
+                self.asks_blindly.fetch_or(id.is_some(), Ordering::Relaxed);
+                let most = lines.values().map(|line| line.attention).max();
+                let most = most.filter(|most| self.private && *most > Attention::None);
+                let mut ready = lines.values().rev().filter(|line| Some(line.attention) == most);
+                ready.next().filter(|newest| !newest.anonymous || ready.next().is_none())
             }
             _ => None,
         };
