@@ -25,6 +25,10 @@ rules:
     tools: [echo]
     when: has(run.context.blocked)
     action: deny
+  - name: transfers
+    tools: ["transfer*"]
+    action: require_mandate
+    contract: ACH-TXN-v1
 
 redact: [project-nightjar]
 

@@ -8,7 +8,7 @@ import {
   governedTool,
 } from "@doorward/sdk";
 
-import { client, decide, ledger, openRun } from "./support.js";
+import { client, decide, ledger, openRun, PAYMENT } from "./support.js";
 
 const types = async (run) => (await run.events()).map((it) => it.type);
 
@@ -96,4 +96,17 @@ test("a tool that finishes after an abort is still recorded", async () => {
   const [run, stop] = [await openRun(), new AbortController()];
   await run.tool("echo", () => stop.abort() ?? "done")({}, stop);
   assert.deepEqual(await ledger(run, "result"), [{ output: "done" }]);
+});
+
+test("a mandate from refusal to receipt", async () => {
+  const transfer = (await openRun()).tool("transfer", (args) => args);
+  const { nextSteps } = await transfer(PAYMENT).catch((error) => error);
+  const { contractType, criteria } = nextSteps[0].body;
+  assert.ok((await client.schemas.list()).schemas.some((it) => it.contractType === contractType));
+  assert.ok((await client.schemas.get(contractType)).evidence);
+  const { id } = await client.mandates.create(contractType, criteria, "helpdesk");
+  assert.deepEqual(await transfer({ ...PAYMENT, mandateId: id }), PAYMENT);
+  assert.equal((await client.mandates.get(id)).status, "USED");
+  const receipt = await client.mandates.submitReceipt(id, { ...PAYMENT, reference: "t-1" });
+  assert.equal(receipt.status, "FULFILLED");
 });

@@ -103,3 +103,13 @@ def test_an_artifact_is_screened(play, artifact, shown):
 
     answer = play(echo, {})
     assert (answer.content, answer.artifact, answer.status) == (*shown, "success")
+
+
+def test_a_gated_tool_offers_a_mandate_id(play, client):
+    args = {"amount": 45000, "payee": "acme"}
+    assert "/v1/mandates" in play(transfer, args).content
+    [offered] = play.model.offered
+    assert offered["parameters"]["properties"].pop("mandateId")["type"] == "string"
+    assert offered == convert_to_openai_function(transfer)
+    mandate = client.create_mandate("ACH-TXN-v1", args, "helpdesk")["id"]
+    assert play(transfer, {**args, "mandateId": mandate}).content == "sent"

@@ -60,3 +60,12 @@ def test_a_tool_without_a_function(run):
 def test_a_hosted_tool_cannot_be_governed(run):
     with pytest.raises(TypeError, match="only a function tool"):
         govern_tool(run, WebSearchTool())
+
+
+def test_a_gated_tool_offers_a_mandate_id(run, client):
+    governed, args = govern_tool(run, transfer), {"amount": 45000, "payee": "acme"}
+    assert governed.params_json_schema["required"] == ["amount", "payee", "mandateId"]
+    assert "mandateId" not in transfer.params_json_schema["properties"]
+    assert "/v1/mandates" in play(governed, {**args, "mandateId": None})
+    mandate = client.create_mandate("ACH-TXN-v1", args, "helpdesk")["id"]
+    assert play(governed, {**args, "mandateId": mandate}) == "sent"

@@ -6,7 +6,7 @@ import { Agent, Runner, tool } from "@openai/agents-core";
 import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents-core/testing";
 import { z } from "zod";
 
-import { client, contextOf, DENIAL, lastOutcome, openRun } from "../support.js";
+import { client, contextOf, DENIAL, lastOutcome, mandate, openRun, PAYMENT } from "../support.js";
 
 /** Has the model make one call, and gives what it is then told. */
 async function play(governed, args) {
@@ -34,4 +34,22 @@ test("the model reads masked output, denials and the framework's own errors", as
   assert.match(await play(governed, { amount: 5000 }), DENIAL);
   assert.equal(await play(governed, { amount: 0 }), await play(tool(options), { amount: 0 }));
   assert.equal(await lastOutcome(run), "failed");
+});
+
+test("a gated tool offers a mandate id", async () => {
+  const context = contextOf(await openRun(), "transfer");
+  const schema = z.object({ amount: z.number(), payee: z.string() });
+  for (const parameters of [schema, { ...z.toJSONSchema(schema) }]) {
+    const options = {
+      name: "transfer",
+      description: "Sends.",
+      parameters,
+      execute: (args) => args,
+    };
+    const governed = governOpenAITool(client, context, options);
+    assert.deepEqual(governed.parameters.required, ["amount", "payee", "mandateId"]);
+    assert.match(await play(governed, { ...PAYMENT, mandateId: null }), /\/v1\/mandates/);
+    const sent = await play(governed, { ...PAYMENT, mandateId: await mandate() });
+    assert.deepEqual(JSON.parse(sent), PAYMENT);
+  }
 });
