@@ -80,6 +80,16 @@ impl Names {
             .any(|(_, version)| version.zip(name.version).is_none_or(|(a, b)| glob(a, b)))
     }
 
+    /// Regular expressions that match at least what [`Self::cover`] does, for clients.
+    pub fn expressions(&self) -> impl Iterator<Item = String> {
+        let wild = |text: &str| regex::escape(text).replace(r"\*", ".*");
+        let exact = self.exact.iter().flat_map(|(bare, all)| all.iter().map(move |it| (bare, it)));
+        let patterns = self.patterns.iter().map(|(pattern, version)| (pattern, version));
+        exact.chain(patterns).map(move |(bare, version)| {
+            format!("^{}(@{})?$", wild(bare), wild(version.as_deref().unwrap_or("*")))
+        })
+    }
+
     /// The bare names, unless a pattern makes them too many to list.
     pub fn listed(&self) -> Option<impl Iterator<Item = &str>> {
         self.patterns.is_empty().then(|| self.exact.keys().map(|name| &**name))

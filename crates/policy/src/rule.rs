@@ -63,6 +63,13 @@ impl Rule {
             && self.names().is_none_or(|names| names.iter().any(is_granted))
     }
 
+    /// The lists of tools that the rule is about, if it is about `role`.
+    pub fn tools_for(&self, role: &str) -> impl Iterator<Item = &Names> {
+        let selected = self.selector.selects_role(role);
+        let lists = self.selector.named.iter();
+        lists.filter(move |(kind, _)| selected && *kind == Kind::Tool).map(|(_, names)| names)
+    }
+
     /// Whether the rule could be about a call of `role` to this tool.
     pub fn names_tool(&self, tool: Name, role: &str) -> bool {
         self.selector.selects_role(role) && self.selector.selects_name(Kind::Tool, tool)

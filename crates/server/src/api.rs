@@ -117,6 +117,8 @@ pub(crate) fn routes() -> Api {
         )
         .query::<mandates::Acting>()
         .answers::<mandates::ToolNeeds>(200)
+        .route(GET, "/v1/runs/{id}/tools", mandates::gated_tools, "List tools that need a mandate")
+        .answers::<mandates::GatedTools>(200)
         .route(GET, "/v1/suspensions", control::suspensions, "List what is suspended")
         .answers::<Suspensions>(200)
         .route(POST, "/v1/suspend", control::suspend, "Suspend an agent, a run tree or everything")

@@ -27,7 +27,7 @@ pub(crate) use self::foreign::{is_mandate_policy, read_mandate_policy};
 pub use self::form::{Form, MAX_BYTES};
 pub use self::settings::Settings;
 pub(crate) use self::settings::Written as WrittenSettings;
-use crate::name::Name;
+use crate::name::{Name, Names};
 use crate::rule::{Effect, Rule};
 use crate::{Kind, Policy};
 
@@ -59,6 +59,12 @@ impl Policy {
     pub fn asks_for_mandates(&self, agent: &str) -> bool {
         let mut rules = self.rules.all().iter().filter(|rule| contract_of(rule).is_some());
         self.agent(agent).is_some_and(|agent| rules.any(|rule| rule.concerns(agent)))
+    }
+
+    /// Regular expressions for the names of the tools with which `agent` can need a mandate.
+    pub fn gated_tools(&self, agent: &crate::Agent) -> Vec<String> {
+        let rules = self.rules.all().iter().filter(|rule| contract_of(rule).is_some());
+        rules.flat_map(|rule| rule.tools_for(&agent.role)).flat_map(Names::expressions).collect()
     }
 
     /// The contract types that some calls of `agent` to `tool` need, whatever their arguments.

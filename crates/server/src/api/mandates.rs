@@ -66,6 +66,19 @@ pub(super) struct ToolNeeds {
     contract_types: Vec<String>,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct GatedTools {
+    mandate_required: Vec<GatedTool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct GatedTool {
+    agent: String,
+    /// A regular expression for the tool's name.
+    pattern: String,
+}
+
 pub(super) async fn quick_reference() -> &'static str {
     QUICK_REFERENCE
 }
@@ -147,6 +160,23 @@ pub(super) async fn tool_needs(
     let needed = active.policy.contracts_needed(agent, &tool);
     let contract_types: Vec<_> = needed.into_iter().map(str::to_owned).collect();
     Ok(Json(ToolNeeds { mandate_required: !contract_types.is_empty(), contract_types }))
+}
+
+/// For wrappers that must know in advance, because they cannot wait for [`tool_needs`].
+pub(super) async fn gated_tools(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+    Id(id): Id,
+) -> Answer<GatedTools> {
+    let (run, active) = (app.gate.run(&caller, id).await?, app.gate.active_policy().await?);
+    let acting = active.policy.agents().filter(|agent| {
+        run.agent().is_none_or(|own| own == &*agent.name) && caller.speaks_for(&agent.name).is_ok()
+    });
+    let gated = acting.flat_map(|agent| {
+        let patterns = active.policy.gated_tools(agent).into_iter();
+        patterns.map(|pattern| GatedTool { agent: agent.name.to_string(), pattern })
+    });
+    Ok(Json(GatedTools { mandate_required: gated.collect() }))
 }
 
 /// What the routes share with the tool `doorward_api`.
