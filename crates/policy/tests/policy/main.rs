@@ -12,4 +12,5 @@ mod mistakes;
 mod properties;
 mod rules;
 mod separation;
+mod servers;
 mod support;
