@@ -10,6 +10,7 @@ mod view;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use chrono::serde::ts_milliseconds;
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_policy::mandate::MAX_BYTES;
@@ -65,6 +66,7 @@ impl MandateStatus {
     }
 }
 
+/// Each step writes it again, so its stored form is kept short.
 #[derive(Clone, Serialize, Deserialize)]
 struct Mandate {
     id: Uuid,
@@ -75,14 +77,19 @@ struct Mandate {
     /// The run in which it was created, and the event.
     run: Uuid,
     seq: u64,
+    #[serde(with = "ts_milliseconds")]
     created: DateTime<Utc>,
+    #[serde(with = "ts_milliseconds")]
     expires: DateTime<Utc>,
     /// Whether the criteria set `expires`, which then holds for the receipt too.
     has_deadline: bool,
     /// Calls and evidence are held against the criteria unmasked, so they are sealed until it ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
     criteria: Option<Sealed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     used: Option<Use>,
     /// The event that ended it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<u64>,
 }
 
@@ -92,10 +99,12 @@ struct Use {
     /// The call's event.
     seq: u64,
     tool: String,
+    #[serde(with = "ts_milliseconds")]
     receipt_due: DateTime<Utc>,
     /// The record says that the receipt is overdue.
     overdue: bool,
     /// How the door makes evidence of the result, if the receipt is not the agent's to file.
+    #[serde(skip_serializing_if = "Option::is_none")]
     mapping: Option<Sealed>,
 }
 
@@ -203,8 +212,8 @@ impl Mandate {
 }
 
 /// Refuses criteria or evidence that are too large to keep, and otherwise gives their size.
-fn measure(name: &str, value: &Value) -> Result<usize> {
-    let bytes = value.to_string().len();
+fn measure(name: &str, value: &impl Serialize) -> Result<usize> {
+    let bytes = serde_json::to_vec(value).expect("JSON has only text keys").len();
     if bytes > MAX_BYTES {
         return Err(Error::Invalid(format!("`{name}` is limited to {} KiB", MAX_BYTES >> 10)));
     }

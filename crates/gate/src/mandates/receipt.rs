@@ -58,7 +58,7 @@ impl Gate {
         id: Uuid,
         receipt: Receipt,
     ) -> Result<MandateView> {
-        let bytes = measure("evidence", &json!(receipt))?;
+        let bytes = measure("evidence", &receipt)?;
         let (receipt, mut active) = (Arc::new(receipt), self.known_policy().await?);
         loop {
             let (key, policy, slot) = (caller.key_slot(), Version::active(), Mandate::slot(id));

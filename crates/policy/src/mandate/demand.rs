@@ -130,7 +130,7 @@ impl Demand {
                 (Argument::Given(given), Some(committed)) if !binding.fits(given, committed) => {
                     let places = binding.places();
                     return Err(mismatch(format!(
-                        "has a `{criterion}` that {places} does not fit"
+                        "commits to another `{criterion}` than the call has in {places}"
                     )));
                 }
                 (Argument::Given(_), None) => {

@@ -176,3 +176,27 @@ fn the_policy_has_a_history_and_calls_can_be_tried() {
     }
     assert_eq!(site.events().len(), events);
 }
+
+#[test]
+fn a_failed_mandate_shows_both_sides_to_those_who_may_see_it() {
+    let rule =
+        "{name: commit, tools: [lookup_order], action: require_mandate, contract: ACH-TXN-v1}";
+    let site = Site::new(&format!("{POLICY}  - {rule}"));
+    let (server, agent) = site.serve_agents(&["helpdesk"]);
+    let commit = |payee| {
+        let body = json!({"contractType": "ACH-TXN-v1", "criteria": {"amount": 5, "payee": payee}});
+        text(&agent.post("/v1/mandates", body).expect(201)["id"])
+    };
+    let (run, id, unused) = (agent.open("helpdesk"), commit("promised"), commit("idle"));
+    run.check("lookup_order", json!({"amount": 5, "payee": "promised", "mandateId": id}));
+    let evidence = json!({"amount": 5, "payee": "<i>another", "reference": "r"});
+    agent.post(&format!("/v1/mandates/{id}/receipts"), json!({"evidence": evidence})).expect(201);
+
+    let owner = Visit::sign_in(&server, &site.key(REQUESTER, ""));
+    owner.get("/console/mandates").shows(&id).shows(&unused);
+    for path in ["/console/mandates?attention=true&".into(), format!("/console/runs/{}", run.id)] {
+        let page = owner.get(&path);
+        page.shows("Delivered").shows("promised").shows("another").hides("<i>").hides(&unused);
+    }
+    Visit::sign_in(&server, &site.key("other@example.com", "")).get("/console/mandates").hides(&id);
+}
