@@ -29,6 +29,12 @@ struct List {
     query: String,
 }
 
+impl List {
+    fn is_current(&self, view: &str) -> bool {
+        self.query == view
+    }
+}
+
 pub(super) async fn list(
     State(app): State<Arc<App>>,
     visitor: Visitor,
