@@ -72,6 +72,13 @@ fn print(approval: &ApprovalView, args_limit: usize) -> std::io::Result<()> {
         };
         say!("  {} of {} from {from}: {}", need.approved, need.needed, need.reason)?;
     }
+    for (what, names) in
+        [("had read untrusted results of", &approval.read), ("is labelled", &approval.labels)]
+    {
+        if !names.is_empty() {
+            say!("  the run {what} {}", names.join(", "))?;
+        }
+    }
     for vote in &approval.decisions {
         let verb = if vote.decision == Choice::Approve { "approved" } else { "rejected" };
         say!(

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail};
 use doorward_gate::Decision;
-use doorward_policy::{Call, History, Kind, Objection, Person, Run, Verdict, json};
+use doorward_policy::{Call, Kind, Objection, Person, Run, Verdict, json};
 use serde_json::{Map, Value};
 
 use crate::output::{self, Exit};
@@ -30,6 +30,9 @@ pub struct Check {
     /// The run's context, as a JSON object
     #[arg(long, value_name = "JSON", default_value = "{}")]
     context: String,
+    /// The run's prompt
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
     /// A tool that the run has already called
     #[arg(long, value_name = "TOOL")]
     called: Vec<String>,
@@ -58,10 +61,7 @@ impl Check {
                 policy.agent(&self.agent).into_iter().flat_map(|agent| agent.groups().to_vec()),
             );
         }
-        let history = self
-            .called
-            .iter()
-            .fold(History::default(), |history, tool| history.after(tool).unwrap_or(history));
+        let history = policy.history_of(&self.called);
         let criteria = self.mandate.as_deref().map(object).transpose().context("--mandate")?;
         let call = Call {
             kind: Kind::Tool,
@@ -69,7 +69,11 @@ impl Check {
             args: &Value::Object(object(&self.args).context("the arguments")?),
             agent: &self.agent,
             person: &Person { name, groups: self.group, admin: false },
-            run: &Run { context: object(&self.context).context("--context")?, ..Run::default() },
+            run: &Run {
+                context: object(&self.context).context("--context")?,
+                prompt: self.prompt,
+                ..Run::default()
+            },
             history: &history,
             now: chrono::Utc::now(),
         };

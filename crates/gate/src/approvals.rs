@@ -67,6 +67,9 @@ pub(crate) struct Approval {
     pub(crate) run: Uuid,
     seq: u64,
     pub(crate) requirements: Vec<Requirement>,
+    /// The untrusted sources that the run had read when it asked, and the labels that it had.
+    read: Vec<String>,
+    labels: Vec<String>,
     votes: Vec<Vote>,
     pub(crate) created: DateTime<Utc>,
     pub(crate) expires: DateTime<Utc>,

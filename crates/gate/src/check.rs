@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use self::settle::{Judged, Settled};
 use crate::approvals::Ask;
+use crate::claims::Totals;
 use crate::idempotency::Idempotency;
 use crate::index::Facet;
 use crate::mandates::Presented;
@@ -94,7 +95,7 @@ impl Gate {
                 self.judge(caller, run, agent, request, hindrance, active.clone())
             });
             let demands = judged.presented.as_ref().map(|it| it.demands.clone());
-            let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads(self));
+            let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads());
             match self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)).await? {
                 Settled::Decided(decision, allowed) => break (decision, allowed, demands),
                 Settled::StalePolicy => active = self.active_policy().await?,
@@ -130,6 +131,7 @@ impl Gate {
         let (args, named) = mandate::split(kind, request.args);
         let args = &*args;
         let (person, history) = (&run.opening.person, run.history.lock().clone());
+        let first_hand = history.without_reported().filter(|_| via == Via::Door);
         let call = Call {
             kind,
             name,
@@ -137,7 +139,7 @@ impl Gate {
             agent,
             person,
             run: &run.facts,
-            history: &history,
+            history: first_hand.as_ref().unwrap_or(&history),
             now: Utc::now(),
         };
         let mut judgement = active.policy.judge(&call);
@@ -194,7 +196,10 @@ impl Gate {
             key: caller.key_slot(),
             run: run.clone(),
             agent: agent.to_owned(),
+            kind,
             name: name.to_owned(),
+            uses_provider_tools: call.uses_provider_tools(),
+            totals: Totals::of(&self.keyring, run.opening.root(), &judgement, call.now),
             active,
             history,
             judgement,

@@ -1,5 +1,8 @@
 //! Where the totals behind the policy's claims are kept.
 
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 use doorward_policy::{Counter, Judgement, Lifetime, Settlement};
 use doorward_store::{Connection, Order};
 use rust_decimal::Decimal;
@@ -26,28 +29,61 @@ fn run_prefix(root: Uuid) -> String {
     format!("run-total/{root}/")
 }
 
-/// Settles the claims against the totals as they stand. Writes nothing.
-pub(crate) fn settle(
-    transaction: &mut Transaction,
+/// The totals of one call. Their slots are worked out beforehand, to spare the sequencer.
+pub(crate) struct Totals {
     root: Uuid,
-    judgement: &Judgement,
-) -> Result<Settlement> {
-    let mut failure = None;
-    let settlement = judgement.settle(transaction.now, &mut |counter| {
-        let total = transaction.get(&slot(transaction.keyring, root, counter));
-        total.map_err(|error| failure = Some(error)).ok().flatten().copied().unwrap_or_default()
-    });
-    failure.map_or(Ok(settlement), Err)
+    expected: Vec<(Counter, Slot<Decimal>)>,
 }
 
-/// Applies the writes of a call that is allowed.
-pub(crate) fn charge(transaction: &mut Transaction, root: Uuid, writes: Vec<(Counter, Decimal)>) {
-    for (counter, total) in writes {
-        let expires = match counter.lifetime {
-            Lifetime::Until(end) => Some(end),
-            Lifetime::Run | Lifetime::Forever => None,
+impl Totals {
+    pub(crate) fn of(
+        keyring: &Keyring,
+        root: Uuid,
+        judgement: &Judgement,
+        now: DateTime<Utc>,
+    ) -> Self {
+        let with_slot = |counter| {
+            let slot = slot(keyring, root, &counter);
+            (counter, slot)
         };
-        transaction.put_until(&slot(transaction.keyring, root, &counter), total, expires);
+        Self { root, expected: judgement.counters(now).into_iter().map(with_slot).collect() }
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
+        self.expected.iter().map(|(_, slot)| slot.key().clone())
+    }
+
+    /// Settles the claims against the totals as they stand. Writes nothing.
+    pub(crate) fn settle(
+        &self,
+        transaction: &mut Transaction,
+        judgement: &Judgement,
+    ) -> Result<Settlement> {
+        let mut failure = None;
+        let settlement = judgement.settle(transaction.now, &mut |counter| {
+            let total = transaction.get(&self.slot(transaction.keyring, counter));
+            total.map_err(|error| failure = Some(error)).ok().flatten().copied().unwrap_or_default()
+        });
+        failure.map_or(Ok(settlement), Err)
+    }
+
+    /// Applies the writes of a call that is allowed.
+    pub(crate) fn charge(&self, transaction: &mut Transaction, writes: Vec<(Counter, Decimal)>) {
+        for (counter, total) in writes {
+            let expires = match counter.lifetime {
+                Lifetime::Until(end) => Some(end),
+                Lifetime::Run | Lifetime::Forever => None,
+            };
+            transaction.put_until(&self.slot(transaction.keyring, &counter), total, expires);
+        }
+    }
+
+    /// A window may have ended since the call was judged, so not every counter is expected.
+    fn slot(&self, keyring: &Keyring, counter: &Counter) -> Slot<Decimal> {
+        match self.expected.iter().find(|(expected, _)| expected == counter) {
+            Some((_, slot)) => slot.clone(),
+            None => slot(keyring, self.root, counter),
+        }
     }
 }
 

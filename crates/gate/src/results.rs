@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Hash};
-use doorward_policy::{Kind, Objection, Screening};
+use doorward_policy::{Kind, Objection, Screening, Vouched};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -53,6 +53,17 @@ impl Allowed {
         let mandates = call.detail.get("mandates").and_then(|it| Vec::deserialize(it).ok());
         let mandates = mandates.unwrap_or_default();
         Self { n: call.n.unwrap_or_default(), agent, kind, name, through_door, mandates }
+    }
+
+    /// What the tool vouches for, in the output as the agent sees it.
+    fn vouched(&self, active: &ActivePolicy, run: &Run, payload: &Value) -> Vec<Vouched> {
+        let failed = payload.get("error").is_some() || payload["output"]["isError"] == true;
+        if failed || self.kind.as_deref() != Some(Kind::Tool.as_str()) {
+            return Vec::new();
+        }
+        let (name, agent) =
+            (self.name.as_deref().unwrap_or_default(), self.agent.as_deref().unwrap_or_default());
+        active.policy.vouched(name, agent, &run.opening.person, &run.facts, &payload["output"])
     }
 
     /// What the rules say of this call's result. A model's answer is only masked.
@@ -189,6 +200,8 @@ impl Gate {
                 (key.clone(), active.clone(), answered.clone(), run.slot.clone());
             let mut event = denied(event.clone(), screening.denial.as_ref())
                 .with("observed", &screening.observed);
+            let (vouched, history) =
+                (sized(bytes, || call.vouched(&active, run, &payload)), run.history_slot.clone());
             let (corrections, root) = (corrections.clone(), run.opening.root());
             let (delivery, withheld) = (delivery.clone(), screening.denial.is_some());
             let step = move |transaction: &mut Transaction| {
@@ -205,6 +218,14 @@ impl Gate {
                 if !conflicts {
                     transaction.put(&answered, seq);
                     corrections.apply(transaction, root)?;
+                    // A closed tree has no history, and gets none.
+                    if !vouched.is_empty()
+                        && let Some(next) = transaction
+                            .get(&history)?
+                            .and_then(|it| it.after_result(&vouched, via == Via::Door))
+                    {
+                        transaction.put(&history, Arc::new(next));
+                    }
                     if let Some(delivery) = delivery {
                         delivery.file(transaction, &masked_by, seq, withheld)?;
                     }

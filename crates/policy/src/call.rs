@@ -1,10 +1,10 @@
 //! What the policy is asked about.
 
-use std::collections::BTreeSet;
-
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::History;
 
 /// One attempted action.
 #[derive(Clone, Copy, Debug)]
@@ -69,31 +69,4 @@ pub struct Run {
     pub external_ref: Option<String>,
     pub prompt: Option<String>,
     pub context: serde_json::Map<String, Value>,
-}
-
-/// What a run tree has been allowed to do so far.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
-    pub(crate) called: BTreeSet<String>,
-    /// Set once names were dropped, after which "never called" cannot be known.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) overflowed: bool,
-}
-
-impl History {
-    const MAX_NAMES: usize = 1000;
-
-    /// The history after `name` was allowed, or `None` if that changes nothing.
-    pub fn after(&self, name: &str) -> Option<Self> {
-        if self.overflowed || self.called.contains(name) {
-            return None;
-        }
-        let mut next = self.clone();
-        if next.called.len() < Self::MAX_NAMES {
-            next.called.insert(name.to_owned());
-        } else {
-            next.overflowed = true;
-        }
-        Some(next)
-    }
 }

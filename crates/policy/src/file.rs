@@ -73,6 +73,8 @@ pub(crate) struct Tool {
     pub risk: Option<Risk>,
     /// The argument that holds a shell line. Each command in it is judged as an exec call.
     pub shell: Option<String>,
+    /// What its results are, for rules on provenance.
+    pub returns: Option<crate::provenance::Written>,
     /// Who approves a call that `risk: high` or `shell` holds. Default: one administrator.
     pub approvers: Option<Approvers>,
 }
@@ -251,6 +253,11 @@ pub(crate) struct Test {
     /// The run's context.
     #[serde(default)]
     pub context: Map<String, Value>,
+    /// The run's prompt.
+    pub prompt: Option<String>,
+    /// By kind, values that tools have vouched for.
+    #[serde(default)]
+    pub trusted: std::collections::BTreeMap<String, Vec<String>>,
     /// Tools that the run has already called.
     #[serde(default)]
     pub called: Vec<String>,

@@ -4,7 +4,6 @@
 //! a [`Call`] on its own, and [`Judgement::settle`] finishes the verdict against stored totals.
 
 mod agt;
-#[allow(dead_code, reason = "the `servers` section is its user")]
 mod auth;
 mod call;
 mod cel;
@@ -27,6 +26,7 @@ mod offer;
 mod oidc;
 mod path;
 mod policy;
+mod provenance;
 mod result_rule;
 mod role;
 mod rule;
@@ -42,7 +42,7 @@ mod yaml;
 
 pub use agt::{Action, Documents, Evaluation};
 pub use auth::{Auth, ClientAuth, Grant, OAuthClient, is_private_endpoint};
-pub use call::{Call, History, Kind, Person, Run};
+pub use call::{Call, Kind, Person, Run};
 pub use claim::{Claim, Counter, Lifetime};
 pub use file::schema;
 pub use judgement::{DryRun, Judgement, Settlement};
@@ -50,6 +50,7 @@ pub use mistake::{Mistake, Mistakes};
 pub use narrowing::Narrowing;
 pub use oidc::{Oidc, OidcApi};
 pub use policy::Policy;
+pub use provenance::{History, Vouched};
 pub use result_rule::Screening;
 pub use role::Agent;
 pub use rust_decimal::Decimal;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::policy::Defined;
 use crate::yaml::Spot;
-use crate::{Call, DryRun, History, Kind, Layer, Mistake, Person, Policy, Run, Verdict, file};
+use crate::{Call, DryRun, Kind, Layer, Mistake, Person, Policy, Run, Verdict, Vouched, file};
 
 /// How one of the policy's own tests went.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -95,8 +95,19 @@ impl Test {
     }
 
     fn dry_run(&self, policy: &Policy, now: DateTime<Utc>) -> DryRun {
-        let file::Test { agent, exec, args, person, groups, context, called, mandate, .. } =
-            self.written.clone();
+        let file::Test {
+            agent,
+            exec,
+            args,
+            person,
+            groups,
+            context,
+            prompt,
+            trusted,
+            called,
+            mandate,
+            ..
+        } = self.written.clone();
         let mut args = args;
         args.extend(exec.map(|argv| ("command".to_owned(), argv.into())));
         let groups =
@@ -106,14 +117,26 @@ impl Test {
             groups: groups.unwrap_or_default(),
             admin: false,
         };
+        let run = Run {
+            id: "test".to_owned(),
+            root: "test".to_owned(),
+            context,
+            prompt,
+            ..Run::default()
+        };
+        let vouched = trusted
+            .iter()
+            .flat_map(|(kind, values)| values.iter().map(|value| Vouched::new(&run, kind, value)));
+        let history = policy.history_of(&called);
+        let history = history.after_result(&vouched.collect::<Vec<_>>(), true).unwrap_or(history);
         let call = Call {
             kind: self.kind,
             name: &self.name,
             args: &Value::Object(args),
             agent: &agent,
             person: &person,
-            run: &Run { id: "test".to_owned(), root: "test".to_owned(), context, ..Run::default() },
-            history: &History { called: called.into_iter().collect(), overflowed: false },
+            run: &run,
+            history: &history,
             now,
         };
         policy.dry_run_under(&call, mandate.map(Value::Object).as_ref())

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::file::{self, Risk};
 use crate::mistake::{quoted, shortened};
 use crate::name::Name;
+use crate::provenance::Returns;
 use crate::shell::Shell;
 use crate::yaml::Spot;
 use crate::{Approvers, Layer, Mistake, Objection, Requirement};
@@ -18,6 +19,7 @@ pub(crate) struct Tool {
     pub risk: &'static str,
     pub approval: Option<Requirement>,
     pub shell: Option<Shell>,
+    pub returns: Returns,
     schema: Option<jsonschema::Validator>,
 }
 
@@ -43,6 +45,9 @@ impl Tool {
         };
         let shell =
             written.shell.as_deref().map(|argument| Shell::new(argument, approvers.clone()));
+        let returns =
+            written.returns.as_ref().map(|returns| Returns::compile(returns, at.at("returns")));
+        let returns = returns.transpose()?.unwrap_or_default();
         let approval = (written.risk == Some(Risk::High)).then(|| Requirement {
             rule: None,
             reason: format!("`{name}` is a high-risk tool, so a person must approve each call.")
@@ -55,7 +60,7 @@ impl Tool {
             Risk::High => "high",
         });
         let (name, version) = (name.to_owned(), written.version.clone());
-        Ok(Self { name, version, risk, approval, shell, schema: schema.transpose()? })
+        Ok(Self { name, version, risk, approval, shell, returns, schema: schema.transpose()? })
     }
 
     pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {

@@ -48,9 +48,10 @@ impl Sqlite {
         let mut sqlite = Self(rusqlite::Connection::open_with_flags(path, flags)?);
         sqlite.0.busy_handler(Some(wait_for_lock))?;
         sqlite.0.set_prepared_statement_cache_capacity(32);
+        // A long write-ahead log lets one checkpoint stand for many writes to the same page.
         sqlite.0.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-             PRAGMA journal_size_limit = 67108864;",
+             PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864;",
         )?;
         if !crate::pending(MIGRATIONS, sqlite.version()?, create)?.is_empty() {
             sqlite.migrate()?;

@@ -17,5 +17,6 @@ mod model;
 mod notifications;
 mod oidc;
 mod operation;
+mod provenance;
 mod provider;
 mod tool_door;

@@ -1,7 +1,7 @@
 //! The approval layer of a check: ask for an approval, wait on it, or use it up.
 
 use doorward_ledger::Event;
-use doorward_policy::{Layer, Objection, Requirement};
+use doorward_policy::{History, Layer, Objection, Requirement};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -47,6 +47,7 @@ impl Ask {
         active: &ActivePolicy,
         run: &RunState,
         call: &Event,
+        history: &History,
         requirements: Vec<Requirement>,
     ) -> Result<Standing> {
         let id = transaction.get(&self.slot)?.copied();
@@ -87,6 +88,8 @@ impl Ask {
                     run: run.id,
                     seq: transaction.log_size(),
                     requirements: Vec::new(),
+                    read: history.sources().to_vec(),
+                    labels: history.labels().iter().cloned().collect(),
                     votes: Vec::new(),
                     created: transaction.now,
                     expires: later(transaction.now, patience),

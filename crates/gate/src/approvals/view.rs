@@ -41,6 +41,10 @@ pub struct ApprovalView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<Value>,
     pub requirements: Vec<RequirementView>,
+    /// The tools with untrusted results that the run had called when it asked; at most 32.
+    pub read: Vec<String>,
+    /// The labels that the run had then.
+    pub labels: Vec<String>,
     pub decisions: Vec<VoteView>,
     pub created: DateTime<Utc>,
     pub expires: DateTime<Utc>,
@@ -113,6 +117,8 @@ impl Viewer {
             requirements: requirements.collect(),
             decisions: votes(connection, &approval)?,
             can_decide: exact && status == Status::Pending && !voted,
+            read: approval.read,
+            labels: approval.labels,
             id: approval.id,
             status,
             person: approval.person,

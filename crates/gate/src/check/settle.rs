@@ -7,6 +7,7 @@ use doorward_ledger::Event;
 use doorward_policy::{History, Judgement, Kind, Layer, Objection};
 
 use crate::approvals::{self, Ask};
+use crate::claims::Totals;
 use crate::decision::call_id;
 use crate::idempotency::Idempotency;
 use crate::index::Facet;
@@ -17,8 +18,7 @@ use crate::results::Allowed;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{
-    ActivePolicy, Admission, Decision, Gate, Result, Run, RunState, activity, claims, identity,
-    runs, suspensions,
+    ActivePolicy, Admission, Decision, Result, Run, RunState, activity, identity, runs, suspensions,
 };
 
 /// A call on which the policy has spoken, with the claims that are still to be settled.
@@ -28,8 +28,11 @@ pub(super) struct Judged {
     pub(super) key: Option<Slot<Key>>,
     pub(super) run: Arc<Run>,
     pub(super) agent: String,
+    pub(super) kind: Kind,
     pub(super) name: String,
+    pub(super) uses_provider_tools: bool,
     pub(super) judgement: Judgement,
+    pub(super) totals: Totals,
     pub(super) ask: Option<Ask>,
     pub(super) presented: Option<Presented>,
     pub(super) idempotency: Option<Idempotency>,
@@ -48,7 +51,7 @@ pub(super) enum Settled {
 }
 
 impl Judged {
-    pub(super) fn reads(&self, gate: &Gate) -> Vec<Arc<str>> {
+    pub(super) fn reads(&self) -> Vec<Arc<str>> {
         let (run, policy) = (&self.run, Version::active());
         let mut reads = Vec::with_capacity(10);
         let fixed =
@@ -60,14 +63,7 @@ impl Judged {
         reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
         reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
         reads.extend(self.presented.iter().flat_map(Presented::reads));
-        if !self.judgement.claims.is_empty() {
-            let counters = self.judgement.counters(Utc::now());
-            reads.extend(
-                counters
-                    .iter()
-                    .map(|it| claims::slot(&gate.keyring, run.opening.root(), it).key().clone()),
-            );
-        }
+        reads.extend(self.totals.reads());
         reads
     }
 
@@ -96,15 +92,17 @@ impl Judged {
             return Ok(Settled::StalePolicy);
         }
         let history = transaction.get(&run.history_slot)?.cloned().unwrap_or_default();
-        if self.judgement.read_history && history != self.history {
+        if self.judgement.read_history
+            && !Arc::ptr_eq(&history, &self.history)
+            && history != self.history
+        {
             return Ok(Settled::StaleHistory(history));
         }
 
-        let root = run.opening.root();
         let suspended = transaction
             .get(suspensions::slot())?
             .and_then(|it| it.objection(&self.agent, &run.opening));
-        let settlement = claims::settle(transaction, root, &self.judgement)?;
+        let settlement = self.totals.settle(transaction, &self.judgement)?;
         let denial = match settlement.denial {
             Some(denial) if denial.layer == Layer::Identity => Some(denial),
             denial => suspended.or(denial),
@@ -119,14 +117,25 @@ impl Judged {
         let mut approval = approvals::Standing::default();
         if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
             let requirements = std::mem::take(&mut self.judgement.approvals);
-            approval =
-                ask.settle(transaction, &self.active, &run.opening, &self.event, requirements)?;
+            approval = ask.settle(
+                transaction,
+                &self.active,
+                &run.opening,
+                &self.event,
+                &history,
+                requirements,
+            )?;
         }
         let objection = denial.or(approval.objection.take());
         if objection.is_none() {
-            claims::charge(transaction, root, settlement.writes);
+            self.totals.charge(transaction, settlement.writes);
             mandate.spend(transaction, &self.active, run.id(), &self.event)?;
-            if let Some(history) = history.after(&self.name) {
+            let next = if self.uses_provider_tools {
+                history.after_provider_tools(&self.name)
+            } else {
+                self.active.policy.history_after(&history, self.kind, &self.name)
+            };
+            if let Some(history) = next {
                 transaction.put(&run.history_slot, Arc::new(history));
             }
         }

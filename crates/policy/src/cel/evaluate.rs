@@ -7,6 +7,16 @@ pub(super) fn run<'a>(expr: &'a Expr, facts: &'a Facts) -> Result<Value<'a>, Fau
     Evaluator { facts, budget: &Budget::new(), locals: Vec::new() }.value(expr)
 }
 
+/// As [`run`], for an expression whose outermost variable is `result`.
+pub(super) fn run_on<'a>(
+    expr: &'a Expr,
+    facts: &'a Facts,
+    result: &'a serde_json::Value,
+    budget: &Budget,
+) -> Result<Value<'a>, Fault> {
+    Evaluator { facts, budget, locals: vec![Value::from_json(result, budget)?] }.value(expr)
+}
+
 /// CEL's rule for `&&`, `||`, `all` and `exists`: a decisive answer outweighs errors, wherever
 /// it stands.
 pub(super) fn decide(
@@ -135,6 +145,10 @@ impl<'a> Evaluator<'a, '_> {
             Fact::ExternalRef => call.run.external_ref.as_deref()?.into(),
             Fact::Prompt => call.run.prompt.as_deref()?.into(),
             Fact::Context => Value::Map(Map::Json(&call.run.context)),
+            Fact::Untrusted => Value::Bool(!self.facts.history().sources().is_empty()),
+            Fact::Labels => {
+                self.facts.history().labels().iter().map(|label| label.as_str().into()).collect()
+            }
             Fact::Now => Value::Time(call.now),
         }))
     }

@@ -8,6 +8,8 @@ use super::value::{Budget, Value};
 use super::{Facts, Fault};
 use crate::name::{Name, glob};
 use crate::number::Number;
+use crate::provenance::Vouched;
+use crate::provenance::text::{has_token, links};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Function {
@@ -28,6 +30,10 @@ pub(super) enum Function {
     Under,
     Host,
     Called,
+    InPrompt,
+    Trusted,
+    Links,
+    Splits,
 }
 
 /// By name. A receiver counts as the first argument.
@@ -58,6 +64,10 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("under", Function::Under),
     ("host", Function::Host),
     ("run.called", Function::Called),
+    ("in_prompt", Function::InPrompt),
+    ("trusted", Function::Trusted),
+    ("links", Function::Links),
+    ("splits", Function::Splits),
 ];
 
 /// What `type` answers, each of which an expression may also name.
@@ -66,7 +76,7 @@ pub(super) const TYPES: &[&str] = &["null_type", "bool", "int", "double", "strin
 impl Function {
     pub fn arity(self) -> RangeInclusive<usize> {
         match self {
-            Self::Test(_) | Self::Split | Self::Under => 2..=2,
+            Self::Test(_) | Self::Split | Self::Under | Self::Trusted => 2..=2,
             Self::Calendar(..) => 1..=2,
             _ => 1..=1,
         }
@@ -108,6 +118,33 @@ impl Function {
             }
             Self::Host => host(text()?).map(Value::from),
             Self::Called => called(text()?, facts, budget).map(Value::Bool),
+            Self::InPrompt => {
+                let prompt = Value::from(facts.call.run.prompt.as_deref().unwrap_or_default());
+                Ok(Value::Bool(has_token(prompt.text(budget)?, &first.token(budget)?)))
+            }
+            Self::Trusted => {
+                let value = Vouched::new(facts.call.run, other, &first.token(budget)?);
+                Ok(Value::Bool(facts.history().trusts(&value)))
+            }
+            Self::Links => links(text()?)
+                .map(|link| budget.spend(1).map(|()| link.to_owned().into()))
+                .collect(),
+            Self::Splits => {
+                let whole = text()?;
+                let pair = |(at, _)| {
+                    text().map(|_| {
+                        [&whole[..at], &whole[at + 1..]]
+                            .into_iter()
+                            .map(|part| part.to_owned().into())
+                            .collect()
+                    })
+                };
+                whole
+                    .match_indices(' ')
+                    .map(pair)
+                    .collect::<Result<Vec<Value>, _>>()
+                    .map(Value::from_iter)
+            }
         }
     }
 }
@@ -199,8 +236,7 @@ fn host(text: &str) -> Result<String, Fault> {
 }
 
 fn called(pattern: &str, facts: &Facts, budget: &Budget) -> Result<bool, Fault> {
-    facts.read_history.set(true);
-    let history = facts.call.history;
+    let history = facts.history();
     budget.spend(history.called.len())?;
     let wanted = Name::versioned(pattern);
     let found = history.called.iter().map(|name| Name::versioned(name)).any(|name| {

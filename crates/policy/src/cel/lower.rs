@@ -22,7 +22,7 @@ const MAX_PATTERN_BYTES: usize = 10 << 20;
 const VARIABLES: &[&str] = &["args", "tool", "agent", "role", "person", "run", "now"];
 const BUILT_IN: &[&str] = &["has", "all", "exists", "exists_one", "map", "filter", "matches"];
 
-pub(super) fn lower(text: &str, spot: Spot) -> Result<Expr, Mistake> {
+pub(super) fn lower(text: &str, spot: Spot, on_result: bool) -> Result<Expr, Mistake> {
     if text.len() > MAX_BYTES {
         return Err(spot.mistake(format!("the expression is longer than {} KiB", MAX_BYTES >> 10)));
     }
@@ -38,7 +38,8 @@ pub(super) fn lower(text: &str, spot: Spot) -> Result<Expr, Mistake> {
             let why = first.map_or("", |error| error.msg.trim_start_matches("Syntax error: "));
             spot.mistake_within(offset.unwrap_or(0), format!("invalid CEL: {why}"))
         })?;
-    Lowering { text, spot, locals: Vec::new(), decimals: decimals(text), depth: 0 }.expr(&parsed)
+    let locals = if on_result { vec!["result"] } else { Vec::new() };
+    Lowering { text, spot, on_result, locals, decimals: decimals(text), depth: 0 }.expr(&parsed)
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = Token> {
@@ -62,6 +63,7 @@ fn decimals(text: &str) -> Vec<&str> {
 struct Lowering<'a> {
     text: &'a str,
     spot: Spot<'a>,
+    on_result: bool,
     locals: Vec<&'a str>,
     /// Those not yet met. The tree is walked in the order of the text.
     decimals: Vec<&'a str>,
@@ -113,6 +115,11 @@ impl<'a> Lowering<'a> {
     fn variable(&self, name: &str) -> Result<Expr, Mistake> {
         if let Some(depth) = self.locals.iter().rposition(|local| *local == name) {
             return Ok(Expr::Local(depth));
+        }
+        if self.on_result && name == "args" {
+            let mistake =
+                self.at(name, "a tool cannot vouch by `args`, which the agent wrote".to_owned());
+            return Err(mistake.help("take the values from `result`"));
         }
         if let Some((_, fact)) = FACTS.iter().find(|(listed, _)| *listed == name) {
             return Ok(Expr::Fact(*fact));

@@ -13,12 +13,12 @@ use std::fmt;
 
 use function::Function;
 use operator::Operator;
-use value::Value;
+use value::{Budget, Value};
 
 use crate::name::Name;
 use crate::number::Number;
 use crate::yaml::Spot;
-use crate::{Call, Mistake};
+use crate::{Call, History, Mistake};
 
 /// A call, with what the policy knows about it.
 pub(crate) struct Facts<'a> {
@@ -29,12 +29,41 @@ pub(crate) struct Facts<'a> {
     pub read_history: Cell<bool>,
 }
 
+impl<'a> Facts<'a> {
+    /// The run's history. Whatever is decided from it has to be decided again if it changes.
+    fn history(&self) -> &'a History {
+        self.read_history.set(true);
+        self.call.history
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Expression(Expr);
 
 impl Expression {
     pub fn compile(text: &str, spot: Spot) -> Result<Self, Mistake> {
-        lower::lower(text, spot).map(Self)
+        lower::lower(text, spot, false).map(Self)
+    }
+
+    /// An expression that reads `result` in place of `args`.
+    pub fn compile_on_result(text: &str, spot: Spot) -> Result<Self, Mistake> {
+        lower::lower(text, spot, true).map(Self)
+    }
+
+    /// Each text and number in its value for `result`, however deep in lists.
+    pub fn texts(&self, facts: &Facts, result: &serde_json::Value) -> Result<Vec<String>, Fault> {
+        let budget = Budget::new();
+        let (mut waiting, mut texts) =
+            (vec![evaluate::run_on(&self.0, facts, result, &budget)?], Vec::new());
+        while let Some(value) = waiting.pop() {
+            match value {
+                Value::List(list) => waiting
+                    .extend(list.items(&budget).collect::<Result<Vec<_>, _>>()?.into_iter().rev()),
+                Value::Null => {}
+                single => texts.push(single.token(&budget)?.into_owned()),
+            }
+        }
+        Ok(texts)
     }
 
     pub fn holds(&self, facts: &Facts) -> Result<bool, Fault> {
@@ -156,6 +185,8 @@ enum Fact {
     ExternalRef,
     Prompt,
     Context,
+    Untrusted,
+    Labels,
     Now,
 }
 
@@ -177,5 +208,7 @@ const FACTS: &[(&str, Fact)] = &[
     ("run.externalRef", Fact::ExternalRef),
     ("run.prompt", Fact::Prompt),
     ("run.context", Fact::Context),
+    ("run.untrusted", Fact::Untrusted),
+    ("run.labels", Fact::Labels),
     ("now", Fact::Now),
 ];

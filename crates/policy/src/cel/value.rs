@@ -96,6 +96,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Text as it is, or a number's digits.
+    pub fn token(&self, budget: &Budget) -> Result<Cow<'_, str>, Fault> {
+        match self {
+            Self::Number(number) => Ok(number.to_string().into()),
+            Self::Text(_) => self.text(budget).map(Cow::Borrowed),
+            other => Err(other.is_not("text or a number")),
+        }
+    }
+
     pub fn map(&self) -> Result<&Map<'a>, Fault> {
         match self {
             Self::Map(map) => Ok(map),

@@ -152,7 +152,7 @@ fn history_counts_as_read_only_where_it_was_asked_for() {
     assert!(!gate.judge(Kind::Tool, "other", "{}").read_history);
     assert!(gate.judge(Kind::Tool, "send", "{}").read_history);
     assert_eq!(gate.call("send", "{}"), "allow");
-    gate.history = gate.history.after("read_mail@2").unwrap();
+    gate.history = gate.policy.history_of(&["read_mail@2".into()]);
     assert_eq!(gate.call("send", "{}"), "rule_denied");
 }
 
@@ -160,7 +160,10 @@ fn history_counts_as_read_only_where_it_was_asked_for() {
 fn a_history_that_lost_names_cannot_say_never() {
     let mut gate = Gate::open(r#"rules: [{name: leak, when: 'run.called("read")', action: deny}]"#);
     for n in 0.. {
-        let Some(next) = gate.history.after(&format!("tool_{n}")) else { break };
+        let Some(next) = gate.policy.history_after(&gate.history, Kind::Tool, &format!("tool_{n}"))
+        else {
+            break;
+        };
         gate.history = next;
     }
     assert_eq!(gate.call("send", "{}"), "rule_error");
