@@ -130,7 +130,9 @@ impl Cluster {
             .spawn()
             .expect("the script starts");
         let mut line = String::new();
-        BufReader::new(script.stdout.take()?).read_line(&mut line).expect("its address");
+        BufReader::new(script.stdout.take().expect("a pipe"))
+            .read_line(&mut line)
+            .expect("its address");
         let (url, folder) = line.trim().split_once(' ').expect("the cluster starts");
         Some(Self { url: url.into(), folder: folder.into(), script })
     }

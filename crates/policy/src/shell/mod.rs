@@ -1,7 +1,8 @@
 //! Shell lines. Each command in one is judged as an exec call, and what is not understood is held.
 
 mod line;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod word;
 
