@@ -1,0 +1,269 @@
+//! Starting bubblewrap, with [`crate::init`] inside it.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, IoSliceMut, Seek, Write};
+use std::mem::MaybeUninit;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream as BlockingStream;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::io::FdFlags;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use crate::init::wire::{Message, Tag};
+use crate::mounts::{Mount, Mounts};
+use crate::{
+    Confinement, Error, Exit, Limit, Output, Pipes, Plan, Result, Streams, Workspace, seccomp,
+};
+
+const ADVICE: &str = "Install bubblewrap 0.8 or later (`apt install bubblewrap`) and allow it user \
+                      namespaces or, to run with no confinement, set `sandbox: {unconfined: true}`";
+
+/// A sandbox that is running. Dropping it ends everything inside.
+pub(crate) struct Confined {
+    control: UnixStream,
+    /// What has arrived of the next message, so that waiting for it can be given up and resumed.
+    received: Vec<u8>,
+    setup: Message,
+    pipes: Pipes,
+    merged: Option<Output>,
+    doors: bool,
+    network: bool,
+}
+
+impl Confined {
+    pub(crate) fn launch(plan: &Plan, streams: Streams) -> Result<Self> {
+        static INIT: LazyLock<io::Result<File>> =
+            LazyLock::new(|| sealed(include_bytes!(concat!(env!("OUT_DIR"), "/init"))));
+        let init = INIT.as_ref().map_err(|error| Error::Unavailable(error.to_string()))?;
+        let (mut command, mut setup) = (Command::new(find()?), Message::default());
+        command.env_clear().process_group(0);
+        command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]);
+        command.args([
+            "--unshare-cgroup-try",
+            "--hostname",
+            "sandbox",
+            "--new-session",
+            "--as-pid-1",
+        ]);
+        command.args(["--cap-drop", "ALL"]).args((!plan.network).then_some("--unshare-net"));
+        if rustix::process::getuid().is_root() {
+            command.args(["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]);
+            setup.add(Tag::Root, "");
+        }
+        let mut passed = add_files(plan, &mut command, &mut setup)?;
+
+        setup
+            .add(Tag::Memory, plan.memory.to_string())
+            .add(Tag::Processes, plan.processes.to_string());
+        setup.add(Tag::Filter, OsStr::from_bytes(&seccomp::base()));
+        setup.add(Tag::SocketFilter, OsStr::from_bytes(&seccomp::unix_sockets()));
+        if plan.doors {
+            setup.add(Tag::Doors, "");
+        }
+        let mut merged: Option<Output> = None;
+        match &streams {
+            Streams::Terminal(_) => drop(setup.add(Tag::Terminal, "")),
+            Streams::Merged => {
+                let (reader, writer) = io::pipe()?;
+                setup.add(Tag::Merged, writer.as_raw_fd().to_string());
+                passed.push(writer.into());
+                merged = Some(Box::new(pipe::Receiver::from_owned_fd(reader.into())?));
+            }
+            Streams::Piped | Streams::Inherited => {}
+        }
+        streams.attach(&mut command)?;
+
+        let (ours, theirs) = BlockingStream::pair()?;
+        ours.set_nonblocking(true)?;
+        command
+            .arg(format!("/proc/self/fd/{}", init.as_raw_fd()))
+            .arg(theirs.as_raw_fd().to_string());
+        let passed: Vec<_> =
+            passed.iter().map(AsFd::as_fd).chain([init.as_fd(), theirs.as_fd()]).collect();
+        let mut child = spawn_passing(&mut command, &passed)?;
+        let pipes = Pipes::of(&mut child);
+        tokio::spawn(async move { child.wait().await });
+        let control = UnixStream::from_std(ours)?;
+        let (doors, network) = (plan.doors, plan.network);
+        Ok(Self { control, received: Vec::new(), setup, pipes, merged, doors, network })
+    }
+
+    /// Waits until it is confined, and gives what was applied, and the doors' socket.
+    pub(crate) async fn ready(&mut self) -> Result<(Confinement, Option<TcpListener>)> {
+        let ready = async {
+            self.control.write_all(&self.setup.framed()).await?;
+            let listener = if self.doors { Some(self.receive_listener().await?) } else { None };
+            io::Result::Ok((listener, self.receive().await?))
+        };
+        let Ok((listener, applied)) = ready.await else {
+            let (_, mut said) = (self.control.shutdown().await, String::new());
+            if let Some(stderr) = &mut self.pipes.stderr {
+                let _ = stderr.take(1024).read_to_string(&mut said).await;
+            }
+            let said = Some(said.trim()).filter(|said| !said.is_empty());
+            let cause = said.unwrap_or("bubblewrap could not make the sandbox");
+            return Err(Error::Unavailable(format!("{}. {ADVICE}", cause.trim_end_matches('.'))));
+        };
+        let landlock = applied.parsed(Tag::Landlock).unwrap_or_default();
+        let network = self.network;
+        Ok((Confinement { sandbox: "bubblewrap", seccomp: true, landlock, network }, listener))
+    }
+
+    pub(crate) async fn start(
+        &mut self,
+        argv: &[String],
+        variables: &[(String, String)],
+    ) -> io::Result<Pipes> {
+        let mut order = Message::default();
+        for argument in argv {
+            order.add(Tag::Argument, argument);
+        }
+        for (name, value) in variables {
+            order.add(Tag::Variable, name).add(Tag::Variable, value);
+        }
+        self.control.write_all(&order.framed()).await?;
+        let pipes = std::mem::take(&mut self.pipes);
+        Ok(match self.merged.take() {
+            Some(merged) => Pipes { stdout: Some(merged), ..Pipes::default() },
+            None => pipes,
+        })
+    }
+
+    pub(crate) async fn signal(&mut self, signal: i32) {
+        let order = Message::default().add(Tag::Signal, signal.to_string()).framed();
+        let _ = self.control.write_all(&order).await;
+    }
+
+    pub(crate) async fn wait(&mut self) -> Exit {
+        let report = self.receive().await.unwrap_or_default();
+        let limit = match report.parsed::<String>(Tag::Limit).as_deref() {
+            Some("memory") => Some(Limit::Memory),
+            Some("processes") => Some(Limit::Processes),
+            Some(_) => Some(Limit::Uncovered),
+            None => None,
+        };
+        Exit { status: report.parsed(Tag::Status).unwrap_or(Exit::KILLED), limit }
+    }
+
+    async fn receive(&mut self) -> io::Result<Message> {
+        loop {
+            if let Some((length, body)) = self.received.split_first_chunk()
+                && let Some(body) = body.get(..u32::from_ne_bytes(*length) as usize)
+            {
+                let message = Message(body.to_vec());
+                self.received.drain(..4 + message.0.len());
+                return Ok(message);
+            }
+            if self.control.read_buf(&mut self.received).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    /// The socket stays in the sandbox's network, so only the sandbox can connect to it.
+    async fn receive_listener(&self) -> io::Result<TcpListener> {
+        let receive = || {
+            let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let (mut extras, mut byte) = (RecvAncillaryBuffer::new(&mut room), [0]);
+            let data = &mut [IoSliceMut::new(&mut byte)];
+            rustix::net::recvmsg(&self.control, data, &mut extras, RecvFlags::CMSG_CLOEXEC)?;
+            let sent = extras.drain().find_map(|extra| match extra {
+                RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+                _ => None,
+            });
+            sent.map(TcpListener::from).ok_or(io::ErrorKind::UnexpectedEof.into())
+        };
+        self.control.async_io(Interest::READABLE, receive).await
+    }
+}
+
+/// Describes the sandbox's files, and gives the descriptors from which bubblewrap copies some.
+fn add_files(plan: &Plan, command: &mut Command, setup: &mut Message) -> Result<Vec<OwnedFd>> {
+    let (mounts, folder) = (Mounts::of(plan)?, plan.workspace.inside());
+    command.args(["--proc", "/proc", "--dev", "/dev"]);
+    for scratch in ["/tmp", "/dev/shm"] {
+        command.args(["--size", &(plan.memory / 4).to_string(), "--tmpfs", scratch]);
+        setup.add(Tag::Writable, scratch);
+    }
+    let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let made = [
+        ("/etc/passwd", format!("agent:x:{user}:{group}::/tmp:/bin/sh\n")),
+        ("/etc/group", format!("agent:x:{group}:\n")),
+        ("/etc/hosts", "127.0.0.1 localhost sandbox\n".to_owned()),
+    ];
+    let mut passed = Vec::new();
+    for (path, text) in made.iter().filter(|(path, _)| !mounts.0.contains_key(Path::new(path))) {
+        let file = sealed(text.as_bytes())?;
+        command.args(["--perms", "0444", "--file", &file.as_raw_fd().to_string(), path]);
+        passed.push(file.into());
+    }
+    match &plan.workspace {
+        Workspace::Private(outside) => {
+            command.arg("--bind").args([outside, &folder]);
+            setup.add(Tag::Writable, &folder);
+        }
+        Workspace::Empty(_) => drop(command.arg("--dir").arg(&folder)),
+        Workspace::Shared(_) => {}
+    }
+    for (path, mount) in &mounts.0 {
+        match mount {
+            Mount::Read => command.arg("--ro-bind").arg(path),
+            Mount::Write => command.arg("--bind").arg(path),
+            Mount::Link(target) => command.arg("--symlink").arg(target),
+            Mount::Folder => command.arg("--dir"),
+            // A bind allows no devices, so this one cannot even be opened.
+            Mount::CoverFile => command.args(["--ro-bind", "/dev/null"]),
+            Mount::CoverFolder => command.arg("--tmpfs").arg(path).arg("--remount-ro"),
+        }
+        .arg(path);
+        match mount {
+            Mount::Write => drop(setup.add(Tag::Writable, path)),
+            Mount::CoverFile | Mount::CoverFolder => drop(setup.add(Tag::Covered, path)),
+            Mount::Read | Mount::Link(_) | Mount::Folder => {}
+        }
+    }
+    // Root needs no capability to write the kernel's settings in `/proc`.
+    command.args(["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/"]);
+    command.arg("--chdir").arg(folder);
+    Ok(passed)
+}
+
+/// A relative entry of `PATH` is passed over, since it may lie in a workspace.
+fn find() -> Result<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_else(|| crate::SEARCH_PATH.into());
+    let mut candidates: Vec<_> =
+        std::env::split_paths(&search).map(|it| it.join("bwrap")).collect();
+    // The system's own comes first, for the same reason.
+    candidates.sort_by_key(|file| !file.starts_with("/usr"));
+    let found = candidates.into_iter().find(|file| file.is_absolute() && file.is_file());
+    found.ok_or_else(|| Error::Unavailable(format!("there is no `bwrap` on the PATH. {ADVICE}")))
+}
+
+/// A file in memory that nobody can change.
+fn sealed(contents: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(rustix::fs::memfd_create("doorward", flags)?);
+    file.write_all(contents)?;
+    file.rewind()?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
+    Ok(file)
+}
+
+/// Passing descriptors from a `pre_exec` hook would need a fork, which is slow in a large process.
+fn spawn_passing(command: &mut Command, passed: &[BorrowedFd]) -> io::Result<Child> {
+    let set = |flags| passed.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, flags));
+    let _alone = crate::STARTING.lock();
+    let child = set(FdFlags::empty()).map_err(io::Error::from).and_then(|()| command.spawn());
+    set(FdFlags::CLOEXEC)?;
+    child
+}

@@ -1,0 +1,177 @@
+//! The first process of a sandbox, which `build.rs` compiles as a program of its own.
+//!
+//! It finishes the confinement that bubblewrap began, starts the command and watches it. When it
+//! exits, the kernel kills all that is left in the sandbox. It exits when Doorward hangs up, so not
+//! even a Doorward that is killed leaves anything running.
+
+mod landlock;
+mod sys;
+mod watch;
+pub mod wire;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Result, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, exit};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use self::sys::Resource;
+use self::watch::Watch;
+use self::wire::{DOORS_PORT, Message, Tag};
+
+const TICK: Duration = Duration::from_millis(50);
+const EVERYONE: i32 = -1;
+const SIGKILL: i32 = 9;
+
+static BREACH: OnceLock<&str> = OnceLock::new();
+
+fn main() -> Result<()> {
+    // Anywhere else, signalling `EVERYONE` would reach all of the user's processes.
+    let fd = std::env::args().nth(1).and_then(|fd| fd.parse().ok());
+    let fd = fd.filter(|_| std::process::id() == 1).ok_or(ErrorKind::InvalidInput)?;
+    let inherited = UnixStream::from(sys::inherited(fd));
+    let setup = receive(&inherited)?;
+    let merged = setup.parsed::<RawFd>(Tag::Merged);
+    close_all_but(&[Some(fd), merged])?;
+    // A copy is closed on exec, which an inherited descriptor is not.
+    let merged = merged.map(|fd| File::from(sys::inherited(fd)).try_clone()).transpose()?;
+    let control = Arc::new(inherited.try_clone()?);
+    drop(inherited);
+
+    let watch = Watch::new(&setup)?;
+    let version = confine(&setup, &watch)?;
+    if setup.has(Tag::Doors) {
+        let doors = TcpListener::bind((Ipv4Addr::LOCALHOST, DOORS_PORT))?;
+        sys::send_descriptor(control.as_fd(), doors.as_fd())?;
+    }
+    send(&control, Message::default().add(Tag::Landlock, version.to_string()))?;
+
+    let Ok(order) = receive(&control) else { return Ok(()) };
+    let status = match start(&order, merged)? {
+        Ok(child) => supervise(child, control.clone(), watch)?,
+        Err(status) => status,
+    };
+    let mut report = Message::default();
+    report.add(Tag::Status, status.to_string());
+    if let Some(limit) = BREACH.get() {
+        report.add(Tag::Limit, limit);
+    }
+    let _ = send(&control, &report);
+    Ok(())
+}
+
+fn close_all_but(kept: &[Option<RawFd>]) -> Result<()> {
+    let listed = fs::read_dir("/proc/self/fd")?.map(|entry| entry.map(|entry| entry.path()));
+    for path in listed.collect::<Result<Vec<_>>>()? {
+        let fd = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+        // The listing's own descriptor is closed by now.
+        if let Some(fd) = fd.filter(|&it| it > 2 && !kept.contains(&fd) && path.is_symlink()) {
+            drop(sys::inherited(fd));
+        }
+    }
+    Ok(())
+}
+
+fn confine(setup: &Message, watch: &Watch) -> Result<u32> {
+    if setup.has(Tag::Root) {
+        // These are the machine's own nodes, and root owns them.
+        [c"/dev/null", c"/dev/zero", c"/dev/full", c"/dev/random", c"/dev/urandom", c"/dev/tty"]
+            .into_iter()
+            .try_for_each(sys::remount_read_only)?;
+        sys::drop_capabilities()?;
+    }
+    if setup.has(Tag::Terminal) {
+        sys::take_terminal()?;
+    }
+    sys::become_private()?;
+    // At exactly 1, the kernel does not hand a core to a program outside either.
+    sys::limit(Resource::Core, 1)?;
+    sys::limit(Resource::Data, watch.memory)?;
+    // Room for this process's two threads, and for one more that the watch can catch.
+    sys::limit(Resource::Processes, watch.processes + 3)?;
+    let version = landlock::apply(setup.all(Tag::Writable).map(Path::new))?;
+    let for_sockets = setup.all(Tag::SocketFilter).filter(|_| version < landlock::WITH_SOCKETS);
+    for filter in setup.all(Tag::Filter).chain(for_sockets) {
+        sys::filter_calls(filter.as_bytes())?;
+    }
+    Ok(version)
+}
+
+/// The command's process id or, if it cannot start, the status that a shell would give.
+fn start(order: &Message, merged: Option<File>) -> Result<std::result::Result<i32, i32>> {
+    let mut argv = order.all(Tag::Argument);
+    let program = argv.next().ok_or(ErrorKind::InvalidInput)?;
+    let variables: Vec<&OsStr> = order.all(Tag::Variable).collect();
+    let variables = variables.chunks_exact(2).map(|pair| (pair[0], pair[1]));
+    // With a program's full path, `std` can start it without the cost of a fork.
+    let search = variables.clone().rfind(|(name, _)| *name == "PATH").unwrap_or_default().1;
+    let found = std::env::split_paths(search).map(|folder| folder.join(program));
+    let found = found.filter(|_| !program.as_bytes().contains(&b'/')).find(|file| file.is_file());
+    let mut command = Command::new(found.as_deref().map_or(program, Path::as_os_str));
+    command.arg0(program).args(argv).env_clear().envs(variables);
+    if let Some(merged) = &merged {
+        command.stdout(merged.try_clone()?).stderr(merged.try_clone()?);
+    }
+    Ok(command.spawn().map(|child| child.id() as i32).map_err(|error| {
+        let line = format!("cannot start {} in the sandbox: {error}\n", program.display());
+        let _ = match merged {
+            Some(mut merged) => merged.write_all(line.as_bytes()),
+            None => io::stderr().write_all(line.as_bytes()),
+        };
+        if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    }))
+}
+
+/// Gives the command's status once it, and all that it started, has gone.
+fn supervise(child: i32, control: Arc<UnixStream>, watch: Watch) -> Result<i32> {
+    control.set_read_timeout(Some(TICK))?;
+    std::thread::Builder::new().stack_size(128 << 10).spawn(move || {
+        loop {
+            match receive(&control).map(|order| order.parsed(Tag::Signal).unwrap_or(SIGKILL)) {
+                Ok(SIGKILL) => sys::kill(EVERYONE, SIGKILL),
+                // To the command's group, as a terminal would. Group 1 is this process's own.
+                Ok(signal) => match sys::getpgid(child) {
+                    group @ 2.. => sys::kill(-group, signal),
+                    _ => sys::kill(0, signal),
+                },
+                Err(error) if error.kind() == ErrorKind::WouldBlock => match watch.breach() {
+                    Ok(None) => continue,
+                    Ok(Some(limit)) => {
+                        let _ = BREACH.set(limit);
+                        sys::kill(EVERYONE, SIGKILL)
+                    }
+                    Err(_) => exit(1),
+                },
+                Err(_) => exit(1),
+            };
+        }
+    })?;
+    let mut status = 128 + SIGKILL;
+    while let Some((ended, raw)) = sys::reap() {
+        if ended == child {
+            let raw = ExitStatus::from_raw(raw);
+            status = raw.code().unwrap_or(128 + raw.signal().unwrap_or_default());
+            sys::kill(EVERYONE, SIGKILL);
+        }
+    }
+    Ok(status)
+}
+
+fn receive(mut control: &UnixStream) -> Result<Message> {
+    let mut length = [0; 4];
+    control.read_exact(&mut length)?;
+    let mut body = vec![0; u32::from_ne_bytes(length) as usize];
+    control.read_exact(&mut body)?;
+    Ok(Message(body))
+}
+
+fn send(mut control: &UnixStream, message: &Message) -> Result<()> {
+    control.write_all(&message.framed())
+}

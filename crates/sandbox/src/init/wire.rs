@@ -1,0 +1,78 @@
+//! What Doorward and a sandbox's first process say to each other: lists of tagged values.
+//!
+//! Doorward sends the setup, and hears what was applied. It then sends the command and any number
+//! of signals, and hears how the command ended. Hanging up ends the sandbox.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+/// The port of the doors, on the sandbox's own loopback.
+pub const DOORS_PORT: u16 = 7373;
+
+#[derive(Clone, Copy)]
+pub enum Tag {
+    /// A path below which anything may be done.
+    Writable,
+    /// A path that a mount covers.
+    Covered,
+    Memory,
+    Processes,
+    /// A seccomp program.
+    Filter,
+    /// A further one, for where Landlock cannot govern Unix sockets.
+    SocketFilter,
+    /// Bind the doors' port, and hand the socket over.
+    Doors,
+    /// Standard input is to be the controlling terminal.
+    Terminal,
+    /// The descriptor that takes both standard output and standard error.
+    Merged,
+    /// The user is the machine's root, and has been lent the capability to mount.
+    Root,
+    /// The Landlock version that was applied, or 0.
+    Landlock,
+    Argument,
+    Variable,
+    Signal,
+    Status,
+    /// The limit that ended the command.
+    Limit,
+}
+
+/// On the wire, it follows its length in four bytes.
+#[derive(Default)]
+pub struct Message(pub Vec<u8>);
+
+impl Message {
+    pub fn add(&mut self, tag: Tag, value: impl AsRef<OsStr>) -> &mut Self {
+        let value = value.as_ref().as_bytes();
+        self.0.push(tag as u8);
+        self.0.extend((value.len() as u32).to_ne_bytes());
+        self.0.extend(value);
+        self
+    }
+
+    pub fn framed(&self) -> Vec<u8> {
+        [&(self.0.len() as u32).to_ne_bytes(), &self.0[..]].concat()
+    }
+
+    pub fn all(&self, tag: Tag) -> impl Iterator<Item = &OsStr> {
+        let mut rest = &self.0[..];
+        let members = std::iter::from_fn(move || {
+            let (&tag, after) = rest.split_first()?;
+            let (length, after) = after.split_first_chunk()?;
+            let (value, after) = after.split_at_checked(u32::from_ne_bytes(*length) as usize)?;
+            rest = after;
+            Some((tag, OsStr::from_bytes(value)))
+        });
+        members.filter(move |member| member.0 == tag as u8).map(|member| member.1)
+    }
+
+    pub fn has(&self, tag: Tag) -> bool {
+        self.all(tag).next().is_some()
+    }
+
+    pub fn parsed<T: std::str::FromStr>(&self, tag: Tag) -> Option<T> {
+        self.all(tag).next()?.to_str()?.parse().ok()
+    }
+}

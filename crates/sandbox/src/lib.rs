@@ -1,0 +1,114 @@
+//! Doorward's sandbox: a process with only the files and the network that it is given.
+//!
+//! [`Sandbox::enter`] makes one from a [`Plan`], and [`Sandbox::start`] runs one command in it.
+//! Bubblewrap makes the namespaces and mounts; `init`, inside, adds Landlock, seccomp and limits.
+
+#[cfg(confinable)]
+mod bubblewrap;
+#[cfg(confinable)]
+#[allow(dead_code, reason = "it runs as a program of its own, and only `wire` is used from here")]
+mod init;
+#[cfg(confinable)]
+mod mounts;
+mod needs;
+mod process;
+#[cfg(confinable)]
+mod seccomp;
+#[cfg(unix)]
+mod terminal;
+mod trace;
+mod unconfined;
+mod workspace;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use self::needs::Needs;
+pub use self::process::{Input, Output, Pipes, Process, Sandbox, Streams};
+#[cfg(unix)]
+pub use self::terminal::Terminal;
+pub use self::workspace::{Reading, Workspace, remove};
+
+/// Where programs are looked for, unless a command is given a `PATH`.
+pub const SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const SIGKILL: i32 = 9;
+
+/// Held while any process is started, since descriptors are open to inheritance meanwhile.
+static STARTING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
+/// What a sandbox is given, beyond the system's programs and libraries. Paths are absolute.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub workspace: Workspace,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// The command's own [`Needs::code`]: shown read-only, where it is not shown anyway.
+    pub code: Vec<PathBuf>,
+    /// Kept as they are, and where they are, even below a writable folder.
+    pub frozen: Vec<PathBuf>,
+    /// Out of reach, even below a folder that is shown.
+    pub hidden: Vec<PathBuf>,
+    /// Whether it shares the machine's network.
+    pub network: bool,
+    /// Whether it gets a port on its loopback that this process answers.
+    pub doors: bool,
+    /// In bytes.
+    pub memory: u64,
+    /// Threads count too.
+    pub processes: u64,
+    /// Waives everything above, except the workspace as a working folder and the doors.
+    pub unconfined: bool,
+}
+
+/// What was really applied.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Confinement {
+    /// `bubblewrap` or `none`.
+    pub sandbox: &'static str,
+    pub seccomp: bool,
+    /// The version of Landlock, or 0 where the kernel has none to use.
+    pub landlock: u32,
+    /// Whether the machine's network is in reach.
+    pub network: bool,
+}
+
+impl Confinement {
+    pub const NONE: Self = Self { sandbox: "none", seccomp: false, landlock: 0, network: true };
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Exit {
+    /// As a shell gives it: 128 and the number, for a signal.
+    pub status: i32,
+    /// Why the sandbox ended it, if it did.
+    pub limit: Option<Limit>,
+}
+
+impl Exit {
+    const KILLED: i32 = 128 + SIGKILL;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Memory,
+    Processes,
+    /// A hidden file was replaced from outside, which took its cover off.
+    Uncovered,
+}
+
+/// Why nothing was started.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// This machine cannot make a sandbox. It says how to get one.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The plan would expose what it must not.
+    #[error("{0}")]
+    Unsafe(String),
+    #[error("cannot start a process: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
