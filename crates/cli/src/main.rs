@@ -15,7 +15,9 @@ mod mandates;
 mod masked_log;
 mod place;
 mod policy;
+mod presence;
 mod remote;
+mod run;
 mod runtime;
 mod serve;
 mod suspend;
@@ -46,6 +48,8 @@ enum Command {
     Init(policy::Init),
     /// Run the server
     Serve(serve::Serve),
+    /// Run an agent in a sandbox, with the doors as its only way out
+    Run(Box<run::Run>),
     /// Create, list and revoke keys
     #[command(subcommand)]
     Key(keys::KeyCommand),
@@ -102,6 +106,7 @@ impl Command {
             Self::Demo(demo) => demo.run(),
             Self::Init(init) => init.run(),
             Self::Serve(serve) => serve.run(),
+            Self::Run(run) => run.run(),
             Self::Key(command) => command.run(),
             Self::Check(check) => check.run(),
             Self::Policy(command) => command.run(),

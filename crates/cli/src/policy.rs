@@ -43,6 +43,15 @@ pub fn load(file: &Path) -> Result<Policy> {
     Ok(policy)
 }
 
+/// What no sandbox may reach, beside the data folder: the files of a policy that was loaded from
+/// this path, and the user's state folder.
+pub fn own_files(loaded: Option<(&Path, &Policy)>) -> Vec<PathBuf> {
+    let files = loaded.into_iter().flat_map(|(root, policy)| {
+        policy.files().into_iter().map(move |file| root.parent().unwrap_or(root).join(file.name))
+    });
+    files.chain(crate::place::state_folder()).collect()
+}
+
 fn read(file: &Path) -> io::Result<String> {
     // One byte more than the limit is enough for the loader to refuse it.
     io::read_to_string(File::open(file)?.take(MAX_FILE_BYTES as u64 + 1))
@@ -129,8 +138,12 @@ pub struct Draft {
 }
 
 impl Draft {
+    fn path(&self) -> &Path {
+        self.file.as_ref().unwrap_or(&self.default.policy)
+    }
+
     fn load(&self) -> Result<Policy> {
-        load(self.file.as_ref().unwrap_or(&self.default.policy))
+        load(self.path())
     }
 }
 
@@ -150,7 +163,11 @@ fn apply(draft: &Draft, place: &Place) -> Result<Exit> {
     let policy = draft.load()?;
     let version: Version = match place.way()? {
         Way::Local(local) => {
-            local.act(async |gate, operator| Ok(gate.apply_policy(operator, policy).await?))?
+            let files = own_files(Some((draft.path(), &policy)));
+            local.act(async |gate, operator| {
+                gate.installation().note_own_files(files)?;
+                Ok(gate.apply_policy(operator, policy).await?)
+            })?
         }
         Way::Remote(remote) => remote.submit(
             reqwest::Method::PUT,

@@ -11,6 +11,7 @@ use doorward_server::{Listener, Tls};
 use crate::output::Exit;
 use crate::place::{DEFAULT_ADDRESS, Local, operator};
 use crate::policy::{self, DEFAULT_FILE};
+use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs, stop_signal};
 
 #[derive(clap::Args)]
@@ -65,12 +66,16 @@ impl Serve {
             self.policy.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
         let policy = file.as_deref().map(policy::load).transpose()?;
         policy.iter().try_for_each(doorward_gate::require_secrets)?;
+        let mut own_files = policy::own_files(file.as_deref().zip(policy.as_ref()));
+        own_files.extend(self.serving.tls_key.clone());
         let narrowing = narrowing()?;
         let installation = self.local.installation()?;
         block_on(async {
             // The address comes first: a server that cannot start must not change the policy.
             let listener = self.serving.start(&self.listen).await?;
             let (stop, gate) = (stop_signal()?, Gate::open(installation).await?);
+            gate.installation().note_own_files(own_files)?;
+            let _presence = Presence::announce(gate.installation())?;
             // A node that brings neither a file nor variables joins the others as they are.
             let policy = match policy {
                 None if !narrowing.is_empty() => {

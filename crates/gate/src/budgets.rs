@@ -49,7 +49,8 @@ impl Gate {
     ) -> Result<()> {
         let corrections = usage.map(|usage| Corrections::of(admission, usage)).unwrap_or_default();
         let sealed = answer.map(|answer| self.keyring.seal(&place(admission.call), &answer));
-        self.record_with(caller, run, admission.call, outcome, corrections, sealed).await.map(drop)
+        let extras = crate::results::Extras { corrections, sealed, cites: None };
+        self.record_with(caller, run, admission.call, outcome, extras).await.map(drop)
     }
 
     /// As [`Self::first_result`], for the answer that was kept with a model call's result.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use doorward_ledger::{Event, EventType};
-use doorward_policy::{Call, Judgement, Kind, Layer, Objection, Verdict, json, mandate};
+use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json, mandate};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -18,7 +18,9 @@ use crate::index::Facet;
 use crate::mandates::Presented;
 use crate::sequencer::Lane;
 use crate::transaction::Attachment;
-use crate::{ActivePolicy, Caller, Decision, Error, Gate, Result, Run, activity, name, sized};
+use crate::{
+    ActivePolicy, Caller, Decision, Error, Findings, Gate, Result, Run, activity, name, sized,
+};
 
 /// One attempted action.
 #[derive(Clone, Copy)]
@@ -61,16 +63,15 @@ impl Gate {
         run: &Arc<Run>,
         request: Request<'_>,
     ) -> Result<Decision> {
-        self.check_despite(caller, run, request, None).await
+        self.check_with(caller, run, request, &Findings::default()).await
     }
 
-    /// `hindrance` is why a door cannot make the call. It is then denied, and uses nothing up.
-    pub(crate) async fn check_despite(
+    pub(crate) async fn check_with(
         &self,
         caller: &Caller,
         run: &Arc<Run>,
         request: Request<'_>,
-        hindrance: Option<&Objection>,
+        findings: &Findings,
     ) -> Result<Decision> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
@@ -92,7 +93,7 @@ impl Gate {
         let (mut decision, allowed, demands) = loop {
             caller.require_trusted(&active)?;
             let judged = sized(request.bytes, || {
-                self.judge(caller, run, agent, request, hindrance, active.clone())
+                self.judge(caller, run, agent, request, findings, active.clone())
             });
             let demands = judged.presented.as_ref().map(|it| it.demands.clone());
             let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads());
@@ -124,7 +125,7 @@ impl Gate {
         run: &Arc<Run>,
         agent: &str,
         request: Request,
-        hindrance: Option<&Objection>,
+        findings: &Findings,
         active: Arc<ActivePolicy>,
     ) -> Judged {
         let Request { kind, name, via, .. } = request;
@@ -148,7 +149,10 @@ impl Gate {
         {
             judgement = Judgement { denial: Some(objection), ..Judgement::default() };
         }
-        if let Some(hindrance) = hindrance
+        if via == Via::Door {
+            findings.weigh(&active.policy, &call, &mut judgement);
+        }
+        if let Some(hindrance) = &findings.hindrance
             && judgement.denial.as_ref().is_none_or(|denial| hindrance.layer <= denial.layer)
         {
             let (denial, role) = (Some(hindrance.clone()), judgement.role);
@@ -194,6 +198,7 @@ impl Gate {
             name_facet: Facet::Name(event.name.as_deref().unwrap_or_default()).slot(run.id()),
             activity: (activity::slot(call.now), call.now),
             key: caller.key_slot(),
+            starts_child: kind == Kind::Spawn && via == Via::Door,
             run: run.clone(),
             agent: agent.to_owned(),
             kind,

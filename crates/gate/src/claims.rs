@@ -25,7 +25,7 @@ pub(crate) fn slot(keyring: &Keyring, root: Uuid, counter: &Counter) -> Slot<Dec
     })
 }
 
-fn run_prefix(root: Uuid) -> String {
+pub(crate) fn run_prefix(root: Uuid) -> String {
     format!("run-total/{root}/")
 }
 

@@ -14,7 +14,7 @@ use crate::runs::close::RUN_CLOSED;
 use crate::runs::open::Occasion;
 use crate::state::Slot;
 use crate::{
-    Brief, Caller, Decision, Error, Gate, Record, Request, Result, Run, decision, results,
+    Brief, Caller, Decision, Error, Findings, Gate, Record, Request, Result, Run, decision, results,
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -51,20 +51,19 @@ impl Gate {
         caller: &Caller,
         request: Request<'_>,
     ) -> Result<(Decision, Arc<Run>)> {
-        self.door_check_despite(caller, request, None).await
+        self.door_check_with(caller, request, &Findings::default()).await
     }
 
-    /// [`Self::door_check`] for a call that the door may be unable to make. `hindrance` denies it,
-    /// unless an earlier layer does, so the attempt is on record and uses no approval or limit.
-    pub async fn door_check_despite(
+    /// [`Self::door_check`] with what the door has found out about the call.
+    pub async fn door_check_with(
         &self,
         caller: &Caller,
         request: Request<'_>,
-        hindrance: Option<&Objection>,
+        findings: &Findings,
     ) -> Result<(Decision, Arc<Run>)> {
         loop {
             let run = self.door_run(caller, request.agent).await?;
-            match self.check_despite(caller, &run, request, hindrance).await {
+            match self.check_with(caller, &run, request, findings).await {
                 Ok(decision) => return Ok((decision, run)),
                 Err(error) => self.renew_door_run(caller, request.agent, error)?,
             }
@@ -152,7 +151,7 @@ impl Gate {
     }
 }
 
-fn require_active(suspensions: &crate::Suspensions, run: &Run) -> Result<()> {
+pub(crate) fn require_active(suspensions: &crate::Suspensions, run: &Run) -> Result<()> {
     match suspensions.objection(run.agent().unwrap_or_default(), &run.opening) {
         Some(Objection { code, reason, .. }) => {
             Err(Error::Forbidden { code: code.to_string(), reason: reason.to_string() })

@@ -101,6 +101,15 @@ impl Outcome {
     }
 }
 
+/// What is recorded together with some outcomes.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub(crate) corrections: Corrections,
+    /// It joins the payload as it is, since a mask would only damage it.
+    pub(crate) sealed: Option<Sealed>,
+    pub(crate) cites: Option<u64>,
+}
+
 /// A recorded outcome.
 pub struct Recorded {
     /// The output, as the agent may see it.
@@ -122,18 +131,28 @@ impl Gate {
         id: Uuid,
         outcome: Outcome,
     ) -> Result<Recorded> {
-        self.record_with(caller, run, id, outcome, Corrections::default(), None).await
+        self.record_citing(caller, run, id, outcome, None).await
     }
 
-    /// `sealed` joins the payload as it is, since a mask would only damage it.
+    /// As [`Self::record`], for an outcome that rests on an earlier event, such as a child's close.
+    pub async fn record_citing(
+        &self,
+        caller: &Caller,
+        run: &Run,
+        id: Uuid,
+        outcome: Outcome,
+        cites: Option<u64>,
+    ) -> Result<Recorded> {
+        self.record_with(caller, run, id, outcome, Extras { cites, ..Extras::default() }).await
+    }
+
     pub(crate) async fn record_with(
         &self,
         caller: &Caller,
         run: &Run,
         id: Uuid,
         outcome: Outcome,
-        corrections: Corrections,
-        sealed: Option<Sealed>,
+        Extras { corrections, sealed, cites }: Extras,
     ) -> Result<Recorded> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
@@ -151,6 +170,7 @@ impl Gate {
             kind: call.kind.clone(),
             name: call.name.clone(),
             via: Some(via.as_str().to_owned()),
+            cites: cites.into_iter().collect(),
             detail,
             ..Event::new(EventType::Result)
         };
@@ -204,6 +224,8 @@ impl Gate {
                 (sized(bytes, || call.vouched(&active, run, &payload)), run.history_slot.clone());
             let (corrections, root) = (corrections.clone(), run.opening.root());
             let (delivery, withheld) = (delivery.clone(), screening.denial.is_some());
+            let is_spawn = call.kind.as_deref() == Some(Kind::Spawn.as_str());
+            let ends_child = is_spawn.then_some((run.id(), call.n));
             let step = move |transaction: &mut Transaction| {
                 identity::require_live(transaction, key.as_ref())?;
                 if !masked_by.is_active(transaction)? {
@@ -218,6 +240,9 @@ impl Gate {
                 if !conflicts {
                     transaction.put(&answered, seq);
                     corrections.apply(transaction, root)?;
+                    if let Some((parent, call)) = ends_child {
+                        crate::spawns::release(transaction, parent, call)?;
+                    }
                     // A closed tree has no history, and gets none.
                     if !vouched.is_empty()
                         && let Some(next) = transaction

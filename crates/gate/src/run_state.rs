@@ -37,6 +37,9 @@ pub struct RunState {
     pub closed: Option<DateTime<Utc>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub abandoned: bool,
+    /// Doorward started its agent with no sandbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
     pub events: u64,
     pub allowed: u64,
     pub held: u64,
@@ -78,6 +81,7 @@ impl RunState {
             last_active: opening.time,
             closed: None,
             abandoned: false,
+            unconfined: false,
             events: 0,
             allowed: 0,
             held: 0,
@@ -121,6 +125,7 @@ impl RunState {
         let (n, late, person) = (run.events, run.closed.is_some(), Some(run.person.name.clone()));
         let agent = event.agent.or_else(|| run.agent.clone());
         let event = Event { time, run: Some(run.id), n: Some(n), late, person, agent, ..event };
+        let event = if run.unconfined { event.with("unconfined", true) } else { event };
         run.follow(&event);
         Ok((transaction.append(event, attachment), n))
     }

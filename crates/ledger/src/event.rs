@@ -25,6 +25,8 @@ pub enum EventType {
     RunOpened,
     RunRefused,
     RunClosed,
+    AgentStarted,
+    AgentEnded,
     Call,
     Result,
     ResultConflict,

@@ -70,6 +70,9 @@ impl Completeness {
         if let (EventType::PolicyApplied, Some(policy)) = (event.r#type, event.policy) {
             self.policies.insert(policy.to_owned());
         }
+        if cited && event.r#type == EventType::RunClosed && matches!(self.scope, Scope::Run(_)) {
+            return damage("it closes a child run, whose other events are left out".to_owned());
+        }
         if cited {
             return Ok(());
         }

@@ -55,6 +55,11 @@ pub(crate) struct File {
     pub auditors: Option<Vec<String>>,
     pub runs: Option<Runs>,
     pub oidc: Option<crate::oidc::WrittenOidc>,
+    /// What all that Doorward starts is given: agents, commands and stdio servers.
+    pub sandbox: Option<crate::sandbox::Written>,
+    /// What commands are given, on top of `sandbox`.
+    pub exec: Option<crate::sandbox::Written>,
+    pub spawn: Option<crate::SpawnCaps>,
     /// Where to announce held calls.
     pub notify: Vec<Notify>,
     /// Who countersigns the ledger's checkpoints.
@@ -114,6 +119,12 @@ pub(crate) struct Agent {
     pub mode: Option<Mode>,
     /// How Doorward starts the agent.
     pub command: Option<Vec<String>>,
+    /// The folder that its runs share. Default: a private one for each run.
+    pub workspace: Option<String>,
+    /// What it and its commands are given, on top of the file's `sandbox`.
+    pub sandbox: Option<crate::sandbox::Written>,
+    /// What its commands are given, on top of the file's `exec`.
+    pub exec: Option<crate::sandbox::Written>,
 }
 
 /// `observe` records a verdict without enforcing it.

@@ -102,6 +102,7 @@ impl Policy {
             .chain(models)
             .chain(self.servers.iter().flat_map(Server::secrets))
             .chain(oidc)
+            .chain(self.settings.sandboxes.secrets())
             .filter(|secret| !matches!(secret, Secret::Plain(_)))
     }
 
@@ -123,6 +124,17 @@ impl Policy {
 
     pub fn sources(&self) -> &Sources {
         &self.sources
+    }
+
+    /// The files that were read for it, without what `POLICY_*` variables add.
+    pub fn files(&self) -> Vec<crate::Source> {
+        Narrowing::default().apply_to(&self.sources).files
+    }
+
+    /// Whether both were read from the same texts, whatever their files are called.
+    pub fn reads_the_same_as(&self, other: &Self) -> bool {
+        let texts = |policy: &Self| policy.files().into_iter().map(|file| file.text);
+        texts(self).eq(texts(other))
     }
 
     /// 32 hex digits of SHA-256 over the sources.
@@ -209,11 +221,11 @@ impl Policy {
         );
         separations.sort_by(|a, b| a.name().cmp(b.name()));
 
+        let settings = Settings::compile(&files, report);
         Self {
             hash: sources.hash(),
             sources,
             warnings: Vec::new(),
-            settings: Settings::compile(&files, report),
             redact: each(
                 &files,
                 "redact",
@@ -224,8 +236,10 @@ impl Policy {
             models,
             servers: Server::compile_all(
                 merged(&files, "servers", |file| &file.servers, report),
+                &settings.sandboxes.base,
                 report,
             ),
+            settings,
             tool_list: None,
             result_rules: each(
                 &files,

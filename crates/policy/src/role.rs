@@ -28,6 +28,15 @@ impl Agent {
         &self.grants.groups
     }
 
+    /// The commands that it is granted, as they are written.
+    pub fn commands(&self) -> &[String] {
+        &self.grants.exec.written
+    }
+
+    pub fn may_spawn(&self, child: &str) -> bool {
+        self.grants.spawn.compiled.admit(Name::new(Kind::Spawn, child), None)
+    }
+
     pub(crate) fn compile(
         name: &str,
         written: &file::Agent,

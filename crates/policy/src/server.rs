@@ -10,6 +10,7 @@ use crate::auth::{WrittenAuth, not_blank};
 use crate::file::{self, TextOr};
 use crate::mistake::{Report, quoted};
 use crate::policy::Merged;
+use crate::sandbox::{self, Profile, Subject};
 use crate::settings::check_url;
 use crate::yaml::Spot;
 use crate::{Auth, Mistake, Secret};
@@ -46,6 +47,7 @@ pub struct Program {
     pub inherit: Vec<String>,
     /// The variable for the token. Present exactly when the server has `auth`.
     pub token_env: Option<String>,
+    pub sandbox: Box<Profile>,
 }
 
 /// An MCP server, with one of `url` and `command`.
@@ -63,6 +65,8 @@ pub(crate) struct WrittenServer {
     env: Option<BTreeMap<String, TextOr<file::Secret>>>,
     /// Variables that the command takes from Doorward, and that are no secrets. Default: `[PATH]`.
     inherit: Option<Vec<String>>,
+    /// What the command is given, on top of the file's `sandbox`.
+    sandbox: Option<sandbox::Written>,
     auth: Option<WrittenAuth>,
     /// The variable in which a command gets the token of `auth`.
     token_env: Option<String>,
@@ -87,10 +91,18 @@ impl Server {
         own.into_iter().chain(self.auth.iter().flat_map(Auth::secrets))
     }
 
-    pub(crate) fn compile_all(written: Merged<WrittenServer>, report: &mut Report) -> Vec<Self> {
+    pub(crate) fn compile_all(
+        written: Merged<WrittenServer>,
+        base: &Profile,
+        report: &mut Report,
+    ) -> Vec<Self> {
         let mut servers = Vec::<Self>::new();
         for (name, (server, section)) in written {
-            let Some(server) = report.keep(Self::compile(name, server, section)) else { continue };
+            let own = server.sandbox.as_ref().map(|own| (own, section.at(name).at("sandbox")));
+            let sandbox = base.with(own, Subject::Server, report);
+            let Some(server) = report.keep(Self::compile(name, server, sandbox, section)) else {
+                continue;
+            };
             if let Some(other) = servers.iter().find(|other| other.prefix == server.prefix) {
                 let message = format!("`{name}` has the same prefix as `{}`", other.name);
                 let help = "give each server its own, so that one cannot stand in for the other";
@@ -101,7 +113,12 @@ impl Server {
         servers
     }
 
-    fn compile(name: &str, written: &WrittenServer, section: Spot) -> Result<Self, Mistake> {
+    fn compile(
+        name: &str,
+        written: &WrittenServer,
+        sandbox: Profile,
+        section: Spot,
+    ) -> Result<Self, Mistake> {
         const PLAIN: &str = "is at most 64 letters, digits, `_`, `.` and `-`";
         let spot = section.at(name);
         if name.is_empty() || !Self::is_plain_name(name) {
@@ -112,7 +129,9 @@ impl Server {
         }
         let address = match (&written.url, file::filled(&written.command, spot, "command")?) {
             (Some(url), None) => Address::Http(compile_url(url, spot)?),
-            (None, Some(command)) => Address::Stdio(Program::compile(command, written, spot)?),
+            (None, Some(command)) => {
+                Address::Stdio(Program::compile(command, written, sandbox, spot)?)
+            }
             _ => return Err(spot.mistake("a server takes exactly one of `url` and `command`")),
         };
         let auth = written.auth.as_ref().map(|auth| Auth::compile(auth, spot.at("auth")));
@@ -128,7 +147,7 @@ impl Server {
 }
 
 fn compile_url(written: &TextOr<file::Secret>, server: Spot) -> Result<Secret, Mistake> {
-    let for_commands = ["cwd", "env", "inherit", "token_env"];
+    let for_commands = ["cwd", "env", "inherit", "token_env", "sandbox"];
     if let Some(key) = for_commands.into_iter().find(|key| server.get(key).is_some()) {
         return Err(server.key(key).mistake(format!("`{key}` goes only with `command`")));
     }
@@ -145,7 +164,17 @@ fn compile_url(written: &TextOr<file::Secret>, server: Spot) -> Result<Secret, M
 }
 
 impl Program {
-    fn compile(command: &[String], written: &WrittenServer, spot: Spot) -> Result<Self, Mistake> {
+    /// Its working folder, from Doorward's.
+    pub fn folder(&self) -> &str {
+        self.cwd.as_deref().unwrap_or(".")
+    }
+
+    fn compile(
+        command: &[String],
+        written: &WrittenServer,
+        sandbox: Profile,
+        spot: Spot,
+    ) -> Result<Self, Mistake> {
         not_blank(&command[0], spot.at("command"))?;
         if written.auth.is_some() != written.token_env.is_some() {
             let mistake = spot.mistake("for a command, `auth` and `token_env` go together");
@@ -160,6 +189,7 @@ impl Program {
             env: env.collect::<Result<_, _>>()?,
             inherit: written.inherit.clone().unwrap_or_else(|| vec!["PATH".to_owned()]),
             token_env: written.token_env.clone(),
+            sandbox: sandbox.into(),
         };
         let mut names = program.env.keys().chain(&program.inherit).chain(&program.token_env);
         if let Some(name) = names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {

@@ -24,6 +24,7 @@ pub struct Settings {
     pub abandon_after: Duration,
     pub notify: Vec<Notify>,
     pub witnesses: Vec<Witness>,
+    pub sandboxes: crate::Sandboxes,
     pub oidc: Option<Oidc>,
 }
 
@@ -71,6 +72,7 @@ impl Default for Settings {
             abandon_after: Duration::from_secs(24 * 3600),
             notify: Vec::new(),
             witnesses: Vec::new(),
+            sandboxes: crate::Sandboxes::default(),
             oidc: None,
         }
     }
@@ -78,11 +80,14 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn compile(files: &[(File, Tree)], report: &mut Report) -> Self {
-        let mut settings = Self::default();
+        let sandboxes = crate::Sandboxes::compile(files, report);
+        let mut settings = Self { sandboxes, ..Self::default() };
         let mut given = HashSet::new();
         for (file, tree) in files {
             let root = tree.root();
-            for key in ["approvals", "auditors", "mandates", "oidc", "runs"] {
+            for key in
+                ["approvals", "auditors", "mandates", "oidc", "runs", "sandbox", "exec", "spawn"]
+            {
                 if root.get(key).is_some() && !given.insert(key) {
                     report.error(root.key(key).mistake(format!("`{key}` is set in two files")));
                 }

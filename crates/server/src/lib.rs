@@ -12,6 +12,7 @@ mod model;
 mod openapi;
 mod problem;
 mod protected_resource;
+mod sandbox;
 mod sse;
 pub mod witness;
 
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use listen::{Listener, Tls};
 use problem::Problem;
+pub use sandbox::{Cause, Ending, Launch, RunEnded, RunError, run_agent};
 
 /// What every route shares.
 pub(crate) struct App {
@@ -33,6 +35,7 @@ pub(crate) struct App {
     failures: auth::Failures,
     tool_door: mcp::ToolDoor,
     credentials: credentials::Credentials,
+    sandboxes: sandbox::Sandboxes,
     /// Bytes of large request bodies that may be in memory at once.
     body_room: Arc<Semaphore>,
     /// Cancelled at shutdown, which ends long waits.
@@ -47,31 +50,46 @@ pub async fn serve(
     public_url: Option<String>,
     stop: impl Future,
 ) -> doorward_gate::Result<()> {
-    let public_url: Arc<str> =
-        public_url.unwrap_or_else(|| listener.url()).trim_end_matches('/').into();
+    let public_url = public_url.unwrap_or_else(|| listener.url());
+    let serve = async |app: &Arc<App>| {
+        let stop = async {
+            stop.await;
+            app.stopping.cancel();
+        };
+        listener.serve(router(app.clone()), stop).await;
+    };
+    with_app(gate, &public_url, serve).await
+}
+
+/// Opens the doors and keeps house while `work` lasts. Then ends what is in flight, and signs.
+async fn with_app<T>(
+    gate: Arc<Gate>,
+    public_url: &str,
+    work: impl AsyncFnOnce(&Arc<App>) -> T,
+) -> doorward_gate::Result<T> {
+    let public_url: Arc<str> = public_url.trim_end_matches('/').into();
     let app = Arc::new(App {
         gate: gate.clone(),
         public_url: public_url.clone(),
         failures: auth::Failures::default(),
         tool_door: mcp::ToolDoor::new(),
         credentials: credentials::Credentials::default(),
+        sandboxes: sandbox::Sandboxes::default(),
         body_room: Arc::new(Semaphore::new(extract::BODY_ROOM)),
         stopping: CancellationToken::new(),
     });
     mcp::ToolDoor::open(&app);
+    sandbox::Sandboxes::open(&app);
     let housekeeping = tokio::spawn(gate.clone().keep_house(public_url));
-    let stop = async {
-        stop.await;
-        app.stopping.cancel();
-    };
-    listener.serve(router(app.clone()), stop).await;
-    app.tool_door.close().await;
+    let done = work(&app).await;
+    app.stopping.cancel();
+    tokio::join!(app.tool_door.close(), sandbox::Sandboxes::close(&app));
     housekeeping.abort();
-    gate.shut_down().await
+    gate.shut_down().await.map(|()| done)
 }
 
 fn router(app: Arc<App>) -> Router {
-    model::routes(api::routes())
+    sandbox::routes(model::routes(api::routes()))
         .into_router()
         .merge(makerchecker::routes())
         .merge(mcp::routes())

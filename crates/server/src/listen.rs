@@ -70,6 +70,16 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket, tls })
     }
 
+    /// Serves on a socket that was bound elsewhere, such as in a sandbox.
+    pub(crate) fn adopt(socket: std::net::TcpListener) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket: TcpListener::from_std(socket)?,
+            tls: None,
+        })
+    }
+
     pub fn url(&self) -> String {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }

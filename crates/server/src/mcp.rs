@@ -29,9 +29,13 @@ use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::call::refusal_of_tool;
+pub(crate) use self::client::Client;
 pub(crate) use self::inbound::routes;
 use self::listen::News;
+pub(crate) use self::own::Addition;
 use self::upstream::Upstream;
+pub(crate) use self::wire::tool_error;
 use crate::App;
 
 /// How soon a policy that was applied elsewhere starts and stops servers here.

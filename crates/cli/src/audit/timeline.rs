@@ -145,6 +145,14 @@ pub(super) fn sentence(record: &Record) -> String {
     let payload = match (&record.payload, record.event.r#type) {
         _ if record.erased => "(erased)".to_owned(),
         (_, EventType::PolicyApplied | EventType::Receipt) | (None, _) => String::new(),
+        (Some(payload), EventType::Result) if payload["output"]["output"].is_string() => {
+            let printed = &payload["output"]["output"];
+            match record.event.kind.as_deref() {
+                Some("spawn") => format!("the child's own claim: {printed}"),
+                Some("exec") => printed.to_string(),
+                _ => payload["output"].to_string(),
+            }
+        }
         (Some(payload), _) => {
             match payload.as_object().map(|members| members.iter().collect::<Vec<_>>()).as_deref() {
                 Some([]) => String::new(),

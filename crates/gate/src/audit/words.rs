@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use doorward_ledger::EventType;
+use doorward_ledger::{Event, EventType};
 use regex::Regex;
 use serde_json::Value;
 
@@ -63,6 +63,10 @@ impl Record {
                 format!("closed as abandoned after {} events", detail("events"))
             }
             EventType::RunClosed => format!("closed after {} events", detail("events")),
+            EventType::AgentStarted => {
+                format!("the agent started {}", confinement(event).unwrap_or_default())
+            }
+            EventType::AgentEnded => "the agent ended".into(),
             EventType::Call => subject,
             EventType::Result => {
                 format!("{subject} {} ({source}, call #{})", detail("outcome"), detail("call"))
@@ -145,6 +149,8 @@ impl Record {
         [
             refusal,
             observed,
+            ending(event),
+            labelled("child run", "child"),
             labelled("approved by", "approvedBy"),
             labelled("tagged", "tags"),
             labelled("tokens:", "usage"),
@@ -168,6 +174,30 @@ impl Record {
             format!("{result}: {}", plain(&it["check"]))
         }))
     }
+}
+
+/// How a process that Doorward ran came to its end, and what held it.
+fn ending(event: &Event) -> Option<String> {
+    let exit = format!("exit {}", event.detail.get("exit")?);
+    let cause = event.text("endedBy").map(|cause| format!("ended by {}", cause.replace('_', " ")));
+    Some(
+        [Some(exit), cause, confinement(event)]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", "),
+    )
+}
+
+fn confinement(event: &Event) -> Option<String> {
+    let applied = event.detail.get("confinement")?;
+    let sandbox = plain(&applied["sandbox"]);
+    let landlock = if applied["landlock"] == 0 { "but no" } else { "and" };
+    let network = if applied["network"] == true { ", on the network" } else { "" };
+    Some(match sandbox.as_str() {
+        "none" => "UNCONFINED".to_owned(),
+        _ => format!("in {sandbox} with seccomp {landlock} Landlock{network}"),
+    })
 }
 
 /// A small JSON value without its punctuation.

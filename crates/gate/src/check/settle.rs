@@ -18,7 +18,8 @@ use crate::results::Allowed;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{
-    ActivePolicy, Admission, Decision, Result, Run, RunState, activity, identity, runs, suspensions,
+    ActivePolicy, Admission, Decision, Result, Run, RunState, activity, identity, runs, spawns,
+    suspensions,
 };
 
 /// A call on which the policy has spoken, with the claims that are still to be settled.
@@ -30,6 +31,7 @@ pub(super) struct Judged {
     pub(super) agent: String,
     pub(super) kind: Kind,
     pub(super) name: String,
+    pub(super) starts_child: bool,
     pub(super) uses_provider_tools: bool,
     pub(super) judgement: Judgement,
     pub(super) totals: Totals,
@@ -114,6 +116,12 @@ impl Judged {
         if let Some(objection) = mandate.observed.take() {
             objection.displace(&mut observed);
         }
+        let denial = match denial {
+            None if self.starts_child => {
+                spawns::cap_reached(transaction, &self.active.policy, &run.opening)?
+            }
+            denial => denial,
+        };
         let mut approval = approvals::Standing::default();
         if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
             let requirements = std::mem::take(&mut self.judgement.approvals);
@@ -128,6 +136,9 @@ impl Judged {
         }
         let objection = denial.or(approval.objection.take());
         if objection.is_none() {
+            if self.starts_child {
+                spawns::charge(transaction, &self.active.policy, &run, &self.name)?;
+            }
             self.totals.charge(transaction, settlement.writes);
             mandate.spend(transaction, &self.active, run.id(), &self.event)?;
             let next = if self.uses_provider_tools {

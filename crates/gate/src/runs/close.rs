@@ -10,7 +10,7 @@ use super::{brief_slot, history_slot, later};
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Caller, Error, Gate, Result, RunState, claims, identity};
+use crate::{Caller, Error, Gate, Result, RunState, claims, identity, spawns};
 
 /// Keys that fall due when a run may have gone quiet.
 pub(crate) const IDLE: &str = "idle/";
@@ -41,7 +41,9 @@ impl Gate {
         let run = self.load_run(id).await?;
         let run = run.filter(|run| caller.acts_in(&run.opening) || caller.require_admin().is_ok());
         let (slot, key) = (run.ok_or(Error::NotFound("run"))?.slot.clone(), caller.key_slot());
-        let reads = key.iter().map(Slot::key).chain([slot.key()]).cloned().collect();
+        let children = spawns::slot(id);
+        let reads =
+            key.iter().map(Slot::key).chain([slot.key(), children.key()]).cloned().collect();
         let close = move |transaction: &mut Transaction| {
             identity::require_live(transaction, key.as_ref())?;
             close(transaction, &slot, false)
@@ -50,6 +52,18 @@ impl Gate {
     }
 }
 
+pub(crate) fn close_if_open(
+    transaction: &mut Transaction,
+    slot: &Slot<RunState>,
+    abandoned: bool,
+) -> Result<()> {
+    if transaction.get(slot)?.is_some_and(|run| run.closed.is_none()) {
+        close(transaction, slot, abandoned)?;
+    }
+    Ok(())
+}
+
+/// Children that are still open close first, as abandoned.
 fn close(
     transaction: &mut Transaction,
     slot: &Slot<RunState>,
@@ -59,8 +73,15 @@ fn close(
     if run.closed.is_some() {
         return Err(closed_error());
     }
+    let (events, children) = (run.events, spawns::slot(run.id));
+    if let Some(runs) = transaction.get(&children)?.map(|children| children.runs.clone()) {
+        transaction.remove(&children);
+        for child in runs {
+            close_if_open(transaction, &RunState::slot(child), true)?;
+        }
+    }
     let event = Event::new(EventType::RunClosed)
-        .with("events", run.events)
+        .with("events", events)
         .with("abandoned", abandoned.then_some(true));
     RunState::append(transaction, slot, event, None)?;
     let run = transaction.get(slot)?.cloned().ok_or(Error::NotFound("run"))?;

@@ -192,6 +192,9 @@ impl Opening {
             transaction.append(refused.with("reason", &reason), None);
             return Ok(Opened::Refused(Error::Forbidden { code, reason }));
         }
+        if let Some(&parent) = ancestors.last() {
+            crate::spawns::adopt(transaction, parent, id)?;
+        }
         if let Some(slot) = &self.kept_in {
             if let Some(&kept) = transaction.get(slot)?
                 && transaction.get(&RunState::slot(kept))?.is_some_and(|run| run.closed.is_none())

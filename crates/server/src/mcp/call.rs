@@ -175,12 +175,7 @@ impl Call {
         let mut reply = match (decision.code.as_deref(), self.kind) {
             (Some(NOT_FOUND), Kind::Resource) => Err(wire::error(code::NO_RESOURCE, reason)),
             (Some(NOT_FOUND), _) => Err(wire::error(code::INVALID_PARAMS, reason)),
-            (code, _) => {
-                let verdict = if decision.verdict == Verdict::Hold { "Held" } else { "Denied" };
-                let text =
-                    format!("{verdict} by Doorward ({}): {reason}", code.unwrap_or_default());
-                self.failure(code::REFUSED, &text)
-            }
+            _ => self.failure(code::REFUSED, &refusal_text(decision)),
         };
         match &mut reply {
             Ok(result) => wire::set_meta(result, DECISION, json!(decision)),
@@ -193,6 +188,20 @@ impl Call {
         }
         reply
     }
+}
+
+fn refusal_text(decision: &Decision) -> String {
+    let verdict = if decision.verdict == Verdict::Hold { "Held" } else { "Denied" };
+    let [code, reason] =
+        [&decision.code, &decision.reason].map(|it| it.as_deref().unwrap_or_default());
+    format!("{verdict} by Doorward ({code}): {reason}")
+}
+
+/// The result of one of Doorward's own tools that the gate refused.
+pub(crate) fn refusal_of_tool(decision: &Decision) -> Value {
+    let mut result = wire::tool_error(&refusal_text(decision));
+    wire::set_meta(&mut result, DECISION, json!(decision));
+    result
 }
 
 /// Word from a client of the handshake era that it no longer wants an answer.
@@ -242,7 +251,12 @@ async fn decide(
     {
         app.gate.door_admit(&client.caller, &client.run).await?;
         let (arguments, key) = (&call.params["arguments"], call.key.as_deref());
-        return Ok(Some(addition.call(app, client, &call.target, arguments, key).await.map(Ok)));
+        let Some(line) = line else { return Ok(None) };
+        return Ok(tokio::select! {
+            result = addition.call(app, client, &call.target, arguments, key) => Some(result.map(Ok)),
+            () = line.left(), if key.is_none() => None,
+            () = cancelled(cancellation) => None,
+        });
     }
     let mut hold = Hold { until: Instant::now() + active.policy.settings().hold_wait, ticks: 0 };
     let mut key = call.key.clone();
@@ -256,8 +270,9 @@ async fn decide(
         }
         let request =
             Request { name: &route.name, idempotency_key: key.as_deref(), ..call.request(client) };
-        let (decision, run) =
-            app.gate.door_check_despite(&client.caller, request, route.way.as_ref().err()).await?;
+        let hindrance = route.way.as_ref().err().cloned();
+        let findings = doorward_gate::Findings { hindrance, other_args: None };
+        let (decision, run) = app.gate.door_check_with(&client.caller, request, &findings).await?;
         client.run = run;
         let (Verdict::Hold, Some(approval), Some(line)) =
             (decision.verdict, decision.approval_id, &line)

@@ -10,7 +10,7 @@ use super::client::Client;
 use crate::{App, Problem};
 
 /// Every addition. A tool of theirs hides a server's tool of the same name.
-const ADDITIONS: &[&dyn Addition] = &[&super::mandates::Mandates];
+const ADDITIONS: &[&dyn Addition] = &[&crate::sandbox::DoorTools, &super::mandates::Mandates];
 
 pub(crate) trait Addition: Sync {
     /// The definitions of its tools, for this client.
@@ -20,7 +20,8 @@ pub(crate) trait Addition: Sync {
     fn serves(&self, policy: &Policy, client: &Client, name: &str) -> bool;
 
     /// Gives a tool's result. The door has judged and recorded nothing, so whatever acts has to
-    /// pass the gate here. It runs to its end even if the client leaves.
+    /// pass the gate here. It is dropped if the client cancels, or leaves with no
+    /// idempotency key to come back with.
     fn call<'a>(
         &'a self,
         app: &'a Arc<App>,

@@ -78,7 +78,7 @@ pub(super) fn error(code: i64, message: impl Into<String>) -> Value {
 }
 
 /// A tool's result that tells the model why there is no other.
-pub(super) fn tool_error(text: &str) -> Value {
+pub(crate) fn tool_error(text: &str) -> Value {
     json!({"content": [{"type": "text", "text": text}], "isError": true})
 }
 

@@ -24,8 +24,8 @@ use crate::auth::{Actor, Bearer};
 use crate::extract::{IdempotencyKey, MAX_BODY, read_body};
 use crate::{App, Problem, openapi};
 
-const AGENT: &str = "Doorward-Agent";
-const AGENT_HELP: &str = "Which of a key's agents calls, where it has several";
+pub(crate) const AGENT: &str = "Doorward-Agent";
+pub(crate) const AGENT_HELP: &str = "Which of a key's agents calls, where it has several";
 
 pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
     const POST: Method = Method::POST;
@@ -128,7 +128,7 @@ fn accept_anthropic_key(head: &mut Parts) {
     }
 }
 
-fn named_agent(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+pub(crate) fn named_agent(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
     let agent = headers.get(AGENT).map(|agent| str::from_utf8(agent.as_bytes())).transpose();
     agent.map_err(|_| Problem::invalid(format!("the header `{AGENT}` must be UTF-8")))
 }

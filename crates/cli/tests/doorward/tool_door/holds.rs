@@ -94,8 +94,11 @@ fn the_result_is_recorded_after_the_client_has_left() {
     let [client, _] = door.clients();
     client.start_call("bank__slow", json!({"ms": 300})).next();
     let detail = eventually("the result", || door.results().pop())["detail"].take();
-    let call = journal(&door.site, "bank", "tools/call").remove(0);
-    assert_eq!((&detail["outcome"], &detail["pid"]), (&json!("succeeded"), &call["pid"]));
+    assert_eq!(door.calls("bank").len(), 1);
+    assert_eq!(
+        (&detail["outcome"], &detail["confinement"]["sandbox"]),
+        (&json!("succeeded"), &json!("bubblewrap"))
+    );
     assert_eq!(detail["command"], mock_command("bank", "handshake"));
 }
 

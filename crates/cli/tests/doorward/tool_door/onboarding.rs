@@ -30,6 +30,7 @@ fn a_clients_file_becomes_a_policy_that_holds_no_secret() {
     let written = site.read("new.yaml") + &done.stdout + &done.stderr;
     assert!(!written.contains("literal-secret") && !written.contains("tiny"), "{written}");
 
+    site.write("new.yaml", site.read("new.yaml") + "sandbox: {write: [.]}");
     let variables = ["MCP_CRM_TOKEN", "MCP_MY_MAIL_MAIL_TOKEN", "FROM_SHELL"]
         .map(|name| (name, "given-at-start"));
     let server =

@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::harness::*;
 
-/// A zombie has ended, whether or not anything has collected it.
-fn is_running(pid: &Value) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
-    status.is_ok_and(|status| !status.contains("State:\tZ"))
+/// How many mocks, and processes that they bred, are at work in the site's folder.
+fn running(site: &Site) -> usize {
+    let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let here =
+        processes.filter(|it| it.join("cwd").read_link().is_ok_and(|cwd| cwd == site.path("")));
+    let names = here.flat_map(|process| process.join("exe").read_link());
+    names.filter(|program| program.ends_with("node") || program.ends_with("sleep")).count()
 }
 
 #[test]
@@ -70,22 +73,18 @@ fn a_server_that_is_down_uses_up_no_limit_and_a_new_policy_needs_no_restart() {
     );
     assert_eq!(words(&client.call("pay", json!({}))), "mail {}");
     assert!(words(&client.call("slow", json!({}))).contains("took too long"));
+    assert!(running(&site) > 0);
     apply(json!({}));
     assert!(client.list("tools", "name").is_empty());
-    let pid = journal(&site, "mail", "tools/call")[0]["pid"].take();
-    eventually("the server's end", || (!is_running(&pid)).then_some(()));
+    eventually("the server's end", || (running(&site) == 0).then_some(()));
 }
 
 #[test]
 fn no_process_remains_of_fifty_connections_or_of_a_door_that_was_killed() {
-    let script =
-        format!("node {} mail handshake; true", repository("tests/mcp/mock.mjs").display());
-    let site = Site::new(&format!(
-        "{GRANTS}servers: {}",
-        json!({"mail": {"command": ["sh", "-c", script]}})
-    ));
+    let mock = mock_command("mail", "handshake");
+    let command = json!(["sh", "-c", "node $0 mail handshake; true", mock[1]]);
+    let site = Site::new(&format!("{GRANTS}servers: {}", json!({"mail": {"command": command}})));
     let key = site.key(REQUESTER, "--agent helpdesk");
-    let mut offspring = Vec::new();
     for signal in ["TERM", "KILL"] {
         let server = site.serve();
         // A client that takes questions has a process of its own.
@@ -95,22 +94,15 @@ fn no_process_remains_of_fifty_connections_or_of_a_door_that_was_killed() {
                 &server.client(&key),
                 if own { json!({"elicitation": {}}) } else { json!({}) },
             );
-            let bred =
-                words(&client.call(if own { "mail__breed" } else { "mail__pay" }, json!({})));
+            words(&client.call(if own { "mail__breed" } else { "mail__pay" }, json!({})));
             Answer::to(client.http(Method::DELETE)).expect(204);
             assert_eq!(client.send("ping", json!({})).send().unwrap().status(), 404);
-            offspring.extend(bred.parse::<u64>().map(Value::from));
         }
-        eventually("the clients' own processes to end", || {
-            (!offspring.iter().any(is_running)).then_some(())
-        });
-        let bred =
-            words(&Mcp::stateless(&server.client(&key), json!({})).call("mail__breed", json!({})));
-        offspring.push(bred.parse::<u64>().unwrap().into());
-        offspring.extend(journal(&site, "mail", "initialize").iter().map(|it| it["pid"].clone()));
-        assert_eq!(offspring.iter().filter(|pid| is_running(pid)).count(), 2);
+        eventually("the clients' own processes to end", || (running(&site) <= 1).then_some(()));
+        words(&Mcp::stateless(&server.client(&key), json!({})).call("mail__breed", json!({})));
+        eventually("the shared server and its offspring", || (running(&site) == 2).then_some(()));
         server.signal(signal);
-        eventually("every process to end", || (!offspring.iter().any(is_running)).then_some(()));
+        eventually("every process to end", || (running(&site) == 0).then_some(()));
     }
 }
 
@@ -141,7 +133,7 @@ fn a_server_gets_what_is_listed_and_its_secrets_appear_nowhere() {
     let path = std::env::var("PATH").unwrap();
     assert_eq!(
         seen["env"],
-        json!({"PATH": path, "MODE": "plain", "TOKEN": "[REDACTED]", "PEM": "[REDACTED]", "AUTH": "[REDACTED]"})
+        json!({"PATH": path, "HOME": "/tmp", "LANG": "C.UTF-8", "MODE": "plain", "TOKEN": "[REDACTED]", "PEM": "[REDACTED]", "AUTH": "[REDACTED]"})
     );
     let echoed = client.call("crm__fail", json!({"say": "got"})).to_string();
     let received = journal(&site, "crm", "tools/call").remove(0);

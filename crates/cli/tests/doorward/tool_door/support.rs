@@ -36,6 +36,8 @@ roles:
     resources: ['*://open/*']
   none: {}
 agents: {helpdesk: {role: support}, idle: {role: none}}
+# The mocks keep their journals here.
+sandbox: {write: [.]}
 ";
 
 pub fn mock_command(name: &str, eras: &str) -> Value {

@@ -35,7 +35,7 @@ pub(in crate::mcp) struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     pub(in crate::mcp) fn new(link: &'a Link) -> Self {
         let id = link.next_id();
-        let shared = link.era == Era::Handshake || link.pid().is_some();
+        let shared = link.era == Era::Handshake || link.confinement().is_some();
         let inbox = shared.then(|| link.board.connect(id));
         Self { link, id, inbox, body: None, opening: None, turn: None, sent: false }
     }
@@ -44,7 +44,9 @@ impl<'a> Exchange<'a> {
     /// told from others on the link. Where the server asks blindly, such calls run one at a time.
     pub(in crate::mcp) async fn attend(&mut self, anonymous: bool) {
         let Link { board, turn, .. } = self.link;
-        if anonymous && (self.link.pid().is_some() || board.asks_blindly.load(Ordering::Relaxed)) {
+        if anonymous
+            && (self.link.confinement().is_some() || board.asks_blindly.load(Ordering::Relaxed))
+        {
             self.turn = Some(turn.clone().lock_owned().await);
         }
         if self.inbox.is_some() {

@@ -70,7 +70,9 @@ impl Link {
             }
             Address::Stdio(program) => {
                 let token = credential.map(Credential::token);
-                Transport::Stdio(Pipes::open(app, program, token, board.clone(), closed.clone())?)
+                Transport::Stdio(
+                    Pipes::open(app, program, token, board.clone(), closed.clone()).await?,
+                )
             }
         };
         let mut link = Self {
@@ -151,10 +153,11 @@ impl Link {
         self.credential.lock().clone()
     }
 
-    pub(in crate::mcp) fn pid(&self) -> Option<u32> {
+    /// Present exactly when the server is a process of Doorward's.
+    pub(in crate::mcp) fn confinement(&self) -> Option<doorward_sandbox::Confinement> {
         match &self.transport {
             Transport::Http(_) => None,
-            Transport::Stdio(pipes) => pipes.pid,
+            Transport::Stdio(pipes) => Some(pipes.confinement),
         }
     }
 

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWri
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::process::{self, Process};
+use super::process;
 use super::switchboard::Switchboard;
 use crate::App;
 use crate::mcp::endpoint;
@@ -21,28 +21,24 @@ const MAX_LOG_LINE: usize = 16 << 10;
 pub(super) struct Pipes {
     /// Whole messages are queued, so that a call which is cancelled cannot leave half of one.
     input: mpsc::Sender<Vec<u8>>,
-    pub(super) pid: Option<u32>,
+    pub(super) confinement: doorward_sandbox::Confinement,
 }
 
 impl Pipes {
     /// Starts `program`. It is ended when `closed` is cancelled, and cancels that if it ends first.
-    pub(super) fn open(
+    pub(super) async fn open(
         app: &Arc<App>,
         program: &Program,
         token: Option<&str>,
         board: Arc<Switchboard>,
         closed: CancellationToken,
     ) -> Result<Self, String> {
-        let mut process = Process::start(program, token)
+        let (mut process, pipes, confinement) = crate::sandbox::start_server(app, program, token)
+            .await
             .map_err(|error| format!("its command does not start: {error}"))?;
-        let server = &mut process.server;
-        let ((mut stdin, stdout), stderr) = server
-            .stdin
-            .take()
-            .zip(server.stdout.take())
-            .zip(server.stderr.take())
-            .expect("they are piped");
-        let (pid, (input, mut queue)) = (server.id(), mpsc::channel::<Vec<u8>>(64));
+        let ((mut stdin, stdout), stderr) =
+            pipes.stdin.zip(pipes.stdout).zip(pipes.stderr).expect("they are piped");
+        let (input, mut queue) = mpsc::channel::<Vec<u8>>(64);
         let secrets = process::secret_lines(program, token);
         let logging = tokio::spawn(log(app.clone(), board.server.clone(), stderr, secrets));
         let replies = input.clone();
@@ -58,7 +54,7 @@ impl Pipes {
                 std::future::pending::<()>().await;
             };
             let ended = async {
-                let status = process.server.wait().await;
+                let status = process.wait().await;
                 // A descendant may hold the output open, so its end cannot be waited for.
                 tokio::time::sleep(std::time::Duration::from_millis(200)).await;
                 tracing::debug!(server = board.server, ?status, "a server's process ended");
@@ -71,10 +67,10 @@ impl Pipes {
             }
             closed.cancel();
             board.hang_up();
-            process.stop().await;
+            process::stop(process).await;
             logging.abort();
         });
-        Ok(Self { input, pid })
+        Ok(Self { input, confinement })
     }
 
     pub(super) async fn send(&self, message: Vec<u8>) -> Result<(), String> {

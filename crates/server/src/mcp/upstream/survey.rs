@@ -82,7 +82,10 @@ impl Upstream {
     fn is_at_work(&self) -> bool {
         let links = ERAS.map(|era| self.pool.peek(&Lane { era, person: None, client: None }));
         // The pool holds one reference, and this another.
-        links.iter().flatten().any(|link| link.pid().is_some() && Arc::strong_count(link) > 2)
+        links
+            .iter()
+            .flatten()
+            .any(|link| link.confinement().is_some() && Arc::strong_count(link) > 2)
     }
 
     /// Whether there is word that the last survey no longer holds.

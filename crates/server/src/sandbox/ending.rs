@@ -1,0 +1,154 @@
+//! Seeing a process to its end: what it printed, and what cut it short.
+
+use std::sync::Arc;
+
+use doorward_gate::{Halt, sized};
+use doorward_policy::content::{Redactor, Stream};
+use doorward_sandbox::{Confinement, Exit, Limit, Output, Process};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tokio::io::AsyncReadExt;
+use tokio::sync::Notify;
+
+/// Output past the limit is dropped. A process that prints this much more is ended.
+const MAX_DROPPED: u64 = 64 << 20;
+
+/// Why Doorward ended a process.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    TimeLimit,
+    MemoryLimit,
+    ProcessLimit,
+    OutputLimit,
+    /// One of Doorward's own files was replaced from outside, which would have left it in reach.
+    Uncovered,
+    Suspended,
+    RunClosed,
+    KeyRevoked,
+    CallerLeft,
+    Shutdown,
+}
+
+impl From<Halt> for Cause {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Suspended => Self::Suspended,
+            Halt::Closed => Self::RunClosed,
+            Halt::Revoked => Self::KeyRevoked,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ending {
+    pub exit: i32,
+    pub cause: Option<Cause>,
+}
+
+impl Ending {
+    /// Waits for `process`, and kills it if `cut` completes first.
+    pub(super) async fn of(process: &mut Process, cut: impl Future<Output = Cause>) -> Self {
+        tokio::select! {
+            exit = process.wait() => exit.into(),
+            cause = cut => Self { exit: process.kill().await.status, cause: Some(cause) },
+        }
+    }
+
+    pub(super) fn outcome(self) -> &'static str {
+        if self.exit == 0 && self.cause.is_none() { "succeeded" } else { "failed" }
+    }
+
+    /// For an event's `detail`.
+    pub(super) fn detail(self, confinement: Option<Confinement>) -> Map<String, Value> {
+        let members = [
+            ("outcome", json!(self.outcome())),
+            ("exit", json!(self.exit)),
+            ("endedBy", json!(self.cause)),
+            ("confinement", json!(confinement)),
+        ];
+        let given = members.into_iter().filter(|(_, value)| !value.is_null());
+        given.map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}
+
+impl From<Exit> for Ending {
+    fn from(exit: Exit) -> Self {
+        let cause = exit.limit.map(|limit| match limit {
+            Limit::Memory => Cause::MemoryLimit,
+            Limit::Processes => Cause::ProcessLimit,
+            Limit::Uncovered => Cause::Uncovered,
+        });
+        Self { exit: exit.status, cause }
+    }
+}
+
+/// The start of what came through a pipe.
+#[derive(Default)]
+pub(super) struct Printed {
+    bytes: Vec<u8>,
+    dropped: bool,
+}
+
+impl Printed {
+    /// As [`Ending::of`], while keeping about `limit` bytes from each of `pipes`.
+    pub(super) async fn by(
+        process: &mut Process,
+        pipes: [Option<Output>; 2],
+        limit: usize,
+        cut: impl Future<Output = Cause>,
+    ) -> (Ending, [Self; 2]) {
+        let (flooded, mut printed) = (Notify::new(), <[Self; 2]>::default());
+        let ([first, second], [one, other]) = (pipes, &mut printed);
+        let reading = async {
+            tokio::join!(one.read(first, limit, &flooded), other.read(second, limit, &flooded));
+        };
+        let cut = async {
+            tokio::select! {
+                cause = cut => cause,
+                () = flooded.notified() => Cause::OutputLimit,
+            }
+        };
+        let ending = {
+            tokio::pin!(reading);
+            let waiting = Ending::of(process, cut);
+            tokio::pin!(waiting);
+            tokio::select! {
+                () = &mut reading => waiting.await,
+                // Only what is unconfined can leave behind a process that holds a pipe open.
+                ending = &mut waiting => {
+                    let _ = tokio::time::timeout(super::CLOSING_GRACE, reading).await;
+                    ending
+                }
+            }
+        };
+        (ending, printed)
+    }
+
+    async fn read(&mut self, pipe: Option<Output>, limit: usize, flooded: &Notify) {
+        let Some(mut pipe) = pipe else { return };
+        let _ = (&mut pipe).take(limit as u64).read_to_end(&mut self.bytes).await;
+        let (mut rest, mut nowhere) = ((&mut pipe).take(MAX_DROPPED), tokio::io::sink());
+        let dropped = tokio::io::copy(&mut rest, &mut nowhere).await.unwrap_or_default();
+        self.dropped = dropped > 0;
+        if dropped == MAX_DROPPED {
+            flooded.notify_one();
+            let _ = tokio::io::copy(&mut pipe, &mut nowhere).await;
+        }
+    }
+
+    pub(super) fn is_cut(&self) -> bool {
+        self.dropped
+    }
+
+    /// The text, masked. Where it was cut, what could be the start of a secret is left off too.
+    pub(super) fn text(&self, redactor: &Arc<Redactor>) -> String {
+        sized(self.bytes.len(), || {
+            let mut stream = Stream::new(redactor.clone());
+            let mut text = stream.push(&String::from_utf8_lossy(&self.bytes));
+            text.extend((!self.dropped).then(|| stream.finish()));
+            text
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! From the policy's settings to a sandbox.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use doorward_gate::{ActivePolicy, resolve};
+use doorward_policy::{Address, Policy, Profile};
+use doorward_sandbox::{Error, Needs, Plan, Result, SEARCH_PATH, Sandbox, Streams, Workspace};
+
+use crate::App;
+
+/// What one sandbox is for.
+pub(crate) struct Purpose {
+    pub(crate) profile: Profile,
+    pub(crate) workspace: Workspace,
+    /// The code of a command line that a person chose.
+    pub(crate) code: Vec<PathBuf>,
+    pub(crate) doors: bool,
+    pub(crate) streams: Streams,
+}
+
+impl Purpose {
+    pub(crate) async fn enter(self, app: &App, active: &Arc<ActivePolicy>) -> Result<Sandbox> {
+        let Self { profile, workspace, code, doors, streams } = self;
+        let (gate, active) = (app.gate.clone(), active.clone());
+        let plan = move || {
+            if let Workspace::Private(folder) = &workspace {
+                std::fs::create_dir_all(folder)?;
+            }
+            let writes = matches!(workspace, Workspace::Shared(_)) || !profile.write.is_empty();
+            Ok(Plan {
+                workspace,
+                read: profile.read.iter().map(absolute).collect(),
+                write: profile.write.iter().map(absolute).collect(),
+                code,
+                frozen: if writes { trusted_code(&active.policy) } else { Vec::new() },
+                hidden: gate.own_files(&active.policy).map_err(unavailable)?,
+                network: profile.network,
+                doors,
+                memory: profile.memory,
+                processes: profile.processes,
+                unconfined: profile.unconfined,
+            })
+        };
+        Sandbox::enter(plan, streams).await
+    }
+}
+
+/// The code of all that the policy starts. Whoever could change it would gain its role or secrets.
+fn trusted_code(policy: &Policy) -> Vec<PathBuf> {
+    let agents = policy.agents().filter_map(|agent| agent.command.as_deref());
+    let servers = policy.servers().iter().filter_map(|server| match &server.address {
+        Address::Stdio(program) => Some((&program.command[..], program.folder())),
+        Address::Http(_) => None,
+    });
+    let all = agents.map(|command| (command, ".")).chain(servers);
+    let needs = all.map(|(command, folder)| Needs::of(command, Path::new(folder)));
+    needs.flat_map(|needs| [needs.homes, needs.code]).flatten().collect()
+}
+
+/// A profile's variables, after a `PATH` that starts with `search`.
+pub(crate) fn variables(profile: &Profile, search: &[PathBuf]) -> Result<Vec<(String, String)>> {
+    let folders = search.iter().map(|folder| folder.to_string_lossy());
+    let path = folders.chain([SEARCH_PATH.into()]).collect::<Vec<_>>().join(":");
+    let given = profile
+        .env
+        .iter()
+        .map(|(name, value)| Ok((name.clone(), resolve(value).map_err(unavailable)?)));
+    [Ok(("PATH".to_owned(), path))].into_iter().chain(given).collect()
+}
+
+pub(crate) fn absolute(path: impl AsRef<Path>) -> PathBuf {
+    std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().to_owned())
+}
+
+fn unavailable(error: doorward_gate::Error) -> Error {
+    Error::Unavailable(error.to_string())
+}

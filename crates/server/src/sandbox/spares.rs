@@ -1,0 +1,83 @@
+//! A run's next sandbox, made while its present command runs. Making one takes far longer than a
+//! short command does. Each is still used once, and nothing runs in it before its call is allowed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use doorward_gate::ActivePolicy;
+use doorward_sandbox::{Result, Sandbox, Streams, Workspace};
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use uuid::Uuid;
+
+use super::plan::Purpose;
+use super::workspaces;
+use crate::App;
+
+const MAX_SPARES: usize = 64;
+const LIFETIME: Duration = Duration::from_secs(10);
+
+/// By run and agent.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<HashMap<(Uuid, String), Spare>>);
+
+struct Spare {
+    active: Arc<ActivePolicy>,
+    made: Instant,
+    sandbox: JoinHandle<Result<Sandbox>>,
+}
+
+impl Spares {
+    /// Ends those that have waited too long, and those of `run`.
+    pub(super) fn discard(&self, run: Option<Uuid>) {
+        self.0.lock().retain(|key, spare| Some(key.0) != run && spare.made.elapsed() < LIFETIME);
+    }
+}
+
+/// A fresh sandbox for a command of `agent` in `run`.
+pub(super) async fn enter(
+    app: &Arc<App>,
+    active: &Arc<ActivePolicy>,
+    run: Uuid,
+    agent: &str,
+) -> Result<Sandbox> {
+    let profile = &active.policy.settings().sandboxes.of(agent).exec;
+    let workspace = workspaces::of(app, &active.policy, run, agent);
+    let make = || {
+        let (profile, workspace) = (profile.clone(), workspace.clone());
+        let purpose = Purpose {
+            profile,
+            workspace,
+            code: Vec::new(),
+            doors: false,
+            streams: Streams::Merged,
+        };
+        let (app, active) = (app.clone(), active.clone());
+        async move { purpose.enter(&app, &active).await }
+    };
+    // What has to be covered in the machine's own folders can change, so it is looked at each time.
+    let is_shown_folders = !profile.read.is_empty() || !profile.write.is_empty();
+    if is_shown_folders || !matches!(workspace, Workspace::Private(_)) {
+        return make().await;
+    }
+    let (spares, key) = (&app.sandboxes.spares.0, (run, agent.to_owned()));
+    let make_next = || {
+        let mut spares = spares.lock();
+        if spares.len() < MAX_SPARES && !spares.contains_key(&key) {
+            let sandbox = tokio::spawn(make());
+            spares.insert(
+                key.clone(),
+                Spare { active: active.clone(), made: Instant::now(), sandbox },
+            );
+        }
+    };
+    let spare = spares.lock().remove(&key);
+    if let Some(spare) = spare.filter(|spare| spare.active.policy.hash() == active.policy.hash()) {
+        make_next();
+        if let Ok(Ok(sandbox)) = spare.sandbox.await {
+            return Ok(sandbox);
+        }
+    }
+    make().await.inspect(|_| make_next())
+}

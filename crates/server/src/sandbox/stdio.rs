@@ -1,0 +1,44 @@
+//! A stdio MCP server's sandbox.
+
+use doorward_policy::{Profile, Program};
+use doorward_sandbox::{Confinement, Error, Needs, Pipes, Process, Result, Streams, Workspace};
+
+use super::plan::{self, Purpose, absolute};
+use crate::App;
+
+/// A folder below these is the system's, whoever names it.
+const NEVER_WRITTEN: [&str; 3] = ["/usr", "/etc", "/opt"];
+
+/// Starts `program` with its own code, the paths that it names, and what the policy gives it.
+pub(crate) async fn start_server(
+    app: &App,
+    program: &Program,
+    token: Option<&str>,
+) -> Result<(Process, Pipes, Confinement)> {
+    let active = app.gate.known_policy().await.map_err(|it| Error::Unavailable(it.to_string()))?;
+    let (mut profile, folder) = (Profile::clone(&program.sandbox), absolute(program.folder()));
+    let Needs { argv, mut code, search, .. } = Needs::of(&program.command, &folder);
+    code.extend(program.cwd.as_ref().map(absolute));
+    for named in argv.iter().skip(1).filter(|word| !word.is_empty()).map(|word| folder.join(word)) {
+        let listed = profile.read.iter().map(absolute).chain(NEVER_WRITTEN.map(absolute));
+        if named.is_dir() && !listed.into_iter().any(|above| named.starts_with(above)) {
+            profile.write.push(named.to_string_lossy().into_owned());
+        } else if named.exists() {
+            code.push(named);
+        }
+    }
+
+    // What the server's own entry sets comes last, and so wins.
+    profile.env.extend(program.env.clone());
+    let inherited = program.inherit.iter().filter(|name| !program.env.contains_key(*name));
+    let mut variables = plan::variables(&profile, &search)?;
+    variables.extend(inherited.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))));
+    variables.extend(program.token_env.clone().zip(token.map(str::to_owned)));
+
+    let workspace = Workspace::Empty(folder);
+    let purpose = Purpose { profile, workspace, code, doors: false, streams: Streams::Piped };
+    let sandbox = purpose.enter(app, &active).await?;
+    let confinement = sandbox.confinement;
+    let (process, pipes) = sandbox.start(&argv, variables).await?;
+    Ok((process, pipes, confinement))
+}
