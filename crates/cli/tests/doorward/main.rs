@@ -19,4 +19,5 @@ mod oidc;
 mod operation;
 mod provenance;
 mod provider;
+mod sandbox;
 mod tool_door;

@@ -1,0 +1,186 @@
+use std::process::{Child, Command, Stdio};
+
+use super::*;
+use crate::provider::{Provider, Turn};
+
+const CODER: &str = "
+roles:
+  coder: {models: [fast], exec: [[touch, '...']], tools: [fetch]}
+agents:
+  coder: {role: coder, command: [PYTHON, errand.py]}
+";
+
+fn shell_agent(site: &Site, line: &str) -> Command {
+    let mut command = site.command("run --agent coder -- sh -c");
+    command.arg(line);
+    command
+}
+
+/// Starts an agent that runs `line` and then sleeps, and gives the sleep's marker.
+fn sleeper(site: &Site, line: &str) -> (Child, String) {
+    let marker = marker();
+    let mut command = shell_agent(site, &format!("{line}; sleep {marker}"));
+    let child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until_sleeping(&marker, true);
+    (child, marker)
+}
+
+fn ended(child: Child) -> (Option<i32>, String) {
+    let output = child.wait_with_output().unwrap();
+    (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+#[test]
+fn an_agent_gets_the_doors_and_nothing_else_of_the_server() {
+    let provider = Provider::start();
+    provider.plays([Turn::say("hello")]);
+    let model =
+        format!("{{api: openai, url: '{}/v1', key: {{env: OPENAI_API_KEY}}}}", provider.url);
+    let site = site(&format!("{CODER}models: {{fast: {model}}}"));
+    let admin = site.key("admin@example.com", "--admin");
+    let errand = json!([
+        ["environment"],
+        ["post", "/v1/chat/completions", {"model": "fast", "messages": []}],
+        ["post", "/v1/exec", {"command": ["touch", "made"]}],
+        ["post", "/v1/runs/{run}/check", {"tool": "delete"}],
+        ["post", "/v1/suspend", {"all": true}, admin],
+        ["post", "/v1/runs", {"agent": "coder"}],
+        ["post", "/v1/exec", {"command": ["touch", "other"]}, admin],
+    ]);
+    let mut command = site.command("run --policy doorward.yaml --agent coder");
+    let ran = Output::of(command.env("OPENAI_API_KEY", "the-providers-key"), &errand.to_string());
+    ran.says(0, "exit 0. Calls: 2 allowed, 0 held, 1 denied; 0 child runs.");
+    let done = ran.json();
+    let statuses: Vec<_> = (1..7).map(|step| done[step]["http"].clone()).collect();
+    assert_eq!(statuses, [200, 200, 200, 404, 404, 401]);
+    assert!(site.path("made").exists());
+    assert!(
+        provider.seen()[0].head.contains("the-providers-key")
+            && !ran.stdout.contains("the-providers-key")
+    );
+
+    let variable = |name: &str| text(&done[0][name]);
+    let (url, token) = (variable("DOORWARD_URL"), variable("DOORWARD_API_KEY"));
+    assert!(token.starts_with("dwr_"));
+    assert_eq!(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"].map(variable), [token.as_str(); 2]);
+    let urls = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "DOORWARD_MCP_URL"].map(variable);
+    assert_eq!(urls, ["/v1", "", "/mcp"].map(|path| format!("{url}{path}")));
+
+    let run = variable("DOORWARD_RUN_ID");
+    ran.says(0, &format!("doorward investigate --run {run}"));
+    let timeline = site.run(&format!("investigate --run {run}"));
+    for line in ["(by os-user)", "started in bubblewrap", "the agent ended", "closed after"] {
+        timeline.says(0, line);
+    }
+}
+
+#[test]
+fn input_output_exit_status_and_signals_pass_through() {
+    let site = site(CODER);
+    let ran = Output::of(&mut shell_agent(&site, "cat; echo aside >&2; exit 42"), "said");
+    ran.says(42, "aside");
+    assert_eq!(ran.stdout, "said");
+    site.run("run --agent coder -- absent").says(127, "cannot start absent");
+    site.run("run --agent nobody -- true").says(1, "no agent named");
+
+    for (line, signal, status) in [("trap 'exit 7' TERM", "TERM", 7), ("true", "INT", 130)] {
+        let (child, marker) = sleeper(&site, line);
+        let kill = format!("kill -{signal} {}", child.id());
+        Output::of(Command::new("sh").args(["-c", &kill]), "").success();
+        assert_eq!(ended(child).0, Some(status));
+        assert!(!is_sleeping(&marker));
+    }
+}
+
+#[test]
+fn an_agent_has_a_terminal_of_its_own() {
+    let site = site(CODER);
+    let line = "trap 'exit 9' INT; stty size </dev/tty; printf 'name? '; read name; echo hello $name; read rest";
+    let inner = shell_agent(&site, line);
+    let mut command = Command::new(PYTHON);
+    command.arg(repository("tests/clients/run_in_terminal.py")).current_dir(site.path(""));
+    command.arg(inner.get_program()).args(inner.get_args());
+    command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let screen = Output::of(&mut command, "");
+    screen.says(9, "33 77");
+    screen.says(9, "restored=True");
+}
+
+#[test]
+fn a_suspension_ends_the_agent_and_keeps_it_from_starting() {
+    let site = site(CODER);
+    let (child, marker) = sleeper(&site, "true");
+    site.run("suspend --agent coder").success();
+    let (status, said) = ended(child);
+    assert!(
+        status == Some(137) && said.contains("ended by suspended") && !is_sleeping(&marker),
+        "{said}"
+    );
+    site.run("run --agent coder -- touch made").says(1, "suspended");
+    assert!(!site.path("made").exists());
+}
+
+#[test]
+fn a_policy_that_is_in_use_is_not_displaced() {
+    let site = site(CODER);
+    let (server, client) = site.serve_agents(&["coder"]);
+    let named = "run --policy doorward.yaml --agent coder -- true";
+    site.run(named).success();
+    site.write("doorward.yaml", site.read("doorward.yaml").replace("[fetch]", "[fetch, delete]"));
+    site.run(named).says(2, "doorward policy apply");
+    assert_eq!(client.open("coder").verdict("delete", json!({})), "deny skill_not_granted");
+
+    server.stop();
+    if site.database.is_none() {
+        site.run("run --agent coder -- true").says(2, "give --policy");
+        site.run(named).says(0, "Applied policy");
+    }
+    site.run("policy apply").success();
+    site.run("run --agent coder -- true").success();
+}
+
+#[test]
+fn a_key_names_the_person_and_an_unconfined_run_is_marked_in_each_event() {
+    let policy = CODER.replace("tools:", "groups: [staff], tools:");
+    let site = site(&format!("{policy}sandbox: {{unconfined: true}}"));
+    site.run("run --agent coder -- true").says(1, "only for members of");
+    let key = site.key(REQUESTER, "--group staff");
+    let errand = json!([["post", "/v1/runs/{run}/check", {"tool": "fetch"}], ["environment"]]);
+    let ran = Output::of(
+        site.command("run --agent coder").env("DOORWARD_TOKEN", &key),
+        &errand.to_string(),
+    );
+    ran.says(0, "UNCONFINED");
+    assert!(!ran.stdout.contains(&key));
+    let events: Vec<_> =
+        site.events().into_iter().filter(|it| it["n"].as_u64() > Some(0)).collect();
+    assert_eq!(events.len(), 4);
+    assert!(
+        events.iter().all(|it| it["detail"]["unconfined"] == true && it["person"] == REQUESTER)
+    );
+}
+
+#[test]
+fn a_workspace_that_would_expose_the_governor_is_refused() {
+    let site = site(CODER);
+    site.run("run --agent coder -- true").success();
+    let within = |folder: &str| {
+        Output::of(site.command("run --agent coder -- true").current_dir(site.path(folder)), "")
+    };
+    within("/").says(2, "the whole machine");
+    within("data").says(2, "Doorward's own");
+    std::os::unix::fs::symlink("doorward.yaml", site.path("link.yaml")).unwrap();
+    site.run("run --policy link.yaml --agent coder -- true")
+        .says(2, "a link that the sandbox could replace");
+    site.run("run --policy doorward.yaml --agent coder -- cat link.yaml")
+        .says(1, "Permission denied");
+}
+
+#[test]
+fn replacing_the_policy_file_from_outside_ends_the_agent_that_could_then_read_it() {
+    let site = site(CODER);
+    let (child, _) = sleeper(&site, "true");
+    site.write("saved", site.read("doorward.yaml"));
+    fs::rename(site.path("saved"), site.path("doorward.yaml")).unwrap();
+    assert!(ended(child).1.contains("was replaced under it"));
+}
