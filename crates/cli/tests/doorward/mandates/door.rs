@@ -74,7 +74,8 @@ fn a_first_hand_receipt_stands_against_the_agents_word() {
         "bank.mjs",
         BANK.replace("SERVER", &repository("tests/mcp/server.mjs").to_string_lossy()),
     );
-    let servers = json!({"bank": {"command": ["node", site.path("bank.mjs")]}});
+    let sandbox = json!({"read": [repository("tests/mcp")]});
+    let servers = json!({"bank": {"command": ["node", site.path("bank.mjs")], "sandbox": sandbox}});
     site.write(
         "doorward.yaml",
         format!("{GRANTS}servers: {servers}\nrules: [{RULE}, evidence: {evidence}}}]"),
