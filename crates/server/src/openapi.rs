@@ -96,8 +96,16 @@ impl Api {
     }
 
     pub(crate) fn answers_in(mut self, media_type: &str) -> Self {
-        self.operation()["responses"]["200"] =
-            json!({"description": "Success", "content": {media_type: {}}});
+        let answer = &mut self.operation()["responses"]["200"];
+        answer["description"] = json!("Success");
+        answer["content"][media_type] = json!({});
+        self
+    }
+
+    /// For a route whose errors are another API's, and not problems.
+    pub(crate) fn fails_in(mut self, media_type: &str) -> Self {
+        self.operation()["responses"]["default"] =
+            json!({"description": "An error", "content": {media_type: {}}});
         self
     }
 

@@ -358,6 +358,9 @@ fn the_server_describes_and_measures_itself() {
         document.pointer(&text(&body["schema"]["$ref"])[1..]).unwrap()["required"],
         json!(["tool"])
     );
+    let refused = anyone.request(reqwest::Method::GET, "/v1/models").send().unwrap();
+    let errors = &document["paths"]["/v1/models"]["get"]["responses"]["default"]["content"];
+    assert!(errors.get(refused.headers()["content-type"].to_str().unwrap()).is_some(), "{errors}");
     client.get("/metrics").expect(403);
     let metrics = text(
         &server

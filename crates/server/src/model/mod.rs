@@ -34,6 +34,8 @@ pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
             .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
             .body::<Map<String, Value>>()
             .answers_in("application/json")
+            .answers_in("text/event-stream")
+            .fails_in("application/json")
     };
     let api = describe(api.route(POST, "/v1/chat/completions", chat, "OpenAI's chat completions"));
     let api = describe(api.route(POST, "/v1/responses", responses, "OpenAI's responses"));
@@ -48,6 +50,7 @@ pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
         )
         .header(AGENT, AGENT_HELP)
         .answers_in("application/json")
+        .fails_in("application/json")
 }
 
 async fn chat(State(app): State<Arc<App>>, request: Request) -> Response {
