@@ -22,17 +22,29 @@ fn the_published_schema_is_current() {
     );
 }
 
+fn samples(page: &str) -> Vec<String> {
+    let text = fs::read_to_string(docs(page)).unwrap();
+    let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    blocks.map(str::to_owned).collect()
+}
+
+#[test]
+fn each_sample_for_newcomers_is_a_whole_policy() {
+    let refunds = &samples("agt.md")[0];
+    for sample in ["../README.md", "moving.md"].map(samples).concat() {
+        let loaded = load(&[("doorward.yaml", &sample), ("refunds.yaml", refunds)]);
+        loaded.unwrap_or_else(|mistakes| panic!("{mistakes}"));
+    }
+}
+
 /// The pages' samples add up to one policy, in which each is a file.
 #[test]
 fn the_samples_load_and_pass_their_tests() {
-    let pages = ["policy.md", "mandates.md"].map(|name| fs::read_to_string(docs(name)).unwrap());
-    let page = pages.concat();
-    let samples: Vec<_> =
-        page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let samples = ["policy.md", "mandates.md"].map(samples).concat();
     let names: Vec<_> = (0..samples.len()).map(|n| format!("{n}.yaml")).collect();
     let root = format!("include: {names:?}");
     let mut files = vec![("doorward.yaml", root.as_str())];
-    files.extend(names.iter().map(String::as_str).zip(samples));
+    files.extend(names.iter().map(String::as_str).zip(samples.iter().map(String::as_str)));
 
     let policy = load(&files).unwrap_or_else(|mistakes| panic!("{mistakes}"));
     let results = policy.run_tests(time("2027-01-15T10:30:00Z"));
