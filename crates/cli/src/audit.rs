@@ -172,8 +172,10 @@ fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
 
 /// A key as it is written, or the file that holds one.
 pub fn verifier_key(text: &str) -> Result<VerifierKey> {
-    let saved = Path::new(text).is_file().then(|| read_text(text)).transpose()?;
-    Ok(saved.as_deref().unwrap_or(text).parse()?)
+    if Path::new(text).is_file() {
+        return Ok(read_text(text)?.parse()?);
+    }
+    text.parse().map_err(|error| anyhow::anyhow!("no such file, and {error}"))
 }
 
 fn checkpoint_file(file: &str) -> Result<Checkpoint> {
@@ -182,7 +184,9 @@ fn checkpoint_file(file: &str) -> Result<Checkpoint> {
 
 /// A small file, as it was before an editor or a mail program saved it again.
 fn read_text(file: &str) -> Result<String> {
-    Ok(std::fs::read_to_string(file)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let text = std::fs::read_to_string(file)?;
+    let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().map(str::trim_end).collect();
+    Ok(lines.join("\n"))
 }
 
 /// A time in RFC 3339, a date or a time in UTC, or an age such as `90m`.

@@ -136,6 +136,9 @@ fn a_bundle_is_held_to_an_earlier_checkpoint() {
     books.outsider("audit verify --since later").says(1, "the log ends here");
     books.export(&books.paying.id);
     books.outsider("audit verify --since earlier").says(0, "It extends");
+    books.site.write("mailed", books.site.read("earlier").replace('\n', " \r\n"));
+    books.outsider("audit verify --since mailed").says(0, "It extends");
+    books.outsider("audit verify --key mistyped.vkey").says(2, "no such file");
 
     // Far enough back, the proof has to be asked for.
     in_parallel(16, |_| {

@@ -114,9 +114,9 @@ impl Approval {
         match voter.require_person() {
             Err(_) => Some("an agent key or a run token cannot decide an approval"),
             Ok(person) if self.admits(person) => None,
-            Ok(person) if person.name == self.person => {
-                Some("you cannot decide on a call in your own run")
-            }
+            Ok(person) if person.name == self.person => Some(
+                "you cannot decide on a call in your own run, unless the rule's `approvers` admit you and say `self: true`",
+            ),
             Ok(_) => Some("you are not among this call's approvers"),
         }
     }
