@@ -47,11 +47,15 @@ pub struct Conversion {
 pub fn convert(file: &Path) -> Result<Conversion> {
     let text =
         std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    // The parser's own words could quote a secret.
     let ClientFile { servers } = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|error| {
             let (file, line) = (file.display(), error.line());
-            anyhow::anyhow!("{file}:{line}: expected JSON with the servers under `mcpServers`")
+            // What the parser says of a value could quote a secret.
+            if error.is_data() {
+                anyhow::anyhow!("{file}:{line}: expected JSON with the servers under `mcpServers`")
+            } else {
+                anyhow::anyhow!("{file} must be plain JSON, with no comments: {error}")
+            }
         })?;
     let mut converter =
         Converter { credentials: Redactor::new(&[], &[])?, variables: BTreeMap::new() };
@@ -79,7 +83,9 @@ pub fn convert(file: &Path) -> Result<Conversion> {
          # This grants all that the servers offer. Narrow it to what the agent needs.\n\
          roles:\n  {AGENT}:\n    tools: {grants}\n    prompts: {grants}\n    resources: {grants}\n\n\
          agents:\n  {AGENT}: {{role: {AGENT}}}\n\n\
-         # rules:\n#   - {{name: second_look, tools: [\"*write*\", \"*delete*\"], action: require_approval}}\n"
+         # This holds calls for an administrator (`key create --admin`), who may be you.\n\
+         # rules:\n#   - name: second_look\n#     tools: [\"*write*\", \"*edit*\", \"*move*\", \"*delete*\"]\n\
+         #     action: require_approval\n#     approvers: {{self: true}}\n"
     );
     Policy::load("doorward.yaml", &mut |_| Ok(policy.clone()))
         .context("the policy would not load")?;
