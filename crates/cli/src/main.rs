@@ -7,6 +7,7 @@ mod approvals;
 mod audit;
 mod backup;
 mod check;
+mod completions;
 mod demo;
 mod from_mcp;
 mod hook;
@@ -98,6 +99,8 @@ enum Command {
     SigningKey(keys::SigningKeyCommand),
     /// Run a witness, which cosigns a log only while it grows consistently
     Witness(witness::Witness),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -128,6 +131,7 @@ impl Command {
             Self::Restore(restore) => restore.run(),
             Self::SigningKey(command) => command.run(),
             Self::Witness(witness) => witness.run(),
+            Self::Completions(completions) => completions.run(Self::command()),
         }
     }
 }

@@ -122,3 +122,38 @@ fn a_database_of_a_later_format_is_left_alone() {
     });
     site.run("serve --listen 127.0.0.1:0").says(2, "its format is version 99");
 }
+
+#[test]
+fn bash_completes_a_command() {
+    let site = Site::on(None, "");
+    let script = Output::of(&mut site.outsider("completions bash"), "").success();
+    let ask = "COMP_WORDS=(doorward audit veri); COMP_CWORD=2; _doorward doorward veri audit";
+    let session = format!("{script}\n{ask}\necho \"${{COMPREPLY[@]}}\"\n");
+    assert_eq!(
+        Output::of(&mut std::process::Command::new("bash"), &session).success().trim(),
+        "verify"
+    );
+}
+
+#[test]
+fn a_clients_file_that_cannot_be_read_is_explained_but_not_quoted() {
+    let site = Site::on(None, "");
+    let init = |file: &str| {
+        site.write("mcp.json", file);
+        site.run("init --from-mcp mcp.json --policy new.yaml")
+    };
+    init(r#"{"mcpServers": {"a": {"command": "a"},}}"#).says(2, "trailing comma");
+    let mistyped = init(r#"{"mcpServers": {"a": {"args": "literal-secret"}}}"#);
+    mistyped.says(2, "mcp.json:1");
+    assert!(!mistyped.stderr.contains("literal-secret"));
+}
+
+#[test]
+fn the_rule_suggested_for_a_clients_servers_holds_writes() {
+    let site = Site::on(None, "");
+    site.write("mcp.json", r#"{"mcpServers": {"files": {"command": "files"}}}"#);
+    site.run("init --from-mcp mcp.json --policy new.yaml").success();
+    let policy = site.read("new.yaml").replace("# rules:", "rules:").replace("#   ", "  ");
+    site.write("new.yaml", policy);
+    site.run("check --policy new.yaml --agent assistant files__edit_file").says(3, "second_look");
+}
