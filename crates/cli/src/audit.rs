@@ -190,7 +190,7 @@ fn read_text(file: &str) -> Result<String> {
 }
 
 /// A time in RFC 3339, a date or a time in UTC, or an age such as `90m`.
-fn moment(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub fn moment(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let midnight = || text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0);
     let in_utc = || {
         text.replace(' ', "T")

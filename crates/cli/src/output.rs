@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 
 use doorward_gate::{Error, visible};
 use doorward_ledger::Damage;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::remote::Refusal;
@@ -99,4 +100,12 @@ pub fn report(error: anyhow::Error) -> Exit {
     ) || matches!(error.downcast_ref(), Some(Refusal { status: 401 | 403, .. }))
         || error.is::<Damage>();
     if refused { Exit::DeniedOrDamaged } else { Exit::BadInput }
+}
+
+/// A bar on standard error, if that is a terminal.
+pub fn progress(length: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    let bar =
+        ProgressBar::with_draw_target(Some(length), ProgressDrawTarget::stderr()).with_style(style);
+    bar.with_finish(ProgressFinish::AndClear)
 }

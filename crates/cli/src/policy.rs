@@ -1,5 +1,10 @@
 //! `doorward init` and `doorward policy`.
 
+mod lint;
+mod reading;
+mod replay;
+mod suggest;
+
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
@@ -32,15 +37,17 @@ impl PolicyFile {
 
 /// Loads a policy with all that it includes, and prints its warnings.
 pub fn load(file: &Path) -> Result<Policy> {
+    load_quietly(file).inspect(|policy| warn(policy.warnings()))
+}
+
+fn load_quietly(file: &Path) -> Result<Policy> {
     let (folder, name) =
         (file.parent().unwrap_or(file), file.file_name().unwrap_or_default().to_string_lossy());
     let mut root =
         Some(read(file).with_context(|| format!("cannot read the policy {}", file.display()))?);
     let policy =
         Policy::load(&name, &mut |name| root.take().map_or_else(|| read(&folder.join(name)), Ok));
-    let policy = policy.with_context(|| format!("the policy {} does not load", file.display()))?;
-    warn(policy.warnings());
-    Ok(policy)
+    policy.with_context(|| format!("the policy {} does not load", file.display()))
 }
 
 /// What no sandbox may reach, beside the data folder: the files of a policy that was loaded from
@@ -104,13 +111,22 @@ impl Init {
 
 #[derive(clap::Subcommand)]
 pub enum PolicyCommand {
-    /// Make a policy the active one on every node, with no restart
+    /// Show which recent verdicts a policy would change, then make it the active one on every node
     Apply {
         #[command(flatten)]
         file: Draft,
+        /// At a terminal, do not ask before changing verdicts
+        #[arg(long, short)]
+        yes: bool,
         #[command(flatten)]
         place: Place,
     },
+    /// Find rules that cannot fire, misspelt fields and grants that admit too much
+    Lint(Draft),
+    /// Show which recorded verdicts a draft would change
+    Replay(replay::Command),
+    /// Print a least-privilege policy, from what agents were allowed to do
+    Suggest(suggest::Command),
     /// Run the policy's own tests
     Test(Draft),
     /// Judge JSON contexts, one a line on standard input, by AGT documents alone
@@ -150,7 +166,10 @@ impl Draft {
 impl PolicyCommand {
     pub fn run(self) -> Result<Exit> {
         match self {
-            Self::Apply { file, place } => apply(&file, &place),
+            Self::Apply { file, yes, place } => apply(&file, yes, &place),
+            Self::Lint(draft) => lint::run(&draft),
+            Self::Replay(replay) => replay.run(),
+            Self::Suggest(suggest) => suggest.run(),
             Self::Test(draft) => test(&draft),
             Self::Eval { files, .. } => eval(&files),
             Self::Schema => Ok(writeln!(io::stdout(), "{:#}", doorward_policy::schema())
@@ -159,8 +178,17 @@ impl PolicyCommand {
     }
 }
 
-fn apply(draft: &Draft, place: &Place) -> Result<Exit> {
+fn apply(draft: &Draft, yes: bool, place: &Place) -> Result<Exit> {
     let policy = draft.load()?;
+    let preview = replay::preview(&policy, place);
+    if let Some(preview) = preview.as_ref().filter(|it| it.calls > 0 && !draft.json) {
+        replay::print(preview)?;
+        say!()?;
+        if !yes && !replay::is_confirmed(preview)? {
+            say!("Nothing was applied.")?;
+            return Ok(Exit::DeniedOrDamaged);
+        }
+    }
     let version: Version = match place.way()? {
         Way::Local(local) => {
             let files = own_files(Some((draft.path(), &policy)));
@@ -176,7 +204,9 @@ fn apply(draft: &Draft, place: &Place) -> Result<Exit> {
         )?,
     };
     if draft.json {
-        output::json(&version)?;
+        let mut applied = json!(version);
+        applied["replay"] = json!(preview);
+        output::json(&applied)?;
     } else {
         say!(
             "Policy {} is active, applied by {} at {}.",

@@ -69,7 +69,7 @@ impl Remote {
         })
     }
 
-    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
+    pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
         // Loading the system's certificates would take longer than all the rest of a hook.
         static PLAIN: LazyLock<Option<Client>> =
             LazyLock::new(|| http::builder().tls_certs_only([]).build().ok());
@@ -81,7 +81,7 @@ impl Remote {
             .bearer_auth(&self.key))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let answer = request
             .send()
             .await

@@ -3,9 +3,13 @@
 mod backup;
 mod erase;
 mod export;
+mod feed;
+mod openings;
 mod read_ahead;
 mod record;
+mod replay;
 mod search;
+mod suggest;
 mod timeline;
 mod verify;
 mod walk;
@@ -16,8 +20,10 @@ use std::sync::Arc;
 
 use doorward_store::Store;
 
+pub use self::feed::Progress;
 pub use self::record::Record;
 pub(crate) use self::record::{spans, visit};
+pub use self::replay::{Cause, Change, Example, Replay, Span, Unknown};
 pub use self::search::{EventFilter, Events};
 pub use self::timeline::{Timeline, Tree};
 pub(crate) use self::verify::SpotCheck;

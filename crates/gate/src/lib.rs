@@ -49,7 +49,10 @@ mod witnesses;
 
 pub use activity::{Activity, Minute};
 pub use approvals::{ApprovalView, Choice, RequirementView, Status, VoteView};
-pub use audit::{Demands, EventFilter, Events, Proven, Reader, Record, Timeline, Tree, visible};
+pub use audit::{
+    Cause, Change, Demands, EventFilter, Events, Example, Progress, Proven, Reader, Record, Replay,
+    Span, Timeline, Tree, Unknown, visible,
+};
 pub use budgets::Admission;
 pub use check::{Request, Via};
 pub use decision::{Decision, call_id};

@@ -52,7 +52,7 @@ impl Claim {
     /// The total that the claim depends on.
     pub(crate) fn reads(&self, now: DateTime<Utc>) -> Counter {
         let (Demand::Add { key, .. } | Demand::Precede { rival: key, .. }) = &self.demand;
-        self.counter(key, now)
+        self.per.counter(key, now)
     }
 
     /// Adds the amount of `other` to this claim's, if both are on one total.
@@ -88,14 +88,17 @@ impl Claim {
                 (after.is_some_and(|after| after <= *max), after.map(|after| (counter, after)))
             }
             Demand::Precede { own, .. } => {
-                (before.is_zero(), Some((self.counter(own, now), Decimal::ONE)))
+                (before.is_zero(), Some((self.per.counter(own, now), Decimal::ONE)))
             }
         }
     }
+}
 
-    fn counter(&self, key: &str, now: DateTime<Utc>) -> Counter {
+impl Per {
+    /// The total under `key` in the window that holds `now`.
+    pub(crate) fn counter(self, key: &str, now: DateTime<Utc>) -> Counter {
         let ending = |length| now.duration_trunc(length).ok()?.checked_add_signed(length);
-        let (period, end) = match self.per {
+        let (period, end) = match self {
             Per::Run => return Counter { key: format!("{key}run"), lifetime: Lifetime::Run },
             Per::Ever => return Counter { key: format!("{key}ever"), lifetime: Lifetime::Forever },
             Per::Minute => ("minute", ending(TimeDelta::minutes(1))),

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::yaml::Spot;
 use crate::{Call, Mistake};
 
-const FURTHER_ARGUMENTS: &str = "...";
+pub(crate) const FURTHER_ARGUMENTS: &str = "...";
 
 /// An exact argv, or the start of one.
 #[derive(Debug)]
@@ -69,6 +69,6 @@ pub(crate) fn argv<'a>(call: &Call<'a>) -> &'a [Value] {
     argv.filter(|argv| argv.iter().all(Value::is_string)).map_or(&[], Vec::as_slice)
 }
 
-fn file_name(program: &str) -> &str {
+pub(crate) fn file_name(program: &str) -> &str {
     program.rsplit_once('/').map_or(program, |(_, name)| name)
 }

@@ -74,12 +74,7 @@ impl Policy {
         if judgement.denial.is_some() {
             return judgement;
         }
-        let mut name = Name::new(call.kind, call.name);
-        let tool = self.tools.get(name.bare).filter(|_| call.kind == Kind::Tool);
-        name.version = name.version.or_else(|| tool?.version.as_deref());
-        let risk = tool.map_or("", |tool| tool.risk);
-        let facts = Facts { call, name, role: &agent.role, risk, read_history: Cell::new(false) };
-
+        let (facts, tool) = self.facts(call, agent);
         self.ask_layers(&facts, agent, tool, &mut judgement);
         judgement.read_history = facts.read_history.get();
         if let Some(denial) = &judgement.denial {
@@ -110,6 +105,18 @@ impl Policy {
             judgement.settle(call.now, &mut |_| Decimal::ZERO);
         let objection = denial.or_else(|| judgement.approvals.first().map(Requirement::hold));
         DryRun { objection, observed, tags: judgement.tags, mandates }
+    }
+
+    pub(crate) fn facts<'a>(
+        &'a self,
+        call: &'a Call,
+        agent: &'a Agent,
+    ) -> (Facts<'a>, Option<&'a Tool>) {
+        let mut name = Name::new(call.kind, call.name);
+        let tool = self.tools.get(name.bare).filter(|_| call.kind == Kind::Tool);
+        name.version = name.version.or_else(|| tool?.version.as_deref());
+        let risk = tool.map_or("", |tool| tool.risk);
+        (Facts { call, name, role: &agent.role, risk, read_history: Cell::new(false) }, tool)
     }
 
     fn ask_layers(

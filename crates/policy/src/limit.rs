@@ -18,16 +18,16 @@ use crate::{Layer, Mistake, Objection};
 pub(crate) struct Limit {
     rule: Arc<str>,
     /// Absent where calls are counted.
-    sum: Option<Sum>,
+    pub sum: Option<Sum>,
     max: Decimal,
-    per: Per,
+    pub per: Per,
     /// Absent where everyone shares one total.
-    by: Option<Expression>,
+    pub by: Option<Expression>,
     used_up: Arc<Objection>,
 }
 
 #[derive(Debug)]
-enum Sum {
+pub(crate) enum Sum {
     Expression(Expression),
     Meter(Meter),
 }
@@ -86,23 +86,24 @@ impl Limit {
                 (most.ok_or_else(|| self.unreadable("the amount", &undefined))?, Some(*meter))
             }
         };
+        Ok(Claim {
+            demand: Demand::Add { key: self.key(facts)?, amount, max: self.max },
+            per: self.per,
+            refusal: Arc::clone(&self.used_up),
+            observed,
+            meter,
+        })
+    }
+
+    /// Names the total that the call is charged to, in whichever window.
+    pub fn key(&self, facts: &Facts) -> Result<String, Objection> {
         let by = match &self.by {
             Some(by) => {
                 by.key(facts).map_err(|fault| self.unreadable("whose total to charge", &fault))?
             }
             None => Cow::Borrowed(""),
         };
-        Ok(Claim {
-            demand: Demand::Add {
-                key: claim::key(&["limit", &self.rule, &by]),
-                amount,
-                max: self.max,
-            },
-            per: self.per,
-            refusal: Arc::clone(&self.used_up),
-            observed,
-            meter,
-        })
+        Ok(claim::key(&["limit", &self.rule, &by]))
     }
 
     fn amount(&self, sum: &Expression, facts: &Facts) -> Result<Decimal, Objection> {

@@ -39,7 +39,7 @@ impl<'a> Name<'a> {
 }
 
 /// The names and patterns that a grant or a rule lists, each with the versions it was given.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Names {
     exact: HashMap<Box<str>, Vec<Version>>,
     patterns: Vec<(Box<str>, Version)>,

@@ -67,11 +67,7 @@ impl Policy {
 
     /// Compiles the sources of a policy that was loaded earlier, or elsewhere.
     pub fn compile(sources: &Sources) -> Result<Self, Mistakes> {
-        let root = sources.files.first().map_or("", |root| &root.name);
-        let mut policy = Self::load(root, &mut |name| {
-            let source = sources.files.iter().find(|source| source.name == name);
-            source.map(|source| source.text.clone()).ok_or_else(|| io::ErrorKind::NotFound.into())
-        })?;
+        let mut policy = Self::load(sources.root(), &mut |name| sources.read(name))?;
         Narrowing::of(sources)
             .and_then(|it| policy.narrow(&it))
             .map_err(|it| Mistakes(vec![it]))?;

@@ -73,7 +73,7 @@ pub(crate) struct Role {
     pub groups: Vec<String>,
     tools: Grants<Names>,
     models: Grants<Names>,
-    provider_tools: Names,
+    pub provider_tools: Names,
     exec: Grants<Vec<Command>>,
     spawn: Grants<Names>,
     resources: Grants<Names>,

@@ -20,8 +20,8 @@ pub(crate) struct Rule {
     pub observe: bool,
     pub effect: Effect,
     selector: Selector,
-    when: Option<Expression>,
-    matches: Option<Pattern>,
+    pub when: Option<Expression>,
+    pub matches: Option<Pattern>,
 }
 
 #[derive(Debug)]
@@ -73,6 +73,11 @@ impl Rule {
     /// Whether the rule could be about a call of `role` to this tool.
     pub fn names_tool(&self, tool: Name, role: &str) -> bool {
         self.selector.selects_role(role) && self.selector.selects_name(Kind::Tool, tool)
+    }
+
+    /// Whether its lists and roles cover the call, whatever its conditions say.
+    pub fn selects(&self, facts: &Facts) -> bool {
+        self.selector.selects(facts)
     }
 
     /// A rule that cannot be evaluated denies, whatever it would have done.

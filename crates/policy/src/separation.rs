@@ -16,10 +16,10 @@ use crate::{Kind, Layer, Mistake, Objection};
 pub(crate) struct Separation {
     name: Arc<str>,
     /// What the record of past acts is filed under. Adding a role or a tool leaves it alone.
-    identity: String,
+    pub identity: String,
     /// Each role, with what its partners are told once it has acted.
     roles: Vec<(String, Arc<Objection>)>,
-    case: Option<Expression>,
+    pub case: Option<Expression>,
     tools: Names,
 }
 
@@ -64,13 +64,17 @@ impl Separation {
         &self.name
     }
 
+    pub fn covers(&self, facts: &Facts) -> bool {
+        self.roles.iter().any(|(role, _)| role == facts.role) && self.tools.cover(facts.name)
+    }
+
     pub fn claim(
         &self,
         facts: &Facts,
         observed: bool,
         claims: &mut Vec<Claim>,
     ) -> Result<(), Objection> {
-        if !self.roles.iter().any(|(role, _)| role == facts.role) || !self.tools.cover(facts.name) {
+        if !self.covers(facts) {
             return Ok(());
         }
         let mut claim = |per, scope: &str, case: &str| {

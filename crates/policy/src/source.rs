@@ -22,6 +22,20 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// The files of a policy that has loaded, as they are written.
+    pub(crate) fn gather(&self) -> Gathered {
+        gather(self.root(), &mut |name| self.read(name), &mut Report::default())
+    }
+
+    pub(crate) fn root(&self) -> &str {
+        self.files.first().map_or("", |root| &root.name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> io::Result<String> {
+        let source = self.files.iter().find(|source| source.name == name);
+        source.map(|source| source.text.clone()).ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
     /// The hash of the policy that these files make.
     pub fn hash(&self) -> String {
         let mut digest = Sha256::new();

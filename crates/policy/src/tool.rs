@@ -20,7 +20,7 @@ pub(crate) struct Tool {
     pub approval: Option<Requirement>,
     pub shell: Option<Shell>,
     pub returns: Returns,
-    schema: Option<jsonschema::Validator>,
+    pub schema: Option<jsonschema::Validator>,
 }
 
 impl Tool {

@@ -4,6 +4,7 @@ mod approvals;
 mod audit;
 mod calls;
 mod control;
+mod drafts;
 mod health;
 pub(crate) mod mandates;
 mod runs;
@@ -19,6 +20,7 @@ use doorward_gate::{
 pub use self::approvals::{Approvals, Vote};
 pub use self::audit::{Erase, Erased, Export, LogKeys};
 pub use self::control::PolicyFiles;
+pub use self::drafts::{Since, Step};
 pub use self::tools::{Acceptance, ToolChanges};
 pub use self::whoami::Whoami;
 use crate::openapi::Api;
@@ -148,6 +150,13 @@ pub(crate) fn routes() -> Api {
         )
         .body::<Acceptance>()
         .answers::<ToolChanges>(200)
+        .route(POST, "/v1/policy/replay", drafts::replay, "Replay the record against a draft")
+        .query::<doorward_gate::Span>()
+        .body::<PolicyFiles>()
+        .answers_in(audit::BUNDLE_TYPE)
+        .route(GET, "/v1/policy/suggestion", drafts::suggest, "Suggest a least-privilege policy")
+        .query::<Since>()
+        .answers_in(audit::BUNDLE_TYPE)
         .route(GET, "/v1/events", audit::search, "Search the log")
         .query::<EventFilter>()
         .answers::<Events>(200)

@@ -6,14 +6,13 @@ use anyhow::{Result, bail};
 use doorward_gate::{Demands, Error, Proven};
 use doorward_ledger::{Anchor, Checkpoint, Damage, Item, Scope, VerifierKey};
 use doorward_server::api::{Export, LogKeys};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde_json::json;
 use uuid::Uuid;
 
 use super::bundle::{self, Verified};
 use super::memory::{self, Memory};
 use super::{Source, checkpoint_file, verifier_key};
-use crate::output::{self, Exit, count, time};
+use crate::output::{self, Exit, count, progress, time};
 use crate::place::{Local, Way};
 use crate::remote::{Refusal, Remote};
 
@@ -179,13 +178,6 @@ fn damage_in(error: anyhow::Error) -> Result<Damage> {
         }
         _ => error.downcast(),
     }
-}
-
-fn progress(length: u64, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).expect("a valid template");
-    let bar =
-        ProgressBar::with_draw_target(Some(length), ProgressDrawTarget::stderr()).with_style(style);
-    bar.with_finish(ProgressFinish::AndClear)
 }
 
 /// Says plainly what was proved.

@@ -1,6 +1,7 @@
 //! The whole product, through the binary, as its users meet it. One test binary keeps builds short.
 
 mod approvals;
+mod authoring;
 mod claims;
 mod commands;
 mod console;

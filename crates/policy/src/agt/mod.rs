@@ -4,6 +4,7 @@
 mod condition;
 mod context;
 mod document;
+pub(crate) mod lint;
 mod pattern;
 mod python;
 mod scalar;

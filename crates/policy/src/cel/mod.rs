@@ -5,6 +5,7 @@ mod evaluate;
 mod function;
 mod lower;
 mod operator;
+pub(crate) mod survey;
 mod value;
 
 use std::borrow::Cow;

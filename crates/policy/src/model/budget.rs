@@ -29,8 +29,8 @@ pub enum Meter {
 }
 
 /// Tokens that a call used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     /// Includes what was read from, or written to, the provider's cache.
     pub input: u64,

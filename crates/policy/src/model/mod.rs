@@ -10,7 +10,7 @@ use serde_json::Value;
 pub use self::budget::{Meter, Reservation, Usage};
 use self::budget::{Price, WrittenPrice};
 pub use self::request::Endpoint;
-pub(crate) use self::request::provider_tools;
+pub(crate) use self::request::{omitted_members, provider_tools};
 use crate::file::{self, TextOr};
 use crate::settings::check_url;
 use crate::yaml::Spot;

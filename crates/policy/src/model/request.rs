@@ -41,6 +41,12 @@ const JUDGED: [&str; 11] = [
     "best_of",
 ];
 
+const CONVERSATION: [&str; 2] = ["messages", "input"];
+/// Members that a client sends again with every turn.
+const STANDING: [&str; 4] = ["system", "instructions", "tools", "functions"];
+/// In a stored turn, how many items of the conversation came before it.
+const EARLIER: &str = "_earlier";
+
 /// A route of the model door.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -216,7 +222,7 @@ fn declared<'a>(tool: &'a Value, needed: &mut Vec<&'a str>) {
 /// `None` if there is nothing to leave out.
 pub(super) fn latest_turn(request: &Value) -> Option<Value> {
     let (key, items) =
-        ["messages", "input"].into_iter().find_map(|key| Some((key, request[key].as_array()?)))?;
+        CONVERSATION.into_iter().find_map(|key| Some((key, request[key].as_array()?)))?;
     let is_models = |item: &Value| {
         item["role"] == "assistant" || item["type"].as_str().is_some_and(|it| it.ends_with("_call"))
     };
@@ -224,13 +230,19 @@ pub(super) fn latest_turn(request: &Value) -> Option<Value> {
     let earlier = items.split_last()?.1.iter().rposition(is_models)? + 1;
     let member = |(name, value): (&String, &Value)| {
         let value = match name.as_str() {
-            "system" | "instructions" | "tools" | "functions" => return None,
+            name if STANDING.contains(&name) => return None,
             name if name == key => items[earlier..].into(),
             _ => value.clone(),
         };
         Some((name.clone(), value))
     };
     let mut turn: Map<_, _> = request.as_object()?.iter().filter_map(member).collect();
-    turn.insert("_earlier".to_owned(), earlier.into());
+    turn.insert(EARLIER.to_owned(), earlier.into());
     Some(turn.into())
+}
+
+/// The members that `stored` may lack, or have only in part, if it came from [`latest_turn`].
+pub(crate) fn omitted_members(stored: &Value) -> impl Iterator<Item = &'static str> {
+    let is_turn = stored.get(EARLIER).is_some();
+    CONVERSATION.into_iter().chain(STANDING).filter(move |_| is_turn)
 }

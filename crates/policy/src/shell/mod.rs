@@ -15,7 +15,7 @@ use crate::{Approvers, Call, Judgement, Kind, Layer, Objection, Policy, Requirem
 /// A tool's argument that holds a shell line.
 #[derive(Debug)]
 pub(crate) struct Shell {
-    argument: String,
+    pub argument: String,
     unclear: Requirement,
 }
 
@@ -27,6 +27,12 @@ impl Shell {
             argument: argument.to_owned(),
             unclear: Requirement { rule: None, reason: reason.into(), approvers },
         }
+    }
+
+    /// The words of each command in a call's line, and whether those are all that it runs.
+    pub fn commands(&self, args: &Value) -> Option<(Vec<Vec<String>>, bool)> {
+        let Line { commands, understood } = read(args.get(&self.argument)?)?;
+        Some((commands.into_iter().map(|argv| argv.words).collect(), understood))
     }
 
     /// Adds what the policy says of each command in the line to the tool call's `judgement`.

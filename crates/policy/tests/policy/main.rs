@@ -5,6 +5,7 @@ mod expressions;
 mod grants;
 mod identity;
 mod limits;
+mod lint;
 mod loading;
 mod mandates;
 mod manual;

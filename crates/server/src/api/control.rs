@@ -21,6 +21,14 @@ pub struct PolicyFiles {
     pub files: Vec<Source>,
 }
 
+impl PolicyFiles {
+    pub(super) fn compile(self) -> Result<Policy, Problem> {
+        let sources = Sources { files: self.files };
+        let policy = doorward_gate::sized(usize::MAX, || Policy::compile(&sources));
+        policy.map_err(|mistakes| Problem::new(422, "invalid_policy", mistakes.to_string()))
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Which {
@@ -44,10 +52,7 @@ pub(super) async fn apply(
     body: Body<PolicyFiles>,
 ) -> Answer<Version> {
     caller.require_admin()?;
-    let sources = Sources { files: body.value.files };
-    let policy = doorward_gate::sized(usize::MAX, || Policy::compile(&sources));
-    let policy =
-        policy.map_err(|mistakes| Problem::new(422, "invalid_policy", mistakes.to_string()))?;
+    let policy = body.value.compile()?;
     doorward_gate::require_secrets(&policy)?;
     Ok(Json(app.gate.apply_policy(&caller, policy).await?))
 }

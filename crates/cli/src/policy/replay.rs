@@ -1,0 +1,148 @@
+//! `doorward policy replay`, and its summary before `policy apply`.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use doorward_gate::{Cause, Change, Example, Replay, Span};
+use doorward_policy::Policy;
+use doorward_server::api::PolicyFiles;
+use reqwest::Method;
+
+use super::Draft;
+use super::reading::{follow, with_progress};
+use crate::audit::moment;
+use crate::output::{self, Exit, count, time};
+use crate::place::{Place, Way};
+
+/// How much of the log `policy apply` replays.
+const RECENT_EVENTS: u64 = 100_000;
+/// `--json` has them all.
+const GROUPS_SHOWN: usize = 30;
+
+#[derive(clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    draft: Draft,
+    /// Replay as if the draft had been applied at this time, date or age
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<DateTime<Utc>>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Command {
+    pub fn run(self) -> Result<Exit> {
+        let replay =
+            replay(&self.draft.load()?, Span { since: self.since, last: None }, &self.place)?;
+        if self.draft.json { output::json(&replay) } else { print(&replay) }?;
+        Ok(Exit::Success)
+    }
+}
+
+/// The replay of recent history. A policy must be able to change whatever state the log is in, so a
+/// failure is only noted.
+pub fn preview(policy: &Policy, place: &Place) -> Option<Replay> {
+    let replay = replay(policy, Span { since: None, last: Some(RECENT_EVENTS) }, place);
+    replay
+        .inspect_err(|error| output::note(&format!("warning: nothing was replayed: {error:#}")))
+        .ok()
+}
+
+/// Asks a person at a terminal whether to go on. Anything else is not asked.
+pub fn is_confirmed(replay: &Replay) -> io::Result<bool> {
+    if replay.changed == 0 || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Ok(true);
+    }
+    eprint!("Apply it? [y/N] ");
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn replay(policy: &Policy, span: Span, place: &Place) -> Result<Replay> {
+    with_progress("Replaying", |progress| match place.way()? {
+        Way::Local(local) => {
+            Ok(local.reader()?.replay(Policy::compile(policy.sources())?, span, progress)?)
+        }
+        Way::Remote(remote) => {
+            let files = PolicyFiles { files: policy.sources().files.clone() };
+            let request =
+                remote.request(Method::POST, "/v1/policy/replay")?.query(&span).json(&files);
+            follow(&remote, request, progress)
+        }
+    })
+}
+
+pub fn print(replay: &Replay) -> io::Result<()> {
+    let Replay { calls, changed, unknown, unchanged, .. } = *replay;
+    let since = replay.since.map(|first| format!(" since {}", time(first))).unwrap_or_default();
+    say!(
+        "Replayed {}{since}: {changed} changed, {unknown} unknown, {unchanged} unchanged.",
+        count(calls, "call")
+    )?;
+    if replay.bounded {
+        say!(
+            "That is only the last {} events; `doorward policy replay` reads them all.",
+            replay.events
+        )?;
+    }
+    if replay.policies > 1 && changed > 0 {
+        say!(
+            "They were judged by {} different policies; `policy replay --since` leaves out the earlier ones.",
+            replay.policies
+        )?;
+    }
+    print_changes("Verdicts that would change:", &replay.changes)?;
+    print_changes(
+        "Allowed only because they are observed; enforcing would change:",
+        &replay.observed,
+    )?;
+    if unknown > 0 {
+        say!()?;
+        say!("Verdicts that cannot be known:")?;
+    }
+    for group in &replay.unknowns {
+        let why = match group.cause {
+            Cause::Masked => "the arguments, context or prompt were masked",
+            Cause::Erased => "the arguments, context or prompt were erased",
+            Cause::Omitted => "only the latest turn of the request is on record",
+            Cause::Earlier => "depends on an earlier call whose verdict or result is unknown",
+            Cause::Older => "depends on events before those that were read",
+            Cause::State => {
+                "depends on mandates or waiting approvals that the record does not show"
+            }
+        };
+        say!("  {why}: {}", count(group.count, "call"))?;
+        print_examples(&group.examples)?;
+    }
+    Ok(())
+}
+
+fn print_changes(heading: &str, changes: &[Change]) -> io::Result<()> {
+    if !changes.is_empty() {
+        say!()?;
+        say!("{heading}")?;
+    }
+    for change in changes.iter().take(GROUPS_SHOWN) {
+        let reason = match (&change.rule, &change.name) {
+            (Some(rule), _) => format!("{rule} ({})", change.code),
+            (None, Some(name)) => format!("{} for {}", change.code, output::clip(name, 80)),
+            (None, None) => change.code.clone(),
+        };
+        let (from, to) = (change.from.as_str(), change.to.as_str());
+        let lifted = if to == "allow" { "no longer " } else { "" };
+        say!("  {from} -> {to}, {lifted}by {reason}: {}", count(change.count, "call"))?;
+        print_examples(&change.examples)?;
+    }
+    match changes.len().saturating_sub(GROUPS_SHOWN) {
+        0 => Ok(()),
+        more => say!("  and {more} smaller groups, which --json lists"),
+    }
+}
+
+fn print_examples(examples: &[Example]) -> io::Result<()> {
+    examples.iter().try_for_each(|Example { seq, time: at, run, agent, name, .. }| {
+        let [agent, name] = [agent, name].map(|text| output::clip(text, 80));
+        say!("    event {seq}  {}  run {run}  {agent} {name}", time(*at))
+    })
+}

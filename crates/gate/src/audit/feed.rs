@@ -1,0 +1,245 @@
+//! The log in order, for work that looks at every call. One thread reads and parses the events,
+//! keeping only the members that such work needs, while another does the work.
+
+use std::borrow::Cow;
+use std::ops::{ControlFlow, Range};
+use std::sync::mpsc;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Damage, Entry, EventType, Payload, Place};
+use doorward_policy::{Gaps, Kind, Verdict, json};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::record::visit;
+use crate::{Error, Reader, Result};
+
+/// Each batch is its own query, so that no snapshot of the database stays open.
+const BATCH_EVENTS: u64 = 2048;
+const BATCH_BYTES: usize = 2 << 20;
+const BATCHES_AHEAD: usize = 4;
+
+/// Is told how many events are done, of how many. It stops the work by answering `false`.
+pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
+
+/// An event of a run. `Text` is its text or, within a batch, where that lies.
+pub(super) struct Fed<Text> {
+    pub seq: u64,
+    pub time: DateTime<Utc>,
+    pub r#type: EventType,
+    pub place: Place,
+    pub kind: Option<Kind>,
+    pub verdict: Option<Verdict>,
+    pub through_door: bool,
+    pub is_erased: bool,
+    /// Agent, role, policy, name, code, rule, cites, detail and payload. Absent ones are empty.
+    texts: [Text; 9],
+}
+
+pub(super) type Line<'a> = Fed<&'a str>;
+
+#[derive(Deserialize)]
+struct Members<'a> {
+    time: &'a str,
+    r#type: EventType,
+    #[serde(borrow, default)]
+    agent: Cow<'a, str>,
+    #[serde(borrow, default)]
+    role: Cow<'a, str>,
+    #[serde(default)]
+    policy: &'a str,
+    kind: Option<Kind>,
+    #[serde(borrow, default)]
+    name: Cow<'a, str>,
+    #[serde(default)]
+    via: &'a str,
+    verdict: Option<Verdict>,
+    #[serde(default)]
+    code: &'a str,
+    #[serde(borrow, default)]
+    rule: Cow<'a, str>,
+    cites: Option<&'a RawValue>,
+    detail: Option<&'a RawValue>,
+}
+
+#[derive(Default)]
+struct Batch {
+    text: String,
+    events: Vec<Fed<Range<usize>>>,
+    /// The first event after it.
+    end: u64,
+}
+
+impl Reader {
+    /// Gives `work` each event in `seqs` that belongs to a run.
+    pub(super) fn feed(
+        &self,
+        seqs: Range<u64>,
+        progress: Progress,
+        mut work: impl FnMut(&Line) -> Result<()>,
+    ) -> Result<()> {
+        let Range { start, end } = seqs;
+        std::thread::scope(|scope| {
+            let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+            scope.spawn(move || {
+                let mut next = start;
+                while next < end {
+                    let batch = self.batch(next..end.min(next + BATCH_EVENTS));
+                    next = batch.as_ref().map_or(end, |batch| batch.end);
+                    if sender.send(batch).is_err() {
+                        break;
+                    }
+                }
+            });
+            for batch in batches {
+                let Batch { text, events, end: done } = batch?;
+                events.into_iter().try_for_each(|event| work(&event.within(&text)))?;
+                if !progress(done - start, end - start) {
+                    return Err(Error::Unavailable("nobody is waiting for the answer".into()));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn batch(&self, seqs: Range<u64>) -> Result<Batch> {
+        let mut batch = Batch {
+            text: String::with_capacity(BATCH_BYTES / 4),
+            events: Vec::with_capacity(BATCH_EVENTS as usize),
+            end: seqs.start,
+        };
+        self.store.with(|connection| {
+            visit(connection, seqs.clone(), |entry| {
+                if entry.seq != batch.end {
+                    return Ok(ControlFlow::Break(()));
+                }
+                batch.push(&entry).ok_or_else(|| Damage::at(entry.seq, "it cannot be read"))?;
+                batch.end += 1;
+                let is_full = batch.text.len() > BATCH_BYTES;
+                Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })
+        })?;
+        if batch.end == seqs.start {
+            return Err(Damage::at(seqs.start, "it is missing").into());
+        }
+        Ok(batch)
+    }
+}
+
+impl Batch {
+    fn push(&mut self, entry: &Entry) -> Option<()> {
+        let Some(place) = entry.place else { return Some(()) };
+        let it: Members = serde_json::from_str(str::from_utf8(&entry.body).ok()?).ok()?;
+        let payload = match entry.payload() {
+            // A model's answers are the bulk of a log, and vouch for nothing.
+            Payload::Kept { .. }
+                if it.r#type != EventType::Call && it.kind == Some(Kind::Model) =>
+            {
+                ""
+            }
+            Payload::Kept { json, .. } => str::from_utf8(json).ok()?,
+            Payload::Absent | Payload::Erased { .. } => "",
+        };
+        let [cites, detail] = [it.cites, it.detail].map(|raw| raw.map_or("", RawValue::get));
+        let texts =
+            [&*it.agent, &it.role, it.policy, &it.name, it.code, &it.rule, cites, detail, payload];
+        let texts = texts.map(|text| {
+            self.text.push_str(text);
+            self.text.len() - text.len()..self.text.len()
+        });
+        self.events.push(Fed {
+            seq: entry.seq,
+            time: DateTime::parse_from_rfc3339(it.time).ok()?.to_utc(),
+            r#type: it.r#type,
+            place,
+            kind: it.kind,
+            verdict: it.verdict,
+            through_door: it.via == crate::Via::Door.as_str(),
+            is_erased: matches!(entry.payload(), Payload::Erased { .. }),
+            texts,
+        });
+        Some(())
+    }
+}
+
+impl Fed<Range<usize>> {
+    fn within(self, text: &str) -> Line<'_> {
+        let Self { seq, time, r#type, place, kind, verdict, through_door, is_erased, texts } = self;
+        let texts = texts.map(|range| &text[range]);
+        Fed { seq, time, r#type, place, kind, verdict, through_door, is_erased, texts }
+    }
+}
+
+/// A call's arguments as they are on record.
+pub(super) struct Arguments {
+    pub args: Value,
+    pub gaps: Gaps,
+    pub is_masked: bool,
+    /// Only the latest turn of a request to a model was kept.
+    pub is_abridged: bool,
+}
+
+impl<'a> Line<'a> {
+    pub fn agent(&self) -> &'a str {
+        self.texts[0]
+    }
+
+    pub fn role(&self) -> &'a str {
+        self.texts[1]
+    }
+
+    pub fn policy(&self) -> &'a str {
+        self.texts[2]
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.texts[3]
+    }
+
+    pub fn code(&self) -> &'a str {
+        self.texts[4]
+    }
+
+    pub fn rule(&self) -> &'a str {
+        self.texts[5]
+    }
+
+    pub fn cites(&self) -> Result<Vec<u64>> {
+        self.parse(self.texts[6])
+    }
+
+    pub fn detail<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        self.parse(self.texts[7])
+    }
+
+    pub fn payload<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        self.parse(self.texts[8])
+    }
+
+    pub fn arguments(&self) -> Result<Arguments> {
+        #[derive(Default, Deserialize)]
+        struct Stored {
+            #[serde(deserialize_with = "json::value")]
+            args: Option<Value>,
+            #[serde(default)]
+            masked: bool,
+        }
+        let Stored { args, masked } = self.payload()?;
+        let is_whole = args.is_some() && !masked;
+        let mut gaps = if is_whole { Gaps::default() } else { Gaps::in_arguments(args.as_ref()) };
+        let args = args.unwrap_or_else(|| Value::Object(Default::default()));
+        let omitted =
+            if self.kind == Some(Kind::Model) { Gaps::in_turn(&args) } else { Gaps::default() };
+        gaps.add(&omitted);
+        Ok(Arguments { args, gaps, is_masked: masked, is_abridged: !omitted.is_empty() })
+    }
+
+    fn parse<T: DeserializeOwned + Default>(&self, text: &str) -> Result<T> {
+        if text.is_empty() {
+            return Ok(T::default());
+        }
+        serde_json::from_str(text).map_err(|_| Damage::at(self.seq, "it cannot be read").into())
+    }
+}

@@ -1,0 +1,120 @@
+//! What was fixed when each run was opened, for the runs that are open at a place in the log.
+
+use std::rc::Rc;
+
+use doorward_policy::{Call, Gaps, History, Person, json};
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use super::Record;
+use super::feed::Line;
+use crate::{Error, Reader, Result, RunState};
+
+pub(super) struct Opening {
+    pub root: Uuid,
+    pub person: Rc<Person>,
+    pub facts: doorward_policy::Run,
+    pub gaps: Gaps,
+    pub is_erased: bool,
+}
+
+pub(super) struct Openings<'a> {
+    reader: &'a Reader,
+    open: HashMap<Uuid, Rc<Opening>>,
+    /// By `identity`. A key's person never changes, where a token's groups may.
+    key_holders: HashMap<String, Rc<Person>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Brief {
+    label: Option<String>,
+    external_ref: Option<String>,
+    prompt: Option<String>,
+    #[serde(deserialize_with = "json::object")]
+    context: Option<Map<String, Value>>,
+}
+
+impl<'a> Openings<'a> {
+    pub fn new(reader: &'a Reader) -> Self {
+        Self { reader, open: HashMap::default(), key_holders: HashMap::default() }
+    }
+
+    pub fn open(&mut self, opened: &Line) -> Result<Rc<Opening>> {
+        #[derive(Default, Deserialize)]
+        struct Detail {
+            identity: String,
+            parent: Option<Uuid>,
+        }
+        let (id, Detail { identity, parent }) = (opened.place.run, opened.detail()?);
+        let person = match self.key_holders.get(&identity) {
+            Some(person) => Rc::clone(person),
+            None => Rc::new(self.state(id)?.person),
+        };
+        if identity.starts_with("key:") {
+            self.key_holders.entry(identity).or_insert_with(|| Rc::clone(&person));
+        }
+        let root = parent.map_or(Ok(id), |parent| self.of(parent, opened).map(|it| it.root))?;
+        let brief = (!opened.is_erased).then(|| opened.payload()).transpose()?;
+        let opening = Rc::new(Opening::new(id, root, person, brief));
+        self.open.insert(id, Rc::clone(&opening));
+        Ok(opening)
+    }
+
+    pub fn close(&mut self, run: Uuid) {
+        self.open.remove(&run);
+    }
+
+    /// `run` as it is at the event `now`. One that was opened before the reading began is looked up.
+    pub fn of(&mut self, run: Uuid, now: &Line) -> Result<Rc<Opening>> {
+        if let Some(opening) = self.open.get(&run) {
+            return Ok(Rc::clone(opening));
+        }
+        let state = self.state(run)?;
+        let record = self.reader.store.with(|connection| Record::read(connection, state.seq))?;
+        let brief = record.payload.and_then(|it| serde_json::from_str(&it.to_string()).ok());
+        let opening = Rc::new(Opening::new(run, state.root(), Rc::new(state.person), brief));
+        if state.closed.is_none_or(|closed| closed > now.time) {
+            self.open.insert(run, Rc::clone(&opening));
+        }
+        Ok(opening)
+    }
+
+    fn state(&self, run: Uuid) -> Result<RunState> {
+        let state = self.reader.store.with(|connection| RunState::slot(run).read(connection))?;
+        state.ok_or_else(|| Error::damaged(format!("the state of run {run} is missing")))
+    }
+}
+
+impl Opening {
+    fn new(id: Uuid, root: Uuid, person: Rc<Person>, brief: Option<Brief>) -> Self {
+        let is_erased = brief.is_none();
+        let Brief { label, external_ref, prompt, context } = brief.unwrap_or_default();
+        let facts = doorward_policy::Run {
+            id: id.to_string(),
+            root: root.to_string(),
+            label,
+            external_ref,
+            prompt,
+            context: context.unwrap_or_default(),
+        };
+        let gaps = Gaps::in_run((!is_erased).then_some(&facts));
+        Self { root, person, facts, gaps, is_erased }
+    }
+
+    /// The call that `line` records or answers.
+    pub fn call<'c>(&'c self, line: &Line<'c>, args: &'c Value, history: &'c History) -> Call<'c> {
+        Call {
+            kind: line.kind.unwrap_or(doorward_policy::Kind::Tool),
+            name: line.name(),
+            args,
+            agent: line.agent(),
+            person: &self.person,
+            run: &self.facts,
+            history,
+            now: line.time,
+        }
+    }
+}

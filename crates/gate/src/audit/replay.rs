@@ -1,0 +1,178 @@
+//! Running the record against a draft policy.
+//!
+//! The policy crate judges and settles each call, as it does for the gate. This module stands in for
+//! the gate's state, in memory, and keeps apart what is known from what only may be.
+
+mod call;
+mod mandates;
+mod report;
+mod totals;
+mod trees;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::EventType;
+use doorward_policy::model::Usage;
+use doorward_policy::{Policy, json};
+use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use self::report::Tally;
+pub use self::report::{Cause, Change, Example, Replay, Unknown};
+use self::totals::Totals;
+use self::trees::Tree;
+use super::feed::{Line, Progress};
+use super::openings::Openings;
+use super::walk;
+use crate::{Error, Reader, Result};
+
+/// Which part of the log to replay. With nothing given, all of it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Span {
+    /// As if the draft had been applied at this time. Earlier calls count as they really ran.
+    pub since: Option<DateTime<Utc>>,
+    /// Read only this many of the newest events. What depends on older ones is unknown.
+    pub last: Option<u64>,
+}
+
+impl Reader {
+    /// Which verdicts `draft` would change. The `POLICY_*` variables in force narrow it too.
+    pub fn replay(&self, draft: Policy, span: Span, progress: Progress) -> Result<Replay> {
+        let environment =
+            self.policy_history(1)?.pop().map(|it| it.environment).unwrap_or_default();
+        let draft = draft.narrowed(&environment).map_err(|it| Error::Invalid(it.to_string()))?;
+        let Range { start: asked, end } = self.events_since(span.since)?;
+        let oldest = span.last.map_or(0, |last| end.saturating_sub(last));
+        let from = asked.max(oldest);
+        let start = if draft.remembers() { oldest } else { from };
+        let mut replayer = Replayer {
+            reader: self,
+            tally: Tally::new(draft.hash(), end - from, oldest > asked),
+            draft: Rc::new(draft),
+            from,
+            earlier: None,
+            openings: Openings::new(self),
+            trees: HashMap::default(),
+            totals: Totals::default(),
+            ran: HashSet::default(),
+            is_cut: start > 0,
+            began: None,
+        };
+        self.feed(start..end, progress, |line| replayer.follow(line))?;
+        Ok(replayer.tally.finish())
+    }
+
+    pub(super) fn events_since(&self, since: Option<DateTime<Utc>>) -> Result<Range<u64>> {
+        self.store.with(|connection| {
+            let size = connection.head()?.size;
+            walk::between(connection, since, None, size)
+        })
+    }
+
+    pub(super) fn compiled_policy(&self, hash: Option<&str>) -> Result<Policy> {
+        Policy::compile(&self.policy(hash)?).map_err(|mistakes| {
+            Error::Unavailable(format!("a policy on record does not load: {mistakes}"))
+        })
+    }
+}
+
+struct Replayer<'a> {
+    reader: &'a Reader,
+    draft: Rc<Policy>,
+    /// The first event that the draft judges. Those before it only build up the state.
+    from: u64,
+    /// The policy on record that was last asked for.
+    earlier: Option<Rc<Policy>>,
+    openings: Openings<'a>,
+    trees: HashMap<Uuid, Tree>,
+    totals: Totals,
+    /// The approvals of held calls that the draft lets run at once, so that repeats do not run again.
+    ran: HashSet<Uuid>,
+    /// Whether there are events before those that are read, and when the reading began.
+    is_cut: bool,
+    began: Option<DateTime<Utc>>,
+    tally: Tally,
+}
+
+#[derive(Default, Deserialize)]
+struct Approval {
+    approval: Option<Uuid>,
+}
+
+impl Replayer<'_> {
+    fn follow(&mut self, line: &Line) -> Result<()> {
+        let run = line.place.run;
+        self.began.get_or_insert(line.time);
+        self.totals.advance(line.time);
+        match line.r#type {
+            EventType::Call => self.call(line)?,
+            EventType::Result => self.result(line)?,
+            EventType::RunOpened => {
+                let is_root = self.openings.open(line)?.root == run;
+                self.trees.extend(is_root.then(|| (run, Tree::default())));
+            }
+            EventType::RunClosed => {
+                self.openings.close(run);
+                self.trees.remove(&run);
+                self.totals.release(run);
+            }
+            EventType::ApprovalExpired => {
+                self.ran.remove(&line.detail::<Approval>()?.approval.unwrap_or_default());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The policy that judged `call` when it was made.
+    fn recorded_policy(&mut self, call: &Line) -> Result<Rc<Policy>> {
+        let is_it = |policy: &&Rc<Policy>| policy.hash() == call.policy();
+        if let Some(policy) =
+            Some(&self.draft).filter(is_it).or(self.earlier.as_ref().filter(is_it))
+        {
+            return Ok(Rc::clone(policy));
+        }
+        let policy = Rc::new(self.reader.compiled_policy(Some(call.policy()))?);
+        Ok(Rc::clone(self.earlier.insert(policy)))
+    }
+
+    /// A result corrects what its call reserved, and may vouch for values.
+    fn result(&mut self, line: &Line) -> Result<()> {
+        #[derive(Default, Deserialize)]
+        struct Detail {
+            call: u64,
+            outcome: String,
+            usage: Option<Usage>,
+        }
+        #[derive(Default, Deserialize)]
+        struct Stored {
+            #[serde(default, deserialize_with = "json::value")]
+            output: Option<Value>,
+            omitted: Option<Value>,
+        }
+        let Detail { call, outcome, usage } = line.detail()?;
+        let call = (line.place.run, call);
+        self.totals.correct(call, usage);
+        let opening = self.openings.of(line.place.run, line)?;
+        let Some(tree) = self.trees.get_mut(&opening.root) else { return Ok(()) };
+        let Some(policy) = tree.awaited.remove(&call) else { return Ok(()) };
+        if outcome != "succeeded" || line.verdict.is_some() {
+            return Ok(());
+        }
+        let Stored { output, omitted } = line.payload()?;
+        if line.is_erased || omitted.is_some() {
+            tree.lose_results();
+        } else if let Some(output) = output.filter(|output| output["isError"] != true) {
+            let values =
+                policy.vouched(line.name(), line.agent(), &opening.person, &opening.facts, &output);
+            tree.vouch(&values, line.through_door);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,311 @@
+//! One recorded call, judged again.
+
+use std::rc::Rc;
+
+use doorward_ledger::EventType;
+use doorward_policy::content::MASK;
+use doorward_policy::{
+    Call, Counter, Decimal, Doubt, Gaps, Judgement, Kind, Lifetime, Objection, Person, Policy,
+    PossibleCharge, Requirement, Settlement, Verdict,
+};
+
+use super::report::{Cause, Outcome};
+use super::totals::Reserved;
+use super::trees::{Deed, Tree};
+use super::{Approval, Replayer};
+use crate::Result;
+use crate::audit::Record;
+use crate::audit::feed::{Arguments, Line};
+use crate::audit::openings::Opening;
+
+/// What the policy makes of a call, with what it then adds to the totals.
+pub(super) enum Ruling {
+    Allowed(Settlement),
+    Refused(Objection),
+    /// The refusal on record holds under the draft too.
+    Stands,
+    Unknown(Cause, Doubt),
+}
+
+/// Whether a refusal came from a policy, rather than from a key, a suspension, a cap or a door.
+fn is_policys(code: &str) -> bool {
+    const STEMS: [&str; 7] =
+        ["rule_", "sod_", "limit_quota", "limit_invocations", "mandate_", "receipt_", "approval_"];
+    const OTHERS: [&str; 6] = [
+        "high_risk_requires_gate",
+        "agent_not_found",
+        "person_not_in_group",
+        "invalid_arguments",
+        "default_denied",
+        "too_many_pending_approvals",
+    ];
+    STEMS.iter().any(|stem| code.starts_with(stem))
+        || code.ends_with("_not_granted")
+        || OTHERS.contains(&code)
+}
+
+impl Replayer<'_> {
+    pub(super) fn call(&mut self, line: &Line) -> Result<()> {
+        let (recorded, is_past) = (line.verdict.unwrap_or(Verdict::Deny), line.seq < self.from);
+        if recorded != Verdict::Allow && (is_past || !is_policys(line.code())) {
+            if !is_past {
+                self.tally.count(line, Outcome::Same);
+            }
+            return Ok(());
+        }
+        let may_repeat = recorded == Verdict::Hold || !self.ran.is_empty();
+        let approval = if may_repeat { line.detail::<Approval>()?.approval } else { None };
+        if let Some(id) = approval.filter(|id| self.ran.contains(id)) {
+            if recorded == Verdict::Allow {
+                self.ran.remove(&id);
+            }
+            self.tally.count(line, Outcome::Allowed(None));
+            return Ok(());
+        }
+
+        let policy = if is_past { self.recorded_policy(line)? } else { Rc::clone(&self.draft) };
+        let (opening, stored) = (self.openings.of(line.place.run, line)?, line.arguments()?);
+        let root = opening.root;
+        let mut tree = self.trees.remove(&root).unwrap_or_else(Tree::older);
+        let for_door = line.through_door.then(|| tree.history.without_reported()).flatten();
+        let call = opening.call(line, &stored.args, for_door.as_ref().unwrap_or(&tree.history));
+        let (kind, judgement) = (call.kind, policy.judge(&call));
+        let deed =
+            Deed { kind, name: line.name(), uses_provider_tools: call.uses_provider_tools() };
+        let ruling =
+            match self.doubt(&policy, line, &call, &judgement, (&stored, &opening, &tree))? {
+                Some((cause, doubt)) => Ruling::Unknown(cause, doubt),
+                None if is_past => Ruling::Allowed(self.settle(&judgement, line, root, &tree).0),
+                None => self.rule(line, &call, &judgement, root, &tree)?,
+            };
+
+        let reserved = |charges, is_certain| {
+            let model =
+                judgement.model.clone().filter(|_| recorded == Verdict::Allow && line.through_door);
+            model.map(|model| Reserved { root, model, charges, is_certain })
+        };
+        let has_run = is_past || matches!(ruling, Ruling::Allowed(_));
+        let (outcome, reserved) = match ruling {
+            Ruling::Stands => (Outcome::Same, None),
+            Ruling::Refused(objection) => (Outcome::Refused(objection), None),
+            Ruling::Allowed(Settlement { writes, observed, .. }) => {
+                self.totals.charge(root, writes);
+                self.ran.extend(approval.filter(|_| recorded != Verdict::Allow));
+                let charges =
+                    judgement.reservations(line.time).into_iter().map(|it| PossibleCharge {
+                        counter: it.counter,
+                        amount: Some(it.amount),
+                        meter: Some(it.meter),
+                    });
+                (Outcome::Allowed(observed), reserved(charges.collect(), true))
+            }
+            Ruling::Unknown(cause, doubt) => {
+                self.totals.perhaps_charge(root, &doubt);
+                tree.perhaps_allow(&policy, deed);
+                (Outcome::Unknown(cause), reserved(doubt.charges, false))
+            }
+        };
+        if let Some(reserved) = reserved.filter(|it| !it.charges.is_empty()) {
+            self.totals.reserve((line.place.run, line.place.n), reserved);
+        }
+        let may_have_run = has_run || matches!(outcome, Outcome::Unknown(_));
+        let hides_tools =
+            may_have_run && kind == Kind::Model && (stored.is_abridged || line.is_erased);
+        if hides_tools && self.recorded_policy(line)?.has_provider_tools(line.agent()) {
+            tree.perhaps_allow(&policy, Deed { uses_provider_tools: true, ..deed });
+        }
+        if has_run {
+            tree.allow(&policy, deed);
+            match (policy.may_vouch(kind, line.name()), recorded) {
+                (true, Verdict::Allow) => {
+                    drop(tree.awaited.insert((line.place.run, line.place.n), policy))
+                }
+                (true, _) => tree.lose_results(),
+                (false, _) => {}
+            }
+        }
+        self.trees.insert(root, tree);
+        if !is_past {
+            // Whatever the rules at hand read, nobody can vouch for a verdict on arguments unseen.
+            let unseen = line
+                .is_erased
+                .then_some(Cause::Erased)
+                .or(stored.is_masked.then_some(Cause::Masked));
+            self.tally.count(line, unseen.map_or(outcome, Outcome::Unknown));
+        }
+        Ok(())
+    }
+
+    /// Why the judgement cannot be relied on, if it cannot.
+    fn doubt(
+        &mut self,
+        policy: &Policy,
+        line: &Line,
+        call: &Call,
+        judgement: &Judgement,
+        (stored, opening, tree): (&Arguments, &Opening, &Tree),
+    ) -> Result<Option<(Cause, Doubt)>> {
+        let of_history = if judgement.read_history { tree.gaps(policy) } else { Gaps::default() };
+        if call.name.contains(MASK) || call.agent.contains(MASK) {
+            let doubt = policy.doubt(call, judgement, &Gaps::in_arguments(None));
+            return Ok(Some((Cause::Masked, doubt.unwrap_or_default())));
+        }
+        let of_arguments = match (line.is_erased, stored.is_masked) {
+            (true, _) => Cause::Erased,
+            (_, true) => Cause::Masked,
+            _ => Cause::Omitted,
+        };
+        let sources = [
+            (&stored.gaps, of_arguments),
+            (&opening.gaps, if opening.is_erased { Cause::Erased } else { Cause::Masked }),
+            (&of_history, if tree.is_older { Cause::Older } else { Cause::Earlier }),
+        ];
+        let mut all = Gaps::default();
+        sources.iter().for_each(|(gaps, _)| all.add(gaps));
+        if all.is_empty() {
+            return Ok(None);
+        }
+        if let Some(doubt) = policy.doubt(call, judgement, &all) {
+            let blamed =
+                sources.iter().find(|(gaps, _)| policy.doubt(call, judgement, gaps).is_some());
+            return Ok(Some((blamed.map_or(of_arguments, |(_, cause)| *cause), doubt)));
+        }
+        // A request's tools are left out of the record once they have passed the grant.
+        let may_lack_grant = stored.is_abridged
+            && judgement.denial.is_none()
+            && !policy.keeps_provider_tools(call.agent, &*self.recorded_policy(line)?);
+        Ok(may_lack_grant.then(|| (Cause::Omitted, charges_of(judgement, line))))
+    }
+
+    /// The settlement against the least totals, and why it might differ against the real ones.
+    fn settle(
+        &self,
+        judgement: &Judgement,
+        line: &Line,
+        root: uuid::Uuid,
+        tree: &Tree,
+    ) -> (Settlement, Option<Cause>) {
+        let began = self.began.filter(|_| self.is_cut && !judgement.claims.is_empty());
+        let under_way = began.map(|began| judgement.counters(began)).unwrap_or_default();
+        let is_older = |counter: &Counter| match counter.lifetime {
+            Lifetime::Run => tree.is_older,
+            _ => under_way.contains(counter),
+        };
+        let mut cause = None;
+        let least = judgement.settle(line.time, &mut |counter| {
+            let (least, most) = self.totals.bounds(root, counter);
+            if is_older(counter) {
+                cause = Some(Cause::Older);
+            } else if most != Some(least) {
+                cause.get_or_insert(Cause::Earlier);
+            }
+            least
+        });
+        let mut most = |counter: &Counter| {
+            let most = self.totals.bounds(root, counter).1;
+            most.filter(|_| !is_older(counter)).unwrap_or(Decimal::MAX)
+        };
+        let may_differ = |_: &Cause| {
+            least.denial.is_none() && judgement.settle(line.time, &mut most).denial.is_some()
+        };
+        let cause = cause.filter(may_differ);
+        (least, cause)
+    }
+
+    /// The layers that the gate adds to a judgement, in its order.
+    fn rule(
+        &mut self,
+        line: &Line,
+        call: &Call,
+        judgement: &Judgement,
+        root: uuid::Uuid,
+        tree: &Tree,
+    ) -> Result<Ruling> {
+        let (mut settlement, mut cause) = self.settle(judgement, line, root, tree);
+        let unfit = || {
+            (call.kind == Kind::Spawn && line.through_door)
+                .then(|| self.draft.admits(call.name, call.person).err())?
+        };
+        if let Some(denial) = settlement.denial.take().or_else(unfit) {
+            return Ok(Ruling::Refused(denial));
+        }
+        for demand in &judgement.mandates {
+            match self.demand(line, call, demand)? {
+                Some(Ruling::Refused(it)) if demand.observed => {
+                    it.displace(&mut settlement.observed)
+                }
+                Some(Ruling::Unknown(why, _)) if !demand.observed => cause = Some(why),
+                Some(refusal @ Ruling::Refused(_)) => return Ok(refusal),
+                _ => {}
+            }
+        }
+        let ruling = match self.unmet(line, call.person, &judgement.approvals)? {
+            None => Ruling::Allowed(settlement),
+            Some(_) if line.code().starts_with("approval_") => return Ok(Ruling::Stands),
+            Some(_) if line.code() == "too_many_pending_approvals" => {
+                let cap = |policy: &Policy| policy.settings().max_pending;
+                let is_raised = cap(&*self.recorded_policy(line)?) < cap(&self.draft);
+                return Ok(if is_raised {
+                    Ruling::Unknown(Cause::State, Doubt::default())
+                } else {
+                    Ruling::Stands
+                });
+            }
+            Some(requirement) => Ruling::Refused(requirement.hold()),
+        };
+        Ok(match (cause, ruling) {
+            (None, ruling) => ruling,
+            (Some(cause), Ruling::Allowed(_)) => {
+                Ruling::Unknown(cause, charges_of(judgement, line))
+            }
+            (Some(cause), _) => Ruling::Unknown(cause, Doubt::default()),
+        })
+    }
+
+    /// The first of `requirements` that the approvals which the call really got do not meet.
+    fn unmet<'r>(
+        &self,
+        line: &Line,
+        requester: &Person,
+        requirements: &'r [Requirement],
+    ) -> Result<Option<&'r Requirement>> {
+        if requirements.is_empty() || line.verdict != Some(Verdict::Allow) {
+            return Ok(requirements.first());
+        }
+        let votes = self.cited(line, EventType::ApprovalDecided)?.into_iter().map(
+            |Record { event, .. }| Person {
+                name: event.text("by").unwrap_or_default().to_owned(),
+                groups: event
+                    .detail
+                    .get("groups")
+                    .and_then(|it| serde::Deserialize::deserialize(it).ok())
+                    .unwrap_or_default(),
+                admin: event.detail.get("admin").is_some_and(|admin| admin == true),
+            },
+        );
+        let voters: Vec<_> = votes.collect();
+        Ok(requirements.iter().find(|Requirement { approvers, .. }| {
+            let counted = voters.iter().filter(|voter| approvers.admit(voter, &requester.name));
+            counted.count() < approvers.count as usize
+        }))
+    }
+
+    pub(super) fn cited(&self, line: &Line, r#type: EventType) -> Result<Vec<Record>> {
+        let read = |seq| self.reader.store.with(|connection| Record::read(connection, seq));
+        let mut records = line.cites()?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        records.retain(|record| record.event.r#type == r#type);
+        Ok(records)
+    }
+}
+
+/// What the call adds to the totals if it runs.
+fn charges_of(judgement: &Judgement, line: &Line) -> Doubt {
+    let reservations = judgement.reservations(line.time);
+    let amounts = judgement.settle(line.time, &mut |_| Decimal::ZERO).writes.into_iter();
+    let charges = amounts.map(|(counter, amount)| PossibleCharge {
+        meter: reservations.iter().find(|it| it.counter == counter).map(|it| it.meter),
+        amount: Some(amount),
+        counter,
+    });
+    Doubt { charges: charges.collect(), families: Vec::new() }
+}

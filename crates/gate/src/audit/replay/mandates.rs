@@ -1,0 +1,75 @@
+//! The mandate layer, from the mandates that the gate looked up when the call was made.
+
+use doorward_ledger::EventType;
+use doorward_policy::mandate::Demand;
+use doorward_policy::{Call, Doubt, Gaps, Layer, Objection};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::call::Ruling;
+use super::{Cause, Replayer};
+use crate::Result;
+use crate::audit::feed::Line;
+
+/// These refusals are about a mandate's state, which no draft changes.
+const OF_STATE: [&str; 6] = [
+    "mandate_not_found",
+    "mandate_not_yours",
+    "mandate_wrong_contract",
+    "mandate_used",
+    "mandate_expired",
+    "mandate_cancelled",
+];
+
+impl Replayer<'_> {
+    /// `None` if the call meets `demand`.
+    pub(super) fn demand(
+        &mut self,
+        line: &Line,
+        call: &Call,
+        demand: &Demand,
+    ) -> Result<Option<Ruling>> {
+        #[derive(Default, Deserialize)]
+        struct Stored {
+            mandate: Option<IgnoredAny>,
+        }
+        #[derive(Default, Deserialize)]
+        struct Detail {
+            observed: Option<Objection>,
+        }
+        let unknown = |cause| Ok(Some(Ruling::Unknown(cause, Doubt::default())));
+        let recorded = |code: &str| {
+            let code = OF_STATE.into_iter().find(|it| *it == code)?;
+            Some(Ruling::Refused(demand.refuse(code, "")))
+        };
+        if line.payload::<Stored>()?.mandate.is_none() {
+            return Ok(Some(Ruling::Refused(demand.unmet())));
+        }
+        let observed = line.detail::<Detail>()?.observed.filter(|it| it.layer == Layer::Mandate);
+        let code = observed.as_ref().map_or(line.code(), |observed| &observed.code);
+        if let Some(refusal) = recorded(code) {
+            return Ok(Some(refusal));
+        }
+        if code == "receipt_owed" && demand.receipt_first() {
+            return Ok(Some(Ruling::Refused(demand.object("receipt_owed", String::new()))));
+        }
+        let mut created = self.cited(line, EventType::MandateCreated)?.into_iter();
+        let created = created.find(|it| it.event.text("contract") == Some(&demand.contract().name));
+        let Some(created) = created else { return unknown(Cause::State) };
+        let Some(criteria) = created.member("criteria") else { return unknown(Cause::Erased) };
+        if !Gaps::in_arguments(Some(criteria)).is_empty() {
+            return unknown(Cause::Masked);
+        }
+        if let Err(misfit) = demand.fit(criteria) {
+            return Ok(Some(Ruling::Refused(misfit)));
+        }
+        // The record shows that no receipt was owed only if the gate asked.
+        if demand.receipt_first() {
+            let demands = self.recorded_policy(line)?.judge(call).mandates;
+            if !demands.iter().any(Demand::receipt_first) {
+                return unknown(Cause::State);
+            }
+        }
+        Ok(None)
+    }
+}

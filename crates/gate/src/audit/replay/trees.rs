@@ -1,0 +1,84 @@
+//! What is known of a run tree's history, and what only may be in it.
+
+use std::rc::Rc;
+
+use doorward_policy::{Gaps, History, Kind, Policy, Vouched};
+use foldhash::HashMap;
+use uuid::Uuid;
+
+/// Past this many, the whole history counts as unknown.
+const MAX_POSSIBLE: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Tree {
+    pub history: History,
+    /// The calls whose results may vouch for something, each with the policy that says for what.
+    pub awaited: HashMap<(Uuid, u64), Rc<Policy>>,
+    /// It was opened before the reading began.
+    pub is_older: bool,
+    /// Calls that may have been allowed.
+    possible: Vec<Deed<String>>,
+    lacks_results: bool,
+}
+
+/// What a history keeps of a call.
+#[derive(Clone, Copy)]
+pub(super) struct Deed<Name> {
+    pub kind: Kind,
+    pub name: Name,
+    pub uses_provider_tools: bool,
+}
+
+impl<Name: AsRef<str>> Deed<Name> {
+    fn added_to(&self, history: &History, policy: &Policy) -> Option<History> {
+        match self.uses_provider_tools {
+            true => history.after_provider_tools(self.name.as_ref()),
+            false => policy.history_after(history, self.kind, self.name.as_ref()),
+        }
+    }
+}
+
+impl Tree {
+    pub fn older() -> Self {
+        Self { is_older: true, ..Self::default() }
+    }
+
+    pub fn allow(&mut self, policy: &Policy, deed: Deed<&str>) {
+        if let Some(history) = deed.added_to(&self.history, policy) {
+            self.history = history;
+        }
+    }
+
+    pub fn perhaps_allow(&mut self, policy: &Policy, deed: Deed<&str>) {
+        let Deed { kind, name, uses_provider_tools } = deed;
+        self.lacks_results |= policy.may_vouch(kind, name);
+        let is_listed = self.possible.iter().any(|it| {
+            (it.kind, &*it.name, it.uses_provider_tools) == (kind, name, uses_provider_tools)
+        });
+        if !is_listed && self.possible.len() < MAX_POSSIBLE {
+            self.possible.push(Deed { kind, name: name.to_owned(), uses_provider_tools });
+        }
+    }
+
+    pub fn vouch(&mut self, values: &[Vouched], first_hand: bool) {
+        if let Some(history) = self.history.after_result(values, first_hand) {
+            self.history = history;
+        }
+    }
+
+    /// A result that may have vouched for something is not on record.
+    pub fn lose_results(&mut self) {
+        self.lacks_results = true;
+    }
+
+    pub fn gaps(&self, policy: &Policy) -> Gaps {
+        if self.is_older || self.possible.len() == MAX_POSSIBLE {
+            return Gaps::in_history();
+        }
+        let mut gaps = if self.lacks_results { Gaps::in_results() } else { Gaps::default() };
+        for possible in self.possible.iter().filter_map(|it| it.added_to(&self.history, policy)) {
+            gaps.add(&Gaps::between(&self.history, &possible));
+        }
+        gaps
+    }
+}

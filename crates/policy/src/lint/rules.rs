@@ -1,0 +1,228 @@
+//! Rules that no call can set off, and rules that another makes pointless.
+
+use super::{Check, Grants, Lint, Rule, listed, names_meet, patterns_meet};
+use crate::file::{self, Action, TextOr};
+use crate::mistake::{listing, nearest, quoted};
+use crate::name::{Name, glob};
+use crate::{Mistake, number::Number};
+
+/// A key that lists names, in a rule and in a role.
+pub(super) struct List {
+    key: &'static str,
+    pub rule: fn(&file::Rule) -> &Option<Vec<String>>,
+    role: Grants,
+}
+
+pub(super) const LISTS: [List; 5] = [
+    List { key: "tools", rule: |it| &it.tools, role: |it| &it.tools },
+    List { key: "models", rule: |it| &it.models, role: |it| &it.models },
+    List { key: "spawn", rule: |it| &it.spawn, role: |it| &it.spawn },
+    List { key: "resources", rule: |it| &it.resources, role: |it| &it.resources },
+    List { key: "prompts", rule: |it| &it.prompts, role: |it| &it.prompts },
+];
+
+impl Lint<'_> {
+    pub(super) fn check_rules(&mut self) {
+        let mut found = Vec::new();
+        for (place, rule) in self.rules.iter().enumerate() {
+            if let Some(mistake) = self.never_fires(rule) {
+                found.push((Check::NeverFires, mistake));
+                continue;
+            }
+            found.extend(self.slips(rule).into_iter().map(|it| (Check::NeverFires, it)));
+            // Of two that say the same, the later one is the spare.
+            let shadow = self.rules.iter().enumerate().find(|&(other_place, other)| {
+                other_place != place
+                    && other.shadows(rule)
+                    && (other_place < place || !rule.shadows(other))
+            });
+            found.extend(shadow.map(|(_, other)| (Check::Shadowed, shadowed(rule, other))));
+        }
+        for (file, tree) in self.files {
+            for (written, spot) in file.separate.iter().zip(tree.root().at("separate").items()) {
+                let acts = |role: &&String| {
+                    let role = std::slice::from_ref(*role);
+                    let can_call = |tool: &str| self.can_call(role, |it| &it.tools, tool);
+                    written
+                        .tools
+                        .as_ref()
+                        .map_or(can_call("*"), |it| it.iter().any(|it| can_call(it)))
+                };
+                if written.roles.iter().filter(acts).count() < 2 {
+                    let why = "this separation can never fire: fewer than two of its roles are granted its tools";
+                    found.push((Check::NeverFires, spot.mistake(why)));
+                }
+            }
+        }
+        self.found.extend(found);
+    }
+
+    fn never_fires(&self, rule: &Rule) -> Option<Mistake> {
+        let Rule { written, spot, when } = rule;
+        let because = |key, why: &str| {
+            spot.at(key)
+                .mistake(format!("the rule {} can never fire: {why}", quoted(&written.name)))
+        };
+        let roles = listed(&written.roles);
+        if !roles.is_empty() && !self.roles_among(roles).any(|role| role.has_agent) {
+            return Some(because("roles", "no agent has any of its roles"));
+        }
+        if when.as_ref().is_some_and(|when| when.never_holds()) {
+            return Some(because("when", "its condition is false for every call"));
+        }
+        let mut named = LISTS.iter().flat_map(|list| {
+            listed((list.rule)(written)).iter().map(move |name| (list, name.as_str()))
+        });
+        let can_call_tool = |tool: &str| self.can_call(roles, |role| &role.tools, tool);
+        let is_reached = rule.tools().into_iter().any(can_call_tool)
+            || named.clone().any(|(list, name)| self.can_call(roles, list.role, name))
+            || listed(&written.exec).iter().any(|command| self.can_run(roles, command));
+        if !is_reached {
+            let whose = if roles.is_empty() { "no role" } else { "none of its roles" };
+            let Some((list, name)) = named.next() else {
+                return Some(because("exec", &format!("{whose} is granted a call that it covers")));
+            };
+            let names = listing(listed((list.rule)(written)));
+            let mistake = because(list.key, &format!("{whose} is granted {names}"));
+            return Some(match self.meant(roles, list, name) {
+                Some(meant) => mistake.suggest(name, [meant]),
+                None => mistake,
+            });
+        }
+        let only_tools = written.exec.is_none() && named.all(|(list, _)| list.key == "tools");
+        let asked = when.as_ref().filter(|_| only_tools)?.tools()?;
+        let is_covered = |tool: &&str| {
+            can_call_tool(tool) && rule.tools().iter().any(|listed| names_meet(listed, tool))
+        };
+        let why = format!("it sees no call of {}, which its condition asks for", listing(&asked));
+        (!asked.iter().any(is_covered)).then(|| because("when", &why))
+    }
+
+    /// Names in a rule's lists that nobody is granted, and that look like one that somebody is.
+    fn slips(&self, rule: &Rule) -> Vec<Mistake> {
+        let roles = listed(&rule.written.roles);
+        let mut slips = Vec::new();
+        for list in &LISTS {
+            let names = listed((list.rule)(rule.written));
+            for (name, spot) in names.iter().zip(rule.spot.at(list.key).items()) {
+                if !self.can_call(roles, list.role, name)
+                    && let Some(meant) = self.meant(roles, list, name)
+                    && !names.iter().any(|listed| names_meet(listed, meant))
+                {
+                    let why = format!("no role that this rule covers is granted {}", quoted(name));
+                    slips.push(spot.mistake(why).help(format!("did you mean `{meant}`?")));
+                }
+            }
+        }
+        slips
+    }
+
+    fn meant(&self, roles: &[String], list: &List, name: &str) -> Option<&str> {
+        let granted = self.roles_among(roles).flat_map(|role| (list.role)(role.written));
+        nearest(name, granted.map(String::as_str))
+    }
+
+    fn can_run(&self, roles: &[String], command: &TextOr<Vec<String>>) -> bool {
+        let covered = Argv::of_rule(command);
+        self.roles_among(roles).any(|role| {
+            role.is_observed || role.written.exec.iter().any(|it| Argv::new(it).meets(&covered))
+        })
+    }
+}
+
+fn shadowed(rule: &Rule, other: &Rule) -> Mistake {
+    let (name, other_name) = (quoted(&rule.written.name), quoted(&other.written.name));
+    let how = match other.written.limit {
+        Some(_) => "is at least as tight, on the same total",
+        None => "denies every call that it matches",
+    };
+    let mistake =
+        rule.spot.at("name").mistake(format!("the rule {name} is shadowed: {other_name} {how}"));
+    mistake.help(format!("{other_name} is at {}:{}", other.spot.file, other.spot.line()))
+}
+
+impl Rule<'_> {
+    /// Whether `other` can change no verdict while this rule stands.
+    fn shadows(&self, other: &Self) -> bool {
+        let (this, that) = (self.written, other.written);
+        let outweighs = match (&this.limit, &that.limit) {
+            (Some(a), Some(b)) => {
+                (&a.sum, a.per, &a.by) == (&b.sum, b.per, &b.by)
+                    && Number::parse(&a.max) <= Number::parse(&b.max)
+            }
+            // An audit rule tags a call that is denied, too.
+            _ => this.action == Some(Action::Deny) && that.action != Some(Action::Audit),
+        };
+        let covers = |outer: &str, inner: &str| {
+            let (outer, inner) = (Name::versioned(outer), Name::versioned(inner));
+            glob(outer.bare, inner.bare)
+                && outer.version.is_none_or(|it| inner.version.is_some_and(|inner| glob(it, inner)))
+        };
+        let covers_list = |list: &List| {
+            let outer = listed((list.rule)(this));
+            listed((list.rule)(that)).iter().all(|inner| outer.iter().any(|it| covers(it, inner)))
+        };
+        let covers_command = |inner| {
+            let inner = Argv::of_rule(inner);
+            listed(&this.exec).iter().any(|outer| Argv::of_rule(outer).contains(&inner))
+        };
+        let has_role = |role| listed(&this.roles).contains(role);
+        let pattern = |rule: &file::Rule| match &rule.matches {
+            Some(TextOr::Text(literal)) => Some((false, literal.to_ascii_lowercase())),
+            Some(TextOr::Long(long)) => Some((true, long.regex.clone())),
+            None => None,
+        };
+        outweighs
+            && self.is_enforced()
+            && other.tools().iter().all(|inner| self.tools().iter().any(|it| covers(it, inner)))
+            && LISTS[1..].iter().all(covers_list)
+            && listed(&that.exec).iter().all(covers_command)
+            && (this.roles.is_none()
+                || that.roles.as_ref().is_some_and(|it| it.iter().all(has_role)))
+            && (this.matches.is_none() || pattern(this) == pattern(that))
+            && self.when.as_ref().is_none_or(|when| {
+                other.when.as_ref().is_some_and(|narrower| narrower.implies(when))
+            })
+    }
+}
+
+/// A command as it is written, with its program's folder left out.
+pub(super) struct Argv<'a> {
+    pub program: &'a str,
+    pub arguments: &'a [String],
+    pub is_open: bool,
+}
+
+impl<'a> Argv<'a> {
+    pub fn new(words: &'a [String]) -> Self {
+        let is_open = words.last().is_some_and(|last| last == crate::command::FURTHER_ARGUMENTS);
+        let fixed = &words[..words.len() - usize::from(is_open)];
+        let program = fixed.first().map_or("", |it| crate::command::file_name(it));
+        Self { program, arguments: fixed.get(1..).unwrap_or_default(), is_open }
+    }
+
+    pub fn of_rule(command: &'a TextOr<Vec<String>>) -> Self {
+        match command {
+            TextOr::Text(program) => {
+                Self { is_open: true, ..Self::new(std::slice::from_ref(program)) }
+            }
+            TextOr::Long(words) => Self::new(words),
+        }
+    }
+
+    fn takes(&self, other: &Self) -> bool {
+        if self.is_open {
+            other.arguments.starts_with(self.arguments)
+        } else {
+            other.arguments == self.arguments
+        }
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        patterns_meet(self.program, other.program) && (self.takes(other) || other.takes(self))
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        glob(self.program, other.program) && self.takes(other) && (self.is_open || !other.is_open)
+    }
+}
