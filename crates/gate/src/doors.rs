@@ -14,7 +14,7 @@ use crate::runs::close::RUN_CLOSED;
 use crate::runs::open::Occasion;
 use crate::state::Slot;
 use crate::{
-    Brief, Caller, Decision, Error, Findings, Gate, Record, Request, Result, Run, decision, results,
+    Brief, Caller, Decision, Error, Findings, Gate, Record, Request, Result, Run, results,
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -112,8 +112,8 @@ impl Gate {
         id: Uuid,
         wait: Duration,
     ) -> Result<Option<Record>> {
-        let n = decision::call_number(run.id(), id).ok_or(Error::NotFound("call"))?;
-        let (slot, deadline) = (results::slot(run.id(), n), Instant::now() + wait);
+        let call = self.allowed_call(run.id(), id).await?;
+        let (slot, deadline) = (results::slot(call.seq), Instant::now() + wait);
         loop {
             let slot = slot.clone();
             let found = self

@@ -151,7 +151,7 @@ impl Reader {
                 .iter()
                 .map(|record| &record.event)
                 .filter(|it| it.r#type == EventType::Call && it.verdict.as_deref() == Some("allow"))
-                .filter_map(|call| Some((call.seq, results::slot(run, call.n?).key().clone())))
+                .map(|call| (call.seq, results::slot(call.seq).key().clone()))
                 .collect();
             let rows =
                 connection.get(&result_keys.values().map(|key| &**key).collect::<Vec<_>>())?;

@@ -31,13 +31,14 @@ pub(crate) fn cache() -> Cache {
     Cache::new(4096)
 }
 
-/// The event that holds the result of a run's call number `n`.
-pub(crate) fn slot(run: Uuid, n: u64) -> Slot<u64> {
-    Slot::new(format!("result/{}/{n:08x}", run.simple()))
+/// The event that holds the result of the call at `seq`. In that order, one commit's results share a page.
+pub(crate) fn slot(seq: u64) -> Slot<u64> {
+    Slot::new(format!("result/{seq:012x}"))
 }
 
 /// What a result repeats from its call.
 pub(crate) struct Allowed {
+    pub(crate) seq: u64,
     pub(crate) n: u64,
     agent: Option<String>,
     kind: Option<String>,
@@ -52,7 +53,15 @@ impl Allowed {
         let through_door = call.via.as_deref() == Some(Via::Door.as_str());
         let mandates = call.detail.get("mandates").and_then(|it| Vec::deserialize(it).ok());
         let mandates = mandates.unwrap_or_default();
-        Self { n: call.n.unwrap_or_default(), agent, kind, name, through_door, mandates }
+        Self {
+            seq: call.seq,
+            n: call.n.unwrap_or_default(),
+            agent,
+            kind,
+            name,
+            through_door,
+            mandates,
+        }
     }
 
     /// What the tool vouches for, in the output as the agent sees it.
@@ -182,7 +191,7 @@ impl Gate {
         let delivery = Delivery::of(&call.mandates, output.as_ref(), failed).map(Arc::new);
         // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
         let key = caller.key_slot().filter(|_| via == Via::Check);
-        let answered = slot(run.id(), call.n);
+        let answered = slot(call.seq);
         let mut active = self.known_policy().await?;
         let mut members = Map::new();
         members.extend(output.map(|output| ("output".to_owned(), output)));
@@ -275,7 +284,7 @@ impl Gate {
         Ok(Recorded { output, error, conflicts, denial: screening.denial })
     }
 
-    async fn allowed_call(&self, run: Uuid, id: Uuid) -> Result<Arc<Allowed>> {
+    pub(crate) async fn allowed_call(&self, run: Uuid, id: Uuid) -> Result<Arc<Allowed>> {
         let n = call_number(run, id).ok_or(Error::NotFound("call"))?;
         if let Some(call) = self.calls.get(&id) {
             return Ok(call);

@@ -210,9 +210,9 @@ impl Judged {
         activity::count(transaction, &self.activity, &decision)?;
 
         let mut allowed = decision.allowed.then(|| Allowed::of(&event));
-        let (_, n) = RunState::append(transaction, &run.slot, event, Some(self.attachment))?;
+        let (seq, n) = RunState::append(transaction, &run.slot, event, Some(self.attachment))?;
         if let Some(allowed) = &mut allowed {
-            allowed.n = n;
+            (allowed.seq, allowed.n) = (seq, n);
         }
         decision.call_id = Some(call_id(run.id(), n));
         if let Some(idempotency) = self.idempotency {
