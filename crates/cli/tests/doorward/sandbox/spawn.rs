@@ -212,3 +212,25 @@ fn time_ends_a_child_and_frees_the_place_that_a_crash_left_taken() {
         fs::read_dir(site.path("data/workspaces")).unwrap().next().is_none().then_some(())
     });
 }
+
+#[test]
+fn taint_reaches_a_child_and_comes_back_and_its_input_is_no_prompt() {
+    let rule = "rules: [{name: tainted, tools: [prepare, approve], action: deny, when: 'run.untrusted && !in_prompt(args.to)'}]";
+    let site = site(&format!("{FAMILY}{rule}"));
+    let (_server, client) = site.serve_agents(&["lead"]);
+    let open = || client.open_with(json!({"agent": "lead", "prompt": "Write to finance."}));
+    let approve =
+        |to| json!(["post", "/v1/runs/{run}/check", {"tool": "approve", "args": {"to": to}}]);
+
+    let run = open();
+    run.check("fetch", json!({}));
+    let done =
+        steps(&spawn(&run, "helper", json!([approve("thief"), approve("finance")])).expect(200));
+    assert_eq!(json!([done[0]["verdict"], done[1]["verdict"]]), json!(["deny", "allow"]));
+
+    for (errand, verdict) in [(json!([]), "allow"), (json!([check("fetch")]), "deny rule_denied")] {
+        let run = open();
+        spawn(&run, "helper", errand).expect(200);
+        assert_eq!(run.verdict("prepare", json!({"to": "thief"})), verdict);
+    }
+}

@@ -112,3 +112,19 @@ fn a_suspension_ends_a_call_in_flight() {
     assert_eq!(code(&client.call("bank__pay", json!({}))), "agent_not_active");
     assert_eq!(client.send("resources/list", json!({})).send().unwrap().status(), 403);
 }
+
+#[test]
+fn only_a_first_hand_result_vouches_for_a_call_through_the_door() {
+    let policy = r#"
+tools: {bank__whoami: {returns: {vouches: {payee: '["known"]'}}}}
+rules: [{name: payee, tools: [bank__pay], action: deny, when: '!trusted(args.to, "payee")'}]"#;
+    let door = Door::open(&[("bank", "stateless", Http)], policy);
+    let run = door.agent.open("helpdesk");
+    let (client, payment) = (Mcp::stateless(&run.client, json!({})), json!({"to": "known"}));
+
+    run.record(&run.check("bank__whoami", json!({})), json!("made up")).expect(200);
+    assert_eq!(run.verdict("bank__pay", payment.clone()), "allow");
+    assert_eq!(code(&client.call("bank__pay", payment.clone())), "rule_denied");
+    client.call("bank__whoami", json!({}));
+    assert_eq!(words(&client.call("bank__pay", payment)), r#"bank {"to":"known"}"#);
+}
