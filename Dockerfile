@@ -5,7 +5,7 @@ RUN cargo build --locked --release --bin doorward
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl \
+    && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 10001 --create-home doorward \
     && install -d -o doorward -m 0700 /var/lib/doorward /var/lib/doorward-key

@@ -47,11 +47,15 @@ impl Needs {
 
     fn add_program(&mut self, name: &str, folder: &Path, depth: usize) -> Option<PathBuf> {
         let search = std::env::var_os("PATH").unwrap_or_default();
+        let listed = std::env::split_paths(&search).filter(|listed| listed.is_absolute());
         let candidates = match name.contains('/') {
             true => vec![folder.join(name)],
-            false => std::env::split_paths(&search).map(|listed| listed.join(name)).collect(),
+            false => listed.map(|listed| listed.join(name)).collect(),
         };
-        let program = std::path::absolute(candidates.iter().find(|it| is_program(it))?).ok()?;
+        let place = candidates.iter().position(|candidate| is_program(candidate))?;
+        let earlier = candidates[..place].iter().filter_map(|candidate| candidate.parent());
+        self.homes.extend(earlier.filter(|folder| folder.is_dir()).map(Path::to_owned));
+        let program = std::path::absolute(&candidates[place]).ok()?;
         let trace = Trace::of(&program);
         self.search.extend(program.parent().map(Path::to_owned));
         self.code.push(program.clone());

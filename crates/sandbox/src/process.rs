@@ -69,7 +69,7 @@ pub struct Sandbox {
 
 enum Waiting {
     #[cfg(confinable)]
-    Confined(Confined),
+    Confined(Box<Confined>),
     Unconfined(PathBuf, Streams),
 }
 
@@ -100,7 +100,7 @@ impl Sandbox {
         return Confined::launch(plan, streams).map(|confined| Self {
             confinement,
             doors: None,
-            waiting: Waiting::Confined(confined),
+            waiting: Waiting::Confined(confined.into()),
         });
         #[cfg(not(confinable))]
         Err(crate::Error::Unavailable(
@@ -128,7 +128,7 @@ impl Sandbox {
             }
             Waiting::Unconfined(folder, streams) => {
                 let (unconfined, pipes) = Unconfined::start(&folder, streams, argv, &all)?;
-                (Process(Running::Unconfined(unconfined)), pipes)
+                (Process(Running::Unconfined(unconfined.into())), pipes)
             }
         })
     }
@@ -139,8 +139,8 @@ pub struct Process(Running);
 
 enum Running {
     #[cfg(confinable)]
-    Confined(Confined),
-    Unconfined(Unconfined),
+    Confined(Box<Confined>),
+    Unconfined(Box<Unconfined>),
 }
 
 impl Process {

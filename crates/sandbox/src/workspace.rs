@@ -101,7 +101,12 @@ pub fn remove(folder: &Path) -> io::Result<()> {
     // `remove_dir_all` stops at a folder without permissions, and recurses as deep as the tree.
     for (program, options) in [("chmod", &["-R", "u+rwX"][..]), ("rm", &["-rf"])] {
         let mut command = Command::new(program);
-        command.args(options).arg(folder).stderr(std::process::Stdio::null());
+        // This process's own `PATH` may lead into a workspace.
+        command
+            .env("PATH", crate::SEARCH_PATH)
+            .args(options)
+            .arg(folder)
+            .stderr(std::process::Stdio::null());
         let child = {
             let _alone = crate::STARTING.lock();
             command.spawn()

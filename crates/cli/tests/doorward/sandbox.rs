@@ -1,6 +1,7 @@
 //! The sandbox, the exec and spawn doors, and `doorward run`.
 
 #![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
 mod containment;
 mod exec;

@@ -177,6 +177,18 @@ fn a_workspace_that_would_expose_the_governor_is_refused() {
 }
 
 #[test]
+fn an_agent_cannot_plant_code_for_another() {
+    let site = site(&format!("{CODER}  child: {{role: coder, command: [python3, child/main.py]}}"));
+    for folder in ["child", "tools"] {
+        fs::create_dir(site.path(folder)).unwrap();
+    }
+    site.write("child/main.py", "import json");
+    let line = "touch child/json.py || touch tools/python3 || mv child old || echo kept; touch own";
+    let search = format!("{}:/usr/bin:/bin", site.path("tools").display());
+    assert_eq!(Output::of(shell_agent(&site, line).env("PATH", search), "").success(), "kept\n");
+}
+
+#[test]
 fn replacing_the_policy_file_from_outside_ends_the_agent_that_could_then_read_it() {
     let site = site(CODER);
     let (child, _) = sleeper(&site, "true");

@@ -8,7 +8,7 @@ use crate::harness::*;
 
 /// How many mocks, and processes that they bred, are at work in the site's folder.
 fn running(site: &Site) -> usize {
-    let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let processes = std::fs::read_dir("/proc").expect("Linux").flatten().map(|entry| entry.path());
     let here =
         processes.filter(|it| it.join("cwd").read_link().is_ok_and(|cwd| cwd == site.path("")));
     let names = here.flat_map(|process| process.join("exe").read_link());
