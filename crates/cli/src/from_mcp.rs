@@ -143,8 +143,6 @@ impl Converter {
                 // It had the network under the client, and most such servers need it.
                 server.insert("sandbox".into(), json!({"network": true}));
                 server.extend(entry.cwd.as_ref().map(|cwd| ("cwd".into(), json!(cwd))));
-                // Launchers such as npx and uvx keep their caches below HOME.
-                server.insert("inherit".into(), json!(["PATH", "HOME"]));
                 let env = entry
                     .env
                     .iter()

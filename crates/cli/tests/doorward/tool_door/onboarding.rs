@@ -37,7 +37,10 @@ fn a_clients_file_becomes_a_policy_that_holds_no_secret() {
         Server::start(site.command("serve --listen 127.0.0.1:0 --policy new.yaml").envs(variables));
     let client =
         Mcp::stateless(&server.client(&site.key(REQUESTER, "--agent assistant")), json!({}));
-    assert!(words(&client.call("my-mail__whoami", json!({}))).contains(r#""REGION":"eu""#));
+    let seen = words(&client.call("my-mail__whoami", json!({})));
+    assert!(seen.contains(r#""REGION":"eu""#), "{seen}");
+    // Launchers such as npx write a cache below HOME, and the user's own is not in the sandbox.
+    assert!(seen.contains(r#""HOME":"/tmp""#), "{seen}");
     assert_eq!(words(&client.call("crm__pay", json!({}))), "crm {}");
 }
 

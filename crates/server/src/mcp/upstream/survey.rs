@@ -61,7 +61,7 @@ impl Upstream {
                 // Such a server may admit people alone, and is then surveyed as the first who calls.
                 Err(_) if self.is_personal() => retry = 20 * INTERVAL,
                 Err(fault) if retry == TICK => {
-                    tracing::warn!(server = self.server.name, %fault, "a server is unavailable; trying again");
+                    tracing::warn!(server = self.server.name, %fault, "a server is unavailable; trying again (`--log debug` shows a command's own errors)");
                     retry *= 2;
                 }
                 Err(_) => retry = MAX_RETRY.min(2 * retry),
