@@ -105,7 +105,7 @@ pub fn print(replay: &Replay) -> io::Result<()> {
         let why = match group.cause {
             Cause::Masked => "the arguments, context or prompt were masked",
             Cause::Erased => "the arguments, context or prompt were erased",
-            Cause::Omitted => "only the latest turn of the request is on record",
+            Cause::Omitted => "a request's earlier turns, or where a link led, are not on record",
             Cause::Earlier => "depends on an earlier call whose verdict or result is unknown",
             Cause::Older => "depends on events before those that were read",
             Cause::State => {

@@ -2,6 +2,7 @@
 
 use super::{Check, Grants, Lint, Rule, listed, names_meet, patterns_meet};
 use crate::file::{self, Action, TextOr};
+use crate::index::{Filed, Index};
 use crate::mistake::{listing, nearest, quoted};
 use crate::name::{Name, glob};
 use crate::{Mistake, number::Number};
@@ -24,14 +25,19 @@ pub(super) const LISTS: [List; 5] = [
 impl Lint<'_> {
     pub(super) fn check_rules(&mut self) {
         let mut found = Vec::new();
-        for (place, rule) in self.rules.iter().enumerate() {
+        let index = Index::new(self.rules.iter().enumerate().collect());
+        for &(place, rule) in index.all() {
             if let Some(mistake) = self.never_fires(rule) {
                 found.push((Check::NeverFires, mistake));
                 continue;
             }
             found.extend(self.slips(rule).into_iter().map(|it| (Check::NeverFires, it)));
             // Of two that say the same, the later one is the spare.
-            let shadow = self.rules.iter().enumerate().find(|&(other_place, other)| {
+            let rivals: Vec<_> = match rule.tools().first() {
+                Some(tool) => index.candidates(Name::versioned(tool).bare).collect(),
+                None => index.all().iter().collect(),
+            };
+            let shadow = rivals.into_iter().find(|&&(other_place, other)| {
                 other_place != place
                     && other.shadows(rule)
                     && (other_place < place || !rule.shadows(other))
@@ -127,6 +133,13 @@ impl Lint<'_> {
         self.roles_among(roles).any(|role| {
             role.is_observed || role.written.exec.iter().any(|it| Argv::new(it).meets(&covered))
         })
+    }
+}
+
+impl Filed for (usize, &Rule<'_>) {
+    fn names(&self) -> Option<Vec<&str>> {
+        let names = self.1.tools().into_iter().map(|tool| Name::versioned(tool).bare);
+        names.map(|name| (!name.contains('*')).then_some(name)).collect()
     }
 }
 

@@ -13,10 +13,10 @@ use super::report::{Cause, Outcome};
 use super::totals::Reserved;
 use super::trees::{Deed, Tree};
 use super::{Approval, Replayer};
-use crate::Result;
 use crate::audit::Record;
 use crate::audit::feed::{Arguments, Line};
 use crate::audit::openings::Opening;
+use crate::{Result, spawns};
 
 /// What the policy makes of a call, with what it then adds to the totals.
 pub(super) enum Ruling {
@@ -222,12 +222,13 @@ impl Replayer<'_> {
         tree: &Tree,
     ) -> Result<Ruling> {
         let (mut settlement, mut cause) = self.settle(judgement, line, root, tree);
-        let unfit = || {
-            (call.kind == Kind::Spawn && line.through_door)
-                .then(|| self.draft.admits(call.name, call.person).err())?
-        };
+        let starts_child = call.kind == Kind::Spawn && line.through_door;
+        let unfit = || starts_child.then(|| spawns::unfit(&self.draft, call.name, call.person))?;
         if let Some(denial) = settlement.denial.take().or_else(unfit) {
             return Ok(Ruling::Refused(denial));
+        }
+        if self.was_refused_for_links(line, call)? {
+            cause = Some(Cause::Omitted);
         }
         for demand in &judgement.mandates {
             match self.demand(line, call, demand)? {
@@ -260,6 +261,17 @@ impl Replayer<'_> {
             }
             (Some(cause), _) => Ruling::Unknown(cause, Doubt::default()),
         })
+    }
+
+    /// The exec door also judges a command with its links followed, and that form is not on record.
+    fn was_refused_for_links(&mut self, line: &Line, call: &Call) -> Result<bool> {
+        let is_refused = line.verdict != Some(Verdict::Allow) && !line.code().starts_with("limit_");
+        if call.kind != Kind::Exec || !line.through_door || !is_refused {
+            return Ok(false);
+        }
+        let plain = self.recorded_policy(line)?.judge(call);
+        let was_held = line.verdict == Some(Verdict::Hold) || line.code().contains("approval");
+        Ok(plain.denial.is_none() && (plain.approvals.is_empty() || !was_held))
     }
 
     /// The first of `requirements` that the approvals which the call really got do not meet.

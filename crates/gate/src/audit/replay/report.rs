@@ -65,7 +65,7 @@ pub struct Unknown {
 pub enum Cause {
     Masked,
     Erased,
-    /// Only the latest turn of a request to a model was kept.
+    /// The record lacks a request's earlier turns, or where a command's links led.
     Omitted,
     /// It depends on an earlier call whose verdict or result is not known.
     Earlier,
