@@ -140,6 +140,9 @@ fn links_do_not_fool_a_rule_on_paths() {
         assert_eq!(exec(&run.client, &["echo", word]).expect(403)["code"], "path_leaves_workspace");
     }
     exec(&run.client, &["echo", "/dev/fd/1", "a sentence / with = signs", "-é"]).expect(200);
+    // Where a link led is not on record, so a replay cannot tell those verdicts.
+    let replay = site.run("policy replay --json").json();
+    assert!(replay["changed"] == 0 && replay["unknowns"][0]["cause"] == "omitted", "{replay}");
 }
 
 #[test]
