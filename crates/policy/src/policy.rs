@@ -216,6 +216,7 @@ impl Policy {
             |given, spot| Separation::compile(given, spot, &defined),
         );
         separations.sort_by(|a, b| a.name().cmp(b.name()));
+        Separation::warn_of_idle(&files, &defined, report);
 
         let settings = Settings::compile(&files, report);
         Self {
@@ -278,6 +279,11 @@ impl Defined<'_> {
             .iter()
             .zip(list.items())
             .try_for_each(|(role, at)| check(&self.roles, "role", role, at))
+    }
+
+    /// Whether none of `roles` is defined, or could be a slip for one that is.
+    pub fn resembles_no_role(&self, roles: &[String]) -> bool {
+        roles.iter().all(|role| crate::mistake::nearest(role, self.roles.keys().copied()).is_none())
     }
 
     pub fn check_agent(&self, agent: &str, spot: Spot) -> Result<(), Mistake> {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use crate::cel::{Expression, Facts};
 use crate::claim::{self, Claim, Demand};
-use crate::file::{self, Per};
+use crate::file::{self, File, Per};
 use crate::index::Filed;
+use crate::mistake::Report;
 use crate::name::Names;
 use crate::policy::Defined;
-use crate::yaml::Spot;
+use crate::yaml::{Spot, Tree};
 use crate::{Kind, Layer, Mistake, Objection};
 
 #[derive(Debug)]
@@ -29,7 +30,9 @@ impl Separation {
         spot: Spot,
         defined: &Defined,
     ) -> Result<Self, Mistake> {
-        defined.check_roles(&written.roles, spot.at("roles"))?;
+        if !defined.resembles_no_role(&written.roles) {
+            defined.check_roles(&written.roles, spot.at("roles"))?;
+        }
         let roles: Vec<_> =
             BTreeSet::from_iter(written.roles.iter().cloned()).into_iter().collect();
         if roles.len() < 2 {
@@ -58,6 +61,18 @@ impl Separation {
             tools: tools.map_or_else(Names::every_tool, |tools| Names::new(Kind::Tool, tools)),
             name,
         })
+    }
+
+    /// An entry may come before all of its roles. It is idle until they exist, and the author is told.
+    pub fn warn_of_idle(files: &[(File, Tree)], defined: &Defined, report: &mut Report) {
+        for (file, tree) in files {
+            for (written, spot) in file.separate.iter().zip(tree.root().at("separate").items()) {
+                if defined.resembles_no_role(&written.roles) {
+                    let idle = "none of these roles is defined, so this separates nothing";
+                    report.warn(spot.at("roles").mistake(idle));
+                }
+            }
+        }
     }
 
     pub fn name(&self) -> &str {

@@ -1,6 +1,6 @@
 //! Segregation of duties.
 
-use crate::support::Gate;
+use crate::support::{Gate, load, mistakes};
 
 fn separated(entry: &str) -> Gate {
     Gate::new(&format!(
@@ -77,5 +77,15 @@ fn separation_is_named_before_a_limit() {
     for args in [r#"{"id": 1, "amount": 5}"#, r#"{"id": 1}"#] {
         let objection = gate.acting_as("checker").objection("pay", args);
         assert_eq!(objection.rule.as_deref(), Some("separate:approver+preparer"), "{args}");
+    }
+}
+
+#[test]
+fn an_entry_may_come_before_all_its_roles_but_a_slip_is_an_error() {
+    let text = |roles| format!("roles: {{preparer: {{}}}}\nseparate: [{{roles: [{roles}]}}]");
+    let policy = load(&[("doorward.yaml", &text("buyer, seller"))]).unwrap();
+    assert!(policy.warnings()[0].message.contains("separates nothing"));
+    for roles in ["preparer, seller", "prepairer, seller"] {
+        assert!(mistakes(&text(roles)).contains("no role is named"), "{roles}");
     }
 }
