@@ -2,6 +2,7 @@
 
 mod ask;
 mod decide;
+mod erase;
 mod view;
 
 use std::time::Duration;

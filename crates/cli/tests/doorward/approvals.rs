@@ -244,3 +244,18 @@ fn the_terminal_shows_hidden_characters_and_decides() {
     desk.site.run(&format!("{reject} --api-key {}", desk.finance.key)).says(0, "Rejected");
     desk.site.remote(&desk.finance, "approvals").says(0, "No call is waiting");
 }
+
+#[test]
+fn an_erasure_ends_the_approvals_that_hold_its_arguments_and_lifts_no_rejection() {
+    let desk = Desk::new(WIRES);
+    let (held, rejected) = (desk.wire("a"), desk.wire("b"));
+    desk.finance.decide(&rejected, "reject").expect(200);
+    let elsewhere = desk.agent.open("payer").check("wire", json!({"to": "c"}));
+    desk.site.run(&format!("audit erase --run {}", desk.run.id)).success();
+
+    let ended = desk.finance.get(&path(&held)).expect(200);
+    assert_eq!(json!([ended["status"], ended["args"]]), json!(["expired", null]));
+    assert_eq!(desk.wire("b")["code"], "approval_rejected");
+    assert_eq!(desk.finance.get(&path(&elsewhere)).expect(200)["status"], "pending");
+    desk.site.run("audit verify").success();
+}

@@ -56,6 +56,7 @@ impl Gate {
             erased += self.read(move |connection| blank(connection, &erasure, by)).await?;
         }
         self.cancel_erased_mandates(caller).await?;
+        self.expire_erased_approvals().await?;
         if purge {
             self.read(|connection| Ok(connection.purge()?)).await?;
         }
