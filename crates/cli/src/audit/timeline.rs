@@ -113,7 +113,7 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
             .map(|agent| format!("{agent}: "))
             .unwrap_or_default();
         say!(
-            "{lead}{:<6}{agent}{}",
+            "{lead}{:<5} {agent}{}",
             event.verdict.as_deref().unwrap_or_default(),
             sentence(record)
         )?;
