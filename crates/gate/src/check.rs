@@ -179,7 +179,7 @@ impl Gate {
         let args = turn.as_ref().unwrap_or(args);
         let masked = active.masked(args);
         let event = Event {
-            agent: Some(redactor.mask(agent).into_owned()),
+            agent: Some(active.recorded_agent(agent)),
             role: judgement.role.as_deref().map(str::to_owned),
             policy: Some(active.policy.hash().to_owned()),
             kind: Some(kind.as_str().to_owned()),

@@ -46,6 +46,15 @@ impl ActivePolicy {
         })
     }
 
+    /// An agent's name for the record. One that the policy defines is on record with its text
+    /// anyway, and approvals and results find their agent by it, so only any other is masked.
+    pub(crate) fn recorded_agent(&self, agent: &str) -> String {
+        match self.policy.agent(agent) {
+            Some(_) => agent.to_owned(),
+            None => self.redactor.mask(agent).into_owned(),
+        }
+    }
+
     /// The claim that this is still the policy in force.
     pub(crate) fn is_active(&self, transaction: &mut Transaction) -> Result<bool> {
         Ok(transaction

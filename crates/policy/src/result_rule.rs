@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::content::Pattern;
+use crate::content::{MASK, Pattern};
 use crate::file::{self, Mode, filled};
 use crate::name::{Name, Names};
 use crate::policy::Defined;
@@ -52,13 +52,16 @@ impl Policy {
     /// Judges the `parts` of a result, before they are masked. `tool` gave it, if that is known.
     pub fn screen(&self, agent: &str, tool: Option<&str>, parts: &[&Value]) -> Screening {
         let agent = self.agent(agent);
+        // The record masks names too, and such a name could have been any tool's.
+        let could_be_any = tool.is_some_and(|tool| tool.contains(MASK));
         let (tool, mut screening) = (tool.map(Name::versioned), Screening::default());
         for rule in &self.result_rules {
-            let covered =
-                rule.tools.as_ref().is_none_or(|it| tool.is_some_and(|tool| it.cover(tool)))
-                    && (rule.roles.is_empty()
-                        || agent
-                            .is_none_or(|agent| rule.roles.iter().any(|it| **it == *agent.role)));
+            let covered = rule
+                .tools
+                .as_ref()
+                .is_none_or(|it| could_be_any || tool.is_some_and(|tool| it.cover(tool)))
+                && (rule.roles.is_empty()
+                    || agent.is_none_or(|agent| rule.roles.iter().any(|it| **it == *agent.role)));
             if covered && parts.iter().any(|part| rule.found_at(part, &rule.path)) {
                 let observed = rule.observe || agent.is_some_and(|agent| agent.observe);
                 let slot = if observed { &mut screening.observed } else { &mut screening.denial };

@@ -125,3 +125,36 @@ models:
         server.log().contains(r#""message":"[REDACTED]""#).then_some(())
     });
 }
+
+#[test]
+fn a_refusal_masks_a_secret_in_the_name_of_an_argument() {
+    let site = Site::new(&format!(
+        "{POLICY}tools: {{send: {{schema: {{properties: {{to: {{}}}}, additionalProperties: false}}}}}}"
+    ));
+    let (_server, client) = site.serve_agents(&["helpdesk"]);
+    let refused = client.open("helpdesk").check("send", json!({"Project-Nightjar": 1}));
+    assert!(text(&refused["reason"]).contains("[REDACTED]"), "{refused}");
+    assert!(!site.stores("Project-Nightjar"));
+}
+
+#[test]
+fn a_pattern_that_matches_a_name_lifts_no_rule_and_hides_no_approval() {
+    let site = Site::new(
+        "
+tools: {wire: {risk: high}}
+roles: {support: {tools: [task-list, wire]}}
+agents: {helpdesk-bot: {role: support}}
+redact: [sk-]
+deny_results: [{name: restricted, tools: [task-list], matches: restricted}]",
+    );
+    let (_server, client) = site.serve_agents(&["helpdesk-bot"]);
+    let run = client.open("helpdesk-bot");
+    let recorded = run.record(&run.check("task-list", json!({})), json!("restricted"));
+    assert_eq!(recorded.expect(200)["code"], "result_denied");
+    let id = text(&run.check("wire", json!({}))["approvalId"]);
+    let approval = run.client.get(&format!("/v1/approvals/{id}")).expect(200);
+    assert_eq!(
+        json!([approval["agent"], approval["read"]]),
+        json!(["helpdesk-bot", ["ta[REDACTED]list"]])
+    );
+}

@@ -88,7 +88,11 @@ impl Ask {
                     run: run.id,
                     seq: transaction.log_size(),
                     requirements: Vec::new(),
-                    read: history.sources().to_vec(),
+                    read: history
+                        .sources()
+                        .iter()
+                        .map(|name| active.redactor.mask(name).into_owned())
+                        .collect(),
                     labels: history.labels().iter().cloned().collect(),
                     votes: Vec::new(),
                     created: transaction.now,

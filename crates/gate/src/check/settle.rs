@@ -161,9 +161,10 @@ impl Judged {
         approval: approvals::Standing,
         mandate: mandates::Standing,
     ) -> Result<Settled> {
-        // A reason may quote the name that the agent sent.
-        if let Some(objection) = objection.as_mut().filter(|_| {
-            self.event.name.as_ref() != Some(&self.name)
+        // A reason may quote a name that the agent sent: its own, the tool's or an argument's.
+        if let Some(objection) = objection.as_mut().filter(|objection| {
+            objection.layer == Layer::Schema
+                || self.event.name.as_ref() != Some(&self.name)
                 || self.event.agent.as_ref() != Some(&self.agent)
         }) {
             objection.reason = self.active.redactor.mask(&objection.reason).into();

@@ -129,7 +129,7 @@ impl Gate {
             active.policy.admits(agent, caller.person()).and_then(|()| on_key()).err()
         });
         let event = Event {
-            agent: brief.agent.as_deref().map(|agent| active.redactor.mask(agent).into_owned()),
+            agent: brief.agent.as_deref().map(|agent| active.recorded_agent(agent)),
             policy: Some(active.policy.hash().to_owned()),
             ..caller.sign(Event::new(EventType::RunOpened))
         };
