@@ -110,6 +110,17 @@ pub(crate) fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem
     })
 }
 
+/// For a POST that needs no body. Clients send one anyway, and left unread it ends their connection.
+pub(crate) struct NoBody;
+
+impl FromRequest<Arc<App>> for NoBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+        read_body(app, request.into_body(), MAX_BODY).await.map(|_| Self)
+    }
+}
+
 /// A whole body, and its share of the memory for bodies, to be held while it is worked on.
 pub(crate) async fn read_body(
     app: &App,

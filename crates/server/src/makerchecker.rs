@@ -19,7 +19,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::auth::{Actor, Bearer, turn_to_read};
-use crate::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY};
+use crate::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY, NoBody};
 use crate::problem::Answer;
 use crate::{App, Problem};
 
@@ -127,7 +127,12 @@ async fn record(
     Ok(Json(json!({"ok": true})))
 }
 
-async fn close(State(app): State<Arc<App>>, Actor(caller): Actor, Id(id): Id) -> Answer<Value> {
+async fn close(
+    State(app): State<Arc<App>>,
+    Actor(caller): Actor,
+    Id(id): Id,
+    _: NoBody,
+) -> Answer<Value> {
     app.gate.close_run(&caller, id).await?;
     Ok(Json(json!({"session": session(&app, id).await?})))
 }

@@ -1,5 +1,7 @@
 //! Runs, checks and results over HTTP.
 
+use std::io::{Read, Write};
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -373,4 +375,19 @@ fn the_server_describes_and_measures_itself() {
             && metrics.contains("doorward_ready 1"),
         "{metrics}"
     );
+}
+
+#[test]
+fn a_late_body_on_a_route_that_needs_none_keeps_the_connection() {
+    let site = Site::new(REFUNDS);
+    let (server, client) = site.serve_agents(&["helpdesk"]);
+    let (path, key) = (client.open("helpdesk").path("close"), &client.key);
+    let mut socket = std::net::TcpStream::connect(&server.url["http://".len()..]).unwrap();
+    let head = format!("POST {path} HTTP/1.1\r\nAuthorization: Bearer {key}\r\nContent-Length: 2");
+    write!(socket, "{head}\r\n\r\n").unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    write!(socket, "{{}}GET /openapi.json HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+    let mut answers = String::new();
+    socket.read_to_string(&mut answers).unwrap();
+    assert_eq!(answers.matches("HTTP/1.1 200").count(), 2);
 }

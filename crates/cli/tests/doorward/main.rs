@@ -1,5 +1,7 @@
 //! The whole product, through the binary, as its users meet it. One test binary keeps builds short.
 
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
 mod approvals;
 mod authoring;
 mod claims;

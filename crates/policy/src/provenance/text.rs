@@ -44,8 +44,7 @@ fn is_edge(inner: char, beyond: impl Iterator<Item = char>, punctuation: &str) -
             // Chinese, Japanese and Korean put no blank around a word in Latin letters.
             Some(next)
                 if inner.is_ascii()
-                    && next >= '\u{3040}'
-                    && next <= '\u{d7a3}'
+                    && ('\u{3040}'..='\u{d7a3}').contains(&next)
                     && next.is_alphabetic()
                     && next != '\u{3164}' =>
             {

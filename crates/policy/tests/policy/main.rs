@@ -1,3 +1,5 @@
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
 mod agt_answers;
 mod agt_documents;
 mod agt_patterns;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::auth::{Actor, Bearer};
-use crate::extract::{Body, Id, Path, Query};
+use crate::extract::{Body, Id, NoBody, Path, Query};
 use crate::problem::Answer;
 use crate::{App, Problem};
 
@@ -143,6 +143,7 @@ pub(super) async fn cancel(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Id(id): Id,
+    _: NoBody,
 ) -> Answer<MandateView> {
     Ok(Json(app.gate.cancel_mandate(&caller, id).await?))
 }

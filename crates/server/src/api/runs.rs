@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::auth::{Actor, Bearer, turn_to_read};
-use crate::extract::{Body, Id, Query};
+use crate::extract::{Body, Id, NoBody, Query};
 use crate::problem::Answer;
 use crate::{App, Problem};
 
@@ -43,6 +43,7 @@ pub(super) async fn close(
     State(app): State<Arc<App>>,
     Actor(caller): Actor,
     Id(id): Id,
+    _: NoBody,
 ) -> Answer<RunState> {
     Ok(Json(app.gate.close_run(&caller, id).await?))
 }
