@@ -85,5 +85,5 @@ tests:
   - {agent: claude-code, tool: Bash, args: {command: "git push -f origin main"}, expect: deny}
   - {agent: claude-code, tool: Read, args: {file_path: /home/you/.ssh/id_ed25519}, expect: deny}
   - {agent: claude-code, tool: Edit, args: {file_path: .claude/settings.local.json}, expect: deny}
-  - {agent: claude-code, tool: Bash, args: {command: "rm -r build"}, context: {project: /work}, expect: allow}
-  - {agent: claude-code, tool: Bash, args: {command: "rm -r ../other"}, context: {project: /work}, expect: hold}
+  - {agent: claude-code, tool: Bash, args: {command: "rm -r build"}, context: {project: /srv/app}, expect: allow}
+  - {agent: claude-code, tool: Bash, args: {command: "rm -r ../other"}, context: {project: /srv/app}, expect: hold}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::file::{self, Risk};
-use crate::mistake::{quoted, shortened};
+use crate::mistake::shortened;
 use crate::name::Name;
 use crate::provenance::Returns;
 use crate::shell::Shell;
@@ -82,8 +82,16 @@ pub(crate) fn misfit(schema: &jsonschema::Validator, name: &str, value: &Value) 
         return Some("a number is too long to handle exactly".to_owned());
     }
     let error = schema.validate(value).err()?;
-    let place = quoted(&format!("{name}{}", error.instance_path().as_str().replace('/', ".")));
-    Some(shortened(&error.masked_with(place).to_string(), 300))
+    // A key may be a secret, which the redactor finds only if it is neither escaped nor cut.
+    let keys = error.instance_path().as_str().split('/').skip(1);
+    let keys = keys.map(|key| if key.contains('~') { "*" } else { key });
+    let place = [name].into_iter().chain(keys).collect::<Vec<_>>().join(".");
+    let why = shortened(&error.masked_with(format!("`{place}`")).to_string(), 300);
+    Some(match why.strip_suffix('…').map(|cut| cut.rsplit_once(' ').unwrap_or_default()) {
+        Some(("", _)) => format!("a member of `{name}` does not fit"),
+        Some((whole_words, _)) => format!("{whole_words} …"),
+        None => why,
+    })
 }
 
 pub(crate) fn compile_schema(schema: &Value, spot: Spot) -> Result<jsonschema::Validator, Mistake> {

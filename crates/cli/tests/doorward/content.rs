@@ -158,3 +158,18 @@ deny_results: [{name: restricted, tools: [task-list], matches: restricted}]",
         json!(["helpdesk-bot", ["ta[REDACTED]list"]])
     );
 }
+
+#[test]
+fn a_refusal_holds_no_cut_or_escaped_part_of_a_key() {
+    let schema =
+        "{properties: {tags: {additionalProperties: {type: string}}}, additionalProperties: false}";
+    let site = Site::new(&format!("{POLICY}tools: {{send: {{schema: {schema}}}}}"));
+    let (_server, client) = site.serve_agents(&["helpdesk"]);
+    let (run, long) = (client.open("helpdesk"), "fragment".repeat(50));
+    for args in [json!({&long: 1}), json!({"tags": {&long: 1}}), json!({"tags": {"fragment/1": 1}})]
+    {
+        let refused = run.check("send", args);
+        assert_eq!(refused["code"], "invalid_arguments");
+        assert!(!text(&refused["reason"]).contains("fragment"), "{refused}");
+    }
+}

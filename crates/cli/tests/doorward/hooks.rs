@@ -292,7 +292,7 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
             .env("HOME", site.path("home"))
             .env("DOORWARD_URL", &server.url);
         Output::of(
-            shell.env("CLAUDE_PROJECT_DIR", "/work/app").env_remove("XDG_STATE_HOME"),
+            shell.env("CLAUDE_PROJECT_DIR", "/srv/app").env_remove("XDG_STATE_HOME"),
             &input.to_string(),
         )
     };
@@ -300,16 +300,16 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
     let lines = |lines: &[&str]| lines.iter().map(|line| bash(line)).collect::<Vec<_>>();
     let mut ordinary = lines(&[
         "cargo test 2>&1 | tail -n 20",
-        "cd /work/app/web && NODE_ENV=test npm run build > build.log",
+        "cd /srv/app/web && NODE_ENV=test npm run build > build.log",
         "git add -A && git commit -m \"$(cat <<'EOF'\nRead process.env once\nEOF\n)\" && git push -u origin fix",
-        "rm -rf target /work/app/dist; cp .env.example sample; ls src/*.rs",
+        "rm -rf target /srv/app/dist; cp .env.example sample; ls src/*.rs",
         "grep -rn 'TODO' src | wc -l; find . -name '*.py'; command -v python3",
     ]);
     ordinary.push(tool(
         "Write",
-        json!({"file_path": "/work/app/.gitignore", "content": ".env\n.mcp.json"}),
+        json!({"file_path": "/srv/app/.gitignore", "content": ".env\n.mcp.json"}),
     ));
-    ordinary.push(tool("Read", json!({"file_path": "/work/app/src/environment.ts"})));
+    ordinary.push(tool("Read", json!({"file_path": "/srv/app/src/environment.ts"})));
     ordinary.iter().for_each(|input| assert_eq!(refusal(as_the_host(input)), None, "{input}"));
 
     let mut forbidden = lines(&[
@@ -322,10 +322,10 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
         "echo {} > .claude/settings.local.json",
         "ls ~/.local/state/doorward",
     ]);
-    forbidden.push(tool("Read", json!({"file_path": "/work/app/.env.local"})));
-    forbidden.push(tool("Write", json!({"file_path": "/work/app/doorward.yaml", "content": ""})));
+    forbidden.push(tool("Read", json!({"file_path": "/srv/app/.env.local"})));
+    forbidden.push(tool("Write", json!({"file_path": "/srv/app/doorward.yaml", "content": ""})));
     let questionable = lines(&[
-        "rm -rf /work/other",
+        "rm -rf /srv/other",
         "rm -r ~/notes",
         "cd .. && rm -r x",
         "rm $target",
