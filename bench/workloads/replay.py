@@ -36,7 +36,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         as_expected = found["unknown"] == 0 and (found["changed"] == 0) == (draft == "own.json")
         require(as_expected and found["events"] == site.events(), f"replay said {found}")
         peaks.append(int((folder / "peak").read_text()) * 1024 / 1e6)
-        return found["calls"] / seconds
+        return float(found["calls"] / seconds)
 
     own, with_limit = bench.compare(["own.json", "limited.json"], replay)
     with Site(bench.folder()).serving(rules.policy()) as doorward:
