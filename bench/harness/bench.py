@@ -37,6 +37,8 @@ class Bench:
     seconds: int
     rounds: int
     sizes: Mapping[Size, int]
+    postgres: bool
+    """Whether a sweep runs on PostgreSQL."""
 
     def folder(self) -> Path:
         """A new folder, which is removed after the workload."""

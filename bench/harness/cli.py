@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 import workloads
-from harness import report, tools
+from harness import postgres, report, tools
 from harness.bench import Bench, Failure, Size
 
 ISOLATED = "DOORWARD_BENCH_ISOLATED"
@@ -33,9 +33,9 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if ISOLATED not in os.environ:
-            for workload in chosen.values():
-                for tool in workload.NEEDS:
-                    tool.install()
+            needs = [tool for workload in chosen.values() for tool in workload.NEEDS]
+            for tool in needs + (postgres.NEEDS if options.postgres else []):
+                tool.install()
             if options.install:
                 return 0
             restart_with_only_loopback()
@@ -57,6 +57,7 @@ def parse(known: dict[str, ModuleType]) -> argparse.Namespace:
     parser.add_argument("workload", nargs="*", help="by default, all of them")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--quick", action="store_true", help="use one round and small sizes")
+    parser.add_argument("--postgres", action="store_true", help="run the sweeps on PostgreSQL")
     parser.add_argument("--install", action="store_true", help="install and build, then stop")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep filled ledgers here")
     sizes = [SECONDS, ROUNDS, *(size for it in known.values() for size in getattr(it, "SIZES", []))]
@@ -103,7 +104,9 @@ def measure(chosen: dict[str, ModuleType], options: argparse.Namespace) -> int:
         for name, workload in chosen.items():
             results.begin(name)
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                bench = Bench(Path(folder), kept, sizes[SECONDS], sizes[ROUNDS], sizes)
+                bench = Bench(
+                    Path(folder), kept, sizes[SECONDS], sizes[ROUNDS], sizes, options.postgres
+                )
                 try:
                     for figure in workload.measure(bench):
                         results.add(figure)

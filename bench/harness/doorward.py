@@ -1,13 +1,17 @@
 """A Doorward installation in a scratch folder, and its server."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
+from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from harness import process, tools
 from harness.bench import require
@@ -44,6 +48,9 @@ class Site:
         """A new key. `options` are those of `key create`."""
         command = self.command("key", "create", "--user", user, *options)
         return process.output(command, self.folder).strip()
+
+    def administrator(self) -> str:
+        return self.key("--admin", user="administrator@example.com")
 
     def sqlite(self) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(self.data / "doorward.db"))
@@ -82,15 +89,31 @@ class Doorward:
     server: process.Server
     loads: list[Load] = field(default_factory=list)
 
+    @property
+    def url(self) -> str:
+        return f"http://{process.HOST}:{self.server.port}"
+
     def ask(self, method: str, path: str, key: str = "", body: object = None) -> Any:
         """Sends one request, which must succeed, and gives the answer's JSON."""
-        headers = {"Content-Type": "application/json"} | (bearer(key) if key else {})
+        encoded = None if body is None else json.dumps(body).encode()
+        return json.loads(self.send(method, path, bearer(key) if key else {}, encoded))
+
+    def send(self, method: str, path: str, headers: Mapping[str, str], body: bytes | None) -> bytes:
         with closing(HTTPConnection(process.HOST, self.server.port, timeout=60)) as connection:
-            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            connection.request(method, path, body, {"Content-Type": "application/json", **headers})
             answer = connection.getresponse()
-            text = answer.read().decode()
-        require(200 <= answer.status < 300, f"{method} {path}: {answer.status} {text}")
-        return json.loads(text)
+            text = answer.read()
+        require(200 <= answer.status < 300, f"{method} {path}: {answer.status} {text[:500]!r}")
+        return text
+
+    def sign_in(self, key: str) -> dict[str, str]:
+        """The headers of a session in the console."""
+        url, cookies = f"{self.url}/console/sign-in", CookieJar()
+        browser = build_opener(ProxyHandler({}), HTTPCookieProcessor(cookies))
+        with browser.open(url) as page:
+            [csrf] = re.findall(r'name="csrf" value="(\w+)"', page.read().decode())
+        browser.open(url, urlencode({"csrf": csrf, "key": key}).encode()).close()
+        return {"Cookie": "; ".join(f"{cookie.name}={cookie.value}" for cookie in cookies)}
 
     def open_runs(self, agent: str, count: int, key: str | None = None) -> list[Run]:
         key = key or self.site.key("--agent", agent)

@@ -57,6 +57,9 @@ class Server:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+
 
 @contextmanager
 def serving(
@@ -72,7 +75,7 @@ def serving(
         while not is_listening(port):
             if child.poll() is not None or time.monotonic() > deadline:
                 raise Failure(f"{command[0]} did not start: {log.read_text()}")
-            time.sleep(0.02)
+            time.sleep(0.002)
         yield Server(port, child.pid, log)
     finally:
         child.terminate()

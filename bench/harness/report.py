@@ -23,16 +23,41 @@ class Figure:
         self.met = {it: bool(RELATIONS[it.relation](value, it.bound)) for it in targets}
 
     def as_line(self) -> str:
-        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
         targets = "; ".join(
             f"{target.relation} {target.bound:.3g}: {'met' if met else 'MISSED'}"
             for target, met in self.met.items()
         )
-        return f"  {self.name:58} {value:>10} {self.unit:6} {targets}".rstrip()
+        return f"  {self.name:58} {rounded(self.value):>10} {self.unit:6} {targets}".rstrip()
 
     def as_json(self) -> dict[str, Any]:
         targets = [asdict(target) | {"met": met} for target, met in self.met.items()]
         return {"name": self.name, "value": self.value, "unit": self.unit, "targets": targets}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Figures with no targets, by row and then by column."""
+
+    name: str
+    rows: dict[str, dict[str, float]]
+
+    def as_line(self) -> str:
+        columns = list(dict.fromkeys(column for row in self.rows.values() for column in row))
+        lines = {self.name: columns} | {
+            name: [rounded(row[column]) if column in row else "" for column in columns]
+            for name, row in self.rows.items()
+        }
+        return "\n".join(
+            f"  {name:36}" + "".join(f"{cell:>12}" for cell in cells)
+            for name, cells in lines.items()
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def ratio(name: str, value: float, to: float, *targets: Target) -> Figure:
@@ -57,9 +82,9 @@ class Report:
         self.workloads.append({"name": workload, "figures": []})
         self.say(f"\n{workload}")
 
-    def add(self, figure: Figure) -> None:
+    def add(self, figure: Figure | Table) -> None:
         self.workloads[-1]["figures"].append(figure.as_json())
-        if not all(figure.met.values()):
+        if isinstance(figure, Figure) and not all(figure.met.values()):
             self.status = max(self.status, 1)
         self.say(figure.as_line())
 

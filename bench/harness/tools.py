@@ -84,3 +84,6 @@ def cargo_build(workspace: Path, *target: str) -> str:
 
 DOORWARD = Tool("DOORWARD_BIN", lambda: cargo_build(REPOSITORY, "--locked", "--package=doorward"))
 WRK = debian("wrk", package="wrk")
+# The peak memory of our own child would include ours.
+TIME = debian("time", package="time")
+BUBBLEWRAP = debian("bwrap", package="bubblewrap")

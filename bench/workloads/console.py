@@ -1,12 +1,8 @@
 """Each page of the console with a large ledger, against a small one."""
 
-import re
 from collections.abc import Iterator
-from http.cookiejar import CookieJar
-from urllib.parse import urlencode
-from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
-from harness import process, rules, tools
+from harness import rules, tools
 from harness.bench import Bench, Size, require
 from harness.doorward import Doorward
 from harness.fill import filled, person
@@ -20,17 +16,6 @@ NEEDS = [tools.DOORWARD, tools.WRK]
 SMALL = 10_000
 WAITING = 10
 VIEWS = 50
-
-
-def sign_in(doorward: Doorward) -> dict[str, str]:
-    """The headers of an administrator's session."""
-    url, cookies = f"http://{process.HOST}:{doorward.server.port}/console/sign-in", CookieJar()
-    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor(cookies))
-    with browser.open(url) as page:
-        [csrf] = re.findall(r'name="csrf" value="(\w+)"', page.read().decode())
-    key = doorward.site.key("--admin", user="administrator@example.com")
-    browser.open(url, urlencode({"csrf": csrf, "key": key}).encode()).close()
-    return {"Cookie": "; ".join(f"{cookie.name}={cookie.value}" for cookie in cookies)}
 
 
 def hold_calls(doorward: Doorward) -> list[str]:
@@ -66,7 +51,7 @@ def pages(doorward: Doorward) -> dict[str, Load]:
         "policy": ("/policy", "tool_99"),
         "agents": ("/agents", rules.AGENT),
     }
-    headers = sign_in(doorward)
+    headers = doorward.sign_in(doorward.site.administrator())
     return {
         name: Load(doorward.server.port, [Request(f"/console{path}", "", text, headers, "GET")])
         for name, (path, text) in paths_and_texts.items()

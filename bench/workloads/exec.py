@@ -13,8 +13,7 @@ from harness.bench import Bench, require
 from harness.doorward import Site, bearer
 from harness.report import Figure, Target, ratio
 
-BUBBLEWRAP = tools.debian("bwrap", package="bubblewrap")
-NEEDS = [tools.DOORWARD, BUBBLEWRAP]
+NEEDS = [tools.DOORWARD, tools.BUBBLEWRAP]
 
 # The same namespaces and workspace, with no filter, Landlock, limit or record.
 BARE = """--unshare-all --unshare-user --die-with-parent --new-session --cap-drop ALL --clearenv
@@ -32,7 +31,14 @@ def milliseconds(seconds: int, once: Callable[[], None]) -> float:
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    argv = [BUBBLEWRAP.path, *BARE.split(), "--bind", str(bench.folder()), "/workspace", "true"]
+    argv = [
+        tools.BUBBLEWRAP.path,
+        *BARE.split(),
+        "--bind",
+        str(bench.folder()),
+        "/workspace",
+        "true",
+    ]
 
     def bare() -> None:
         _, status = os.waitpid(os.posix_spawn(argv[0], argv, {}), 0)

@@ -12,9 +12,7 @@ from harness.report import Figure, Target, ratio
 
 EVENTS = Size("replay-events", 1_000_000, quick=100_000, help="events in the replayed ledger")
 SIZES = [EVENTS]
-# The peak memory of our own child would include ours.
-TIME = tools.debian("time", package="time")
-NEEDS = [tools.DOORWARD, tools.WRK, TIME]
+NEEDS = [tools.DOORWARD, tools.WRK, tools.TIME]
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -29,7 +27,12 @@ def measure(bench: Bench) -> Iterator[Figure]:
     peaks: list[float] = []
 
     def replay(draft: str) -> float:
-        command = [TIME.path, "-f%M", "-opeak", *site.command("policy", "replay", draft, "--json")]
+        command = [
+            tools.TIME.path,
+            "-f%M",
+            "-opeak",
+            *site.command("policy", "replay", draft, "--json"),
+        ]
         start = time.perf_counter()
         found = json.loads(process.output(command, folder, timeout=3600))
         seconds = time.perf_counter() - start

@@ -1,35 +1,23 @@
 """A governed call through each SDK, against two bare requests on a kept connection."""
 
 import json
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 
-from harness import process, rules, tools
+from harness import process, rules, sdks, tools
 from harness.bench import Bench, require
 from harness.doorward import Site
 from harness.report import Figure, Target, ratio
 
-SDKS, CLIENTS = tools.REPOSITORY / "sdk", tools.BENCH / "clients"
-
-
-def build_typescript() -> Path:
-    tools.call("npm", "install", "--no-audit", "--no-fund", "--prefix", SDKS / "typescript")
-    return SDKS / "typescript/dist/index.js"
-
-
-NODE = tools.debian("node", package="npm")
-TYPESCRIPT = tools.tool("typescript-sdk", build_typescript)
-NEEDS = [tools.DOORWARD, NODE, TYPESCRIPT]
+NEEDS = [tools.DOORWARD, *sdks.NEEDS]
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    python = ["env", f"PYTHONPATH={SDKS}/python/src", sys.executable, f"{CLIENTS}/governed.py"]
+    python = sdks.python("governed.py")
     clients = {
         "Python": [*python, "blocking"],
         "Python on asyncio": [*python, "asyncio"],
-        "TypeScript": [NODE.path, f"{CLIENTS}/governed.mjs", TYPESCRIPT.path],
+        "TypeScript": sdks.typescript("governed.mjs"),
     }
     site = Site(bench.folder())
     with site.serving(rules.policy()) as doorward:
