@@ -17,10 +17,11 @@ use uuid::Uuid;
 pub(crate) use self::ask::{Ask, Standing};
 pub use self::decide::Choice;
 pub use self::view::{ApprovalView, RequirementView, VoteView};
+use crate::Result;
 use crate::keyring::Sealed;
+use crate::run_state::RunRow;
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Result, RunState};
 
 /// Keys that fall due when an approval expires, and again when it can be forgotten.
 pub(crate) const PREFIX: &str = "approval/";
@@ -171,9 +172,9 @@ impl Approval {
         if self.status == Status::Rejected {
             return self.end(transaction, Status::Rejected);
         }
-        RunState::append(
+        RunRow::append(
             transaction,
-            &RunState::slot(self.run),
+            &RunRow::slot(self.run),
             self.event(EventType::ApprovalExpired),
             None,
         )?;

@@ -13,9 +13,7 @@ pub use self::ticket::Paused;
 use crate::runs::close::RUN_CLOSED;
 use crate::runs::open::Occasion;
 use crate::state::Slot;
-use crate::{
-    Brief, Caller, Decision, Error, Findings, Gate, Record, Request, Result, Run, results,
-};
+use crate::{Brief, Caller, Decision, Error, Findings, Gate, Record, Request, Result, Run, places};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -113,12 +111,13 @@ impl Gate {
         wait: Duration,
     ) -> Result<Option<Record>> {
         let call = self.allowed_call(run.id(), id).await?;
-        let (slot, deadline) = (results::slot(call.seq), Instant::now() + wait);
+        let (run, n, deadline) = (run.id(), call.n, Instant::now() + wait);
         loop {
-            let slot = slot.clone();
             let found = self
                 .read(move |connection| {
-                    slot.read(connection)?.map(|seq| Record::read(connection, seq)).transpose()
+                    let call = places::read(connection, run, n..n + 1)?.pop();
+                    let result = call.and_then(|call| call.result);
+                    result.map(|seq| Record::read(connection, seq)).transpose()
                 })
                 .await?;
             if found.is_some() || Instant::now() >= deadline {

@@ -1,17 +1,15 @@
 //! A page of a run's timeline. It costs the same however long the run and the log are.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use doorward_ledger::{Damage, EventType};
+use doorward_ledger::{Damage, Event, EventType};
 use doorward_store::Order;
 use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::index::{Facet, first_id_at};
-use crate::{
-    ApprovalView, Caller, Error, Gate, Reader, Record, Result, RunState, RunSummary, results,
-};
+use crate::places::{self, Place};
+use crate::{ApprovalView, Caller, Error, Gate, Reader, Record, Result, RunState, RunSummary};
 
 const MAX_CHILDREN: usize = 12;
 /// A child's later events are on its own pages.
@@ -139,29 +137,22 @@ impl Reader {
         damage: &mut Option<Damage>,
     ) -> Result<Vec<Line>> {
         self.store.with(|connection| {
-            let seqs = connection.run_seqs(run, numbers.clone())?;
-            let records = Record::read_run(connection, run, numbers.clone())?;
+            let places = places::read(connection, run, numbers.clone())?;
+            let records = Record::read_all(connection, &places)?;
             // What is verified is the event at a place, so each must be at the place that it names.
-            let moved = records.iter().zip(&seqs).any(|(record, &seq)| record.event.seq != seq);
-            if moved || seqs.len() != numbers.count() {
+            let moved = records.iter().zip(&places).zip(numbers.clone()).any(|((it, place), n)| {
+                (it.event.seq, it.event.run, it.event.n) != (place.seq, Some(run), Some(n))
+            });
+            if moved || places.len() != numbers.count() {
                 *damage =
                     Some(Damage::overall(format!("events of run {run} are missing or moved")));
             }
-            let result_keys: HashMap<u64, _> = records
-                .iter()
-                .map(|record| &record.event)
-                .filter(|it| it.r#type == EventType::Call && it.verdict.as_deref() == Some("allow"))
-                .map(|call| (call.seq, results::slot(call.seq).key().clone()))
-                .collect();
-            let rows =
-                connection.get(&result_keys.values().map(|key| &**key).collect::<Vec<_>>())?;
-            let answered: HashSet<&str> = rows.iter().map(|row| row.key.as_str()).collect();
-            let line = |record: Record| {
-                let key = result_keys.get(&record.event.seq);
-                let unknown = key.is_some_and(|key| !answered.contains(&**key));
-                Line { record, depth, unknown, left_out: 0 }
+            let line = |(record, place): (Record, Place)| {
+                let Event { r#type, verdict, .. } = &record.event;
+                let was_allowed = *r#type == EventType::Call && verdict.as_deref() == Some("allow");
+                Line { record, depth, unknown: was_allowed && place.result.is_none(), left_out: 0 }
             };
-            Ok(records.into_iter().map(line).collect())
+            Ok(records.into_iter().zip(places).map(line).collect())
         })
     }
 
@@ -172,7 +163,7 @@ impl Reader {
             let rows =
                 connection.scan(&*first..&*end, Order::Ascending, MAX_CHILDREN as u32 + 1)?;
             let ids = rows.iter().filter_map(|row| row.key.rsplit('\x1f').next()?.parse().ok());
-            crate::state::read_all(connection, &ids.map(RunState::slot).collect::<Vec<_>>())
+            RunState::read_all(connection, ids)
         })
     }
 }

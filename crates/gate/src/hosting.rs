@@ -8,9 +8,10 @@ use doorward_policy::{Call, Judgement, Kind, Objection, Policy};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use crate::run_state::{RunRow, RunState};
 use crate::runs::close;
 use crate::transaction::Transaction;
-use crate::{Gate, Record, Result, Run, RunState, spawns};
+use crate::{Gate, Record, Result, Run, spawns};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -73,8 +74,11 @@ impl Gate {
             if transaction.get(&run.slot)?.is_none_or(|state| state.closed.is_some()) {
                 return Err(close::closed_error());
             }
-            transaction.edit(&run.slot)?.into_iter().for_each(|state| state.unconfined = !confined);
-            RunState::append(transaction, &run.slot, event, None).map(drop)
+            transaction
+                .edit(&run.slot)?
+                .into_iter()
+                .for_each(|row| row.state.unconfined = !confined);
+            RunRow::append(transaction, &run.slot, event, None).map(drop)
         };
         self.sequencer.control(step).await
     }
@@ -89,7 +93,7 @@ impl Gate {
         let step = move |transaction: &mut Transaction| {
             if let Some(detail) = detail {
                 let event = Event { detail, ..Event::new(EventType::AgentEnded) };
-                RunState::append(transaction, &slot, event, None)?;
+                RunRow::append(transaction, &slot, event, None)?;
             }
             close::close_if_open(transaction, &slot, false)
         };
@@ -122,8 +126,7 @@ impl Gate {
 
     /// Those of `runs` that are known to be closed.
     pub async fn closed_among(&self, runs: Vec<Uuid>) -> Result<Vec<Uuid>> {
-        let slots: Vec<_> = runs.into_iter().map(RunState::slot).collect();
-        let runs = self.read(move |connection| crate::state::read_all(connection, &slots)).await?;
+        let runs = self.read(move |connection| RunState::read_all(connection, runs)).await?;
         Ok(runs.iter().filter(|run| run.closed.is_some()).map(|run| run.id).collect())
     }
 }

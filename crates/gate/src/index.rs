@@ -153,8 +153,7 @@ impl Reader {
         let limit = filter.limit.unwrap_or(50).clamp(1, 500);
         self.store.with(|connection| {
             let (ids, next) = intersect(connection, &prefixes, oldest..end, limit)?;
-            let slots: Vec<_> = ids.into_iter().map(RunState::slot).collect();
-            let mut states = state::read_all(connection, &slots)?;
+            let mut states = RunState::read_all(connection, ids)?;
             states.retain(|run| filter.admits_opening(run.opened));
             let runs = states
                 .into_iter()
@@ -166,8 +165,7 @@ impl Reader {
 
     pub fn run(&self, id: Uuid) -> Result<RunSummary> {
         self.store.with(|connection| {
-            let state =
-                RunState::slot(id).read(connection)?.ok_or(crate::Error::NotFound("run"))?;
+            let state = RunState::read(connection, id)?.ok_or(crate::Error::NotFound("run"))?;
             RunSummary::read(connection, state)
         })
     }

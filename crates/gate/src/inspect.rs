@@ -7,11 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::results::{denied, summarise};
+use crate::run_state::RunRow;
 use crate::sequencer::Lane;
 use crate::transaction::{Attachment, Transaction};
-use crate::{
-    ActivePolicy, Caller, Error, Gate, Result, Run, RunState, identity, name, sized, suspensions,
-};
+use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, identity, name, sized, suspensions};
 
 /// Something that an agent emits or is about to be given.
 #[derive(Deserialize, JsonSchema)]
@@ -92,12 +91,7 @@ impl Gate {
                 let denial =
                     suspended.and_then(|it| it.objection(agent, &opening)).or(screening.denial);
                 if denial.is_some() || attachment.is_some() || screening.observed.is_some() {
-                    RunState::append(
-                        transaction,
-                        &slot,
-                        denied(event, denial.as_ref()),
-                        attachment,
-                    )?;
+                    RunRow::append(transaction, &slot, denied(event, denial.as_ref()), attachment)?;
                 }
                 Ok(Some(denial))
             };

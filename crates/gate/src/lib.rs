@@ -35,6 +35,7 @@ pub mod oauth;
 mod oidc;
 mod own_files;
 mod pins;
+mod places;
 mod policies;
 mod results;
 mod run_state;

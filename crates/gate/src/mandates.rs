@@ -27,9 +27,10 @@ pub(crate) use self::receipt::Delivery;
 pub use self::receipt::Receipt;
 pub use self::view::{MandateCall, MandateFilter, MandateView, Mandates, pair_up};
 use crate::keyring::{Keyring, Sealed};
+use crate::run_state::RunRow;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
-use crate::{Caller, Error, Result, RunState};
+use crate::{Caller, Error, Result};
 
 /// Keys that fall due when a mandate expires, when its receipt is overdue, and when it can be forgotten.
 pub(crate) const PREFIX: &str = "mandate/";
@@ -168,8 +169,8 @@ impl Mandate {
         event: Event,
         attachment: Option<Attachment>,
     ) -> Result<u64> {
-        let run = RunState::slot(self.used.as_ref().map_or(self.run, |used| used.run));
-        Ok(RunState::append(transaction, &run, event, attachment)?.0)
+        let run = RunRow::slot(self.used.as_ref().map_or(self.run, |used| used.run));
+        Ok(RunRow::append(transaction, &run, event, attachment)?.0)
     }
 
     fn book<'a>(&self, transaction: &'a mut Transaction) -> Result<&'a mut Book> {

@@ -13,10 +13,12 @@ use crate::budgets::Corrections;
 use crate::decision::call_number;
 use crate::keyring::Sealed;
 use crate::mandates::{Delivery, MandateRef};
+use crate::places::CallPlace;
+use crate::run_state::RunRow;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, RunState, Via, identity, sized};
+use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, Via, identity, sized};
 
 /// A larger result is recorded by its digest and size.
 const MAX_STORED_BYTES: usize = 1 << 20;
@@ -29,11 +31,6 @@ pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Allowed>>;
 
 pub(crate) fn cache() -> Cache {
     Cache::new(4096)
-}
-
-/// The event that holds the result of the call at `seq`. In that order, one commit's results share a page.
-pub(crate) fn slot(seq: u64) -> Slot<u64> {
-    Slot::new(format!("result/{seq:012x}"))
 }
 
 /// What a result repeats from its call.
@@ -191,7 +188,7 @@ impl Gate {
         let delivery = Delivery::of(&call.mandates, output.as_ref(), failed).map(Arc::new);
         // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
         let key = caller.key_slot().filter(|_| via == Via::Check);
-        let answered = slot(call.seq);
+        let place = CallPlace::new(run, call.n, call.seq);
         let mut active = self.known_policy().await?;
         let mut members = Map::new();
         members.extend(output.map(|output| ("output".to_owned(), output)));
@@ -222,11 +219,11 @@ impl Gate {
             let reads = key
                 .iter()
                 .map(Slot::key)
-                .chain([policy.key(), answered.key(), run.slot.key()])
+                .chain([policy.key(), place.page.key(), run.slot.key()])
                 .cloned()
                 .collect();
-            let (key, masked_by, answered, slot) =
-                (key.clone(), active.clone(), answered.clone(), run.slot.clone());
+            let (key, masked_by, place, slot) =
+                (key.clone(), active.clone(), place.clone(), run.slot.clone());
             let mut event = denied(event.clone(), screening.denial.as_ref())
                 .with("observed", &screening.observed);
             let (vouched, history) =
@@ -240,14 +237,14 @@ impl Gate {
                 if !masked_by.is_active(transaction)? {
                     return Ok(Step::StalePolicy);
                 }
-                match transaction.get(&answered)?.copied() {
+                match place.result(transaction)? {
                     Some(first) if !conflicts => return Ok(Step::Answered(first)),
                     Some(_) => event.r#type = EventType::ResultConflict,
                     None => {}
                 }
-                let (seq, _) = RunState::append(transaction, &slot, event, Some(attachment))?;
+                let (seq, _) = RunRow::append(transaction, &slot, event, Some(attachment))?;
                 if !conflicts {
-                    transaction.put(&answered, seq);
+                    place.set_result(transaction, seq)?;
                     corrections.apply(transaction, root)?;
                     if let Some((parent, call)) = ends_child {
                         crate::spawns::release(transaction, parent, call)?;
@@ -289,9 +286,9 @@ impl Gate {
         if let Some(call) = self.calls.get(&id) {
             return Ok(call);
         }
-        let call = self.read(move |connection| Record::read_run(connection, run, n..n + 1)).await?;
+        let call = self.read(move |connection| Record::read_in_run(connection, run, n)).await?;
         match call
-            .first()
+            .as_ref()
             .map(|record| &record.event)
             .filter(|event| event.r#type == EventType::Call)
         {

@@ -1,13 +1,17 @@
 //! A run's state: who opened it, and a summary of its events.
 
+use std::ops::Deref;
+
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_policy::{Person, Verdict};
+use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::state::Slot;
+use crate::places::Page;
+use crate::state::{self, Slot};
 use crate::transaction::{Attachment, Transaction};
 use crate::{Error, Result};
 
@@ -47,8 +51,17 @@ pub struct RunState {
 }
 
 impl RunState {
-    pub(crate) fn slot(id: Uuid) -> Slot<Self> {
-        Slot::new(format!("{PREFIX}{}", id.simple()))
+    pub(crate) fn read(connection: &mut dyn Connection, id: Uuid) -> Result<Option<Self>> {
+        Ok(RunRow::slot(id).read(connection)?.map(|row| row.state))
+    }
+
+    /// Those of these runs that exist, in their order.
+    pub(crate) fn read_all(
+        connection: &mut dyn Connection,
+        ids: impl IntoIterator<Item = Uuid>,
+    ) -> Result<Vec<Self>> {
+        let slots: Vec<_> = ids.into_iter().map(RunRow::slot).collect();
+        Ok(state::read_all(connection, &slots)?.into_iter().map(|row| row.state).collect())
     }
 
     pub fn root(&self) -> Uuid {
@@ -112,6 +125,28 @@ impl RunState {
             Verdict::Deny => self.denied,
         }
     }
+}
+
+/// A run as it is stored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RunRow {
+    pub(crate) state: RunState,
+    /// The places of its events since the last full page.
+    pub(crate) newest: Page,
+}
+
+impl Deref for RunRow {
+    type Target = RunState;
+
+    fn deref(&self) -> &RunState {
+        &self.state
+    }
+}
+
+impl RunRow {
+    pub(crate) fn slot(id: Uuid) -> Slot<Self> {
+        Slot::new(format!("{PREFIX}{}", id.simple()))
+    }
 
     /// Appends `event` as the run's next, and gives its places in the log and in the run.
     pub(crate) fn append(
@@ -120,13 +155,18 @@ impl RunState {
         event: Event,
         attachment: Option<Attachment>,
     ) -> Result<(u64, u64)> {
-        let time = transaction.now;
-        let run = transaction.edit(slot)?.ok_or(Error::NotFound("run"))?;
+        let (time, seq) = (transaction.now, transaction.log_size());
+        let RunRow { state: run, newest } =
+            transaction.edit(slot)?.ok_or(Error::NotFound("run"))?;
         let (n, late, person) = (run.events, run.closed.is_some(), Some(run.person.name.clone()));
         let agent = event.agent.or_else(|| run.agent.clone());
         let event = Event { time, run: Some(run.id), n: Some(n), late, person, agent, ..event };
         let event = if run.unconfined { event.with("unconfined", true) } else { event };
         run.follow(&event);
+        if let Some(full) = newest.push(seq) {
+            let slot = Page::slot(run.id, n);
+            transaction.put(&slot, full);
+        }
         Ok((transaction.append(event, attachment), n))
     }
 }

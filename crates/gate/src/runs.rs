@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use crate::keyring::Sealed;
+use crate::run_state::RunRow;
 use crate::state::Slot;
 use crate::{Caller, Error, Gate, PersonToken, Result, RunFilter, RunState, Runs};
 
@@ -62,7 +63,7 @@ pub struct Brief {
 pub struct Run {
     /// Its state at some time: only what is fixed at the opening can be relied on.
     pub(crate) opening: RunState,
-    pub(crate) slot: Slot<RunState>,
+    pub(crate) slot: Slot<RunRow>,
     pub(crate) facts: doorward_policy::Run,
     brief_bytes: usize,
     pub(crate) token: Option<Arc<PersonToken>>,
@@ -76,7 +77,7 @@ impl Run {
         let Brief { label, external_ref, prompt, context, .. } = brief;
         let (id, root) = (opening.id.to_string(), opening.root().to_string());
         Self {
-            slot: RunState::slot(opening.id),
+            slot: RunRow::slot(opening.id),
             history_slot: history_slot(opening.root()),
             facts: doorward_policy::Run {
                 id,
@@ -130,7 +131,7 @@ impl Gate {
 
     /// The state of the run `id`, if the caller may read it.
     pub async fn readable_run(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
-        let run = self.read(move |connection| RunState::slot(id).read(connection)).await?;
+        let run = self.read(move |connection| RunState::read(connection, id)).await?;
         let own = |run: &RunState| {
             caller.require_person().is_ok_and(|person| person.name == run.person.name)
         };
@@ -164,7 +165,7 @@ impl Gate {
         let load = self.read(move |connection| {
             // The brief is read first: if it has gone, the state read after it says closed.
             let sealed = brief_slot(id).read(connection)?;
-            let Some(opening) = RunState::slot(id).read(connection)? else { return Ok(None) };
+            let Some(opening) = RunState::read(connection, id)? else { return Ok(None) };
             let run = match sealed {
                 Some(sealed) => {
                     Run::new(opening, keyring.unseal(brief_slot(id).key(), &sealed)?, sealed.len())

@@ -9,6 +9,7 @@ use doorward_policy::{Layer, Objection, Person, Policy};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::run_state::RunRow;
 use crate::runs::{self, close};
 use crate::state::Slot;
 use crate::transaction::Transaction;
@@ -103,7 +104,7 @@ pub(crate) fn release(transaction: &mut Transaction, parent: Uuid, call: u64) ->
 
 /// Lists a new run under its parent, which then closes it if it closes first.
 pub(crate) fn adopt(transaction: &mut Transaction, parent: Uuid, child: Uuid) -> Result<()> {
-    if transaction.get(&RunState::slot(parent))?.is_none_or(|run| run.closed.is_some()) {
+    if transaction.get(&RunRow::slot(parent))?.is_none_or(|run| run.closed.is_some()) {
         return Err(close::closed_error());
     }
     transaction.edit_or_default(&slot(parent), None)?.runs.push(child);
@@ -136,10 +137,10 @@ impl Gate {
     /// The event that closed the run `id`.
     pub(crate) async fn close_of(&self, id: Uuid) -> Result<Record> {
         self.read(move |connection| {
-            let events = RunState::slot(id).read(connection)?.map_or(0, |run| run.events);
+            let events = RunState::read(connection, id)?.map_or(0, |run| run.events);
             // Only late events come after it.
             for n in (0..events).rev() {
-                let record = Record::read_run(connection, id, n..n + 1)?.pop();
+                let record = Record::read_in_run(connection, id, n)?;
                 if let Some(close) = record.filter(|it| it.event.r#type == EventType::RunClosed) {
                     return Ok(close);
                 }

@@ -8,6 +8,7 @@ use doorward_policy::{Layer, Objection};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::run_state::RunRow;
 use crate::state::Slot;
 use crate::{Caller, Error, Gate, Result, RunState, name};
 
@@ -91,7 +92,7 @@ impl Gate {
             Event::new(kind).with("target", &target),
             move |transaction, event| {
                 if let Target::Run(run) = target {
-                    transaction.get(&RunState::slot(run))?.ok_or(Error::NotFound("run"))?;
+                    transaction.get(&RunRow::slot(run))?.ok_or(Error::NotFound("run"))?;
                 }
                 let mut suspensions = transaction.get(slot())?.cloned().unwrap_or_default();
                 if suspensions.set(&target, suspended) {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Entry, Event, Frontier, Hash, Payload, Place};
+use doorward_ledger::{Entry, Event, Frontier, Hash, Payload};
 use doorward_store::{Batch, Connection, Head, Row};
 use foldhash::HashMap;
 use serde::Serialize;
@@ -203,10 +203,8 @@ impl<'a> Transaction<'a> {
         serde_json::to_writer(&mut body, &event).expect("events have only text keys");
         let mut hashes = Vec::with_capacity(32);
         self.frontier.push_leaf(Hash::leaf(&body), &mut hashes);
-        let place = event.run.zip(event.n).map(|(run, n)| Place { run, n });
         self.entries.push(Entry {
             seq: event.seq,
-            place,
             body: body.into(),
             payload: payload.into(),
             hashes: hashes.into(),

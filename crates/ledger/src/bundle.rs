@@ -189,7 +189,6 @@ impl Line {
         };
         let entry = Entry {
             seq,
-            place: None,
             body: self.event?.into_bytes().into(),
             payload: payload.to_bytes().into(),
             hashes: BASE64_STANDARD.decode(self.hashes).ok()?.into(),

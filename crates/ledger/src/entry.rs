@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use uuid::Uuid;
-
 use crate::{Event, Hash};
 
 const SALT_BYTES: usize = 16;
@@ -12,21 +10,12 @@ const SALT_BYTES: usize = 16;
 #[derive(Clone, Debug, Default)]
 pub struct Entry<'a> {
     pub seq: u64,
-    /// Where the store's index files it. A bundle has no index.
-    pub place: Option<Place>,
     /// The leaf.
     pub body: Cow<'a, [u8]>,
     /// Empty, or as [`Payload::to_bytes`] writes it.
     pub payload: Cow<'a, [u8]>,
     /// The leaf's hash, then the stored nodes that it completes.
     pub hashes: Cow<'a, [u8]>,
-}
-
-/// An event's run, and its number there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub run: Uuid,
-    pub n: u64,
 }
 
 impl Entry<'_> {
@@ -51,7 +40,6 @@ impl Entry<'_> {
     pub fn into_owned(self) -> Entry<'static> {
         Entry {
             seq: self.seq,
-            place: self.place,
             body: self.body.into_owned().into(),
             payload: self.payload.into_owned().into(),
             hashes: self.hashes.into_owned().into(),

@@ -15,7 +15,7 @@ mod verify;
 pub mod witness;
 
 pub use checkpoint::Checkpoint;
-pub use entry::{Entry, Payload, Place};
+pub use entry::{Entry, Payload};
 pub use erasure::Erasure;
 pub use event::{Event, EventType, Header};
 pub use note::{Note, NoteError, Signer, VerifierKey};

@@ -109,14 +109,14 @@ impl Verifier {
         self.frontier.size()
     }
 
-    /// Checks the next item. For an event, gives what its bytes say.
-    pub fn push<'a>(&mut self, item: &'a Item) -> Result<Option<Header<'a>>, Damage> {
+    /// Checks the next item.
+    pub fn push(&mut self, item: &Item) -> Result<(), Damage> {
         let seq = self.frontier.size();
         if self.anchors.is_empty() {
             return Err(Damage::at(seq, "it lies past the end of the signed log"));
         }
-        let header = match item {
-            Item::Event { entry, cited } => Some(self.event(entry, *cited)?),
+        match item {
+            Item::Event { entry, cited } => self.event(entry, *cited)?,
             Item::Gap { level, root } => {
                 self.completeness.gap(seq)?;
                 if !self.frontier.push_subtree(*level, *root) {
@@ -125,11 +125,9 @@ impl Verifier {
                         "the proof for the events left out here is malformed",
                     ));
                 }
-                None
             }
-        };
-        self.pass_anchors()?;
-        Ok(header)
+        }
+        self.pass_anchors()
     }
 
     pub fn finish(self) -> Result<Tally, Damage> {
@@ -141,7 +139,7 @@ impl Verifier {
         Ok(self.tally)
     }
 
-    fn event<'a>(&mut self, entry: &'a Entry, cited: bool) -> Result<Header<'a>, Damage> {
+    fn event(&mut self, entry: &Entry, cited: bool) -> Result<(), Damage> {
         let seq = self.frontier.size();
         let damage = |reason: &str| Damage::at(seq, reason);
         if entry.seq != seq {
@@ -186,7 +184,7 @@ impl Verifier {
             self.tally.runs += u64::from(header.r#type == EventType::RunOpened);
             self.tally.closed_runs += u64::from(header.r#type == EventType::RunClosed);
         }
-        Ok(header)
+        Ok(())
     }
 
     fn hash_mismatch(&self, seq: u64, stored: &[u8]) -> Damage {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ops::{ControlFlow, Range, RangeInclusive};
 
 use doorward_ledger::{Entry, Hash, tree};
-use uuid::Uuid;
 
 use crate::{Error, Result};
 
@@ -81,9 +80,6 @@ pub trait Connection: Send {
         seqs: Range<u64>,
         visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<()>;
-
-    /// Where a run's events with these numbers stand in the log, in order.
-    fn run_seqs(&mut self, run: Uuid, numbers: Range<u64>) -> Result<Vec<u64>>;
 
     /// The stored hashes of those events that exist.
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>>;

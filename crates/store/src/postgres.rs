@@ -6,9 +6,8 @@ mod session;
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range, RangeInclusive};
 
-use doorward_ledger::{Entry, Place};
+use doorward_ledger::Entry;
 use tokio_postgres::error::SqlState;
-use uuid::Uuid;
 
 pub use self::address::Address;
 use self::session::{Params, Session};
@@ -17,9 +16,8 @@ use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
 /// Each release that changes the format appends one. The count is the format's version.
 const MIGRATIONS: &[&str] = &[r#"
     CREATE TABLE doorward_events (
-        seq bigint PRIMARY KEY, n bigint, run uuid, hashes bytea NOT NULL, body bytea NOT NULL, payload bytea NOT NULL
+        seq bigint PRIMARY KEY, hashes bytea NOT NULL, body bytea NOT NULL, payload bytea NOT NULL
     );
-    CREATE UNIQUE INDEX ON doorward_events (run, n) WHERE run IS NOT NULL;
     CREATE TABLE doorward_state (key text COLLATE "C" PRIMARY KEY, due bigint, value bytea NOT NULL)
         WITH (fillfactor = 80);
     CREATE INDEX ON doorward_state (due) WHERE due IS NOT NULL;
@@ -45,18 +43,18 @@ const BEGIN_LOCKED: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout
 const WRITE_BATCH: &str = "
     WITH events AS (
         INSERT INTO doorward_events
-        SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::uuid[], $4::bytea[], $5::bytea[], $6::bytea[])
+        SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bytea[], $4::bytea[])
     ), puts AS (
-        INSERT INTO doorward_state SELECT * FROM unnest($7::text[], $8::bigint[], $9::bytea[])
+        INSERT INTO doorward_state SELECT * FROM unnest($5::text[], $6::bigint[], $7::bytea[])
         ON CONFLICT (key) DO UPDATE SET due = excluded.due, value = excluded.value
     ), deletes AS (
-        DELETE FROM doorward_state WHERE key = ANY($10)
+        DELETE FROM doorward_state WHERE key = ANY($8)
     )
-    UPDATE doorward_head SET size = $11, generation = $12, time = $13, frontier = $14, state = $15, tag = $16";
+    UPDATE doorward_head SET size = $9, generation = $10, time = $11, frontier = $12, state = $13, tag = $14";
 
 /// A page of events ends at a count, or once it has a few megabytes of payloads.
 const EVENT_PAGE: &str = "
-    SELECT seq, n, run, hashes, body, payload FROM (
+    SELECT seq, hashes, body, payload FROM (
         SELECT *, sum(length(payload)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(payload) AS before
         FROM doorward_events WHERE seq >= $1 AND seq < $2 ORDER BY seq LIMIT 4096
     ) page WHERE before < 4000000 ORDER BY seq";
@@ -120,8 +118,6 @@ impl Connection for Postgres {
         let Batch { head, entries, puts, deletes } = batch;
         let params: Params = &[
             &column(entries, |entry| signed(entry.seq)),
-            &column(entries, |entry| entry.place.map(|place| signed(place.n))),
-            &column(entries, |entry| entry.place.map(|place| place.run)),
             &column(entries, |entry| &*entry.hashes),
             &column(entries, |entry| &*entry.body),
             &column(entries, |entry| &*entry.payload),
@@ -201,37 +197,16 @@ impl Connection for Postgres {
             seqs.start = seqs.end;
             for row in &page {
                 let bytes = |column| row.try_get::<_, &[u8]>(column).map(Into::into);
-                let place =
-                    match (row.try_get::<_, Option<Uuid>>(2)?, row.try_get::<_, Option<i64>>(1)?) {
-                        (None, None) => None,
-                        (run, n) => {
-                            Some(Place { run: run.unwrap_or_default(), n: n.unwrap_or(-1) as u64 })
-                        }
-                    };
                 let seq = unsigned(row, 0)?;
                 seqs.start = seq + 1;
-                if visit(Entry {
-                    seq,
-                    place,
-                    hashes: bytes(3)?,
-                    body: bytes(4)?,
-                    payload: bytes(5)?,
-                })
-                .is_break()
+                if visit(Entry { seq, hashes: bytes(1)?, body: bytes(2)?, payload: bytes(3)? })
+                    .is_break()
                 {
                     return Ok(());
                 }
             }
         }
         Ok(())
-    }
-
-    fn run_seqs(&mut self, run: Uuid, numbers: Range<u64>) -> Result<Vec<u64>> {
-        let sql =
-            "SELECT seq FROM doorward_events WHERE run = $1 AND n >= $2 AND n < $3 ORDER BY n";
-        let rows =
-            self.session.query(sql, &[&run, &signed(numbers.start), &signed(numbers.end)])?;
-        rows.iter().map(|row| unsigned(row, 0)).collect()
     }
 
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {

@@ -6,19 +6,14 @@ use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use doorward_ledger::{Entry, Place};
-use rusqlite::types::ValueRef;
+use doorward_ledger::Entry;
 use rusqlite::{ErrorCode, OpenFlags, OptionalExtension, Params, params};
-use uuid::Uuid;
 
 use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
 
 /// Each release that changes the format appends one. The count is the format's version.
 const MIGRATIONS: &[&str] = &["
-    CREATE TABLE events (
-        seq INTEGER PRIMARY KEY, run BLOB, n INTEGER, hashes BLOB NOT NULL, body BLOB NOT NULL, payload BLOB NOT NULL
-    );
-    CREATE UNIQUE INDEX events_by_run ON events (run, n) WHERE run IS NOT NULL;
+    CREATE TABLE events (seq INTEGER PRIMARY KEY, hashes BLOB NOT NULL, body BLOB NOT NULL, payload BLOB NOT NULL);
     CREATE TABLE state (key TEXT PRIMARY KEY, due INTEGER, value BLOB NOT NULL) WITHOUT ROWID;
     CREATE INDEX state_by_due ON state (due) WHERE due IS NOT NULL;
     CREATE TABLE head (
@@ -101,10 +96,9 @@ impl Connection for Sqlite {
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
-        let mut insert = self.0.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)")?;
-        for Entry { seq, place, body, payload, hashes } in &batch.entries {
-            let (run, n) = place.as_ref().map(|place| (place.run.as_bytes(), place.n)).unzip();
-            insert.execute(params![seq, run, n, &**hashes, &**body, &**payload])?;
+        let mut insert = self.0.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?;
+        for Entry { seq, body, payload, hashes } in &batch.entries {
+            insert.execute(params![seq, &**hashes, &**body, &**payload])?;
         }
         let mut put = self.0.prepare_cached(
             "INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET due = ?2, value = ?3",
@@ -190,30 +184,16 @@ impl Connection for Sqlite {
         visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut statement = self.0.prepare_cached(
-            "SELECT seq, run, n, hashes, body, payload FROM events WHERE seq >= ? AND seq < ? ORDER BY seq",
+            "SELECT seq, hashes, body, payload FROM events WHERE seq >= ? AND seq < ? ORDER BY seq",
         )?;
         let mut rows = statement.query([signed(seqs.start), signed(seqs.end)])?;
         while let Some(row) = rows.next()? {
-            let place = match (row.get_ref(1)?, row.get::<_, Option<u64>>(2)?) {
-                (ValueRef::Null, None) => None,
-                (_, n) => {
-                    Some(Place { run: Uuid::from_bytes(row.get(1)?), n: n.unwrap_or(u64::MAX) })
-                }
-            };
-            let (hashes, body, payload) = (bytes(row, 3)?, bytes(row, 4)?, bytes(row, 5)?);
-            if visit(Entry { seq: row.get(0)?, place, body, payload, hashes }).is_break() {
+            let (hashes, body, payload) = (bytes(row, 1)?, bytes(row, 2)?, bytes(row, 3)?);
+            if visit(Entry { seq: row.get(0)?, body, payload, hashes }).is_break() {
                 break;
             }
         }
         Ok(())
-    }
-
-    fn run_seqs(&mut self, run: Uuid, numbers: Range<u64>) -> Result<Vec<u64>> {
-        let mut statement = self.0.prepare_cached(
-            "SELECT seq FROM events WHERE run = ? AND n >= ? AND n < ? ORDER BY n",
-        )?;
-        let params = params![run.as_bytes(), signed(numbers.start), signed(numbers.end)];
-        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {

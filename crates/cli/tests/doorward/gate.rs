@@ -104,6 +104,35 @@ fn the_first_result_stands_and_a_conflict_is_recorded() {
 }
 
 #[test]
+fn long_runs_keep_their_events_and_results_apart_in_any_order() {
+    use rand::prelude::*;
+    let site = Site::new(REFUNDS);
+    let (server, client) = site.serve_agents(&["helpdesk"]);
+    let (runs, mut random) = ([(); 2].map(|()| client.open("helpdesk")), StdRng::seed_from_u64(7));
+    let mut calls: Vec<_> =
+        (0..256).map(|i| (i, runs[i % 2].check("lookup_order", json!({"i": i})))).collect();
+    calls.shuffle(&mut random);
+    for (i, call) in &calls {
+        runs[i % 2].record(call, json!(i)).expect(200);
+    }
+    drop(server);
+    let server = site.serve();
+    let runs = runs.map(|run| run.on(&server));
+    for (i, call) in &calls {
+        runs[i % 2].record(call, json!(i)).expect(200);
+    }
+    for (from, limit) in [(0, 300), (63, 2), (64, 64), (100, 1), (192, 64), (256, 5), (257, 5)] {
+        let page = runs[1].client.get(&runs[1].path(&format!("events?from={from}&limit={limit}")));
+        let page = page.expect(200);
+        let events = page["events"].as_array().unwrap();
+        let found: Vec<_> = events.iter().map(|it| json!([it["run"], it["n"]])).collect();
+        let expected: Vec<_> = (from..257).take(limit).map(|n| json!([runs[1].id, n])).collect();
+        assert_eq!((found, &page["more"]), (expected, &json!(from + limit < 257)));
+    }
+    site.run(&format!("audit verify {}", runs[0].id)).says(0, "Intact");
+}
+
+#[test]
 fn a_large_result_is_recorded_by_digest_and_size() {
     let site = Site::new(REFUNDS);
     let (_server, client) = site.serve_agents(&["helpdesk"]);

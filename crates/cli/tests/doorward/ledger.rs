@@ -50,11 +50,6 @@ fn verification_names_the_first_bad_event() {
         (shift.to_owned() + &insert_copy(8, 20), 20, "inserted"),
         (insert_copy(8, size as i64), size, "inserted"),
         (format!("DELETE FROM {{events}} WHERE seq >= {}", size - 50), size - 50, "cut tail"),
-        (
-            "UPDATE {events} SET run = NULL, n = NULL WHERE seq = 20".into(),
-            20,
-            "filed under another run",
-        ),
     ] {
         let copy = site.copy();
         copy.sql(&sql);
@@ -95,15 +90,16 @@ fn any_change_to_the_database_fails_verification() {
             random.random_range(0..1000),
             random.random_range(0..20),
         );
-        let state_row =
-            format!("key = (SELECT key FROM {{state}} ORDER BY key LIMIT 1 OFFSET {row})");
+        let state_row = format!(
+            "key = (SELECT key FROM {{state}} ORDER BY key LIMIT 1 OFFSET {row} % (SELECT count(*) FROM {{state}}))"
+        );
         let sql = match case % 14 {
             0 => format!("UPDATE {{events}} SET {} WHERE seq = {seq}", spoil("body", at)),
             1 => format!("UPDATE {{events}} SET {} WHERE seq = {seq}", spoil("hashes", at)),
             2 => {
                 format!("UPDATE {{events}} SET {} WHERE seq = {}", spoil("payload", at), seq.max(2))
             }
-            3 => format!("UPDATE {{events}} SET n = coalesce(n, 0) + 1000 WHERE seq = {seq}"),
+            3 => format!("UPDATE {{events}} SET seq = seq + 1000 WHERE seq = {seq}"),
             4 => format!("DELETE FROM {{events}} WHERE seq = {seq}"),
             5 => swap(seq, random.random_range(seq + 1..size)),
             6 => insert_copy(seq, *[-1, size as i64, size as i64 + 7].choose(&mut random).unwrap()),
@@ -169,7 +165,7 @@ fn a_running_node_stops_allowing_when_the_tail_is_cut() {
     let (server, client) = site.serve_agents(&["helpdesk"]);
     let run = client.open("helpdesk");
     run.check("lookup_order", json!({}));
-    site.sql("DELETE FROM {events} WHERE n = 1");
+    site.sql("DELETE FROM {events} WHERE seq = (SELECT max(seq) FROM {events})");
     eventually("the halt", || (client.get("/healthz").status == 503).then_some(()));
     assert_eq!(
         run.client.post(&run.path("check"), json!({"tool": "lookup_order"})).expect(503)["code"],

@@ -7,8 +7,9 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Approval, ApprovalView, Status, Vote};
+use crate::run_state::RunRow;
 use crate::transaction::{Attachment, Transaction};
-use crate::{Caller, Error, Gate, Result, RunState, identity};
+use crate::{Caller, Error, Gate, Result, identity};
 
 const MAX_REASON_BYTES: usize = 4096;
 
@@ -62,7 +63,7 @@ impl Approval {
         choice: Choice,
         reason: Attachment,
     ) -> Result<Result<()>> {
-        let (person, run) = (voter.person(), RunState::slot(self.run));
+        let (person, run) = (voter.person(), RunRow::slot(self.run));
         let event = |r#type| {
             self.event(r#type)
                 .with("decision", choice)
@@ -70,7 +71,7 @@ impl Approval {
                 .with("identity", voter.identity())
         };
         if let Some(refusal) = self.refusal(voter) {
-            RunState::append(
+            RunRow::append(
                 transaction,
                 &run,
                 event(EventType::ApprovalRefused).with("reason", refusal),
@@ -106,7 +107,7 @@ impl Approval {
         if choice == Choice::Reject {
             transaction.remove(&Self::args_slot(&self.call));
         }
-        RunState::append(transaction, &run, event.with("status", self.status), Some(reason))?;
+        RunRow::append(transaction, &run, event.with("status", self.status), Some(reason))?;
         self.save(transaction).map(Ok)
     }
 

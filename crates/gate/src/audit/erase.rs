@@ -7,6 +7,7 @@ use doorward_store::Connection;
 
 use super::record::{spans, visit};
 use super::walk;
+use crate::places;
 use crate::{Caller, Error, Gate, Result, RunState, index, mandates, name};
 
 /// The events in this many places are erased in one transaction, which holds up calls.
@@ -20,7 +21,7 @@ impl Gate {
         let erasures = match erasure {
             Erasure::Run(run) => {
                 self.read(move |connection| {
-                    RunState::slot(run).read(connection)?.ok_or(Error::NotFound("run"))?;
+                    RunState::read(connection, run)?.ok_or(Error::NotFound("run"))?;
                     let tree = [vec![run], index::descendants(connection, run)?].concat();
                     // A bundle of the run would still bring these along.
                     let commitments = mandates::commitments_used_in(connection, &tree)?;
@@ -67,7 +68,7 @@ impl Gate {
 fn blank(connection: &mut dyn Connection, erasure: &Erasure, by: u64) -> Result<u64> {
     let candidates: Vec<Range<u64>> = match *erasure {
         Erasure::Run(run) => {
-            spans(connection.run_seqs(run, 0..u64::MAX)?.into_iter().filter(|&seq| seq < by))
+            spans(places::seqs(connection, run)?.into_iter().filter(|&seq| seq < by))
         }
         Erasure::Event(seq) => spans((seq < by).then_some(seq)),
         Erasure::Person(_) => std::iter::once(0..by).collect(),

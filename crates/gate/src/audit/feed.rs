@@ -6,12 +6,13 @@ use std::ops::{ControlFlow, Range};
 use std::sync::mpsc;
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Damage, Entry, EventType, Payload, Place};
+use doorward_ledger::{Damage, Entry, EventType, Payload};
 use doorward_policy::{Gaps, Kind, Verdict, json};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use uuid::Uuid;
 
 use super::record::visit;
 use crate::{Error, Reader, Result};
@@ -29,7 +30,8 @@ pub(super) struct Fed<Text> {
     pub seq: u64,
     pub time: DateTime<Utc>,
     pub r#type: EventType,
-    pub place: Place,
+    pub run: Uuid,
+    pub n: u64,
     pub kind: Option<Kind>,
     pub verdict: Option<Verdict>,
     pub through_door: bool,
@@ -44,6 +46,8 @@ pub(super) type Line<'a> = Fed<&'a str>;
 struct Members<'a> {
     time: &'a str,
     r#type: EventType,
+    run: Option<Uuid>,
+    n: Option<u64>,
     #[serde(borrow, default)]
     agent: Cow<'a, str>,
     #[serde(borrow, default)]
@@ -130,8 +134,8 @@ impl Reader {
 
 impl Batch {
     fn push(&mut self, entry: &Entry) -> Option<()> {
-        let Some(place) = entry.place else { return Some(()) };
         let it: Members = serde_json::from_str(str::from_utf8(&entry.body).ok()?).ok()?;
+        let Some((run, n)) = it.run.zip(it.n) else { return Some(()) };
         let payload = match entry.payload() {
             // A model's answers are the bulk of a log, and vouch for nothing.
             Payload::Kept { .. }
@@ -153,7 +157,8 @@ impl Batch {
             seq: entry.seq,
             time: DateTime::parse_from_rfc3339(it.time).ok()?.to_utc(),
             r#type: it.r#type,
-            place,
+            run,
+            n,
             kind: it.kind,
             verdict: it.verdict,
             through_door: it.via == crate::Via::Door.as_str(),
@@ -166,9 +171,10 @@ impl Batch {
 
 impl Fed<Range<usize>> {
     fn within(self, text: &str) -> Line<'_> {
-        let Self { seq, time, r#type, place, kind, verdict, through_door, is_erased, texts } = self;
+        let Self { seq, time, r#type, run, n, kind, verdict, through_door, is_erased, texts } =
+            self;
         let texts = texts.map(|range| &text[range]);
-        Fed { seq, time, r#type, place, kind, verdict, through_door, is_erased, texts }
+        Fed { seq, time, r#type, run, n, kind, verdict, through_door, is_erased, texts }
     }
 }
 

@@ -48,7 +48,7 @@ impl<'a> Openings<'a> {
             identity: String,
             parent: Option<Uuid>,
         }
-        let (id, Detail { identity, parent }) = (opened.place.run, opened.detail()?);
+        let (id, Detail { identity, parent }) = (opened.run, opened.detail()?);
         let person = match self.key_holders.get(&identity) {
             Some(person) => Rc::clone(person),
             None => Rc::new(self.state(id)?.person),
@@ -83,7 +83,7 @@ impl<'a> Openings<'a> {
     }
 
     fn state(&self, run: Uuid) -> Result<RunState> {
-        let state = self.reader.store.with(|connection| RunState::slot(run).read(connection))?;
+        let state = self.reader.store.with(|connection| RunState::read(connection, run))?;
         state.ok_or_else(|| Error::damaged(format!("the state of run {run} is missing")))
     }
 }

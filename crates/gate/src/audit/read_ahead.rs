@@ -49,23 +49,23 @@ pub(super) fn each_event(
 #[derive(Default)]
 struct Chunk {
     bytes: Vec<u8>,
-    /// Each event without its bytes, and where its body, payload and hashes are.
-    events: Vec<(Entry<'static>, [Range<usize>; 3])>,
+    /// Each event's `seq`, and where its body, payload and hashes are.
+    events: Vec<(u64, [Range<usize>; 3])>,
 }
 
 impl Chunk {
-    fn push(&mut self, Entry { seq, place, body, payload, hashes }: Entry) {
+    fn push(&mut self, Entry { seq, body, payload, hashes }: Entry) {
         let parts = [body, payload, hashes].map(|part| {
             self.bytes.extend_from_slice(&part);
             self.bytes.len() - part.len()..self.bytes.len()
         });
-        self.events.push((Entry { seq, place, ..Entry::default() }, parts));
+        self.events.push((seq, parts));
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.events.iter().map(|(Entry { seq, place, .. }, parts)| {
+        self.events.iter().map(|(seq, parts)| {
             let [body, payload, hashes] = parts.clone().map(|part| self.bytes[part].into());
-            Entry { seq: *seq, place: *place, body, payload, hashes }
+            Entry { seq: *seq, body, payload, hashes }
         })
     }
 }

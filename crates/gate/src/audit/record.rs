@@ -9,6 +9,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::decision::call_id;
+use crate::places::{self, Place};
 use crate::{Error, Result};
 
 /// An event as it is shown. Only the stored bytes are evidence; see a bundle for those.
@@ -71,14 +72,24 @@ impl Record {
         found.ok_or_else(|| Damage::at(seq, "it is missing").into())
     }
 
-    /// The events of `run` with these numbers. Stops early once it has a few megabytes.
-    pub(crate) fn read_run(
+    /// The event `n` of `run`.
+    pub(crate) fn read_in_run(
         connection: &mut dyn Connection,
         run: Uuid,
-        numbers: Range<u64>,
-    ) -> Result<Vec<Self>> {
+        n: u64,
+    ) -> Result<Option<Self>> {
+        let Some(place) = places::read(connection, run, n..n + 1)?.pop() else { return Ok(None) };
+        let record = Self::read(connection, place.seq)?;
+        if (record.event.run, record.event.n) != (Some(run), Some(n)) {
+            return Err(Damage::at(place.seq, "it is filed under another run or number").into());
+        }
+        Ok(Some(record))
+    }
+
+    /// The events at these places. Stops early once it has a few megabytes.
+    pub(crate) fn read_all(connection: &mut dyn Connection, places: &[Place]) -> Result<Vec<Self>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
-        for span in spans(connection.run_seqs(run, numbers)?) {
+        for span in spans(places.iter().map(|place| place.seq)) {
             visit(connection, span, |entry| {
                 bytes += entry.payload.len();
                 records.push(Self::new(&entry)?);

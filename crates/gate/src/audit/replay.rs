@@ -107,7 +107,7 @@ struct Approval {
 
 impl Replayer<'_> {
     fn follow(&mut self, line: &Line) -> Result<()> {
-        let run = line.place.run;
+        let run = line.run;
         self.began.get_or_insert(line.time);
         self.totals.advance(line.time);
         match line.r#type {
@@ -157,9 +157,9 @@ impl Replayer<'_> {
             omitted: Option<Value>,
         }
         let Detail { call, outcome, usage } = line.detail()?;
-        let call = (line.place.run, call);
+        let call = (line.run, call);
         self.totals.correct(call, usage);
-        let opening = self.openings.of(line.place.run, line)?;
+        let opening = self.openings.of(line.run, line)?;
         let Some(tree) = self.trees.get_mut(&opening.root) else { return Ok(()) };
         let Some(policy) = tree.awaited.remove(&call) else { return Ok(()) };
         if outcome != "succeeded" || line.verdict.is_some() {

@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::record::{PAGE_BYTES, visit};
 use super::{Record, walk};
 use crate::index::unversioned;
+use crate::places;
 use crate::{Reader, Result};
 
 /// A page ends after this many events have been looked at, however few matched.
@@ -152,9 +153,10 @@ impl Reader {
     pub fn run_events(&self, run: Uuid, from: u64, limit: Option<usize>) -> Result<Events> {
         let limit = limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT) as u64;
         self.store.with(|connection| {
-            let events = Record::read_run(connection, run, from..from.saturating_add(limit))?;
+            let places = places::read(connection, run, from..from.saturating_add(limit + 1))?;
+            let events = Record::read_all(connection, &places[..places.len().min(limit as usize)])?;
             let next = events.last().and_then(|record| record.event.n).map_or(from, |n| n + 1);
-            let more = !connection.run_seqs(run, next..next.saturating_add(1))?.is_empty();
+            let more = events.len() < places.len();
             Ok(Events { events, next, more })
         })
     }

@@ -17,9 +17,9 @@ impl Reader {
         self.feed(self.events_since(since)?, progress, |line| {
             match line.r#type {
                 EventType::RunOpened => drop(openings.open(line)?),
-                EventType::RunClosed => openings.close(line.place.run),
+                EventType::RunClosed => openings.close(line.run),
                 EventType::Call if line.verdict == Some(Verdict::Allow) => {
-                    let (opening, stored) = (openings.of(line.place.run, line)?, line.arguments()?);
+                    let (opening, stored) = (openings.of(line.run, line)?, line.arguments()?);
                     let call = opening.call(line, &stored.args, &history);
                     evidence.add(&call, line.role(), &stored.gaps);
                 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Demands, Proven, Record};
+use crate::places;
 use crate::{Error, Reader, Result, RunSummary, index};
 
 /// The events of a run tree in log order, and whether they verified.
@@ -79,7 +80,7 @@ impl Reader {
         self.store.with(|connection| {
             let mut seqs = Vec::new();
             for run in [run].into_iter().chain(index::descendants(connection, run)?) {
-                seqs.extend(connection.run_seqs(run, 0..u64::MAX)?);
+                seqs.extend(places::seqs(connection, run)?);
             }
             seqs.sort_unstable();
             Ok(seqs.into_iter().filter_map(|seq| Record::read(connection, seq).ok()).collect())

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use doorward_ledger::{
-    Anchor, Checkpoint, Damage, Hash, Item, Place, Scope, Tally, Verifier, VerifierKey,
+    Anchor, Checkpoint, Damage, Hash, Item, Scope, Tally, Verifier, VerifierKey,
 };
 use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
@@ -160,11 +160,7 @@ impl Reader {
         cuts.sort_unstable();
         let mut verifier = Verifier::new(scope.clone(), anchors);
         selection.walk(connection, size, &cuts, |item| {
-            if let (Some(header), Item::Event { entry, .. }) = (verifier.push(item)?, item)
-                && entry.place != header.run.zip(header.n).map(|(run, n)| Place { run, n })
-            {
-                return Err(Damage::at(entry.seq, "it is filed under another run or number").into());
-            }
+            verifier.push(item)?;
             seen(item)
         })?;
         let tally = verifier.finish()?;

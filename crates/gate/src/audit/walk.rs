@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::read_ahead::each_event;
 use super::record::visit;
 use crate::policies::Version;
-use crate::{Error, Result, RunState, index};
+use crate::{Error, Result, index, places};
 
 /// How many items are worked out between two requests for hashes.
 const GAPS_AT_ONCE: usize = 512;
@@ -52,24 +52,12 @@ impl Selection {
     fn tree(connection: &mut dyn Connection, run: Uuid) -> Result<Self> {
         let mut seqs = Vec::new();
         for id in [run].into_iter().chain(index::descendants(connection, run)?) {
-            let (state, found) =
-                (RunState::slot(id).read(connection)?, connection.run_seqs(id, 0..u64::MAX)?);
-            match state {
-                None if found.is_empty() && id == run => return Err(Error::NotFound("run")),
-                Some(state) if state.events == found.len() as u64 => seqs.extend(found),
-                Some(state) if state.events > found.len() as u64 => {
-                    let reason = format!(
-                        "run {id} has {} events, and only {} are there",
-                        state.events,
-                        found.len()
-                    );
-                    return Err(Error::damaged(reason));
+            match places::seqs(connection, id)? {
+                none if none.is_empty() && id == run => return Err(Error::NotFound("run")),
+                none if none.is_empty() => {
+                    return Err(Error::damaged(format!("the state of run {id} is missing")));
                 }
-                _ => {
-                    return Err(Error::damaged(format!(
-                        "the state of run {id} does not match its events"
-                    )));
-                }
+                found => seqs.extend(found),
             }
         }
         Ok(Self::events(seqs))
@@ -81,7 +69,7 @@ impl Selection {
         }
         let mut runs = HashSet::new();
         visit(connection, range.clone(), |entry| {
-            runs.extend(entry.place.map(|place| place.run));
+            runs.extend(serde_json::from_slice::<Header>(&entry.body).ok().and_then(|it| it.run));
             Ok(ControlFlow::Continue(()))
         })?;
         // The events on either side show that the range is whole.
@@ -93,10 +81,8 @@ impl Selection {
             .map(|seq| (seq, true))
             .collect();
         for run in runs {
-            let outside = connection
-                .run_seqs(run, 0..u64::MAX)?
-                .into_iter()
-                .filter(|seq| !range.contains(seq));
+            let outside =
+                places::seqs(connection, run)?.into_iter().filter(|seq| !range.contains(seq));
             single.extend(outside.map(|seq| (seq, false)));
         }
         Ok(Self { range, single })

@@ -15,11 +15,11 @@ use crate::keys::Key;
 use crate::mandates::{self, Presented};
 use crate::policies::Version;
 use crate::results::Allowed;
+use crate::run_state::RunRow;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{
-    ActivePolicy, Admission, Decision, Result, Run, RunState, activity, identity, runs, spawns,
-    suspensions,
+    ActivePolicy, Admission, Decision, Result, Run, activity, identity, runs, spawns, suspensions,
 };
 
 /// A call on which the policy has spoken, with the claims that are still to be settled.
@@ -78,13 +78,8 @@ impl Judged {
         }
         let run = self.run.clone();
         // A tree's totals go when its root closes, so a child cannot outlive that.
-        for slot in run
-            .opening
-            .ancestors
-            .first()
-            .map(|&root| RunState::slot(root))
-            .iter()
-            .chain([&run.slot])
+        for slot in
+            run.opening.ancestors.first().map(|&root| RunRow::slot(root)).iter().chain([&run.slot])
         {
             if transaction.get(slot)?.is_none_or(|run| run.closed.is_some()) {
                 return Err(runs::close::closed_error());
@@ -211,7 +206,7 @@ impl Judged {
         activity::count(transaction, &self.activity, &decision)?;
 
         let mut allowed = decision.allowed.then(|| Allowed::of(&event));
-        let (seq, n) = RunState::append(transaction, &run.slot, event, Some(self.attachment))?;
+        let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(self.attachment))?;
         if let Some(allowed) = &mut allowed {
             (allowed.seq, allowed.n) = (seq, n);
         }

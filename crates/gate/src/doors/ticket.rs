@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::keyring::Sealed;
+use crate::run_state::RunRow;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Caller, Error, Gate, Request, Result, Run, RunState, identity, runs, suspensions};
+use crate::{Caller, Error, Gate, Request, Result, Run, identity, runs, suspensions};
 
 /// An allowed call that has paused, and the door's own notes on it.
 #[derive(Serialize, Deserialize)]
@@ -70,7 +71,7 @@ impl Gate {
         let spend = move |transaction: &mut Transaction| {
             identity::require_live(transaction, key.as_ref())?;
             for id in [acting.opening.root(), acting.id()] {
-                if transaction.get(&RunState::slot(id))?.is_none_or(|run| run.closed.is_some()) {
+                if transaction.get(&RunRow::slot(id))?.is_none_or(|run| run.closed.is_some()) {
                     return Err(runs::close::closed_error());
                 }
             }

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::{Mandate, MandateStatus, MandateView, PREFIX, view};
 use crate::audit::{self, Record};
+use crate::places;
 use crate::sequencer::Lane;
 use crate::transaction::Transaction;
 use crate::{Caller, Error, Gate, Result, identity};
@@ -121,7 +122,7 @@ pub(crate) fn commitments_used_in(
 ) -> Result<Vec<u64>> {
     let mut cited = BTreeSet::new();
     for &run in runs {
-        for span in audit::spans(connection.run_seqs(run, 0..u64::MAX)?) {
+        for span in audit::spans(places::seqs(connection, run)?) {
             audit::visit(connection, span, |entry| {
                 let used = |event: &Event| event.detail.contains_key("mandates");
                 cited.extend(entry.event().into_iter().filter(used).flat_map(|event| event.cites));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{brief_slot, history_slot, later};
+use crate::run_state::RunRow;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::Transaction;
@@ -54,7 +55,7 @@ impl Gate {
 
 pub(crate) fn close_if_open(
     transaction: &mut Transaction,
-    slot: &Slot<RunState>,
+    slot: &Slot<RunRow>,
     abandoned: bool,
 ) -> Result<()> {
     if transaction.get(slot)?.is_some_and(|run| run.closed.is_none()) {
@@ -64,11 +65,7 @@ pub(crate) fn close_if_open(
 }
 
 /// Children that are still open close first, as abandoned.
-fn close(
-    transaction: &mut Transaction,
-    slot: &Slot<RunState>,
-    abandoned: bool,
-) -> Result<RunState> {
+fn close(transaction: &mut Transaction, slot: &Slot<RunRow>, abandoned: bool) -> Result<RunState> {
     let run = transaction.get(slot)?.ok_or(Error::NotFound("run"))?;
     if run.closed.is_some() {
         return Err(closed_error());
@@ -77,14 +74,14 @@ fn close(
     if let Some(runs) = transaction.get(&children)?.map(|children| children.runs.clone()) {
         transaction.remove(&children);
         for child in runs {
-            close_if_open(transaction, &RunState::slot(child), true)?;
+            close_if_open(transaction, &RunRow::slot(child), true)?;
         }
     }
     let event = Event::new(EventType::RunClosed)
         .with("events", events)
         .with("abandoned", abandoned.then_some(true));
-    RunState::append(transaction, slot, event, None)?;
-    let run = transaction.get(slot)?.cloned().ok_or(Error::NotFound("run"))?;
+    RunRow::append(transaction, slot, event, None)?;
+    let run = transaction.get(slot)?.ok_or(Error::NotFound("run"))?.state.clone();
     transaction.remove(&brief_slot(run.id));
     transaction.remove(&idle_slot(run.id));
     if run.ancestors.is_empty() {
@@ -105,7 +102,7 @@ pub(crate) fn watch(
         Closer::Opener => (abandon_after, true),
         Closer::Doors => (abandon_after.min(DOOR_PATIENCE), false),
     };
-    let slot = RunState::slot(id);
+    let slot = RunRow::slot(id);
     let open = transaction.get(&slot)?.filter(|run| run.closed.is_none());
     match open.map(|run| later(run.last_active, patience)) {
         Some(deadline) if deadline <= transaction.now => {

@@ -12,6 +12,7 @@ use crate::index::Facet;
 use crate::keyring::Sealed;
 use crate::keys::Key;
 use crate::policies::Version;
+use crate::run_state::RunRow;
 use crate::sequencer::Lane;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
@@ -197,7 +198,7 @@ impl Opening {
         }
         if let Some(slot) = &self.kept_in {
             if let Some(&kept) = transaction.get(slot)?
-                && transaction.get(&RunState::slot(kept))?.is_some_and(|run| run.closed.is_none())
+                && transaction.get(&RunRow::slot(kept))?.is_some_and(|run| run.closed.is_none())
             {
                 return Ok(Opened::Already(kept));
             }
@@ -207,12 +208,12 @@ impl Opening {
         let key = self.key.as_ref().map(|slot| Key::id_in(slot).to_owned());
         let (run, slot) = (
             RunState { person, agent, key, login, ancestors, ..RunState::before(id, &event) },
-            RunState::slot(id),
+            RunRow::slot(id),
         );
         Facet::of_new(&run).for_each(|facet| transaction.put(&facet.slot(id), ()));
         transaction.put(&brief_slot(id), self.brief);
-        transaction.put(&slot, run.clone());
-        RunState::append(transaction, &slot, event, Some(self.attachment))?;
+        transaction.put(&slot, RunRow { state: run.clone(), newest: Default::default() });
+        RunRow::append(transaction, &slot, event, Some(self.attachment))?;
         let closer = if self.kept_in.is_some() { Closer::Doors } else { Closer::Opener };
         close::watch(transaction, id, closer, active.policy.settings().abandon_after)?;
         Ok(Opened::New(Box::new(run)))

@@ -64,7 +64,7 @@ impl Replayer<'_> {
         }
 
         let policy = if is_past { self.recorded_policy(line)? } else { Rc::clone(&self.draft) };
-        let (opening, stored) = (self.openings.of(line.place.run, line)?, line.arguments()?);
+        let (opening, stored) = (self.openings.of(line.run, line)?, line.arguments()?);
         let root = opening.root;
         let mut tree = self.trees.remove(&root).unwrap_or_else(Tree::older);
         let for_door = line.through_door.then(|| tree.history.without_reported()).flatten();
@@ -106,7 +106,7 @@ impl Replayer<'_> {
             }
         };
         if let Some(reserved) = reserved.filter(|it| !it.charges.is_empty()) {
-            self.totals.reserve((line.place.run, line.place.n), reserved);
+            self.totals.reserve((line.run, line.n), reserved);
         }
         let may_have_run = has_run || matches!(outcome, Outcome::Unknown(_));
         let hides_tools =
@@ -117,9 +117,7 @@ impl Replayer<'_> {
         if has_run {
             tree.allow(&policy, deed);
             match (policy.may_vouch(kind, line.name()), recorded) {
-                (true, Verdict::Allow) => {
-                    drop(tree.awaited.insert((line.place.run, line.place.n), policy))
-                }
+                (true, Verdict::Allow) => drop(tree.awaited.insert((line.run, line.n), policy)),
                 (true, _) => tree.lose_results(),
                 (false, _) => {}
             }

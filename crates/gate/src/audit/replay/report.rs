@@ -197,7 +197,7 @@ fn note(call: &Line, count: &mut u64, examples: &mut Vec<Example>) {
     *count += 1;
     if examples.len() < EXAMPLES {
         let (agent, name) = (call.agent().to_owned(), call.name().to_owned());
-        let &Line { seq, time, kind, place, .. } = call;
-        examples.push(Example { seq, time, run: place.run, agent, kind, name });
+        let &Line { seq, time, kind, run, .. } = call;
+        examples.push(Example { seq, time, run, agent, kind, name });
     }
 }
