@@ -26,52 +26,57 @@ export function snapshot<T>(value: T): [json: string, copy: T] {
     );
   };
   const text = (string: string) =>
-    string.isWellFormed() ? JSON.stringify(string) : refuse("text with a lone surrogate");
+    string.isWellFormed() ? string : refuse("text with a lone surrogate");
   const below = (step: string | number, member: unknown) => {
     if (path.push(step) > MAX_DEPTH) refuse("circular or nested too deeply");
-    const taken = take(member);
+    const copy = take(member);
     path.pop();
-    return taken;
+    return copy;
   };
+  let hasBigint = false;
 
-  function take(item: unknown): [string, unknown] {
-    if (typeof item === "string") return [text(item), item];
-    if (item === null || typeof item === "boolean" || typeof item === "bigint") {
-      return [String(item), item];
-    }
-    if (typeof item === "number") {
-      return Number.isFinite(item) ? [String(item), item] : refuse(String(item));
-    }
+  function take(item: unknown): unknown {
+    if (typeof item === "string") return text(item);
+    hasBigint ||= typeof item === "bigint";
+    if (item === null || typeof item === "boolean" || typeof item === "bigint") return item;
+    if (typeof item === "number") return Number.isFinite(item) ? item : refuse(String(item));
     if (Array.isArray(item)) {
-      const parts = Array.from(item, (member, index) => below(index, member));
-      return [`[${parts.map(([json]) => json).join()}]`, parts.map(([, copy]) => copy)];
+      const copy: unknown[] = [];
+      for (const member of item) copy.push(below(copy.length, member));
+      return copy;
     }
     if (isPlain(item)) {
-      const members: string[] = [];
-      const copies: [string, unknown][] = [];
-      for (const [name, member] of Object.entries(item)) {
+      let copy: JsonObject = {};
+      for (const name of Object.keys(item)) {
+        const member = item[name];
         if (member === undefined) continue;
-        const [json, copy] = below(name, member);
-        members.push(`${text(name)}:${json}`);
-        copies.push([name, copy]);
+        // Assigning to this name would set the prototype.
+        if (name === "__proto__") copy = { ...copy, [name]: below(name, member) };
+        else copy[text(name)] = below(name, member);
       }
-      return [`{${members.join()}}`, Object.fromEntries(copies)];
+      return copy;
     }
     if (types.isDate(item)) {
       const copy = new Date(item);
-      return Number.isNaN(copy.getTime())
-        ? refuse("an invalid date")
-        : [JSON.stringify(copy), copy];
+      return Number.isNaN(copy.getTime()) ? refuse("an invalid date") : copy;
     }
-    if (item instanceof URL) {
-      const copy = new URL(item.href);
-      return [JSON.stringify(copy), copy];
-    }
+    if (item instanceof URL) return new URL(item.href);
     // `toJSON` is not asked, since the tool would then act on something other than its answer.
     return refuse(`of type ${typeof item === "object" ? item.constructor?.name : typeof item}`);
   }
 
-  return take(value) as [string, T];
+  const copy = take(value) as T;
+  return [hasBigint ? withDigits(copy) : JSON.stringify(copy), copy];
+}
+
+/** As `JSON.stringify`, which is much faster but has no way to write a bigint. */
+function withDigits(item: unknown): string {
+  if (typeof item === "bigint") return String(item);
+  if (Array.isArray(item)) return `[${item.map(withDigits).join()}]`;
+  if (!isPlain(item)) return JSON.stringify(item);
+  const member = ([name, value]: [string, unknown]) =>
+    `${JSON.stringify(name)}:${withDigits(value)}`;
+  return `{${Object.entries(item).map(member).join()}}`;
 }
 
 export function exact(value: unknown): string {
@@ -115,6 +120,7 @@ export function textOf(value: unknown): string {
 /** `original` if the policy left its JSON, `sent`, alone. Otherwise a masked copy. */
 export function asSeen(original: unknown, sent: string, seen: unknown): unknown {
   try {
+    if (JSON.stringify(seen) === sent) return original;
     const parsed: unknown = JSON.parse(sent);
     // A part that is kept could lead back round to one that is masked.
     if (sent.includes(CIRCULAR) && !isDeepStrictEqual(parsed, seen)) return seen;

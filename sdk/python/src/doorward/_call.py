@@ -1,7 +1,6 @@
 """One governed call: check, run, record."""
 
 import asyncio
-import copy
 import inspect
 import json
 import logging
@@ -88,11 +87,10 @@ async def check(api: Api, run: "Run", request: str) -> Decision:
     return Decision(allowed, verdict, call_id, code, reason, layer, rule, approval, steps)
 
 
-def check_request(tool: str, args: object, agent: str | None) -> str:
-    text = _json.exact(args)
-    if not text.startswith("{"):
+def check_request(tool: str, args: str, agent: str | None) -> str:
+    if not args.startswith("{"):
         raise InvalidArgumentsError("Doorward cannot judge arguments that have no names.")
-    return f'{_json.body(tool=tool, agent=agent)[:-1]},"args":{text}}}'
+    return f'{_json.body(tool=tool, agent=agent)[:-1]},"args":{args}}}'
 
 
 async def record(api: Api, run: "Run", call_id: str, outcome: dict[str, str]) -> Json:
@@ -117,12 +115,8 @@ class Call:
     ) -> None:
         self.run, self.tool, self.agent = run, tool, agent or run.agent
         self.wait = run.client.wait if wait is None else wait
-        try:
-            self.args = copy.deepcopy(args)
-        except Exception as error:
-            _json.exact(args)  # This says more exactly what is wrong, if it can.
-            raise InvalidArgumentsError("Doorward cannot copy these arguments.") from error
-        self.request = check_request(tool, self.args, self.agent)
+        text, self.args = _json.snapshot(args)
+        self.request = check_request(tool, text, self.agent)
         if isinstance(self.args, dict):
             self.args.pop(MANDATE_ID, None)
 

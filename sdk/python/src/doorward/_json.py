@@ -24,6 +24,8 @@ MAX_INT_BITS = 14_000
 CIRCULAR = "<circular>"
 TEXTUAL = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 SURROGATE = re.compile("[\ud800-\udfff]")
+SCALARS = frozenset({str, int, float, bool, type(None)})
+ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class Inexact(Exception):
@@ -37,11 +39,45 @@ class Inexact(Exception):
 def exact(value: object) -> str:
     """The JSON of `value`, which loses nothing that a rule could ask about."""
     try:
-        return Writer().write(value)
+        return plain(value) or Writer().write(value)
     except Inexact as error:
         where = "".join(f"[{step!r}]" for step in reversed(error.path))
         text = f"Doorward cannot judge args{where}, which is {error.what}."
         raise InvalidArgumentsError(text) from None
+
+
+def snapshot(value: Any) -> tuple[str, Any]:
+    """The exact JSON of `value`, and a copy that holds just what that says."""
+    if text := plain(value):
+        return text, json.loads(text)
+    try:
+        copied = copy.deepcopy(value)
+    except Exception as error:
+        exact(value)  # This says more exactly what is wrong, if it can.
+        raise InvalidArgumentsError("Doorward cannot copy these arguments.") from error
+    return exact(copied), copied
+
+
+def plain(value: object) -> str | None:
+    """The JSON of a value that has only JSON's own types, from the much faster built-in encoder."""
+    try:
+        text = ENCODER.encode(value) if is_plain(value, MAX_DEPTH) else None
+    except (ValueError, RuntimeError):
+        return None
+    return None if text and not text.isascii() and SURROGATE.search(text) else text
+
+
+def is_plain(value: Any, levels: int) -> bool:
+    if type(value) is dict and {str}.issuperset(map(type, value)):
+        value = value.values()
+    elif type(value) is not list:
+        return type(value) in SCALARS
+    if levels == 0:
+        return False
+    for item in value:
+        if type(item) not in SCALARS and not is_plain(item, levels - 1):
+            return False
+    return True
 
 
 def body(**members: object) -> str:
@@ -51,7 +87,7 @@ def body(**members: object) -> str:
 
 def loose(value: object) -> str:
     """The JSON of any value. What JSON cannot carry is written as text."""
-    return LooseWriter().write(value)
+    return plain(value) or LooseWriter().write(value)
 
 
 def text_of(value: object) -> str:

@@ -33,7 +33,8 @@ class Run:
         self, api: Api, tool: str, args: Mapping[str, Any] | None = None, agent: str | None = None
     ) -> Decision:
         """Asks whether a call may run. A refusal is an answer, not an error."""
-        request = _call.check_request(tool, {} if args is None else args, agent or self.agent)
+        text = _json.exact({} if args is None else args)
+        request = _call.check_request(tool, text, agent or self.agent)
         return await _call.check(api, self, request)
 
     async def _record(self, api: Api, call_id: str, output: Any = None, error: Any = None) -> Json:
