@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use doorward_gate::Decision;
-use doorward_policy::{Verdict, json};
-use serde::Deserialize;
+use doorward_policy::Verdict;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use self::conversation::Conversation;
@@ -68,10 +69,23 @@ struct Input {
     cwd: Option<String>,
     tool_name: Option<String>,
     tool_use_id: Option<String>,
-    #[serde(default, deserialize_with = "json::value")]
-    tool_input: Option<Value>,
+    /// Passed on unread, for the gate to judge or refuse.
+    tool_input: Option<Box<RawValue>>,
     tool_response: Option<Value>,
     error: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    call_id: uuid::Uuid,
+    output: Option<&'a RawValue>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Recorded {
+    output: Box<RawValue>,
 }
 
 impl Hook {
@@ -135,11 +149,12 @@ impl Hook {
 
     /// With no objection it says nothing, so that the host still asks its own questions.
     fn before(&self, conversation: &Conversation, input: &Input) -> Result<()> {
-        let args = match input.tool_input.clone() {
-            Some(args) if !args.is_object() => json!({"input": args}),
-            args => args.unwrap_or_else(|| json!({})),
-        };
-        let call = json!({"tool": input.tool_name.as_ref().context("the hook's input names no tool")?, "args": args});
+        let tool = json!(input.tool_name.as_ref().context("the hook's input names no tool")?);
+        let call =
+            RawValue::from_string(match input.tool_input.as_deref().map_or("{}", RawValue::get) {
+                args if args.starts_with('{') => format!(r#"{{"tool":{tool},"args":{args}}}"#),
+                other => format!(r#"{{"tool":{tool},"args":{{"input":{other}}}}}"#),
+            })?;
         let (mut run, mut decision) = conversation.check(&call)?;
         let started = Instant::now();
         while let (Verdict::Hold, Some(approval), Some(left)) =
@@ -171,11 +186,11 @@ impl Hook {
 
     fn after(&self, conversation: &Conversation, input: Input) -> Result<()> {
         let Some((run, call)) = conversation.take_call(&tool_use(&input)) else { return Ok(()) };
-        let report = json!({"callId": call, "output": input.tool_response, "error": input.error});
-        let shown =
-            conversation.gate.post::<Value>(&format!("/v1/runs/{run}/record"), &report)?["output"]
-                .take();
-        if input.tool_response.is_none_or(|output| output == shown) {
+        let output = input.tool_response.map(|output| to_raw_value(&output)).transpose()?;
+        let report = Report { call_id: call, output: output.as_deref(), error: input.error };
+        let Recorded { output: shown } =
+            conversation.gate.post(&format!("/v1/runs/{run}/record"), &report)?;
+        if output.is_none_or(|output| output.get() == shown.get()) {
             return Ok(());
         }
         Ok(output::json(&match self.host {
@@ -195,7 +210,7 @@ fn tool_use(input: &Input) -> String {
     input
         .tool_use_id
         .clone()
-        .unwrap_or_else(|| json!([input.tool_name, input.tool_input]).to_string())
+        .unwrap_or_else(|| format!("{:?} {:?}", input.tool_name, input.tool_input))
 }
 
 fn fail(why: &str) -> ! {

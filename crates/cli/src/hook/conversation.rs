@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use doorward_gate::{Decision, folder};
 use doorward_server::api::Whoami;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -33,8 +34,8 @@ impl Conversation {
     }
 
     /// Checks `call` in the conversation's run or, if that has closed or gone, in a new one.
-    pub fn check(&self, call: &Value) -> Result<(Uuid, Decision)> {
-        let check = |run| Ok((run, self.gate.post(&format!("/v1/runs/{run}/check"), call)?));
+    pub fn check(&self, call: &RawValue) -> Result<(Uuid, Decision)> {
+        let check = |run| Ok((run, self.gate.post(&format!("/v1/runs/{run}/check"), &call)?));
         let run = self.run(None)?;
         check(run).or_else(|error: anyhow::Error| match error.downcast_ref() {
             Some(Refusal { status: 404 | 409, .. }) => check(self.run(Some(run))?),
