@@ -4,13 +4,19 @@ use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, map::Entry};
+use smallvec::SmallVec;
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 100;
 
 /// How many values one document may hold. Each takes far more memory than its text.
 pub const MAX_VALUES: usize = 2_000_000;
+
+/// Holds a small container's contents until their number is known. Growing it in place would
+/// leave nearly half of a large document's memory unused.
+type Gathered<T> = SmallVec<[T; 8]>;
 
 /// serde_json gives keys with this prefix a meaning that no other reader shares.
 const PRIVATE_KEY: &str = "$serde_json::private::";
@@ -42,9 +48,23 @@ pub fn object<'de, D: de::Deserializer<'de>>(
 
 /// The same text for equal values, whatever the order of their keys.
 pub fn canonical(value: &Value) -> String {
-    let mut sorted = value.clone();
-    sorted.sort_all_objects();
-    sorted.to_string()
+    serde_json::to_string(&Sorted(value)).expect("values have only text keys")
+}
+
+struct Sorted<'a>(&'a Value);
+
+impl Serialize for Sorted<'_> {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => writer.collect_seq(items.iter().map(Self)),
+            Value::Object(members) => {
+                let mut members: Vec<_> = members.iter().collect();
+                members.sort_unstable_by_key(|&(key, _)| key);
+                writer.collect_map(members.into_iter().map(|(key, value)| (key, Self(value))))
+            }
+            scalar => scalar.serialize(writer),
+        }
+    }
 }
 
 /// Whether every number in `value` is short enough to work with exactly.
@@ -112,21 +132,30 @@ impl<'de> Visitor<'de> for Strict<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let inner = self.deeper()?;
-        let mut array = Vec::new();
+        let mut read = Gathered::new();
         while let Some(item) = items.next_element_seed(inner)? {
-            array.push(item);
+            read.push(item);
         }
+        if read.spilled() {
+            return Ok(Value::Array(read.into_vec()));
+        }
+        let mut array = Vec::with_capacity(read.len());
+        array.extend(read.drain(..));
         Ok(Value::Array(array))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
+        let mut read = Gathered::new();
         while let Some(key) = members.next_key::<String>()? {
             if key.starts_with(PRIVATE_KEY) {
                 return members.next_value_seed(Digits);
             }
+            read.push((key, members.next_value_seed(self.deeper()?)?));
+        }
+        let mut object = Map::with_capacity(read.len());
+        for (key, value) in read.drain(..) {
             match object.entry(key) {
-                Entry::Vacant(slot) => slot.insert(members.next_value_seed(self.deeper()?)?),
+                Entry::Vacant(slot) => slot.insert(value),
                 Entry::Occupied(slot) => {
                     let key: String = slot.key().chars().take(40).collect();
                     return Err(de::Error::custom(format_args!("duplicate key {key:?}")));
@@ -188,6 +217,13 @@ mod tests {
             let text = format!(r#"{{"amount": {{"{PRIVATE_KEY}{name}": "\u0035"}}}}"#);
             assert!(parse(text.as_bytes()).is_err(), "{name}");
         }
+    }
+
+    #[test]
+    fn the_canonical_text_sorts_keys_at_every_depth() {
+        let value =
+            parse(br#"{"b": [{"z": 1.10, "y": "\n"}], "a": {"d": null, "c": []}}"#).unwrap();
+        assert_eq!(canonical(&value), r#"{"a":{"c":[],"d":null},"b":[{"y":"\n","z":1.10}]}"#);
     }
 
     #[test]

@@ -17,6 +17,8 @@ pub struct Matcher {
     leads: Leads,
     /// For each byte, the targets that can start with it.
     entries: Vec<Vec<Entry>>,
+    /// No match has fewer bytes. Most keys and numbers do.
+    shortest: usize,
     steppers: Pool<Stepper>,
 }
 
@@ -43,6 +45,11 @@ impl Matcher {
             automaton: Automaton { nfa, masked_groups },
             leads: Leads::new(targets)?,
             entries,
+            shortest: hirs
+                .iter()
+                .filter_map(|hir| hir.properties().minimum_len())
+                .min()
+                .unwrap_or(0),
             steppers: Pool::new(Stepper::default),
         })
     }
@@ -61,6 +68,9 @@ impl Matcher {
         undecided: &mut Attempts,
         mut found: impl FnMut(Range<usize>) -> ControlFlow<()>,
     ) {
+        if text.len() < self.shortest && ending == Ending::Final && undecided.is_empty() {
+            return;
+        }
         let text = text.as_bytes();
         let mut leads = self.leads.cursor(text, ending);
         let mut lead = leads.next(from);
