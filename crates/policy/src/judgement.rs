@@ -150,7 +150,9 @@ impl Policy {
                 }
             }
         }
-        for rule in self.rules.candidates(name.bare) {
+        let may_match = self.rule_sieve.sift(std::slice::from_ref(&call.args));
+        for position in self.rules.positions(name.bare).filter(|&it| may_match(it)) {
+            let rule = &self.rules.all()[position];
             let observed = agent.observe || rule.observe;
             match rule.applies(facts) {
                 Ok(true) => judgement.apply(&rule.name, &rule.effect, facts, observed),

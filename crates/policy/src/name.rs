@@ -90,9 +90,9 @@ impl Names {
         })
     }
 
-    /// The bare names, unless a pattern makes them too many to list.
-    pub fn listed(&self) -> Option<impl Iterator<Item = &str>> {
-        self.patterns.is_empty().then(|| self.exact.keys().map(|name| &**name))
+    /// The names and patterns, without their versions.
+    pub fn listed(&self) -> impl Iterator<Item = &str> {
+        self.exact.keys().chain(self.patterns.iter().map(|(pattern, _)| pattern)).map(|it| &**it)
     }
 
     fn entries<'a>(&'a self, bare: &'a str) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {

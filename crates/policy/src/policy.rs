@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::content::Pattern;
+use crate::content::{Pattern, Sieve};
 use crate::file::File;
 use crate::index::Index;
 use crate::mandate::Contracts;
@@ -38,11 +38,13 @@ pub struct Policy {
     servers: Vec<Server>,
     pub(crate) tool_list: Option<ToolList>,
     pub(crate) result_rules: Vec<ResultRule>,
+    pub(crate) result_sieve: Sieve,
     agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
     pub(crate) tools: HashMap<String, Tool>,
     pub(crate) documents: Option<agt::Pool>,
     pub(crate) contracts: Contracts,
     pub(crate) rules: Index<Rule>,
+    pub(crate) rule_sieve: Sieve,
     pub(crate) separations: Index<Separation>,
     pub(crate) tests: Vec<Test>,
 }
@@ -218,6 +220,14 @@ impl Policy {
         separations.sort_by(|a, b| a.name().cmp(b.name()));
         Separation::warn_of_idle(&files, &defined, report);
 
+        let result_rules = each(
+            &files,
+            "deny_results",
+            |file| &file.deny_results,
+            report,
+            |rule, spot| ResultRule::compile(rule, spot, &defined),
+        );
+
         let settings = Settings::compile(&files, report);
         Self {
             hash: sources.hash(),
@@ -238,17 +248,13 @@ impl Policy {
             ),
             settings,
             tool_list: None,
-            result_rules: each(
-                &files,
-                "deny_results",
-                |file| &file.deny_results,
-                report,
-                |rule, spot| ResultRule::compile(rule, spot, &defined),
-            ),
+            result_sieve: Sieve::new(result_rules.iter().map(ResultRule::whole_pattern)),
+            result_rules,
             agents: defined.agents(report).into_iter().map(|a| (Arc::clone(&a.name), a)).collect(),
             tools,
             documents: (!documents.is_empty()).then(|| agt::Pool::new(documents)),
             contracts: defined.contracts.clone(),
+            rule_sieve: Sieve::new(rules.iter().map(|rule| rule.matches.as_ref())),
             rules: Index::new(rules),
             separations: Index::new(separations),
             tests: each(

@@ -55,14 +55,18 @@ impl Policy {
         // The record masks names too, and such a name could have been any tool's.
         let could_be_any = tool.is_some_and(|tool| tool.contains(MASK));
         let (tool, mut screening) = (tool.map(Name::versioned), Screening::default());
-        for rule in &self.result_rules {
+        let may_match = self.result_sieve.sift(parts);
+        for (position, rule) in self.result_rules.iter().enumerate() {
             let covered = rule
                 .tools
                 .as_ref()
                 .is_none_or(|it| could_be_any || tool.is_some_and(|tool| it.cover(tool)))
                 && (rule.roles.is_empty()
                     || agent.is_none_or(|agent| rule.roles.iter().any(|it| **it == *agent.role)));
-            if covered && parts.iter().any(|part| rule.found_at(part, &rule.path)) {
+            if covered
+                && may_match(position)
+                && parts.iter().any(|part| rule.found_at(part, &rule.path))
+            {
                 let observed = rule.observe || agent.is_some_and(|agent| agent.observe);
                 let slot = if observed { &mut screening.observed } else { &mut screening.denial };
                 if slot.as_ref().is_none_or(|first| rule.objection.rule < first.rule) {
@@ -98,6 +102,11 @@ impl ResultRule {
             objection: Objection::deny(Layer::Rule, "result_denied", reason)
                 .by(&name.as_str().into()),
         })
+    }
+
+    /// Its pattern, if that is searched for in the whole result.
+    pub fn whole_pattern(&self) -> Option<&Pattern> {
+        self.path.is_empty().then_some(&self.pattern)
     }
 
     fn found_at(&self, value: &Value, path: &[String]) -> bool {

@@ -58,7 +58,8 @@ impl Rule {
     /// Whether the rule could be about any tool that `agent` is granted.
     pub fn concerns(&self, agent: &crate::Agent) -> bool {
         let Some(granted) = agent.grants.names(Kind::Tool) else { return false };
-        let is_granted = |bare: &&str| granted.cover(Name { bare, version: None });
+        let is_granted =
+            |bare: &&str| bare.contains('*') || granted.cover(Name { bare, version: None });
         self.selector.selects_role(&agent.role)
             && self.names().is_none_or(|names| names.iter().any(is_granted))
     }
@@ -105,8 +106,7 @@ impl Rule {
 impl Filed for Rule {
     fn names(&self) -> Option<Vec<&str>> {
         let Selector { named, commands, .. } = &self.selector;
-        let lists: Option<Vec<_>> = named.iter().map(|(_, names)| names.listed()).collect();
-        lists.filter(|_| commands.is_empty()).map(|lists| lists.into_iter().flatten().collect())
+        commands.is_empty().then(|| named.iter().flat_map(|(_, names)| names.listed()).collect())
     }
 }
 

@@ -131,6 +131,6 @@ impl Separation {
 
 impl Filed for Separation {
     fn names(&self) -> Option<Vec<&str>> {
-        self.tools.listed().map(Iterator::collect)
+        Some(self.tools.listed().collect())
     }
 }

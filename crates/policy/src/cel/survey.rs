@@ -45,6 +45,21 @@ impl Expression {
         })
     }
 
+    /// Words for its terms. Unless it never holds, it [implies](Self::implies) another only if it
+    /// has one of that one's [`needed_marks`](Self::needed_marks).
+    pub fn marks(&self) -> Vec<String> {
+        joined(&self.0, false).into_iter().flat_map(marks).collect()
+    }
+
+    /// `None` if anything may imply it.
+    pub fn needed_marks(&self) -> Option<Vec<String>> {
+        let alternatives = joined(&self.0, true).into_iter().map(|alternative| {
+            let mut terms = joined(alternative, false).into_iter();
+            terms.rfind(|term| !matches!(term, Expr::Json(Json::Bool(true)))).map(marks)
+        });
+        alternatives.collect::<Option<Vec<_>>>().map(|marks| marks.concat())
+    }
+
     /// The only names of tools for which it can hold, if it lists them.
     pub fn tools(&self) -> Option<Vec<&str>> {
         let mut tests = joined(&self.0, false).into_iter().filter_map(Test::of);
@@ -169,6 +184,17 @@ fn implies(a: &Expr, b: &Expr) -> bool {
     match Test::of(a).zip(Test::of(b)) {
         Some((a, b)) => a.path == b.path && a.range.is_within(&b.range),
         None => matches!(b, Expr::Json(Json::Bool(true))) || same(a, b),
+    }
+}
+
+/// Where one term implies another, they share one of these.
+fn marks(term: &Expr) -> Vec<String> {
+    match Test::of(term) {
+        Some(Test { path, range: Range::Texts(texts) }) => {
+            texts.iter().map(|text| format!("{path:?} {text}")).collect()
+        }
+        Some(Test { path, .. }) => vec![format!("{path:?}")],
+        None => vec![format!("{term:?}")],
     }
 }
 

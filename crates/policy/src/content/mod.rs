@@ -7,6 +7,7 @@ mod leads;
 mod matcher;
 mod pattern;
 mod redactor;
+mod sieve;
 mod spans;
 mod step;
 mod stream;
@@ -16,6 +17,7 @@ mod tests;
 
 pub use pattern::{Pattern, PatternError};
 pub use redactor::Redactor;
+pub(crate) use sieve::Sieve;
 pub use stream::Stream;
 
 /// What stands in the place of masked text.

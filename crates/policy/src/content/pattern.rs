@@ -7,6 +7,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use regex_automata::meta::{self, Regex};
 use regex_automata::nfa::thompson::WhichCaptures;
 use regex_syntax::hir::Hir;
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use serde_json::Value;
 
 use super::json;
@@ -14,6 +15,8 @@ use super::target::Target;
 
 const MAX_SOURCE_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
+/// This also bounds how many keywords can end at one byte of a text.
+const MAX_KEYWORD_BYTES: usize = 48;
 
 /// A literal or a regex that never matches the empty string. Cheap to clone.
 #[derive(Clone)]
@@ -74,7 +77,9 @@ impl Pattern {
     /// Whether the pattern matches anywhere in the text.
     pub fn found_in(&self, text: &str) -> bool {
         match &self.searcher {
-            Searcher::Literal(searcher) => searcher.is_match(text),
+            Searcher::Literal(searcher) => {
+                text.len() >= self.source.len() && searcher.is_match(text)
+            }
             Searcher::Regex { regex, .. } => regex.is_match(text),
         }
     }
@@ -82,6 +87,22 @@ impl Pattern {
     /// Whether the pattern matches in any string, key or number, or in JSON held inside a string.
     pub fn found_in_json(&self, value: &Value) -> bool {
         json::found_in(self, value)
+    }
+
+    /// Every match holds one of these, in some ASCII case. Empty if there is no such list.
+    pub(super) fn keywords(&self) -> Vec<Vec<u8>> {
+        let hir = match self.searcher {
+            Searcher::Literal(_) => Hir::literal(self.source.as_bytes()),
+            Searcher::Regex { .. } => parse(&self.source).unwrap_or_else(|_| Hir::empty()),
+        };
+        let mut extractor = Extractor::new();
+        extractor.limit_literal_len(MAX_KEYWORD_BYTES).limit_class(5).limit_total(32);
+        let ends = [ExtractKind::Prefix, ExtractKind::Suffix];
+        let ends = ends.into_iter().map(|end| extractor.kind(end).extract(&hir));
+        let best =
+            ends.filter(|it| it.min_literal_len() > Some(0)).max_by_key(|it| it.min_literal_len());
+        let literals = best.iter().filter_map(|it| it.literals()).flatten();
+        literals.map(|literal| literal.as_bytes().to_vec()).collect()
     }
 
     pub(super) fn target(&self) -> Result<Target, PatternError> {

@@ -1,5 +1,7 @@
 //! Rules that no call can set off, and rules that another makes pointless.
 
+use std::hash::BuildHasher;
+
 use super::{Check, Grants, Lint, Rule, listed, names_meet, patterns_meet};
 use crate::file::{self, Action, TextOr};
 use crate::index::{Filed, Index};
@@ -26,6 +28,7 @@ impl Lint<'_> {
     pub(super) fn check_rules(&mut self) {
         let mut found = Vec::new();
         let index = Index::new(self.rules.iter().enumerate().collect());
+        let marks: Vec<_> = self.rules.iter().map(Marks::of).collect();
         for &(place, rule) in index.all() {
             if let Some(mistake) = self.never_fires(rule) {
                 found.push((Check::NeverFires, mistake));
@@ -33,15 +36,16 @@ impl Lint<'_> {
             }
             found.extend(self.slips(rule).into_iter().map(|it| (Check::NeverFires, it)));
             // Of two that say the same, the later one is the spare.
-            let rivals: Vec<_> = match rule.tools().first() {
-                Some(tool) => index.candidates(Name::versioned(tool).bare).collect(),
-                None => index.all().iter().collect(),
-            };
-            let shadow = rivals.into_iter().find(|&&(other_place, other)| {
+            let is_shadow = |&&(other_place, other): &&(usize, &Rule)| {
                 other_place != place
+                    && marks[other_place].may_shadow(&marks[place])
                     && other.shadows(rule)
                     && (other_place < place || !rule.shadows(other))
-            });
+            };
+            let shadow = match rule.tools().first() {
+                Some(tool) => index.candidates(Name::versioned(tool).bare).find(is_shadow),
+                None => index.all().iter().find(is_shadow),
+            };
             found.extend(shadow.map(|(_, other)| (Check::Shadowed, shadowed(rule, other))));
         }
         for (file, tree) in self.files {
@@ -138,8 +142,30 @@ impl Lint<'_> {
 
 impl Filed for (usize, &Rule<'_>) {
     fn names(&self) -> Option<Vec<&str>> {
-        let names = self.1.tools().into_iter().map(|tool| Name::versioned(tool).bare);
-        names.map(|name| (!name.contains('*')).then_some(name)).collect()
+        Some(self.1.tools().into_iter().map(|tool| Name::versioned(tool).bare).collect())
+    }
+}
+
+/// Hashes of a rule's pattern and terms, which settle most pairs of rules at once.
+struct Marks {
+    own: Vec<u64>,
+    /// A rule that it shadows has one of these.
+    needed: Option<Vec<u64>>,
+}
+
+impl Marks {
+    fn of(rule: &Rule) -> Self {
+        let hasher = foldhash::fast::FixedState::default();
+        let hashed = |marks: Vec<String>| marks.iter().map(|it| hasher.hash_one(it)).collect();
+        let (pattern, when) = (rule.pattern().map(|it| hasher.hash_one(it)), rule.when.as_ref());
+        let mut own: Vec<_> = when.map(|it| hashed(it.marks())).unwrap_or_default();
+        own.extend(pattern);
+        let needed = pattern.map(|it| vec![it]).or_else(|| when?.needed_marks().map(hashed));
+        Self { own, needed }
+    }
+
+    fn may_shadow(&self, other: &Self) -> bool {
+        self.needed.as_ref().is_none_or(|needed| needed.iter().any(|it| other.own.contains(it)))
     }
 }
 
@@ -155,6 +181,14 @@ fn shadowed(rule: &Rule, other: &Rule) -> Mistake {
 }
 
 impl Rule<'_> {
+    /// Whether its pattern is a regex, and one text for all spellings.
+    fn pattern(&self) -> Option<(bool, String)> {
+        self.written.matches.as_ref().map(|pattern| match pattern {
+            TextOr::Text(literal) => (false, literal.to_ascii_lowercase()),
+            TextOr::Long(long) => (true, long.regex.clone()),
+        })
+    }
+
     /// Whether `other` can change no verdict while this rule stands.
     fn shadows(&self, other: &Self) -> bool {
         let (this, that) = (self.written, other.written);
@@ -180,11 +214,6 @@ impl Rule<'_> {
             listed(&this.exec).iter().any(|outer| Argv::of_rule(outer).contains(&inner))
         };
         let has_role = |role| listed(&this.roles).contains(role);
-        let pattern = |rule: &file::Rule| match &rule.matches {
-            Some(TextOr::Text(literal)) => Some((false, literal.to_ascii_lowercase())),
-            Some(TextOr::Long(long)) => Some((true, long.regex.clone())),
-            None => None,
-        };
         outweighs
             && self.is_enforced()
             && other.tools().iter().all(|inner| self.tools().iter().any(|it| covers(it, inner)))
@@ -192,7 +221,7 @@ impl Rule<'_> {
             && listed(&that.exec).iter().all(covers_command)
             && (this.roles.is_none()
                 || that.roles.as_ref().is_some_and(|it| it.iter().all(has_role)))
-            && (this.matches.is_none() || pattern(this) == pattern(that))
+            && (this.matches.is_none() || self.pattern() == other.pattern())
             && self.when.as_ref().is_none_or(|when| {
                 other.when.as_ref().is_some_and(|narrower| narrower.implies(when))
             })

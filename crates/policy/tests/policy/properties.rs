@@ -38,6 +38,25 @@ proptest! {
         ..ProptestConfig::default()
     })]
 
+    /// Alone, a rule is not worth sifting for.
+    #[test]
+    fn many_patterns_match_as_each_does_alone(
+        text in soup(&["RM", "rm", " -rf", "é", "ID", "7", "-", "x", "\n", "\"", "end", "K", "\u{212a}"]),
+        layers in 0..3usize,
+    ) {
+        let patterns = [
+            "rm -rf", "Rm", "é7", "'7'", r#""x\n""#, "{regex: 'ID[0-9]+'}", "{regex: '[0-9]+end$'}",
+            "{regex: '^x'}", "{regex: '(?i)k-'}", "{regex: 'x|7|\\w-'}", "{regex: '\\w{4}'}", "'\"e'",
+        ];
+        let rules: Vec<_> =
+            patterns.iter().map(|it| format!("matches: {it}, action: audit")).enumerate().collect();
+        let args = (0..layers).fold(json!({"a": text}), |inner, _| json!({"a": inner.to_string()}));
+        let tags = |rules: &[_]| with_rules(rules).judge(Kind::Tool, "tool", &args.to_string()).tags;
+        let mut alone: Vec<_> = rules.chunks(1).flat_map(tags).collect();
+        alone.sort();
+        prop_assert_eq!(tags(&rules), alone);
+    }
+
     #[test]
     fn rules_only_restrict_and_their_order_does_not_matter(
         rules in prop::collection::vec(rule(), 1..6),

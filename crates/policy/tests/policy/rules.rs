@@ -21,6 +21,18 @@ fn a_rule_denies_with_its_name_and_message() {
 }
 
 #[test]
+fn a_rule_is_asked_once_however_many_of_its_patterns_fit() {
+    let gate = Gate::open(
+        "rules: [{name: a, tools: [pay_é, 'pay*', 'p*', '*'], action: audit},
+                 {name: b, tools: ['pay_é*'], action: audit},
+                 {name: c, tools: ['pay_x*', 'pa*z'], action: audit},
+                 {name: d, tools: ['p*é'], action: audit}]",
+    );
+    let tags = |name| gate.judge(Kind::Tool, name, "{}").tags.concat();
+    assert_eq!(["pay_é", "pay_x", "paz", "q"].map(tags), ["abd", "ac", "ac", "a"]);
+}
+
+#[test]
 fn a_rule_on_one_version_also_covers_a_call_that_names_none() {
     let mut gate = Gate::open("rules: [{name: old, tools: [pay@1, '*_admin'], action: deny}]");
     let codes = ["pay@1", "pay", "pay@2", "db_admin@4"].map(|name| gate.call(name, "{}"));
