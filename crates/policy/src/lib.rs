@@ -33,6 +33,7 @@ mod result_rule;
 mod role;
 mod rule;
 mod sandbox;
+mod schema;
 mod separation;
 mod server;
 mod settings;

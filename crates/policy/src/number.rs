@@ -20,7 +20,7 @@ pub(crate) fn is_in_range(text: &str) -> bool {
 }
 
 /// A value that fits a `Decimal` is always held as one, which keeps ordinary numbers fast.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Number {
     Decimal(Decimal),
     Ratio(Box<BigRational>),

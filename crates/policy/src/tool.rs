@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::file::{self, Risk};
-use crate::mistake::shortened;
 use crate::name::Name;
 use crate::provenance::Returns;
+use crate::schema::Schema;
 use crate::shell::Shell;
 use crate::yaml::Spot;
 use crate::{Approvers, Layer, Mistake, Objection, Requirement};
@@ -20,7 +20,7 @@ pub(crate) struct Tool {
     pub approval: Option<Requirement>,
     pub shell: Option<Shell>,
     pub returns: Returns,
-    pub schema: Option<jsonschema::Validator>,
+    pub schema: Option<Schema>,
 }
 
 impl Tool {
@@ -32,7 +32,7 @@ impl Tool {
         let schema = written
             .schema
             .as_ref()
-            .map(|schema| compile_schema(schema, section.at(name).at("schema")));
+            .map(|schema| Schema::compile(schema, section.at(name).at("schema")));
         let at = section.at(name);
         let approvers = match &written.approvers {
             Some(_) if written.risk != Some(Risk::High) && written.shell.is_none() => {
@@ -64,7 +64,7 @@ impl Tool {
     }
 
     pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {
-        let Some(why) = self.schema.as_ref().and_then(|schema| misfit(schema, "args", args)) else {
+        let Some(why) = self.schema.as_ref().and_then(|schema| schema.misfit("args", args)) else {
             return Ok(());
         };
         let reason: Arc<str> = format!(
@@ -74,29 +74,4 @@ impl Tool {
         .into();
         Err(Objection::deny(Layer::Schema, "invalid_arguments", reason))
     }
-}
-
-/// Why `value`, which is called `name`, does not fit `schema`. It quotes no value.
-pub(crate) fn misfit(schema: &jsonschema::Validator, name: &str, value: &Value) -> Option<String> {
-    if !crate::json::numbers_are_in_range(value) {
-        return Some("a number is too long to handle exactly".to_owned());
-    }
-    let error = schema.validate(value).err()?;
-    // A key may be a secret, which the redactor finds only if it is neither escaped nor cut.
-    let keys = error.instance_path().as_str().split('/').skip(1);
-    let keys = keys.map(|key| if key.contains('~') { "*" } else { key });
-    let place = [name].into_iter().chain(keys).collect::<Vec<_>>().join(".");
-    let why = shortened(&error.masked_with(format!("`{place}`")).to_string(), 300);
-    Some(match why.strip_suffix('…').map(|cut| cut.rsplit_once(' ').unwrap_or_default()) {
-        Some(("", _)) => format!("a member of `{name}` does not fit"),
-        Some((whole_words, _)) => format!("{whole_words} …"),
-        None => why,
-    })
-}
-
-pub(crate) fn compile_schema(schema: &Value, spot: Spot) -> Result<jsonschema::Validator, Mistake> {
-    jsonschema::options().offline().should_validate_formats(true).build(schema).map_err(|error| {
-        let path = error.instance_path().as_str().split('/');
-        path.fold(spot, Spot::at).mistake(format!("invalid JSON Schema: {error}"))
-    })
 }

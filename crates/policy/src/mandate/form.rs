@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::Mistake;
 use crate::mistake::quoted;
 use crate::number::Number;
-use crate::tool::{compile_schema, misfit};
+use crate::schema::Schema;
 use crate::yaml::Spot;
 
 /// The most that criteria or evidence may take as JSON.
@@ -19,7 +19,7 @@ pub struct Form {
     name: &'static str,
     pub schema: Value,
     pub example: Value,
-    validator: jsonschema::Validator,
+    validator: Schema,
 }
 
 impl Form {
@@ -31,7 +31,7 @@ impl Form {
     ) -> Result<Self, Mistake> {
         let form = Self {
             name,
-            validator: compile_schema(schema, contract.at(name))?,
+            validator: Schema::compile(schema, contract.at(name))?,
             schema: schema.clone(),
             example: example.clone().into(),
         };
@@ -52,7 +52,7 @@ impl Form {
         let typed =
             members.iter().map(|(field, it)| (field.clone(), self.typed(field, it.clone())));
         let typed = Value::Object(typed.collect());
-        misfit(&self.validator, self.name, &typed).map_or(Ok(typed), Err)
+        self.validator.misfit(self.name, &typed).map_or(Ok(typed), Err)
     }
 
     /// Where the schema asks for a number, text that spells a plain decimal is that number.

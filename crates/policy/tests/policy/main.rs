@@ -14,6 +14,7 @@ mod manual;
 mod mistakes;
 mod properties;
 mod rules;
+mod schemas;
 mod separation;
 mod servers;
 mod support;
