@@ -8,6 +8,8 @@ use super::python::{Spelling, Translation};
 const MAX_COMPILED_BYTES: usize = 64 << 20;
 /// Each place in the text where no match starts counts too.
 const MAX_BACKTRACKS: usize = 4_000_000;
+/// Up to this length, even a search that takes quadratic time ends soon.
+const MAX_UNCOUNTED_BYTES: usize = 32 << 10;
 
 /// Characters that are part of a word to Python or to the linear engine, but not to both.
 static DISPUTED: LazyLock<regex::Regex> =
@@ -17,7 +19,7 @@ static DISPUTED: LazyLock<regex::Regex> =
 pub(super) struct Pattern {
     translation: Translation,
     /// One for each spelling. Few texts need any but the first, so those compile on demand.
-    engines: [OnceLock<Result<Engine, String>>; 4],
+    engines: [OnceLock<Result<Engine, String>>; 8],
     /// What the author meant, if double quotes turned a `\b` into a backspace.
     meant: Option<Box<Pattern>>,
 }
@@ -38,7 +40,9 @@ impl Pattern {
         let python_boundaries =
             self.translation.has_boundary() && !text.is_ascii() && DISPUTED.is_match(text);
         let search = |end_before_newline| {
-            let engine = self.engine(Spelling { python_boundaries, end_before_newline }).as_ref();
+            let spelling = Spelling { python_boundaries, end_before_newline, counted: false };
+            let counted = text.len() > MAX_UNCOUNTED_BYTES && self.translation.backtracks(spelling);
+            let engine = self.engine(Spelling { counted, ..spelling }).as_ref();
             let found = engine.ok().and_then(|engine| engine.is_match(text));
             found.map_or(
                 Answer::Error("is too costly to search with the rule's pattern"),
@@ -58,11 +62,10 @@ impl Pattern {
     }
 
     fn engine(&self, spelling: Spelling) -> &Result<Engine, String> {
-        let slot =
-            usize::from(spelling.python_boundaries) * 2 + usize::from(spelling.end_before_newline);
+        let flags = [spelling.python_boundaries, spelling.end_before_newline, spelling.counted];
+        let slot = flags.into_iter().fold(0, |slot, flag| 2 * slot + usize::from(flag));
         self.engines[slot].get_or_init(|| {
-            let (text, backtracks) = self.translation.spell(spelling);
-            Engine::new(&text, backtracks)
+            Engine::new(&self.translation.spell(spelling), self.translation.backtracks(spelling))
         })
     }
 }

@@ -34,6 +34,7 @@ fn searches_agree_with_python() {
         (r"(?i)(?P<c>\w)(?P=c)\1", "xaAa", true),
         (r"a++a|(?>b*)b", "aabb", false),
         (r"^(<)?a(?(1)>|!)$", "<a>", true),
+        (r"^(<)?a(?(1))$", "a", true),
         (r"\101\x42\u0043\U00000044[\0-\7]", "ABCD\u{1}", true),
         (r"\ud83d[\udc00-\udfff]", "😀", false),
         (r"[\ud800-\uffff]", "\u{e000}", true),
@@ -51,8 +52,20 @@ fn searches_agree_with_python() {
 #[test]
 fn what_python_refuses_does_not_load() {
     for pattern in [
-        r"\p{L}", r"a\z", "a(?i)b", "a**", "*a", "[z-a]", r"[\w-a]", "(a", "a)", r"\2", "(?<n>a)",
+        r"\p{L}",
+        r"a\z",
+        "a(?i)b",
+        "a**",
+        "*a",
+        "[z-a]",
+        r"[\w-a]",
+        "(a",
+        "a)",
+        r"\2",
+        "(?<n>a)",
         "a{2,1}",
+        "(a)(?(2)b)",
+        "(?(0)b)",
     ] {
         let told = denying(pattern).unwrap_err().to_string();
         assert!(told.contains("invalid pattern"), "{pattern}: {told}");
@@ -63,6 +76,16 @@ fn what_python_refuses_does_not_load() {
 fn a_runaway_search_denies() {
     let evaluation = denying(r"^(a|aa)+\1$").unwrap().evaluate(&json!({"x": "a".repeat(80) + "b"}));
     assert!(!evaluation.allowed && evaluation.reason.unwrap().contains("too costly"));
+}
+
+#[test]
+fn a_lookahead_that_rereads_a_long_text_at_each_place_is_given_up() {
+    let (rule, long) = (denying(r"(?=.*x)a").unwrap(), "a".repeat(40_000));
+    assert!(rule.evaluate(&json!({"x": long})).reason.unwrap().contains("too costly"));
+    let lines = "aaaa\n".repeat(8000);
+    assert!(rule.evaluate(&json!({"x": lines})).allowed);
+    let found = rule.evaluate(&json!({"x": lines + "ax"}));
+    assert!(!found.allowed && !found.reason.unwrap().contains("too costly"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! All that starts with a `(`, and references back to it.
 
-use super::{Flags, Parser, Piece};
+use super::{ALWAYS, Flags, Parser, Piece};
 
 impl<'a> Parser<'a> {
     pub(super) fn group(&mut self, depth: usize) -> Result<(), String> {
@@ -16,7 +16,10 @@ impl<'a> Parser<'a> {
             return self.backreference(number);
         } else if self.eat("?(") {
             self.backtracks = true;
-            format!("(?({})", self.group_number()?)
+            let number = self.group_number()?;
+            self.tested.push(number);
+            // With nothing after it, the condition would become an assertion.
+            format!("(?({number}){ALWAYS}")
         } else if self.eat("?P<") {
             let name = self.until('>')?;
             self.groups.push(Some(name));
@@ -41,10 +44,15 @@ impl<'a> Parser<'a> {
         self.eat(")").then_some(()).ok_or_else(|| "a `(` is never closed".to_owned())
     }
 
-    pub(super) fn backreference(&mut self, number: usize) -> Result<(), String> {
+    pub(super) fn require_group(&self, number: usize) -> Result<(), String> {
         if number == 0 || number > self.groups.len() {
             return Err(format!("there is no group {number} to refer to"));
         }
+        Ok(())
+    }
+
+    pub(super) fn backreference(&mut self, number: usize) -> Result<(), String> {
+        self.require_group(number)?;
         self.backtracks = true;
         self.push(format!(r"(?{}:\{number})", if self.flags.ignore_case { "i" } else { "" }));
         Ok(())

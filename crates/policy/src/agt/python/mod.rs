@@ -8,6 +8,8 @@ use class::{Class, Escape};
 
 const MAX_BYTES: usize = 16 << 10;
 const MAX_DEPTH: usize = 40;
+/// Holds everywhere, after one backtrack.
+const ALWAYS: &str = r"(?!\z.)";
 
 /// Which of the costlier, exact forms a text calls for.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +17,9 @@ pub(super) struct Spelling {
     pub python_boundaries: bool,
     /// Whether `$` also matches before a final line break, as in Python.
     pub end_before_newline: bool,
+    /// Whether each turn of a repeat counts as a backtrack. Otherwise the backtracking engine
+    /// hands repeats to the linear one, whose work at each place in the text is not counted.
+    pub counted: bool,
 }
 
 #[derive(Debug)]
@@ -30,7 +35,11 @@ enum Piece {
     Or,
     Close,
     End,
-    Boundary { negated: bool },
+    /// The end of one turn of a repeat.
+    Turn,
+    Boundary {
+        negated: bool,
+    },
 }
 
 impl Translation {
@@ -43,6 +52,7 @@ impl Translation {
         if !parser.rest.is_empty() {
             return Err("a `)` closes nothing".to_owned());
         }
+        parser.tested.iter().try_for_each(|&number| parser.require_group(number))?;
         Ok(Self { pieces: parser.pieces, backtracks: parser.backtracks })
     }
 
@@ -54,9 +64,16 @@ impl Translation {
         self.pieces.iter().any(|piece| matches!(piece, Piece::Boundary { .. }))
     }
 
-    /// The pattern for Rust's engines, and whether it needs the one that backtracks.
-    pub fn spell(&self, spelling: Spelling) -> (String, bool) {
-        let mut backtracks = self.backtracks || spelling.python_boundaries;
+    /// Whether this spelling needs the engine that backtracks.
+    pub fn backtracks(&self, spelling: Spelling) -> bool {
+        let looks_ahead = |(at, piece)| piece == &Piece::End && !self.is_last(at);
+        self.backtracks
+            || spelling.python_boundaries
+            || spelling.end_before_newline && self.pieces.iter().enumerate().any(looks_ahead)
+    }
+
+    /// The pattern for Rust's engines.
+    pub fn spell(&self, spelling: Spelling) -> String {
         let mut text = String::new();
         for (position, piece) in self.pieces.iter().enumerate() {
             match piece {
@@ -65,17 +82,16 @@ impl Translation {
                 Piece::Close => text += ")",
                 Piece::End if !spelling.end_before_newline => text += r"\z",
                 Piece::End if !self.backtracks && self.is_last(position) => text += r"\n?\z",
-                Piece::End => {
-                    backtracks = true;
-                    text += r"(?=\n?\z)";
-                }
+                Piece::End => text += r"(?=\n?\z)",
+                Piece::Turn if spelling.counted => text += ALWAYS,
+                Piece::Turn => {}
                 Piece::Boundary { negated } if spelling.python_boundaries => {
                     text += &boundary(class::WORD, *negated);
                 }
                 Piece::Boundary { negated } => text += if *negated { r"\B" } else { r"\b" },
             }
         }
-        (text, backtracks)
+        text
     }
 
     /// Whether a match ends once it is past this piece.
@@ -116,6 +132,8 @@ struct Parser<'a> {
     pieces: Vec<Piece>,
     /// The name of each capturing group so far.
     groups: Vec<Option<&'a str>>,
+    /// The groups that conditions ask about, which may come later.
+    tested: Vec<usize>,
     backtracks: bool,
 }
 
@@ -194,6 +212,10 @@ impl Parser<'_> {
     }
 
     fn apply(&mut self, start: usize, repeat: String) {
+        if repeat == "*" || repeat == "+" || repeat.ends_with(",}") {
+            self.pieces.insert(start, Piece::Open("(?:".to_owned()));
+            self.pieces.extend([Piece::Turn, Piece::Close]);
+        }
         self.push(repeat);
         if self.eat("?") {
             self.push("?");
