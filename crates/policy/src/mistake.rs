@@ -9,6 +9,8 @@ use crate::Source;
 /// More than this many at once help nobody.
 const MAX_SHOWN: usize = 50;
 const EXCERPT_CHARS: usize = 120;
+/// Comparing two names takes time by the product of their lengths.
+const MAX_COMPARED_BYTES: usize = 256;
 
 /// One error or warning, with its place.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -157,6 +159,7 @@ pub(crate) fn nearest<'a>(
     let tolerance = (written.len() / 3).clamp(1, 4);
     valid
         .into_iter()
+        .filter(|name| name.len() <= MAX_COMPARED_BYTES)
         .filter(|name| name.len().abs_diff(written.len()) <= tolerance)
         .map(|name| (strsim::osa_distance(&written.to_lowercase(), &name.to_lowercase()), name))
         .filter(|(distance, _)| *distance <= tolerance)
@@ -191,7 +194,7 @@ fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         let hidden = matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}');
-        if c.is_control() || hidden {
+        if c.is_control() || hidden || c == '\u{a0}' {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

@@ -13,12 +13,14 @@ use crate::{MAX_FILE_BYTES, Mistake};
 const MAX_DEPTH: usize = 64;
 const NODE_WEIGHT: usize = 16;
 const MAX_WEIGHT: usize = 4 * MAX_FILE_BYTES;
+/// Text copied from a web page has these where it shows spaces, and YAML takes them for letters.
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 pub(super) fn parse(file: &str, text: &str) -> Result<Rc<Node>, Mistake> {
     // As PyYAML has it, so that the pattern at the very end of an AGT document stays the same.
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     let events = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader { file, events, anchors: HashMap::new(), weight: 0 };
+    let mut reader = Reader { file, text, events, anchors: HashMap::new(), weight: 0 };
     let mut root = None;
     loop {
         match reader.next()? {
@@ -39,6 +41,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Rc<Node>, Mistake> {
 
 struct Reader<'a> {
     file: &'a str,
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node>>,
     weight: usize,
@@ -51,7 +54,13 @@ impl<'a> Reader<'a> {
             Some(Ok(event)) => Ok(event),
             Some(Err(error)) => {
                 let why = format!("invalid YAML: {}", error.info());
-                Err(invalid(error.marker().line(), error.marker().col() + 1, why))
+                let line = error.marker().line();
+                let mistake = invalid(line, error.marker().col() + 1, why);
+                let mut near = self.text.lines().zip(1..=line).skip(line.saturating_sub(2));
+                Err(match near.find(|(text, _)| text.contains(NO_BREAK_SPACE)) {
+                    Some((_, line)) => mistake.help(format!("line {line} has a no-break space")),
+                    None => mistake,
+                })
             }
             None => Err(invalid(1, 1, "invalid YAML: the file ends too soon".to_owned())),
         }
@@ -76,6 +85,10 @@ impl<'a> Reader<'a> {
             {
                 self.grow(span, value.len(), depth)?;
                 let plain = matches!(style, ScalarStyle::Plain { .. });
+                if plain && value.trim_matches(NO_BREAK_SPACE) != value {
+                    let mistake = self.mistake(span, "a no-break space would be part of this text");
+                    return Err(mistake.help("type an ordinary space, or put the text in quotes"));
+                }
                 let inset = usize::from(!plain);
                 let verbatim = span.start.line() == span.end.line()
                     && span.start.col() + value.chars().count() + 2 * inset == span.end.col();

@@ -137,6 +137,14 @@ fn bounds() {
 }
 
 #[test]
+fn a_no_break_space_is_named_where_it_stands_for_a_space() {
+    assert_told(&[
+        ("rules: [{name: a, tools: [b,\u{a0}c], action: deny}]", "a no-break space would be part"),
+        ("rules:\n- name:\u{a0}a\n  action: deny", "line 4 has a no-break space"),
+    ]);
+}
+
+#[test]
 fn output_is_safe_to_print() {
     let told = mistakes("\"\\e[2J\\u202e\": 1 # \u{202e}");
     assert!(!told.contains(['\u{1b}', '\u{202e}']), "{told:?}");
