@@ -31,8 +31,13 @@ impl FromStr for Address {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(Error::Url("it must start with postgres://".into()));
         }
+        // Otherwise the rest of a password would be taken for the host, and shown as that.
+        if url.matches('@').count() > 1 {
+            return Err(Error::Url("write each `@` but the one before the host as %40".into()));
+        }
+        let (credentials, place) = url.split_at(url.find('@').unwrap_or(0));
         // The driver knows neither `verify-full` nor `sslrootcert`, so these two are taken out first.
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (base, query) = place.split_once('?').unwrap_or((place, ""));
         let option = |name| {
             form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|it| it.1)
         };
@@ -40,7 +45,8 @@ impl FromStr for Address {
             pair.is_empty() || pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=")
         };
         let rest: Vec<&str> = query.split('&').filter(|pair| !ours(pair)).collect();
-        let mut config: Config = format!("{base}?{}", rest.join("&")).parse().map_err(invalid)?;
+        let mut config: Config =
+            format!("{credentials}{base}?{}", rest.join("&")).parse().map_err(invalid)?;
 
         let roots = option("sslrootcert");
         let local = roots.is_none() && config.get_hosts().iter().all(is_local);
@@ -142,5 +148,20 @@ impl ServerCertVerifier for AnyCertificate {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_password_is_shown() {
+        let shown = |password: &str| {
+            let url = format!("postgres://app:{password}@localhost/db?sslmode=disable");
+            url.parse::<Address>().map_or_else(|error| error.to_string(), |it| it.to_string())
+        };
+        assert_eq!(shown("a?sslmode=b&&c"), "postgres://localhost:5432/db");
+        assert!(shown("a@secret").ends_with("as %40"));
     }
 }
