@@ -1,13 +1,9 @@
 //! Reading ids, queries and bodies. Bad input gets a problem that names the cause.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::body::{Body as RawBody, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use doorward_gate::Error;
-use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 use uuid::Uuid;
@@ -17,10 +13,6 @@ use crate::{App, Problem};
 pub(crate) const MAX_BODY: usize = 32 << 20;
 /// A tool that succeeded must get on the record, however much it returned.
 pub(crate) const MAX_RESULT_BODY: usize = 128 << 20;
-pub(crate) const BODY_ROOM: usize = 512 << 20;
-/// A body up to this size needs no share of [`BODY_ROOM`].
-const SMALL_BODY: usize = 64 << 10;
-const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// The id in the path.
 pub(crate) struct Id(pub(crate) Uuid);
@@ -92,7 +84,7 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Arc<App>> for Body<T, 
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        let (bytes, _room) = read_body(app, request.into_body(), LIMIT).await?;
+        let (bytes, _room) = app.bodies.read(request.into_body(), LIMIT).await?;
         Ok(Self { value: parse_body(&bytes)?, bytes: bytes.len(), _room })
     }
 }
@@ -117,51 +109,6 @@ impl FromRequest<Arc<App>> for NoBody {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        read_body(app, request.into_body(), MAX_BODY).await.map(|_| Self)
+        app.bodies.read(request.into_body(), MAX_BODY).await.map(|_| Self)
     }
-}
-
-/// A whole body, and its share of the memory for bodies, to be held while it is worked on.
-pub(crate) async fn read_body(
-    app: &App,
-    mut body: RawBody,
-    limit: usize,
-) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Problem> {
-    let read = async {
-        let (mut chunks, mut length) = (Vec::<Bytes>::new(), 0);
-        let mut room: Option<OwnedSemaphorePermit> = None;
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| Problem::invalid("the body was cut short"))?;
-            let Ok(chunk) = frame.into_data() else { continue };
-            length += chunk.len();
-            // The rest is read and dropped: a client that is still sending would not see the refusal.
-            if length > limit {
-                (chunks, room) = (Vec::new(), None);
-                if length > 4 * limit { break } else { continue }
-            }
-            if length > SMALL_BODY {
-                let share = app
-                    .body_room
-                    .clone()
-                    .try_acquire_many_owned(chunk.len() as u32)
-                    .map_err(|_| Error::Busy)?;
-                match &mut room {
-                    Some(room) => room.merge(share),
-                    None => room = Some(share),
-                }
-            }
-            chunks.push(chunk);
-        }
-        if length > limit {
-            return Err(Problem::new(
-                413,
-                "body_too_large",
-                format!("the body is limited to {} MiB", limit >> 20),
-            ));
-        }
-        Ok((if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() }, room))
-    };
-    tokio::time::timeout(BODY_TIMEOUT, read)
-        .await
-        .map_err(|_| Problem::new(408, "body_too_slow", "the body took more than a minute"))?
 }

@@ -2,6 +2,7 @@
 
 pub mod api;
 mod auth;
+mod body;
 mod console;
 mod credentials;
 mod extract;
@@ -20,7 +21,6 @@ use std::sync::Arc;
 
 use axum::Router;
 use doorward_gate::Gate;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use listen::{Listener, Tls};
@@ -36,8 +36,7 @@ pub(crate) struct App {
     tool_door: mcp::ToolDoor,
     credentials: credentials::Credentials,
     sandboxes: sandbox::Sandboxes,
-    /// Bytes of large request bodies that may be in memory at once.
-    body_room: Arc<Semaphore>,
+    bodies: body::Bodies,
     /// Cancelled at shutdown, which ends long waits.
     stopping: CancellationToken,
 }
@@ -75,7 +74,7 @@ async fn with_app<T>(
         tool_door: mcp::ToolDoor::new(),
         credentials: credentials::Credentials::default(),
         sandboxes: sandbox::Sandboxes::default(),
-        body_room: Arc::new(Semaphore::new(extract::BODY_ROOM)),
+        bodies: body::Bodies::default(),
         stopping: CancellationToken::new(),
     });
     mcp::ToolDoor::open(&app);

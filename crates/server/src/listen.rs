@@ -1,12 +1,16 @@
 //! Accepting connections, with or without TLS, and letting them finish at shutdown.
 
+mod unread;
+mod unsent;
+
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::http::header::CONNECTION;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -14,12 +18,27 @@ use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
+use self::unread::Drained;
+use self::unsent::Impatient;
+pub(crate) use self::unsent::STALL;
+use crate::Problem;
+
 const MAX_CONNECTIONS: usize = 10_000;
+/// An agent in a sandbox must not use up the open files that everyone shares.
+const MAX_SANDBOX_CONNECTIONS: usize = 1000;
+/// How many connections past the limit are told so at once, and for how long each is kept.
+const MAX_TURNED_AWAY: usize = 32;
+const TURN_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
+/// For those, the database and all else that is no client's connection.
+const SPARE_FILES: usize = 128;
+/// With the usual 128, part of a burst of clients waits a second or more to connect.
+const BACKLOG: u32 = 4096;
+const MAX_HEAD_BYTES: usize = 64 << 10;
 /// A connection is closed after this long without a whole request head. It outlasts the idle
 /// time of common load balancers, so that they close first.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
@@ -57,17 +76,22 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
+    max_connections: usize,
 }
 
 impl Listener {
     pub async fn bind(address: &str, tls: Option<&Tls>) -> io::Result<Self> {
         // A stream through a door takes two sockets, and a common default is 1,024 in all.
-        if let Err(error) = rlimit::increase_nofile_limit(3 * MAX_CONNECTIONS as u64) {
+        let wanted = 3 * MAX_CONNECTIONS as u64;
+        let files = rlimit::increase_nofile_limit(wanted).unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot raise the limit on open files");
-        }
+            1024
+        });
+        let max_connections =
+            ((files as usize).saturating_sub(SPARE_FILES) / 2).clamp(1, MAX_CONNECTIONS);
         let tls = tls.map(Tls::acceptor).transpose()?;
-        let socket = TcpListener::bind(address).await?;
-        Ok(Self { address: socket.local_addr()?, socket, tls })
+        let socket = bind(address).await?;
+        Ok(Self { address: socket.local_addr()?, socket, tls, max_connections })
     }
 
     /// Serves on a socket that was bound elsewhere, such as in a sandbox.
@@ -77,6 +101,7 @@ impl Listener {
             address: socket.local_addr()?,
             socket: TcpListener::from_std(socket)?,
             tls: None,
+            max_connections: MAX_SANDBOX_CONNECTIONS,
         })
     }
 
@@ -90,8 +115,9 @@ impl Listener {
     }
 
     pub(crate) async fn serve(self, router: Router, stop: impl Future) {
-        let (connections, room) =
-            (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (connections, limit) = (GracefulShutdown::new(), self.max_connections);
+        let [room, doorstep] = [limit, MAX_TURNED_AWAY].map(Semaphore::new).map(Arc::new);
+        let (refusal, mut warned) = (turning_away(limit), None::<Instant>);
         let accept = async {
             loop {
                 let (stream, peer) = match self.socket.accept().await {
@@ -102,11 +128,20 @@ impl Listener {
                         continue;
                     }
                 };
-                let Ok(place) = room.clone().try_acquire_owned() else { continue };
+                let place = room.clone().try_acquire_owned();
+                let is_full = place.is_err();
+                if is_full && warned.is_none_or(|at| at.elapsed() > Duration::from_mins(1)) {
+                    tracing::warn!(limit, "too many connections are open, so new ones are refused");
+                    warned = Some(Instant::now());
+                }
+                let Ok(place) = place.or_else(|_| doorstep.clone().try_acquire_owned()) else {
+                    continue;
+                };
                 let _ = stream.set_nodelay(true);
-                let (router, tls, watcher, peer) =
-                    (router.clone(), self.tls.clone(), connections.watcher(), Peer(peer.ip()));
-                tokio::spawn(async move {
+                let router = if is_full { &refusal } else { &router }.clone();
+                let (tls, watcher, peer) =
+                    (self.tls.clone(), connections.watcher(), Peer(peer.ip()));
+                let conversation = async move {
                     match tls {
                         None => converse(stream, peer, router, watcher).await,
                         // Boxed, so that a plain connection does not carry the room that TLS needs.
@@ -123,7 +158,12 @@ impl Listener {
                         }
                     }
                     drop(place);
-                });
+                };
+                if is_full {
+                    tokio::spawn(tokio::time::timeout(TURN_AWAY_TIMEOUT, conversation));
+                } else {
+                    tokio::spawn(conversation);
+                }
             }
         };
         tokio::select! {
@@ -135,6 +175,29 @@ impl Listener {
     }
 }
 
+/// As [`TcpListener::bind`], with a longer queue.
+async fn bind(address: &str) -> io::Result<TcpListener> {
+    let bind = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this would let a second server take the same port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    let none = Err(io::Error::other("the name has no address"));
+    lookup_host(address).await?.fold(none, |bound, address| bound.or_else(|_| bind(address)))
+}
+
+/// What a connection past the limit is served.
+fn turning_away(limit: usize) -> Router {
+    Router::new().fallback(move || async move {
+        let why = format!(
+            "this server has {limit} connections open and takes no more; try again shortly"
+        );
+        ([(CONNECTION, "close")], Problem::new(503, "too_many_connections", why))
+    })
+}
+
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: Peer,
@@ -143,12 +206,15 @@ async fn converse(
 ) {
     let service = hyper::service::service_fn(move |mut request: hyper::Request<Incoming>| {
         request.extensions_mut().insert(peer);
-        router.clone().call(request)
+        router.clone().call(Drained::wrap(request))
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
-    if let Err(error) = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await
-    {
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_header_size(MAX_HEAD_BYTES);
+    let connection = builder.serve_connection(TokioIo::new(Impatient::new(stream)), service);
+    if let Err(error) = watcher.watch(connection).await {
         tracing::debug!(%error, "a connection ended");
     }
 }

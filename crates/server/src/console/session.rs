@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 
 use super::page::{self, Page};
 use super::{HOME, sign_in};
-use crate::extract::read_body;
 use crate::{App, Problem};
 
 const MAX_FORM_BYTES: usize = 1 << 20;
@@ -147,7 +146,7 @@ pub(super) async fn genuine_form(
     struct Token {
         csrf: String,
     }
-    let (bytes, _) = read_body(app, body, MAX_FORM_BYTES).await?;
+    let (bytes, _) = app.bodies.read(body, MAX_FORM_BYTES).await?;
     // Another port of this host can set our cookies, but the browser says where a form came from.
     let foreign = request.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin");
     // Comparing hashes keeps the time from telling how much of a guess was right.
@@ -176,6 +175,6 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Fields<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        Self::parse(&read_body(app, request.into_body(), MAX_FORM_BYTES).await?.0).map(Self)
+        Self::parse(&app.bodies.read(request.into_body(), MAX_FORM_BYTES).await?.0).map(Self)
     }
 }

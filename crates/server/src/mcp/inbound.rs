@@ -19,7 +19,7 @@ use super::client::{self, Client};
 use super::wire::{self, Era, Reply, code, meta};
 use super::{headers, line, listen, lists};
 use crate::auth::Actor;
-use crate::extract::{IdempotencyKey, MAX_BODY, read_body};
+use crate::extract::{IdempotencyKey, MAX_BODY};
 use crate::{App, Problem};
 
 pub(crate) fn routes() -> Router<Arc<App>> {
@@ -79,7 +79,7 @@ async fn receive(
     request: axum::extract::Request,
 ) -> Result<Response, Problem> {
     let (Parts { headers, .. }, body): (_, Body) = request.into_parts();
-    let (bytes, room) = read_body(&app, body, MAX_BODY).await?;
+    let (bytes, room) = app.bodies.read(body, MAX_BODY).await?;
     let refuse =
         |id: &Value, error| Ok(line::with_status(StatusCode::BAD_REQUEST, id, &Err(error)));
     let mut message = match sized(bytes.len(), || json::parse(&bytes)) {

@@ -21,7 +21,7 @@ use serde_json::{Map, Value, json};
 
 use self::refusal::Refusal;
 use crate::auth::{Actor, Bearer};
-use crate::extract::{IdempotencyKey, MAX_BODY, read_body};
+use crate::extract::{IdempotencyKey, MAX_BODY};
 use crate::{App, Problem, openapi};
 
 pub(crate) const AGENT: &str = "Doorward-Agent";
@@ -79,7 +79,7 @@ async fn enter(app: Arc<App>, endpoint: Endpoint, request: Request) -> Response 
         accept_anthropic_key(&mut head);
         let Actor(caller) = Actor::from_request_parts(&mut head, &app).await?;
         let IdempotencyKey(key) = IdempotencyKey::from_request_parts(&mut head, &app).await?;
-        let (body, room) = read_body(&app, body, MAX_BODY).await?;
+        let (body, room) = app.bodies.read(body, MAX_BODY).await?;
         let arrival =
             call::Arrival { app, endpoint, caller, head, idempotency_key: key, body, room };
         // A task of its own outlives a client that leaves, so the result is always recorded.

@@ -18,13 +18,12 @@ use self::rewriter::Rewriter;
 use super::call::{Call, Ending, MAX_REPLAY_BYTES};
 use super::provider;
 use super::refusal::Refusal;
+use crate::listen::STALL;
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
 
 /// How long a stream may go on at shutdown. The listener waits a little longer.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(6);
-/// How long a client may take no output before it counts as gone.
-const STALL: Duration = Duration::from_mins(5);
 /// How long to wait for a provider to close after its last event, which frees the connection.
 const LINGER: Duration = Duration::from_secs(1);
 

@@ -17,6 +17,8 @@ use crate::sse::{self, Splitter};
 /// Of one event, and of the arguments that are waiting to be whole.
 const MAX_HELD_BYTES: usize = 32 << 20;
 const MAX_OPEN_THREADS: usize = 1024;
+const TOO_MANY_THREADS: &str = "too many parts of the stream are open at once";
+const MAX_USAGE_MEMBERS: usize = 64;
 const DONE: &str = "[DONE]";
 
 pub(super) struct Rewriter {
@@ -68,9 +70,11 @@ impl Rewriter {
     pub fn push(&mut self, bytes: &[u8]) -> Result<String, &'static str> {
         let mut output = String::new();
         for event in self.splitter.push(bytes) {
-            self.event(&event, &mut output);
+            self.event(&event, &mut output)?;
             if self.open.len() > MAX_OPEN_THREADS {
-                return Err("too many parts of the stream are open at once");
+                return Err(TOO_MANY_THREADS);
+            } else if self.usage.len() > MAX_USAGE_MEMBERS {
+                return Err("its count of tokens has too many parts");
             }
         }
         let held: usize = self.open.iter().map(|open| open.held.bytes()).sum();
@@ -128,19 +132,21 @@ impl Rewriter {
         self.masker.without_key(sse::event(&error) + &terminator)
     }
 
-    fn event(&mut self, written: &str, output: &mut String) {
+    fn event(&mut self, written: &str, output: &mut String) -> Result<(), &'static str> {
         let data = sse::data(written);
         if data.starts_with(DONE) {
             if self.error.is_none() {
                 self.close(|_| true, output);
             }
             self.has_ended = true;
-            return *output += written;
+            *output += written;
+            return Ok(());
         }
         let Ok(mut event @ Value::Object(_)) = json::parse(data.as_bytes()) else {
-            return *output += &self.masker.plain(written);
+            *output += &self.masker.plain(written);
+            return Ok(());
         };
-        let mut changed = self.mask(&mut event);
+        let mut changed = self.mask(&mut event)?;
         let endpoint = self.endpoint;
         self.close(|thread| format::closes(endpoint, &event, thread), output);
         if let Some(number) = event["sequence_number"].as_u64() {
@@ -153,21 +159,25 @@ impl Rewriter {
         let is_count =
             event["usage"].is_object() && event["choices"].as_array().is_some_and(Vec::is_empty);
         if is_count && !self.wants_usage {
-            return;
+            return Ok(());
         }
         if changed {
             *output += &sse::with_data(written, &respell(&data, &event));
         } else {
             *output += written;
         }
+        Ok(())
     }
 
     /// Masks `event`, with each piece replaced by what its thread releases. Says whether it changed.
-    fn mask(&mut self, event: &mut Value) -> bool {
+    fn mask(&mut self, event: &mut Value) -> Result<bool, &'static str> {
         if event["type"] == "response.audio.delta" {
-            return false;
+            return Ok(false);
         }
         let pieces = format::pieces(self.endpoint, event);
+        if pieces.len() > MAX_OPEN_THREADS {
+            return Err(TOO_MANY_THREADS);
+        }
         let take = |piece: Piece| match event.pointer_mut(&piece.pointer) {
             Some(Value::String(text)) => (piece, mem::take(text)),
             _ => (piece, String::new()),
@@ -202,7 +212,7 @@ impl Rewriter {
                 *place = released.into();
             }
         }
-        changed
+        Ok(changed)
     }
 
     /// Sends, in events of their own, what the threads that are over still hold.

@@ -155,3 +155,14 @@ fn only_a_possible_prefix_is_held_back_and_its_logprobs_go_with_it() {
     );
     assert!(rewriter.finish().is_err());
 }
+
+#[test]
+fn an_event_with_very_many_parts_is_refused() {
+    let choices: Vec<_> =
+        (0..2000).map(|n| json!({"index": n, "delta": {"content": "a"}})).collect();
+    let usage: Value = (0..100).map(|n| (n.to_string(), n)).collect();
+    for event in [json!({"choices": choices}), json!({"usage": usage})] {
+        let refusal = rewriter(Endpoint::Chat).push(sse::event(&event).as_bytes()).unwrap_err();
+        assert!(refusal.contains("too many parts"), "{refusal}");
+    }
+}
