@@ -184,8 +184,8 @@ fn checkpoint_file(file: &str) -> Result<Checkpoint> {
 
 /// A small file, as it was before an editor or a mail program saved it again.
 fn read_text(file: &str) -> Result<String> {
-    let text = std::fs::read_to_string(file)?;
-    let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().map(str::trim_end).collect();
+    let text = doorward_gate::folder::read_text(file)?;
+    let lines: Vec<_> = text.lines().map(str::trim_end).collect();
     Ok(lines.join("\n"))
 }
 

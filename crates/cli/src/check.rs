@@ -1,7 +1,5 @@
 //! `doorward check`.
 
-use std::io::Read;
-
 use anyhow::{Context, Result, bail};
 use doorward_gate::Decision;
 use doorward_policy::{Call, Kind, Objection, Person, Run, Verdict, json};
@@ -10,6 +8,9 @@ use serde_json::{Map, Value};
 use crate::output::{self, Exit};
 use crate::place::operator;
 use crate::policy::PolicyFile;
+
+/// The same as for a request's body.
+pub const MAX_JSON_BYTES: usize = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -49,10 +50,6 @@ pub struct Check {
 impl Check {
     pub fn run(mut self) -> Result<Exit> {
         let policy = self.policy.load()?.narrowed(&crate::serve::narrowing()?)?;
-        if self.args == "-" {
-            self.args.clear();
-            std::io::stdin().read_to_string(&mut self.args).context("the arguments")?;
-        }
         let anyone = self.user.is_none();
         let name =
             self.user.map_or_else(|| operator().person().name.clone(), |user| user.to_lowercase());
@@ -66,7 +63,7 @@ impl Check {
         let call = Call {
             kind: Kind::Tool,
             name: &self.tool,
-            args: &Value::Object(object(&self.args).context("the arguments")?),
+            args: &Value::Object(object_or_input(&self.args).context("the arguments")?),
             agent: &self.agent,
             person: &Person { name, groups: self.group, admin: false },
             run: &Run {
@@ -105,6 +102,14 @@ fn explain(objection: &Objection) -> std::io::Result<()> {
     objection.rule.iter().try_for_each(|rule| say!("  rule    {rule}"))?;
     say!("  code    {}", objection.code)?;
     say!("  reason  {}", objection.reason)
+}
+
+/// As [`object`], where `-` stands for standard input.
+pub fn object_or_input(text: &str) -> Result<Map<String, Value>> {
+    match text {
+        "-" => object(&doorward_gate::folder::text_of(std::io::stdin(), MAX_JSON_BYTES)?),
+        _ => object(text),
+    }
 }
 
 /// A JSON object as a person typed or saved it.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use doorward_gate::folder::read_text;
 use doorward_policy::content::Redactor;
 use doorward_policy::{Policy, Server};
 use serde::Deserialize;
@@ -45,18 +46,16 @@ pub struct Conversion {
 /// No value of a variable or a header is copied unless it is plainly no secret, since a policy is
 /// kept in git and in the ledger.
 pub fn convert(file: &Path) -> Result<Conversion> {
-    let text =
-        std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let ClientFile { servers } = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| {
-            let (file, line) = (file.display(), error.line());
-            // What the parser says of a value could quote a secret.
-            if error.is_data() {
-                anyhow::anyhow!("{file}:{line}: expected JSON with the servers under `mcpServers`")
-            } else {
-                anyhow::anyhow!("{file} must be plain JSON, with no comments: {error}")
-            }
-        })?;
+    let text = read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let ClientFile { servers } = serde_json::from_str(&text).map_err(|error| {
+        let (file, line) = (file.display(), error.line());
+        // What the parser says of a value could quote a secret.
+        if error.is_data() {
+            anyhow::anyhow!("{file}:{line}: expected JSON with the servers under `mcpServers`")
+        } else {
+            anyhow::anyhow!("{file} must be plain JSON, with no comments: {error}")
+        }
+    })?;
     let mut converter =
         Converter { credentials: Redactor::new(&[], &[])?, variables: BTreeMap::new() };
     let (mut names, mut section) = (BTreeSet::new(), String::new());

@@ -1,14 +1,12 @@
 //! `doorward schema`, `mandate`, `receipt` and `list-commands`. What an agent runs answers in JSON.
 
-use std::io::Read;
-
 use anyhow::{Context, Result, bail};
 use doorward_gate::{MandateFilter, MandateStatus, MandateView, Mandates};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::check::object;
+use crate::check::object_or_input;
 use crate::output::{self, Exit, clip, time};
 use crate::place::{Place, Server, Way};
 
@@ -165,11 +163,7 @@ fn typed() -> clap::ArgGroup {
 
 /// `--data` as a request's body. If it has none of `members`, it is the first of them itself.
 fn body(data: &str, members: &[&str]) -> Result<Map<String, Value>> {
-    let mut input = String::new();
-    if data == "-" {
-        std::io::stdin().read_to_string(&mut input).context("--data")?;
-    }
-    let given = object(if data == "-" { &input } else { data })
+    let given = object_or_input(data)
         .with_context(|| format!(r#"--data takes {{"{}": {{...}}}}"#, members[0]))?;
     if members.iter().any(|member| given.contains_key(*member)) {
         return Ok(given);

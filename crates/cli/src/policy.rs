@@ -11,16 +11,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use doorward_gate::Version;
-use doorward_policy::{Documents, MAX_FILE_BYTES, Mistake, Policy, Source};
+use doorward_gate::folder::read_text;
+use doorward_policy::{Documents, Mistake, Policy, Source};
 use doorward_server::api::PolicyFiles;
 use serde_json::{Value, json};
 
-use crate::check::object;
+use crate::check::{MAX_JSON_BYTES, object};
 use crate::output::{self, Exit};
 use crate::place::{Local, Place, Way};
 
 pub const DEFAULT_FILE: &str = "doorward.yaml";
-const MAX_LINE_BYTES: u64 = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct PolicyFile {
@@ -43,10 +43,12 @@ pub fn load(file: &Path) -> Result<Policy> {
 fn load_quietly(file: &Path) -> Result<Policy> {
     let (folder, name) =
         (file.parent().unwrap_or(file), file.file_name().unwrap_or_default().to_string_lossy());
-    let mut root =
-        Some(read(file).with_context(|| format!("cannot read the policy {}", file.display()))?);
-    let policy =
-        Policy::load(&name, &mut |name| root.take().map_or_else(|| read(&folder.join(name)), Ok));
+    let mut root = Some(
+        read_text(file).with_context(|| format!("cannot read the policy {}", file.display()))?,
+    );
+    let policy = Policy::load(&name, &mut |name| {
+        root.take().map_or_else(|| read_text(folder.join(name)), Ok)
+    });
     policy.with_context(|| format!("the policy {} does not load", file.display()))
 }
 
@@ -57,11 +59,6 @@ pub fn own_files(loaded: Option<(&Path, &Policy)>) -> Vec<PathBuf> {
         policy.files().into_iter().map(move |file| root.parent().unwrap_or(root).join(file.name))
     });
     files.chain(crate::place::state_folder()).collect()
-}
-
-fn read(file: &Path) -> io::Result<String> {
-    // One byte more than the limit is enough for the loader to refuse it.
-    io::read_to_string(File::open(file)?.take(MAX_FILE_BYTES as u64 + 1))
 }
 
 fn warn(warnings: &[Mistake]) {
@@ -237,7 +234,7 @@ fn test(draft: &Draft) -> Result<Exit> {
 fn eval(files: &[PathBuf]) -> Result<Exit> {
     let source = |file: &PathBuf| {
         let name = file.display().to_string();
-        Ok(Source { text: read(file).with_context(|| format!("cannot read {name}"))?, name })
+        Ok(Source { text: read_text(file).with_context(|| format!("cannot read {name}"))?, name })
     };
     let documents = Documents::load(&files.iter().map(source).collect::<Result<Vec<_>>>()?)?;
     warn(documents.warnings());
@@ -252,10 +249,10 @@ fn eval(files: &[PathBuf]) -> Result<Exit> {
             out.flush()?;
         }
         line.clear();
-        match input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64 {
+        match input.by_ref().take(MAX_JSON_BYTES as u64).read_until(b'\n', &mut line)? {
             0 => break,
-            MAX_LINE_BYTES => {
-                anyhow::bail!("line {number} is longer than {} MiB", MAX_LINE_BYTES >> 20)
+            MAX_JSON_BYTES => {
+                anyhow::bail!("line {number} is longer than {} MiB", MAX_JSON_BYTES >> 20)
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! The data folder: where an installation keeps what must stay outside its database.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use doorward_ledger::{Checkpoint, VerifierKey};
@@ -86,6 +86,21 @@ pub fn read_checkpoint(file: &Path) -> Result<Option<Checkpoint>> {
     }
 }
 
+/// A file that a person may have saved, such as a policy, a key or a secret.
+pub fn read_text(file: impl AsRef<Path>) -> io::Result<String> {
+    text_of(File::open(file)?, doorward_policy::MAX_FILE_BYTES)
+}
+
+/// All of `input`, without a byte-order mark. Past `limit` bytes it is refused, and never cut.
+pub fn text_of(input: impl Read, limit: usize) -> io::Result<String> {
+    let (mut bytes, refusal) = (Vec::new(), |why| io::Error::new(ErrorKind::InvalidData, why));
+    if input.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        return Err(refusal(format!("it is larger than {} MiB", limit >> 20)));
+    }
+    let text = str::from_utf8(&bytes).map_err(|_| refusal("it is not saved as UTF-8".into()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
 /// Makes `folder` if it is absent, and leaves it to its owner alone. One that already holds
 /// something keeps its mode, since it may be as public as `/tmp`; each file is private anyway.
 pub fn create_private(folder: &Path) -> Result<()> {
@@ -114,7 +129,7 @@ pub fn create(file: &Path, contents: &[u8]) -> Result<()> {
 fn write(
     file: &Path,
     contents: &[u8],
-    place: impl FnOnce(tempfile::NamedTempFile) -> std::io::Result<()>,
+    place: impl FnOnce(tempfile::NamedTempFile) -> io::Result<()>,
 ) -> Result<()> {
     let write = || {
         let file = std::path::absolute(file)?;

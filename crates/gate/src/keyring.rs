@@ -44,10 +44,9 @@ impl KeyFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let invalid =
             |why: String| Error::Invalid(format!("the signing key {}: {why}", path.display()));
-        let bytes = std::fs::read(path).map_err(|error| invalid(error.to_string()))?;
+        let text = folder::read_text(path).map_err(|error| invalid(error.to_string()))?;
         // The parser's own message could quote the key.
-        serde_json::from_slice(&bytes)
-            .map_err(|_| invalid("not a key file that Doorward made".into()))
+        serde_json::from_str(&text).map_err(|_| invalid("not a key file that Doorward made".into()))
     }
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {

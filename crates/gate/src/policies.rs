@@ -84,15 +84,21 @@ pub fn require_secrets(policy: &Policy) -> Result<()> {
 
 /// The value of a secret that the policy names.
 pub fn resolve(secret: &Secret) -> Result<String> {
+    let lacking = |place: &str, why: &dyn std::fmt::Display| {
+        Error::Invalid(format!("the policy needs a secret from {place}: {why}"))
+    };
     let (value, place) = match secret {
         Secret::Plain(text) => return Ok(text.clone()),
-        Secret::Env(name) => (std::env::var(name).ok(), format!("the environment variable {name}")),
-        Secret::File(path) => (std::fs::read_to_string(path).ok(), format!("the file {path}")),
+        Secret::Env(name) => (
+            Ok(std::env::var(name).unwrap_or_default()),
+            format!("the environment variable {name}"),
+        ),
+        Secret::File(path) => (crate::folder::read_text(path), format!("the file {path}")),
     };
-    let value = value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    value.ok_or_else(|| {
-        Error::Invalid(format!("the policy needs a secret from {place}, which is absent or empty"))
-    })
+    match value.map_err(|error| lacking(&place, &error))?.trim() {
+        "" => Err(lacking(&place, &"it is absent or empty")),
+        value => Ok(value.to_owned()),
+    }
 }
 
 /// One application of a policy.

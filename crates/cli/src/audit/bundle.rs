@@ -33,6 +33,8 @@ pub fn read(
             Lines { input: BufReader::with_capacity(1 << 18, bundle), line: Vec::new() };
         let first = lines.next()?.unwrap_or_default();
         let first = first.strip_prefix("\u{feff}".as_bytes()).unwrap_or(first);
+        // The `>` of Windows PowerShell writes UTF-16.
+        str::from_utf8(first).map_err(|_| Damage::overall("the bundle is not saved as UTF-8"))?;
         let heading: Heading = serde_json::from_slice(first).map_err(|error| {
             Damage::overall(format!(
                 "the first line is not the heading of a Doorward bundle: {error}"
@@ -90,8 +92,14 @@ impl<R: BufRead> Lines<R> {
     fn next(&mut self) -> Result<Option<&[u8]>> {
         loop {
             self.line.clear();
-            if self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)? == 0 {
-                return Ok(None);
+            match self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)? as u64
+            {
+                0 => return Ok(None),
+                MAX_LINE_BYTES => bail!(Damage::overall(format!(
+                    "a line of the bundle is longer than {} MiB",
+                    MAX_LINE_BYTES >> 20
+                ))),
+                _ => {}
             }
             if !self.line.trim_ascii().is_empty() {
                 let line = self.line.strip_suffix(b"\n").unwrap_or(&self.line);

@@ -1,10 +1,11 @@
 //! `doorward policy lint`.
 
 use anyhow::Result;
+use doorward_gate::folder::read_text;
 use doorward_policy::{Documents, Source};
 use serde_json::json;
 
-use super::{Draft, load_quietly, read};
+use super::{Draft, load_quietly};
 use crate::output::{self, Exit, count};
 
 pub fn run(draft: &Draft) -> Result<Exit> {
@@ -13,7 +14,8 @@ pub fn run(draft: &Draft) -> Result<Exit> {
         Ok(policy) => policy.lint(),
         // It may be an AGT document on its own.
         Err(error) => {
-            let source = read(file).map(|text| Source { name: file.display().to_string(), text });
+            let source =
+                read_text(file).map(|text| Source { name: file.display().to_string(), text });
             source.ok().and_then(|source| Documents::lint(&[source]).ok()).ok_or(error)?
         }
     };

@@ -14,6 +14,7 @@ mod harness;
 mod hooks;
 mod identity_provider;
 mod ledger;
+mod limits;
 mod makerchecker;
 mod mandates;
 mod model;
