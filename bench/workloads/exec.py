@@ -67,5 +67,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure("`true` in bare bubblewrap", alone, "ms")
     yield Figure("`true` through the exec door", private, "ms")
     yield ratio("time against bare bubblewrap", private, alone, Target("at most", 1.5))
-    yield Figure("in a shared workspace, with no sandbox made ahead", shared, "ms")
-    yield ratio("that time against bare bubblewrap", shared, alone)
+    yield Figure("in a shared workspace", shared, "ms")
+    yield ratio("that time against bare bubblewrap", shared, alone, Target("at most", 1.5))

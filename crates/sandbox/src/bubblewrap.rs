@@ -20,7 +20,7 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use crate::init::wire::{Message, Tag};
-use crate::mounts::{Mount, Mounts};
+use crate::mounts::{Layout, Mount, Mounts};
 use crate::{
     Confinement, Error, Exit, Limit, Output, Pipes, Plan, Result, Streams, Workspace, seccomp,
 };
@@ -38,6 +38,7 @@ pub(crate) struct Confined {
     merged: Option<Output>,
     doors: bool,
     network: bool,
+    pub(crate) layout: Option<Layout>,
 }
 
 impl Confined {
@@ -60,7 +61,9 @@ impl Confined {
             command.args(["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP"]);
             setup.add(Tag::Root, "");
         }
-        let mut passed = add_files(plan, &mut command, &mut setup)?;
+        let mounts = Mounts::of(plan)?;
+        let layout = mounts.layout();
+        let mut passed = add_files(plan, &mounts, &mut command, &mut setup)?;
 
         setup
             .add(Tag::Memory, plan.memory.to_string())
@@ -95,7 +98,7 @@ impl Confined {
         tokio::spawn(async move { child.wait().await });
         let control = UnixStream::from_std(ours)?;
         let (doors, network) = (plan.doors, plan.network);
-        Ok(Self { control, received: Vec::new(), setup, pipes, merged, doors, network })
+        Ok(Self { control, received: Vec::new(), setup, pipes, merged, doors, network, layout })
     }
 
     /// Waits until it is confined, and gives what was applied, and the doors' socket.
@@ -188,8 +191,13 @@ impl Confined {
 }
 
 /// Describes the sandbox's files, and gives the descriptors from which bubblewrap copies some.
-fn add_files(plan: &Plan, command: &mut Command, setup: &mut Message) -> Result<Vec<OwnedFd>> {
-    let (mounts, folder) = (Mounts::of(plan)?, plan.workspace.inside());
+fn add_files(
+    plan: &Plan,
+    mounts: &Mounts,
+    command: &mut Command,
+    setup: &mut Message,
+) -> Result<Vec<OwnedFd>> {
+    let folder = plan.workspace.inside();
     command.args(["--proc", "/proc", "--dev", "/dev"]);
     for scratch in ["/tmp", "/dev/shm"] {
         command.args(["--size", &(plan.memory / 4).to_string(), "--tmpfs", scratch]);

@@ -46,6 +46,11 @@ pub(crate) enum Mount {
 #[derive(Default)]
 pub(crate) struct Mounts(pub(crate) BTreeMap<PathBuf, Mount>);
 
+/// Mounts, each with the device and inode that it shows. While they are the same, a sandbox that
+/// was made earlier is as good as a new one.
+#[derive(PartialEq)]
+pub(crate) struct Layout(Vec<(PathBuf, Mount, Option<(u64, u64)>)>);
+
 impl Mounts {
     pub(crate) fn of(plan: &Plan) -> Result<Self> {
         let mut mounts = Self::default();
@@ -99,6 +104,17 @@ impl Mounts {
         ways.retain(|(path, _)| mounts.above(path).is_none());
         mounts.0.extend(ways);
         Ok(mounts)
+    }
+
+    /// `None` if one mount lies in another, as a cover does: a rename outside could take that off
+    /// and leave no sign.
+    pub(crate) fn layout(&self) -> Option<Layout> {
+        let described = self.0.iter().map(|(path, mount)| {
+            let outer = path.parent().and_then(|parent| self.above(parent));
+            let identity = path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()));
+            outer.is_none().then(|| (path.clone(), mount.clone(), identity))
+        });
+        described.collect::<Option<_>>().map(Layout)
     }
 
     /// The innermost mount at or above `path`.

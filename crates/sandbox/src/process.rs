@@ -89,6 +89,29 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    /// Whether [`Self::still_fits`] can ever say yes.
+    pub fn can_wait(&self) -> bool {
+        match &self.waiting {
+            #[cfg(confinable)]
+            Waiting::Confined(confined) => confined.layout.is_some(),
+            Waiting::Unconfined(..) => false,
+        }
+    }
+
+    /// Whether it shows just the files that a sandbox made now from `plan` would.
+    #[cfg_attr(not(confinable), expect(unused_variables))]
+    pub async fn still_fits(&self, plan: impl FnOnce() -> Result<Plan> + Send + 'static) -> bool {
+        match &self.waiting {
+            #[cfg(confinable)]
+            Waiting::Confined(confined) => {
+                let survey = move || crate::mounts::Mounts::of(&plan().ok()?).ok()?.layout();
+                let now = tokio::task::spawn_blocking(survey).await;
+                now.is_ok_and(|now| now.is_some() && now == confined.layout)
+            }
+            Waiting::Unconfined(..) => false,
+        }
+    }
+
     fn launch(plan: &Plan, streams: Streams) -> Result<Self> {
         let confinement = Confinement::NONE;
         if plan.unconfined {

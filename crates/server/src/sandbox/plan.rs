@@ -21,9 +21,19 @@ pub(crate) struct Purpose {
 
 impl Purpose {
     pub(crate) async fn enter(self, app: &App, active: &Arc<ActivePolicy>) -> Result<Sandbox> {
-        let Self { profile, workspace, code, doors, streams } = self;
+        Sandbox::enter(self.plan(app, active), self.streams).await
+    }
+
+    /// Draws the plan, when it is called. That blocks.
+    pub(super) fn plan(
+        &self,
+        app: &App,
+        active: &Arc<ActivePolicy>,
+    ) -> impl FnOnce() -> Result<Plan> + use<> {
+        let (profile, workspace) = (self.profile.clone(), self.workspace.clone());
+        let (code, doors) = (self.code.clone(), self.doors);
         let (gate, active) = (app.gate.clone(), active.clone());
-        let plan = move || {
+        move || {
             if let Workspace::Private(folder) = &workspace {
                 std::fs::create_dir_all(folder)?;
             }
@@ -41,8 +51,7 @@ impl Purpose {
                 processes: profile.processes,
                 unconfined: profile.unconfined,
             })
-        };
-        Sandbox::enter(plan, streams).await
+        }
     }
 }
 

@@ -44,23 +44,21 @@ pub(super) async fn enter(
 ) -> Result<Sandbox> {
     let profile = &active.policy.settings().sandboxes.of(agent).exec;
     let workspace = workspaces::of(app, &active.policy, run, agent);
+    let purpose = || Purpose {
+        profile: profile.clone(),
+        workspace: workspace.clone(),
+        code: Vec::new(),
+        doors: false,
+        streams: Streams::Merged,
+    };
     let make = || {
-        let (profile, workspace) = (profile.clone(), workspace.clone());
-        let purpose = Purpose {
-            profile,
-            workspace,
-            code: Vec::new(),
-            doors: false,
-            streams: Streams::Merged,
-        };
-        let (app, active) = (app.clone(), active.clone());
+        let (purpose, app, active) = (purpose(), app.clone(), active.clone());
         async move { purpose.enter(&app, &active).await }
     };
     // What has to be covered in the machine's own folders can change, so it is looked at each time.
-    let is_shown_folders = !profile.read.is_empty() || !profile.write.is_empty();
-    if is_shown_folders || !matches!(workspace, Workspace::Private(_)) {
-        return make().await;
-    }
+    let is_private = matches!(workspace, Workspace::Private(_))
+        && profile.read.is_empty()
+        && profile.write.is_empty();
     let (spares, key) = (&app.sandboxes.spares.0, (run, agent.to_owned()));
     let make_next = || {
         let mut spares = spares.lock();
@@ -75,9 +73,15 @@ pub(super) async fn enter(
     let spare = spares.lock().remove(&key);
     if let Some(spare) = spare.filter(|spare| spare.active.policy.hash() == active.policy.hash()) {
         make_next();
-        if let Ok(Ok(sandbox)) = spare.sandbox.await {
+        if let Ok(Ok(sandbox)) = spare.sandbox.await
+            && (is_private || sandbox.still_fits(purpose().plan(app, active)).await)
+        {
             return Ok(sandbox);
         }
     }
-    make().await.inspect(|_| make_next())
+    let sandbox = make().await?;
+    if is_private || sandbox.can_wait() {
+        make_next();
+    }
+    Ok(sandbox)
 }

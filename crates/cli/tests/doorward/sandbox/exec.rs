@@ -206,6 +206,28 @@ fn without_bubblewrap_nothing_runs_unless_the_policy_says_so() {
 }
 
 #[test]
+fn a_sandbox_made_ahead_is_not_used_once_its_shared_workspace_has_changed() {
+    let site = site(
+        "roles: {worker: {exec: [[sh, -c, '...']]}}
+agents: {worker: {role: worker, workspace: project}}",
+    );
+    fs::create_dir(site.path("project")).unwrap();
+    let (_server, run) = worker(&site);
+    // The pause lets the next sandbox be made.
+    let notes = || shell(&run.client, "cat notes 2>/dev/null; sleep 0.5")["output"].clone();
+    assert_eq!(notes(), "");
+
+    fs::rename(site.path("project"), site.path("earlier")).unwrap();
+    fs::create_dir(site.path("project")).unwrap();
+    site.write("project/notes", "new");
+    assert_eq!(notes(), "new");
+
+    fs::remove_file(site.path("project/notes")).unwrap();
+    fs::hard_link(site.path("doorward.yaml"), site.path("project/notes")).unwrap();
+    assert_eq!(notes(), "");
+}
+
+#[test]
 fn the_policy_gives_folders_and_the_network() {
     let provider = crate::provider::Provider::start();
     let site = site(
