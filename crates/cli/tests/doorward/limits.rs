@@ -69,6 +69,16 @@ fn a_long_head_is_refused() {
 }
 
 #[test]
+fn a_long_id_is_refused_at_the_tool_door() {
+    let site = Site::new(REFUNDS);
+    let (_server, client) = site.serve_agents(&["helpdesk"]);
+    for (bytes, status) in [(256, 200), (257, 400)] {
+        let ping = json!({"jsonrpc": "2.0", "id": "a".repeat(bytes), "method": "ping"});
+        client.post("/mcp", ping).expect(status);
+    }
+}
+
+#[test]
 fn a_connection_past_the_limit_is_told_so() {
     let site = Site::new(REFUNDS);
     let serve = site.command("serve --listen 127.0.0.1:0");

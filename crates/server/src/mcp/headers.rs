@@ -8,6 +8,8 @@ pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-ver
 pub(super) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
+/// Servers take about a hundred headers, and a `HeaderMap` panics at tens of thousands.
+const MAX_MIRRORS: usize = 64;
 
 /// The arguments that a tool's schema marks with `x-mcp-header`: each header, and the keys that
 /// lead to its value.
@@ -17,18 +19,20 @@ pub(super) struct Mirrors(Vec<(HeaderName, Vec<String>)>);
 impl Mirrors {
     pub(super) fn of(tool: &Value) -> Self {
         let mut mirrors = Self::default();
-        mirrors.collect(&tool["inputSchema"], &[]);
+        mirrors.collect(&tool["inputSchema"], &mut Vec::new());
         mirrors
     }
 
-    fn collect(&mut self, schema: &Value, path: &[String]) {
+    fn collect<'a>(&mut self, schema: &'a Value, path: &mut Vec<&'a str>) {
         for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-            let path = [path, std::slice::from_ref(key)].concat();
+            path.push(key);
             let name = property["x-mcp-header"].as_str().filter(|name| !name.is_empty());
+            let name = name.filter(|_| self.0.len() < MAX_MIRRORS);
             if let Some(name) = name.and_then(|name| format!("mcp-param-{name}").parse().ok()) {
-                self.0.push((name, path.clone()));
+                self.0.push((name, path.iter().map(|&key| key.to_owned()).collect()));
             }
-            self.collect(property, &path);
+            self.collect(property, path);
+            path.pop();
         }
     }
 
@@ -127,6 +131,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_schema_cannot_ask_for_any_number_of_headers() {
+        let names = || (0..1000).map(|n| format!("h{n}"));
+        let marked: Value =
+            names().map(|name| (name.clone(), json!({"x-mcp-header": name}))).collect();
+        let arguments: Value = names().map(|name| (name, 1)).collect();
+        let (tool, mut headers) =
+            (json!({"inputSchema": {"properties": marked}}), HeaderMap::new());
+        Mirrors::of(&tool).write("tools/call", &json!({"arguments": arguments}), &mut headers);
+        assert_eq!(headers.len(), 1 + MAX_MIRRORS);
+    }
 
     #[test]
     fn what_is_written_verifies_and_nothing_else_does() {

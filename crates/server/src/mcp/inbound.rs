@@ -22,6 +22,9 @@ use crate::auth::Actor;
 use crate::extract::{IdempotencyKey, MAX_BODY};
 use crate::{App, Problem};
 
+/// A stream keeps its id for as long as it lasts, and repeats it in each message.
+const MAX_ID_BYTES: usize = 256;
+
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new().route("/mcp", post(receive).get(open_stream).delete(end_session))
 }
@@ -89,7 +92,11 @@ async fn receive(
     let is_rpc = message["jsonrpc"] == "2.0";
     let (id, method) = (wire::take(&mut message, "id"), wire::take(&mut message, "method"));
     let params = wire::take(&mut message, "params").unwrap_or_else(|| json!({}));
-    let (id, method) = match (id.filter(|id| id.is_string() || id.is_number()), method) {
+    if id.as_ref().and_then(written).is_some_and(|id| id.len() > MAX_ID_BYTES) {
+        let why = format!("an `id` is limited to {MAX_ID_BYTES} bytes");
+        return refuse(&Value::Null, wire::error(code::INVALID_REQUEST, why));
+    }
+    let (id, method) = match (id.filter(|id| written(id).is_some()), method) {
         (Some(id), Some(Value::String(method))) if is_rpc && params.is_object() => (id, method),
         (Some(id), None) if is_rpc => {
             app.gate.door_admit(&client.caller, &client.run).await?;
@@ -137,6 +144,11 @@ async fn receive(
         (Era::Stateless, "subscriptions/listen") => Ok(listen::subscribe(app, client, id, params)),
         _ => Ok(line::respond(&id, era, Box::pin(serve(&app, &client, &method, &params)).await)),
     }
+}
+
+/// The text or the digits of an id. Nothing else is one.
+fn written(id: &Value) -> Option<&str> {
+    id.as_str().or_else(|| Some(id.as_number()?.as_str()))
 }
 
 /// Tells the era from the request, and checks all that the stateless one demands.

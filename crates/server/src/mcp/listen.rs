@@ -82,6 +82,8 @@ pub(super) fn subscribe(app: Arc<App>, mut client: Client, id: Value, params: Va
             let watched = session.watched.lock().keys().cloned().collect();
             granted.insert("resourceSubscriptions".into(), watched);
         }
+        // It may be large, and the stream may last for days.
+        drop(params);
         let lists = wanted.into_iter().map(|(_, changed)| changed).collect();
         let mut listener =
             Listener { app, client, session, line, news, lists, subscription: Some(id) };
