@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use doorward_policy::{Counter, Judgement, Lifetime, Settlement};
 use doorward_store::{Connection, Order};
+use foldhash::HashMap;
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
@@ -32,7 +33,7 @@ pub(crate) fn run_prefix(root: Uuid) -> String {
 /// The totals of one call. Their slots are worked out beforehand, to spare the sequencer.
 pub(crate) struct Totals {
     root: Uuid,
-    expected: Vec<(Counter, Slot<Decimal>)>,
+    expected: HashMap<Counter, Slot<Decimal>>,
 }
 
 impl Totals {
@@ -50,7 +51,7 @@ impl Totals {
     }
 
     pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
-        self.expected.iter().map(|(_, slot)| slot.key().clone())
+        self.expected.values().map(|slot| slot.key().clone())
     }
 
     /// Settles the claims against the totals as they stand. Writes nothing.
@@ -80,10 +81,7 @@ impl Totals {
 
     /// A window may have ended since the call was judged, so not every counter is expected.
     fn slot(&self, keyring: &Keyring, counter: &Counter) -> Slot<Decimal> {
-        match self.expected.iter().find(|(expected, _)| expected == counter) {
-            Some((_, slot)) => slot.clone(),
-            None => slot(keyring, self.root, counter),
-        }
+        self.expected.get(counter).cloned().unwrap_or_else(|| slot(keyring, self.root, counter))
     }
 }
 

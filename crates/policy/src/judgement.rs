@@ -195,7 +195,9 @@ impl Judgement {
                 let slot = if claim.observed { &mut observed } else { &mut denial };
                 (*claim.refusal).clone().displace(slot);
             }
-            writes.extend(write.filter(|write| !writes.contains(write)));
+            // Each limit has a total of its own, and there may be thousands.
+            let is_limit = matches!(claim.demand, crate::claim::Demand::Add { .. });
+            writes.extend(write.filter(|write| is_limit || !writes.contains(write)));
         }
         if denial.is_some() {
             writes.clear();

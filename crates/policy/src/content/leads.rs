@@ -39,7 +39,9 @@ impl Leads {
         for target in targets {
             match &target.opening {
                 Opening::OneOf(keywords) => exact.extend(keywords),
-                Opening::Caseless(keyword) => caseless.push(keyword),
+                Opening::Caseless(text) => {
+                    caseless.push(&text[..text.len().min(MAX_KEYWORD_BYTES)])
+                }
                 Opening::Loose => loose.push(&target.hir),
             }
         }
@@ -78,7 +80,7 @@ impl Cursor<'_> {
 }
 
 impl Finder {
-    fn keywords(keywords: &[&Vec<u8>], caseless: bool) -> Result<Self, PatternError> {
+    fn keywords(keywords: &[impl AsRef<[u8]>], caseless: bool) -> Result<Self, PatternError> {
         AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostFirst)
             .ascii_case_insensitive(caseless)

@@ -1,6 +1,7 @@
 //! The scan behind both whole and streamed text: skip to a lead, then step until it is decided.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use regex_automata::nfa::thompson::NFA;
 use regex_automata::util::pool::Pool;
@@ -10,7 +11,7 @@ use regex_syntax::hir::Hir;
 use super::leads::{Ending, Leads};
 use super::pattern::PatternError;
 use super::step::{Attempts, Automaton, Stepper};
-use super::target::{Place, Target, begins_word, possible_bytes};
+use super::target::{Opening, Place, Target, begins_word, possible_bytes};
 
 pub struct Matcher {
     automaton: Automaton,
@@ -22,10 +23,21 @@ pub struct Matcher {
     steppers: Pool<Stepper>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Entry {
     state: StateID,
     begins_word: bool,
+    literal: Option<Arc<[u8]>>,
+}
+
+impl Entry {
+    /// Comparing a literal costs far less than stepping through it, and thousands may start alike.
+    fn may_start(&self, text: &[u8], at: usize) -> bool {
+        let fits = |literal: &[u8]| {
+            literal.iter().zip(&text[at..]).rev().all(|(a, b)| a.eq_ignore_ascii_case(b))
+        };
+        self.literal.as_deref().is_none_or(fits) && (!self.begins_word || begins_word(&text[..at]))
+    }
 }
 
 impl Matcher {
@@ -35,9 +47,14 @@ impl Matcher {
         let mut entries = vec![Vec::new(); 256];
         for (id, target) in nfa.patterns().zip(targets) {
             let state = nfa.start_pattern(id).expect("the id came from this NFA");
+            let literal = match &target.opening {
+                Opening::Caseless(literal) => Some(literal.clone()),
+                _ => None,
+            };
+            let entry = Entry { state, begins_word: target.begins_word, literal };
             let first_bytes = possible_bytes(&target.hir, Place::First);
             for byte in first_bytes.iter().flat_map(|bytes| bytes.start()..=bytes.end()) {
-                entries[usize::from(byte)].push(Entry { state, begins_word: target.begins_word });
+                entries[usize::from(byte)].push(entry.clone());
             }
         }
         let masked_groups = targets.iter().map(|target| target.masked_group).collect();
@@ -95,7 +112,7 @@ impl Matcher {
                 None => stopped = true,
                 Some(&byte) if at == lead => {
                     for entry in &self.entries[usize::from(byte)] {
-                        if !entry.begins_word || begins_word(&text[..at]) {
+                        if entry.may_start(text, at) {
                             stepper.attempts.begin(entry.state, at);
                         }
                     }

@@ -1,5 +1,7 @@
 //! The one form that patterns, held secrets and built-ins take before they are compiled together.
 
+use std::sync::Arc;
+
 use regex_syntax::hir::literal::Extractor;
 use regex_syntax::hir::{Class, ClassBytes, ClassBytesRange, Hir, HirKind};
 
@@ -25,7 +27,8 @@ pub struct Target {
 /// What every match of a target starts with.
 pub enum Opening {
     OneOf(Vec<Vec<u8>>),
-    Caseless(Vec<u8>),
+    /// The whole of a literal.
+    Caseless(Arc<[u8]>),
     /// Nothing that is worth searching for.
     Loose,
 }
@@ -61,7 +64,7 @@ impl Target {
         };
         Self {
             hir: Hir::concat(text.chars().map(either_case).collect()),
-            opening: Opening::Caseless(text.bytes().take(MAX_KEYWORD_BYTES).collect()),
+            opening: Opening::Caseless(text.as_bytes().into()),
             masked_group: 0,
             begins_word: false,
         }
