@@ -1,0 +1,55 @@
+//! The model door's rewriter of streams, with the modules that it needs.
+
+#[path = "../../crates/server/src/model/stream/format.rs"]
+mod format;
+#[path = "../../crates/server/src/model/stream/held.rs"]
+mod held;
+#[path = "../../crates/server/src/model/mask.rs"]
+mod mask;
+#[path = "../../crates/server/src/model/report.rs"]
+mod report;
+#[path = "../../crates/server/src/model/stream/rewriter.rs"]
+mod rewriter;
+#[path = "../../crates/server/src/model/spelling.rs"]
+mod spelling;
+
+use doorward_policy::model::Endpoint;
+
+use crate::content::{REDACTOR, SECRET};
+
+pub fn respell(original: &str, value: &serde_json::Value) -> String {
+    spelling::respell(original, value)
+}
+
+/// In every format, the output is the same however the bytes are cut, and never has the key.
+pub fn stream(input: &[u8]) -> Option<()> {
+    for endpoint in [Endpoint::Chat, Endpoint::Responses, Endpoint::Messages] {
+        let [whole, cut] = [usize::MAX, 3].map(|size| {
+            let masker = mask::Masker::new(REDACTOR.clone(), Some(SECRET.to_owned()));
+            let mut rewriter = rewriter::Rewriter::new(endpoint, masker, false);
+            let output: Result<String, _> =
+                input.chunks(size).map(|it| rewriter.push(it)).collect();
+            let end = rewriter.finish().unwrap_or_else(|_| rewriter.refuse(&Default::default()));
+            rewriter.conclude();
+            output.map(|output| output + &end)
+        });
+        assert_eq!(whole, cut);
+        assert!(!whole.ok()?.contains(SECRET));
+    }
+    Some(())
+}
+
+/// The real one needs the whole server.
+mod refusal {
+    #[derive(Default)]
+    pub struct Refusal {
+        pub code: String,
+        pub message: String,
+    }
+
+    impl Refusal {
+        pub fn body(&self, _: doorward_policy::model::Api) -> serde_json::Value {
+            serde_json::json!({"error": {}})
+        }
+    }
+}
