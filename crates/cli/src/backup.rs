@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use doorward_gate::{Gate, Installation};
+use serde_json::json;
 
-use crate::output::{Exit, count};
+use crate::output::{self, Exit, count};
 use crate::place::Local;
 use crate::runtime::block_on;
 
@@ -13,6 +14,9 @@ use crate::runtime::block_on;
 pub struct Backup {
     /// The new folder for the backup. It will hold the signing key, so guard it
     folder: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     local: Local,
 }
@@ -20,7 +24,12 @@ pub struct Backup {
 impl Backup {
     pub fn run(self) -> Result<Exit> {
         let proven = self.local.reader()?.back_up(&self.folder)?;
-        say!("Verified and copied {} to {}.", count(proven.size, "event"), self.folder.display())?;
+        let (size, folder) = (proven.size, self.folder.display().to_string());
+        if self.json {
+            output::json(&json!({"folder": folder, "size": size, "root": proven.root}))?;
+        } else {
+            say!("Verified and copied {} to {folder}.", count(size, "event"))?;
+        }
         Ok(Exit::Success)
     }
 }
@@ -29,6 +38,9 @@ impl Backup {
 pub struct Restore {
     /// The backup's folder
     backup: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     local: Local,
 }
@@ -42,11 +54,16 @@ impl Restore {
                 .audit(|reader| Ok((reader.size()?, reader.log()?)))
                 .await
         })?;
+        let key = log.keys.last().map(ToString::to_string).unwrap_or_default();
+        if self.json {
+            output::json(&json!({"size": size, "origin": log.origin, "key": key}))?;
+            return Ok(Exit::Success);
+        }
         say!(
             "Restored. The log has {}, and goes on under a new origin. Give auditors and witnesses its key:",
             count(size, "event")
         )?;
-        log.keys.last().into_iter().try_for_each(|key| say!("{key}"))?;
+        say!("{key}")?;
         say!(
             "Open approvals were expired. Revocations, suspensions and erasures made after the backup have to be made again."
         )?;

@@ -208,12 +208,14 @@ fn a_backup_of_a_live_log_restores_as_a_visible_branch() {
     assert_eq!(run.verdict("lookup_order", json!({})), "allow");
     site.run("audit checkpoint").success();
     site.run("audit verify").success();
+    assert_eq!(site.run("backup later --json").json()["size"], site.events().len());
     let on_backup = |line: &str| Output::of(&mut site.outsider(&format!("{line} --data copy")), "");
     on_backup("serve --listen 127.0.0.1:0").says(2, "this is a backup");
     site.run("restore copy").says(2, "already holds");
 
     let restored = Site::new(&site.read("doorward.yaml"));
-    restored.run(&format!("restore {}", site.path("copy").display())).says(0, "new origin");
+    let branch = restored.run(&format!("restore {} --json", site.path("copy").display())).json();
+    assert_eq!(text(&branch["key"]), restored.run("audit key").success().trim());
     restored.run("audit verify").says(0, "/restored-");
     Output::of(restored.command("audit verify").env("HOME", site.path("home")), "")
         .says(1, "--forget");
