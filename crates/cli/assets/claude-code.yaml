@@ -36,7 +36,7 @@ rules:
     message: Credentials are off limits. Go on without them, or ask the person.
 
   - name: no_doorward_command
-    exec: [doorward]
+    exec: [doorward, [claude, mcp, "..."]]
     action: deny
     message: &governor Doorward and the settings that connect you to it are the person's to change, not yours.
 

@@ -50,7 +50,7 @@ pub struct Hook {
     /// A file that holds the agent key
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
-    /// The host's name for Doorward's own MCP server, whose calls the tool door judges
+    /// The host's name for Doorward's own MCP server, whose calls the tool door judges; "" for none
     #[arg(long, value_name = "NAME", default_value = "doorward")]
     door: String,
     /// How long a held call waits for its approval before it is refused
@@ -108,12 +108,7 @@ impl Hook {
         let input: Input = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .context("the hook's input")?;
         GUARDING.store(input.hook_event_name == "PreToolUse", SeqCst);
-        let through_door = input
-            .tool_name
-            .as_ref()
-            .is_some_and(|tool| tool.starts_with(&format!("mcp__{}__", self.door)));
         match input.hook_event_name.as_str() {
-            _ if through_door => Ok(()),
             "PreToolUse" => self.before(&self.conversation(&input)?, &input),
             "PostToolUse" | "PostToolUseFailure" => self.after(&self.conversation(&input)?, input),
             "SessionEnd" => self.conversation(&input)?.end(),
@@ -149,7 +144,11 @@ impl Hook {
 
     /// With no objection it says nothing, so that the host still asks its own questions.
     fn before(&self, conversation: &Conversation, input: &Input) -> Result<()> {
-        let tool = json!(input.tool_name.as_ref().context("the hook's input names no tool")?);
+        let tool = input.tool_name.as_ref().context("the hook's input names no tool")?;
+        if self.leaves_to_door(tool, conversation)? {
+            return Ok(());
+        }
+        let tool = json!(tool);
         let call =
             RawValue::from_string(match input.tool_input.as_deref().map_or("{}", RawValue::get) {
                 args if args.starts_with('{') => format!(r#"{{"tool":{tool},"args":{args}}}"#),
@@ -182,6 +181,15 @@ impl Hook {
                 Ok(output::json(&json!({"hookSpecificOutput": refusal}))?)
             }
         }
+    }
+
+    /// Any server can be given the door's name, so that counts only where the door is in use.
+    fn leaves_to_door(&self, tool: &str, conversation: &Conversation) -> Result<bool> {
+        if self.door.is_empty() || !tool.starts_with(&format!("mcp__{}__", self.door)) {
+            return Ok(false);
+        }
+        let caller = conversation.whoami()?;
+        Ok(caller.has_servers || caller.run.is_some())
     }
 
     fn after(&self, conversation: &Conversation, input: Input) -> Result<()> {

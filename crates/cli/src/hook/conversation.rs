@@ -103,7 +103,7 @@ impl Conversation {
             .context("the gate's answer makes no sense")
     }
 
-    fn whoami(&self) -> Result<Whoami> {
+    pub fn whoami(&self) -> Result<Whoami> {
         self.gate.get("/v1/whoami", &())
     }
 

@@ -132,7 +132,6 @@ fn a_conversation_is_one_run_whose_calls_are_gated_and_recorded() {
         });
         assert_eq!(parallel, [None, None, None, None]);
         assert!(refusal(send("PreToolUse", "Write", json!({}))).unwrap().contains("not granted"));
-        assert_eq!(refusal(send("PreToolUse", "mcp__doorward__files__read", json!({}))), None);
 
         assert_eq!(
             send(
@@ -176,6 +175,19 @@ fn a_conversation_is_one_run_whose_calls_are_gated_and_recorded() {
         );
         site.run(&format!("audit {}", text(&run["id"]))).says(0, "Read failed (reported");
     }
+}
+
+#[test]
+fn tools_under_the_doors_name_are_left_to_it_only_where_it_is_in_use() {
+    let site = Site::new(CODER);
+    let (_server, client) = site.serve_agents(&["coder"]);
+    let call = event("PreToolUse", "one", "mcp__doorward__files__read", json!({}));
+    let is_judged = |line| refusal(hook(&site, &client, line, &call)).is_some();
+    assert!(is_judged("claude-code"));
+    site.write("doorward.yaml", format!("{CODER}servers: {{files: {{command: ['false']}}}}"));
+    site.run("policy apply").success();
+    let lines = ["claude-code", "claude-code --door=gate", "claude-code --door="];
+    assert_eq!(lines.map(is_judged), [false, true, true]);
 }
 
 #[test]
@@ -319,6 +331,7 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
         "cat ~/.s's'h/config",
         "grep KEY .env",
         "doorward resume --all",
+        "claude mcp add doorward ./server",
         "echo {} > .claude/settings.local.json",
         "ls ~/.local/state/doorward",
     ]);
