@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::results::{denied, summarise};
 use crate::run_state::RunRow;
+use crate::runs::close::closed_error;
 use crate::sequencer::Lane;
 use crate::transaction::{Attachment, Transaction};
 use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, identity, name, sized, suspensions};
@@ -39,9 +40,18 @@ pub enum ContentKind {
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "verdict", rename_all = "lowercase")]
 pub enum Inspection {
-    Allow { content: Value },
-    Redact { content: Value },
-    Deny { code: String, reason: String, rule: Option<String> },
+    Allow {
+        content: Value,
+    },
+    Redact {
+        content: Value,
+    },
+    Deny {
+        code: String,
+        reason: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
+    },
 }
 
 impl Gate {
@@ -83,6 +93,9 @@ impl Gate {
             let slot = run.slot.clone();
             let step = move |transaction: &mut Transaction| {
                 identity::require_live(transaction, key.as_ref())?;
+                if transaction.get(&slot)?.is_none_or(|run| run.closed.is_some()) {
+                    return Err(closed_error());
+                }
                 if !judged_by.is_active(transaction)? {
                     return Ok(None);
                 }

@@ -3,6 +3,8 @@
 //! The library has no such bound, and a recursive `oneOf` can cost it time and memory that double
 //! with each level of the arguments. So it is shown values that count how often they are read.
 
+mod wording;
+
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
@@ -11,8 +13,8 @@ use jsonschema::JsonType;
 use jsonschema::json::{Array, Json, Node, NodeIdentity, Object, SerdeJson};
 use serde_json::{Map, Value};
 
+use self::wording::Wording;
 use crate::Mistake;
-use crate::mistake::shortened;
 use crate::number::Number;
 use crate::yaml::Spot;
 
@@ -22,38 +24,32 @@ const BYTES_PER_STEP: usize = 64;
 const STEPS_PER_ERROR: usize = 400;
 
 #[derive(Debug)]
-pub(crate) struct Schema(jsonschema::Validator<Counting>);
+pub(crate) struct Schema {
+    validator: jsonschema::Validator<Counting>,
+    wording: Wording,
+}
 
 impl Schema {
     pub fn compile(schema: &Value, spot: Spot) -> Result<Self, Mistake> {
         let options = jsonschema::options_for().offline().should_validate_formats(true);
-        options.build(schema).map(Self).map_err(|error| {
+        let validator = options.build(schema).map_err(|error| {
             let path = error.instance_path().as_str().split('/');
             path.fold(spot, Spot::at).mistake(format!("invalid JSON Schema: {error}"))
-        })
+        })?;
+        Ok(Self { validator, wording: Wording::of(schema) })
     }
 
-    /// Why `value`, which is called `name`, does not fit. It quotes no value.
+    /// Why `value`, which is called `name`, does not fit. It quotes nothing of it.
     pub fn misfit(&self, name: &str, value: &Value) -> Option<String> {
         if !crate::json::numbers_are_in_range(value) {
             return Some("a number is too long to handle exactly".to_owned());
         }
         let steps = Steps::default();
-        let outcome = self.0.validate(steps.count(value));
+        let outcome = self.validator.validate(steps.count(value));
         if !steps.spend(0) {
             return Some(format!("`{name}` is too large or too deeply nested to check"));
         }
-        let error = outcome.err()?;
-        // A key may be a secret, which the redactor finds only if it is neither escaped nor cut.
-        let keys = error.instance_path().as_str().split('/').skip(1);
-        let keys = keys.map(|key| if key.contains('~') { "*" } else { key });
-        let place = [name].into_iter().chain(keys).collect::<Vec<_>>().join(".");
-        let why = shortened(&error.masked_with(format!("`{place}`")).to_string(), 300);
-        Some(match why.strip_suffix('…').map(|cut| cut.rsplit_once(' ').unwrap_or_default()) {
-            Some(("", _)) => format!("a member of `{name}` does not fit"),
-            Some((whole_words, _)) => format!("{whole_words} …"),
-            None => why,
-        })
+        Some(self.wording.explain(&outcome.err()?, name, value))
     }
 }
 

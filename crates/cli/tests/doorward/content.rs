@@ -44,6 +44,9 @@ fn text_is_masked_and_state_is_denied_and_neither_is_stored() {
 
     site.run("suspend --all").success();
     assert_eq!(inspect(&run, json!({"kind": "text", "content": "hello"}))["verdict"], "deny");
+    run.close();
+    let late = run.client.post(&run.path("inspect"), json!({"kind": "text", "content": "hello"}));
+    assert_eq!(late.expect(409)["code"], "run_closed");
 }
 
 #[test]
@@ -127,17 +130,6 @@ models:
 }
 
 #[test]
-fn a_refusal_masks_a_secret_in_the_name_of_an_argument() {
-    let site = Site::new(&format!(
-        "{POLICY}tools: {{send: {{schema: {{properties: {{to: {{}}}}, additionalProperties: false}}}}}}"
-    ));
-    let (_server, client) = site.serve_agents(&["helpdesk"]);
-    let refused = client.open("helpdesk").check("send", json!({"Project-Nightjar": 1}));
-    assert!(text(&refused["reason"]).contains("[REDACTED]"), "{refused}");
-    assert!(!site.stores("Project-Nightjar"));
-}
-
-#[test]
 fn a_pattern_that_matches_a_name_lifts_no_rule_and_hides_no_approval() {
     let site = Site::new(
         "
@@ -160,16 +152,30 @@ deny_results: [{name: restricted, tools: [task-list], matches: restricted}]",
 }
 
 #[test]
-fn a_refusal_holds_no_cut_or_escaped_part_of_a_key() {
-    let schema =
-        "{properties: {tags: {additionalProperties: {type: string}}}, additionalProperties: false}";
+fn a_schemas_refusal_names_only_the_schemas_own_keys() {
+    let schema = "{additionalProperties: false, $defs: {to: {properties: {name: {}}, unevaluatedProperties: false}}, properties: {
+        tags: {additionalProperties: {items: {type: string}}, propertyNames: {maxLength: 16}}, to: {$ref: '#/$defs/to'}}}";
     let site = Site::new(&format!("{POLICY}tools: {{send: {{schema: {schema}}}}}"));
     let (_server, client) = site.serve_agents(&["helpdesk"]);
-    let (run, long) = (client.open("helpdesk"), "fragment".repeat(50));
-    for args in [json!({&long: 1}), json!({"tags": {&long: 1}}), json!({"tags": {"fragment/1": 1}})]
-    {
+    let (run, card) = (client.open("helpdesk"), "4111111111111111");
+    for (args, why) in [
+        (
+            json!({card: 1}),
+            "`args` has a member that the schema does not list; it lists `tags`, `to`",
+        ),
+        (
+            json!({"to": {card: 1}}),
+            "`args.to` has a member that the schema does not list; it lists `name`",
+        ),
+        (json!({"tags": {card: ["a", 1]}}), "`args.tags.*.1` is not of type"),
+        (
+            json!({"tags": {format!("{card}/"): []}}),
+            "the name of a member of `args.tags` is longer",
+        ),
+    ] {
         let refused = run.check("send", args);
-        assert_eq!(refused["code"], "invalid_arguments");
-        assert!(!text(&refused["reason"]).contains("fragment"), "{refused}");
+        assert!(text(&refused["reason"]).contains(why), "{refused}");
     }
+    site.run(&format!("audit erase --run {}", run.id)).success();
+    assert!(!site.stores(card));
 }

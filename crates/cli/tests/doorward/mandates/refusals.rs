@@ -87,7 +87,7 @@ fn each_invalid_body_gets_an_example_that_is_accepted() {
         (json!({"contractType": "ACH-PROC-v1"}), "`criteria` must be given"),
         (payment(json!({"amount": 1})), "payee"),
         (payment(json!({"amount": -1, "payee": "a"})), "criteria.amount"),
-        (payment(json!({"amount": 1, "payee": "a", "dedline": 1})), "dedline"),
+        (payment(json!({"amount": 1, "payee": "a", "dedline": 1})), "`deadline`"),
         (
             payment(json!({"amount": 1, "payee": "a", "deadline": "2001-01-01T00:00:00Z"})),
             "has passed",
