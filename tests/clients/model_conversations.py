@@ -99,6 +99,9 @@ assert oai.embeddings.create(model="fast", input="hi").data[0].embedding == [0.2
 assert ant.messages.count_tokens(model="deep", messages=[QUESTION]).input_tokens == 11
 assert [model.id for model in oai.models.list()] == ["fast"]
 assert [model.id for model in ant.models.list()] == ["deep"]
+assert (oai.models.retrieve("fast").id, ant.models.retrieve("deep").id) == ("fast", "deep")
+refused(openai.NotFoundError, lambda: oai.models.retrieve("other"))
+refused(anthropic.NotFoundError, lambda: ant.models.retrieve("fast"))
 
 denial = refused(
     openai.PermissionDeniedError, lambda: oai.responses.create(model="other", input="hi")

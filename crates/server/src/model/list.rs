@@ -1,0 +1,69 @@
+//! The models that an agent may call, in one shape that both providers' SDKs read.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use doorward_policy::model::Api;
+use serde_json::{Value, json};
+
+use super::refusal::Refusal;
+use super::{AGENT, accept_anthropic_key, named_agent};
+use crate::auth::Bearer;
+use crate::extract::Path;
+use crate::{App, Problem};
+
+pub(super) async fn all(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (mut head, _) = request.into_parts();
+    let list = granted(&app, &mut head).await.map(|names| {
+        json!({
+            "object": "list", "data": names.iter().map(|name| entry(name)).collect::<Vec<_>>(),
+            "has_more": false, "first_id": names.first(), "last_id": names.last(),
+        })
+    });
+    answer(&head, list)
+}
+
+pub(super) async fn one(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (mut head, _) = request.into_parts();
+    let model = async {
+        let names = granted(&app, &mut head).await?;
+        let Path(name) = Path::from_request_parts(&mut head, &app).await?;
+        names.contains(&name).then(|| entry(&name)).ok_or_else(|| {
+            Refusal::new(404, "model_not_found", "no such model; `GET /v1/models` lists yours")
+        })
+    };
+    let model = model.await;
+    answer(&head, model)
+}
+
+/// The names of the caller's models that the asking SDK can call.
+async fn granted(app: &Arc<App>, head: &mut Parts) -> Result<Vec<String>, Refusal> {
+    accept_anthropic_key(head);
+    let Bearer(caller) = Bearer::from_request_parts(head, app).await?;
+    let agent = named_agent(&head.headers)?.or(caller.only_agent());
+    let agent =
+        agent.ok_or_else(|| Problem::invalid(format!("name an agent in the header `{AGENT}`")))?;
+    let policy = &app.gate.active_policy().await?.policy;
+    let admitted = caller.speaks_for(agent).and_then(|()| policy.admits(agent, caller.person()));
+    admitted.map_err(|objection| Refusal::new(403, &objection.code, &*objection.reason))?;
+    let models = policy.models_of(agent).filter(|(_, model)| model.api == api(head));
+    Ok(models.map(|(name, _)| name.to_owned()).collect())
+}
+
+fn api(head: &Parts) -> Api {
+    if head.headers.contains_key("anthropic-version") { Api::Anthropic } else { Api::OpenAi }
+}
+
+fn entry(name: &str) -> Value {
+    json!({
+        "id": name, "object": "model", "created": 0, "owned_by": "doorward",
+        "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z",
+    })
+}
+
+fn answer(head: &Parts, outcome: Result<Value, Refusal>) -> Response {
+    outcome.map(Json).map_err(|refusal| refusal.response(api(head))).into_response()
+}
