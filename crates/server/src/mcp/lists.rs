@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use doorward_gate::{Result, sized};
 use doorward_policy::Kind;
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::upstream::{Upstream, within};
+use super::upstream::{PATIENCE, Upstream, within};
 use super::wire::{self, Era};
 use super::{current_servers, own};
 use crate::App;
@@ -23,6 +25,14 @@ pub(super) fn mark_uncacheable(era: Era, result: &mut Value) {
 pub(super) async fn tools(app: &Arc<App>, client: &Client) -> Result<Value> {
     let servers = current_servers(app).await?;
     let policy = &servers.active.policy;
+    // Many clients list only once, so while there is nothing to show, waiting costs them least.
+    if servers.upstreams.iter().all(|upstream| upstream.last_survey().is_none()) {
+        let starts = servers.upstreams.iter().map(async |upstream| {
+            upstream.wait_for_start(PATIENCE).await;
+            upstream.last_survey()
+        });
+        starts.collect::<FuturesUnordered<_>>().any(async |survey| survey.is_some()).await;
+    }
     let catalogs = join_all(servers.upstreams.iter().map(async |upstream| {
         let catalog = upstream.shown(app, client).await?;
         if !catalog.tools.values().all(|tool| upstream.accepts(tool)) {

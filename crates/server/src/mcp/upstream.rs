@@ -31,9 +31,11 @@ use crate::App;
 use crate::credentials::{Credential, CredentialError};
 
 /// How long a server has to start, or to answer a request of Doorward's own.
-const PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const PATIENCE: Duration = Duration::from_secs(45);
 /// How long after its start a server that has not answered yet may hold up a list.
 const FIRST_SIGHT: Duration = Duration::from_secs(10);
+/// The same for a process, which may first have to fetch its own code.
+const FIRST_SIGHT_OF_PROCESS: Duration = Duration::from_secs(25);
 /// A link that no survey covers lists its tools again when they are older than this.
 const SHELF_LIFE: Duration = Duration::from_mins(1);
 const MAX_PROCESSES: usize = 32;
@@ -218,13 +220,11 @@ impl Upstream {
     /// The tools to show `client`. Unless the server has announced a change, or answers each
     /// person differently, this asks nothing of it.
     pub(super) async fn shown(&self, app: &Arc<App>, client: &Client) -> Option<Arc<Catalog>> {
-        if !self.tried.is_cancelled() {
-            let _ = tokio::time::timeout_at(
-                (self.started + FIRST_SIGHT).into(),
-                self.tried.cancelled(),
-            )
-            .await;
-        }
+        self.wait_for_start(match self.server.address {
+            Address::Stdio(_) => FIRST_SIGHT_OF_PROCESS,
+            Address::Http(_) => FIRST_SIGHT,
+        })
+        .await;
         let open = self.last_survey().and_then(|survey| {
             let lane = self.lane(&survey, client);
             self.pool.peek(&lane).or_else(|| self.pool.peek(&Lane { client: None, ..lane }))
@@ -241,6 +241,14 @@ impl Upstream {
         };
         let own = tokio::time::timeout(FIRST_SIGHT, own).await.ok().flatten();
         own.or_else(|| Some(self.last_survey()?.for_era(client.era).clone()))
+    }
+
+    /// Waits for the first survey to end, until the server has had `time` to start.
+    pub(super) async fn wait_for_start(&self, time: Duration) {
+        if !self.tried.is_cancelled() {
+            let deadline = self.started + time;
+            let _ = tokio::time::timeout_at(deadline.into(), self.tried.cancelled()).await;
+        }
     }
 
     pub(super) fn accepts(&self, tool: &Tool) -> bool {

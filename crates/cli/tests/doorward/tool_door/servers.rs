@@ -80,6 +80,20 @@ fn a_server_that_is_down_uses_up_no_limit_and_a_new_policy_needs_no_restart() {
 }
 
 #[test]
+fn the_first_list_waits_for_a_process_that_is_slow_to_start() {
+    let quick = mock_command("crm", "stateless");
+    let slow = json!(["sh", "-c", "sleep 11; exec node $0 mail stateless", quick[1]]);
+    let servers = json!({"crm": {"command": quick}, "mail": {"command": slow}});
+    let site = Site::new(&format!("{GRANTS}servers: {servers}"));
+    let (_server, agent) = site.serve_agents(&["helpdesk"]);
+    let listed = Mcp::handshake(&agent, json!({})).list("tools", "name");
+    assert!(
+        ["crm__pay", "mail__pay"].iter().all(|it| listed.contains(&(*it).into())),
+        "{listed:?}"
+    );
+}
+
+#[test]
 fn no_process_remains_of_fifty_connections_or_of_a_door_that_was_killed() {
     let mock = mock_command("mail", "handshake");
     let command = json!(["sh", "-c", "node $0 mail handshake; true", mock[1]]);
