@@ -2,6 +2,8 @@
 //!
 //! A pattern with a capture group masks only the group. The scan notes a group's ends whenever any
 //! path passes them, so no path may open it a second time, or close it on the byte that ends a match.
+//!
+//! The scan is vectorised for up to 64 keywords, which these share with a policy's own.
 
 use super::pattern::{PatternError, parse};
 use super::target::Target;
@@ -10,8 +12,9 @@ use super::target::Target;
 const TOKENS: &[&str] = &[
     // AWS key ids
     r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    // Google: API keys, and OAuth access and refresh tokens
+    // Google: API keys of both forms, and OAuth access and refresh tokens
     r"AIza[\w-]{34}(?:\w\b|-)",
+    r"AQ\.[\w-]{40,}",
     r"ya29\.(?:[a-z]\.)?[\w-]{20,}(?:\.[\w-]{20,})*",
     r"1//0[\w-]{40,}",
     // OpenAI, Anthropic and OpenRouter; then OpenAI's older form, which other providers share
@@ -20,15 +23,15 @@ const TOKENS: &[&str] = &[
     // Hugging Face, Groq, xAI, Perplexity and Replicate
     r"hf_[A-Za-z0-9]{34,}",
     r"gsk_[A-Za-z0-9]{48,}",
-    r"xai-[A-Za-z0-9]{60,}",
+    r"xai-\w{60,}",
     r"pplx-[A-Za-z0-9]{48,}",
-    r"r8_[A-Za-z0-9]{37,}",
+    r"r8_[\w-]{37,}",
     // GitHub: opaque, or an app's id and a JWT
     r"gh[pousr]_(?:[0-9]+_eyJ[\w-]+\.[\w-]+\.[\w-]+|[A-Za-z0-9]{36,})",
     // npm
     r"npm_[A-Za-z0-9]{36,}",
     // Slack
-    r"(?:xox[abceprs]|xoxe\.xox[bp]|xapp)-[0-9]+-[A-Za-z0-9-]{10,}",
+    r"(?:xox[abceoprs]|xoxe\.xox[bp]|xapp)-[0-9]+-[A-Za-z0-9-]{10,}",
     // Stripe: secret and restricted keys
     r"[sr]k_(?:live|test)_[A-Za-z0-9]{20,}",
     // JWTs, encrypted and signed
@@ -39,8 +42,9 @@ const TOKENS: &[&str] = &[
 const UNMISTAKABLE: &[&str] = &[
     // Doorward's own keys and run tokens
     r"dw[kr]_[0-9a-f]{64}",
-    // Amazon Bedrock keys, Google OAuth client secrets and NVIDIA keys
+    // Amazon Bedrock's long-term and short-term keys, Google OAuth client secrets and NVIDIA keys
     r"ABSKQmVkcm9j[A-Za-z0-9+/]{40,}=*",
+    r"bedrock-api-key-YmVkcm9j[A-Za-z0-9+/]{40,}=*",
     r"GOCSPX-[\w-]{28,}",
     r"nvapi-[\w-]{60,}",
     // GitHub's fine-grained tokens; GitLab's, which may end in a version and a checksum
@@ -48,9 +52,10 @@ const UNMISTAKABLE: &[&str] = &[
     r"gl(?:pat|ptt|dt|rt|cbt|oas)-[\w-]{20,}(?:(?:\.[0-9a-z]{2})?\.[0-9a-z]{9}\b)?",
     // PyPI and Docker Hub
     r"pypi-AgE[\w-]{50,}",
-    r"dckr_(?:pat|oat)_[\w-]{27,}",
+    r"dckr_[a-z]{3}_[\w-]{27,}",
     // Webhooks: Slack's addresses and Stripe's signing secrets
     r"hooks\.slack\.com/services/T[A-Z0-9]+/B[A-Z0-9]+/([A-Za-z0-9]{20,})",
+    r"hooks\.slack\.com/(?:workflows|triggers)/([A-Za-z0-9/]{43,})",
     r"whsec_[A-Za-z0-9+/]{32,}=*",
 ];
 
