@@ -234,3 +234,36 @@ fn taint_reaches_a_child_and_comes_back_and_its_input_is_no_prompt() {
         assert_eq!(run.verdict("prepare", json!({"to": "thief"})), verdict);
     }
 }
+
+#[test]
+fn a_replay_judges_a_child_with_its_parents_context_totals_and_history() {
+    let policy = |max: u8, more: &str| {
+        format!(
+            "{FAMILY}rules:
+  - {{name: per_run, tools: [fetch], limit: {{max: {max}, per: run, by: run.context.customer}}}}
+{more}"
+        )
+    };
+    let site = site(&policy(2, ""));
+    let (_server, run) = lead(&site);
+    run.check("prepare", json!({}));
+    run.check("fetch", json!({}));
+    let errand =
+        json!([check("fetch"), delegate("helper", json!([check("fetch"), check("approve")]))]);
+    spawn(&run, "helper", errand).expect(200);
+
+    let changes = |draft: String| {
+        site.write("draft.yaml", draft);
+        let replay = site.run("policy replay draft.yaml --json").json();
+        assert_eq!(replay["unknowns"], json!([]), "{replay}");
+        let describe = |it: &Value| json!([it["count"], it["from"], it["to"], it["code"]]);
+        replay["changes"].as_array().unwrap().iter().map(describe).collect::<Value>()
+    };
+    assert_eq!(changes(policy(2, "")), json!([]));
+    assert_eq!(changes(policy(1, "")), json!([[1, "allow", "deny", "limit_invocations"]]));
+    let after =
+        r#"  - {name: after, tools: [approve], when: 'run.called("prepare")', action: deny}"#;
+    assert_eq!(changes(policy(2, after)), json!([[1, "allow", "deny", "rule_denied"]]));
+    let apart = "separate: [{roles: [lead, helper], tools: [prepare, approve]}]";
+    assert_eq!(changes(policy(2, apart)), json!([[1, "allow", "deny", "sod_violation"]]));
+}
