@@ -3,9 +3,6 @@
 mod replay;
 mod suggest;
 
-use std::net::TcpListener;
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -50,30 +47,4 @@ fn lint_names_the_place_and_exits_by_what_it_found() {
     site.run("policy lint broken.yaml").says(2, "did you mean `roles`?");
     site.run("init --policy starter.yaml").success();
     site.run("policy lint starter.yaml").says(0, "0 findings");
-}
-
-/// Runs the page's `sh` blocks as one script, which must print each line of its `text` blocks.
-#[test]
-fn the_guide_goes_from_observing_to_enforcing() {
-    let page = std::fs::read_to_string(repository("docs/rollout.md")).unwrap();
-    let blocks = |language: &str| -> String {
-        let starts = page.split(&format!("```{language}\n")).skip(1).collect::<Vec<_>>();
-        starts.into_iter().filter_map(|rest| rest.split("```").next()).collect()
-    };
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let script = blocks("sh").replace("127.0.0.1:7373", &address);
-    let folder = tempfile::tempdir().unwrap();
-    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_doorward")).parent().unwrap();
-    let mut shell = Command::new("bash");
-    shell.args(["-euo", "pipefail", "-c", &format!("trap 'kill $!' EXIT\n{script}")]);
-    shell
-        .current_dir(&folder)
-        .env_clear()
-        .env("HOME", folder.path())
-        .env("DOORWARD_LISTEN", address);
-    shell.env("PATH", format!("{}:{}", binary.display(), std::env::var("PATH").unwrap()));
-    let printed = Output::of(&mut shell, "").success();
-    for line in blocks("text").lines() {
-        assert!(printed.contains(line), "{line} is not in:\n{printed}");
-    }
 }

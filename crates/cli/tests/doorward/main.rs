@@ -17,6 +17,7 @@ mod ledger;
 mod limits;
 mod makerchecker;
 mod mandates;
+mod manual;
 mod model;
 mod notifications;
 mod oidc;

@@ -1,0 +1,124 @@
+//! The manual's programs and requests, each against the policy that its page gives.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::page::{Page, spans};
+use super::shell::Shell;
+use crate::harness::*;
+use crate::provider::Provider;
+
+#[test]
+fn the_readme_goes_from_a_policy_to_a_verified_bundle() {
+    let (readme, shell) = (Page::read("README.md"), Shell::new());
+    shell.site.write("doorward.yaml", readme.block("yaml", 0));
+    shell.site.write("agent.py", readme.block("python", 0));
+    let audits = readme.spans().into_iter().filter(|span| span.starts_with("doorward audit"));
+    let printed = shell.run(&format!(
+        r#"{{ {start} }} >keys
+        {{ read -r agent; read -r approver; }} <keys
+        DOORWARD_URL=$server DOORWARD_API_KEY=$agent python3 agent.py 2>raised &
+        until id=$(DOORWARD_API_KEY=$approver doorward approvals --json | jq -er '.approvals[0].id')
+        do kill -0 $!; done
+        DOORWARD_API_KEY=$approver doorward approve "$id"
+        wait $! || cat raised
+        {audits}
+        doorward audit verify --bundle record.bundle --key "$(doorward audit key)""#,
+        start = readme.block("sh", 0),
+        audits = audits.collect::<Vec<_>>().join("\n"),
+    ));
+    assert!(printed.contains(r#"issue_refund("c-17", 300)"#), "{printed}");
+    assert!(printed.contains("refunds_per_customer"), "{printed}");
+}
+
+#[test]
+fn the_python_sdks_example_is_recorded() {
+    let site = Site::new(REFUNDS);
+    let (_server, client) = site.serve_agents(&["helpdesk"]);
+    let program =
+        format!("request = 'Refund A-1001'\n{}", Page::read("docs/sdk.md").block("python", 0));
+    let mut python = Command::new("python3");
+    python.arg("-B").env("PYTHONPATH", repository("sdk/python/src"));
+    python.env("DOORWARD_URL", &client.url).env("DOORWARD_API_KEY", &client.key);
+    Output::of(&mut python, &program).success();
+    site.run("audit --tool issue_refund --arg order=A-1001").says(0, "allow");
+}
+
+#[test]
+fn the_providers_sdks_reach_their_models() {
+    let (page, provider) = (Page::read("docs/model-door.md"), Provider::start());
+    let url = &provider.url;
+    let policy = page
+        .block("yaml", 0)
+        .replace("api: openai,", &format!("api: openai, url: '{url}/v1',"))
+        .replace("api: anthropic,", &format!("api: anthropic, url: '{url}',"));
+    assert_eq!(policy.matches(url).count(), policy.matches("api:").count());
+    let site = Site::new(&policy);
+    let key = site.key(REQUESTER, "--agent helpdesk");
+    let keys = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"].map(|name| (name, "held-0451"));
+    let server = Server::start(site.command("serve --listen 127.0.0.1:0").envs(keys));
+    let program = page.block("python", 0).replace("http://127.0.0.1:7373", &server.url);
+    let mut python = Command::new(tool("models/bin/python"));
+    Output::of(&mut python, &format!("key = {key:?}\n{program}")).success();
+    assert_eq!(provider.seen().len(), 2);
+}
+
+#[test]
+fn inspection_answers_as_its_table_says() {
+    let page = Page::read("docs/content.md");
+    let site = Site::new(&format!("{REFUNDS}{}", page.blocks("yaml").concat()));
+    let (_server, client) = site.serve_agents(&["helpdesk"]);
+    let (run, prose) = (client.open("helpdesk"), page.prose());
+    let rows: Vec<_> = prose.lines().filter(|row| row.starts_with(r#"| `{"kind""#)).collect();
+    assert!(!rows.is_empty());
+    for cells in rows.into_iter().map(spans) {
+        assert_fits(&run.client.post(&run.path("inspect"), &cells[0]).expect(200), &cells[1]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn exec_and_spawn_answer_as_shown() {
+    let site = Site::new(
+        "
+roles: {lead: {exec: [[wc, -l, '...']], spawn: [researcher]}, none: {}}
+agents: {lead: {role: lead, workspace: work}, researcher: {role: none, command: [cat]}}",
+    );
+    std::fs::create_dir(site.path("work")).unwrap();
+    site.write("work/notes.txt", "\n".repeat(12));
+    let ((_server, client), page) = (site.serve_agents(&["lead"]), Page::read("docs/doors.md"));
+    for (path, shown) in ["/v1/exec", "/v1/spawn"].iter().zip(page.blocks("json").chunks(2)) {
+        assert_fits(&client.post(path, shown[0]).expect(200), shown[1]);
+    }
+}
+
+#[test]
+fn codexs_settings_gate_a_call() {
+    let page = Page::read("docs/hooks.md");
+    let site = Site::new(&format!("{}agents: {{coder: {{role: coder}}}}", page.block("yaml", 0)));
+    let (_server, client) = site.serve_agents(&["coder"]);
+    site.write("key", &client.key);
+    let settings: Value = page.block("json", 0).parse().unwrap();
+    let line = text(&settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"]);
+    let arguments = line.trim_start_matches("doorward ").trim_end_matches("|| exit 2");
+    let ask = |command| {
+        let mut hook = site.outsider(&arguments.replace("/path/to/", ""));
+        let call = json!({"hook_event_name": "PreToolUse", "session_id": "1", "tool_name": "Bash", "tool_input": {"command": command}});
+        Output::of(hook.env("DOORWARD_URL", &client.url), &call.to_string()).success()
+    };
+    assert_eq!(ask("cargo test > build.log"), "");
+    assert!(ask("cargo publish").contains(r#""deny""#));
+}
+
+/// Asserts that `answer` has exactly the members that are `shown`, where `"…"` stands for any text.
+#[track_caller]
+fn assert_fits(answer: &Value, shown: &str) {
+    let mut shown: Value = shown.parse().unwrap();
+    for (name, value) in shown.as_object_mut().unwrap() {
+        if *value == "…" {
+            *value = text(&answer[name]).into();
+        }
+    }
+    assert_eq!(*answer, shown);
+}
