@@ -41,7 +41,7 @@ impl Gate {
     pub async fn record_usage(
         &self,
         caller: &Caller,
-        run: &Run,
+        run: &Arc<Run>,
         admission: &Admission,
         outcome: Outcome,
         usage: Option<Usage>,
@@ -71,7 +71,7 @@ fn place(call: Uuid) -> String {
 }
 
 /// What to add to each total, which is usually less than zero.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Corrections(Vec<(Counter, Decimal)>);
 
 impl Corrections {

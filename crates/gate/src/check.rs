@@ -96,7 +96,8 @@ impl Gate {
                 self.judge(caller, run, agent, request, findings, active.clone())
             });
             let demands = judged.presented.as_ref().map(|it| it.demands.clone());
-            let (lane, reads) = (Lane::Agent(judged.attachment.len()), judged.reads());
+            let lane = Lane::Agent(judged.attachment.len());
+            let reads = self.sequencer.reads(|| judged.reads());
             match self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)).await? {
                 Settled::Decided(decision, allowed) => break (decision, allowed, demands),
                 Settled::StalePolicy => active = self.active_policy().await?,
@@ -132,7 +133,7 @@ impl Gate {
         let (args, named) = mandate::split(kind, request.args);
         let args = &*args;
         let (person, history) = (&run.opening.person, run.history.lock().clone());
-        let first_hand = history.without_reported().filter(|_| via == Via::Door);
+        let first_hand = (via == Via::Door).then(|| history.without_reported()).flatten();
         let call = Call {
             kind,
             name,

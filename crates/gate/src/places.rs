@@ -63,43 +63,47 @@ impl Page {
 }
 
 /// A call whose result is to be filed.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct CallPlace {
-    run: Slot<RunRow>,
-    pub(crate) page: Slot<Page>,
-    n: u64,
-    seq: u64,
+    pub(crate) run: Uuid,
+    pub(crate) n: u64,
+    pub(crate) seq: u64,
 }
 
 impl CallPlace {
-    pub(crate) fn new(run: &crate::Run, n: u64, seq: u64) -> Self {
-        Self { run: run.slot.clone(), page: Page::slot(run.id(), n), n, seq }
+    pub(crate) fn page(self) -> Slot<Page> {
+        Page::slot(self.run, self.n)
     }
 
     /// The event that holds the call's result.
-    pub(crate) fn result(&self, transaction: &mut Transaction) -> Result<Option<u64>> {
-        let page = if self.is_in_run_row(transaction)? {
-            transaction.get(&self.run)?.map(|row| &row.newest)
-        } else {
-            transaction.get(&self.page)?
+    pub(crate) fn result(
+        self,
+        transaction: &mut Transaction,
+        run: &Slot<RunRow>,
+    ) -> Result<Option<u64>> {
+        let page = match transaction.get(run)?.filter(|row| self.is_in(row)) {
+            Some(row) => &row.newest,
+            None => transaction.get(&self.page())?.ok_or_else(missing)?,
         };
-        Ok(page.ok_or_else(missing)?.result(self.n, self.seq))
+        Ok(page.result(self.n, self.seq))
     }
 
-    pub(crate) fn set_result(&self, transaction: &mut Transaction, result: u64) -> Result<()> {
-        let page = if self.is_in_run_row(transaction)? {
-            transaction.edit(&self.run)?.map(|row| &mut row.newest)
-        } else {
-            transaction.edit(&self.page)?
+    pub(crate) fn set_result(
+        self,
+        transaction: &mut Transaction,
+        run: &Slot<RunRow>,
+        result: u64,
+    ) -> Result<()> {
+        let page = match transaction.edit(run)?.filter(|row| self.is_in(row)) {
+            Some(row) => &mut row.newest,
+            None => transaction.edit(&self.page())?.ok_or_else(missing)?,
         };
-        let distance = result.wrapping_sub(self.seq);
-        page.ok_or_else(missing)?.results.push((self.n % PAGE_EVENTS, distance));
+        page.results.push((self.n % PAGE_EVENTS, result.wrapping_sub(self.seq)));
         Ok(())
     }
 
-    fn is_in_run_row(&self, transaction: &mut Transaction) -> Result<bool> {
-        let run = transaction.get(&self.run)?.ok_or(Error::NotFound("run"))?;
-        Ok(run.events / PAGE_EVENTS == self.n / PAGE_EVENTS)
+    fn is_in(self, row: &RunRow) -> bool {
+        row.events / PAGE_EVENTS == self.n / PAGE_EVENTS
     }
 }
 

@@ -1,5 +1,7 @@
 //! What came of an allowed call.
 
+mod filing;
+
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Hash};
@@ -8,17 +10,16 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use self::filing::{Filed, Filing, Screened};
 use crate::audit::Record;
 use crate::budgets::Corrections;
 use crate::decision::call_number;
 use crate::keyring::Sealed;
 use crate::mandates::{Delivery, MandateRef};
 use crate::places::CallPlace;
-use crate::run_state::RunRow;
 use crate::sequencer::Lane;
-use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, Via, identity, sized};
+use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, Via, sized};
 
 /// A larger result is recorded by its digest and size.
 const MAX_STORED_BYTES: usize = 1 << 20;
@@ -133,7 +134,7 @@ impl Gate {
     pub async fn record(
         &self,
         caller: &Caller,
-        run: &Run,
+        run: &Arc<Run>,
         id: Uuid,
         outcome: Outcome,
     ) -> Result<Recorded> {
@@ -144,7 +145,7 @@ impl Gate {
     pub async fn record_citing(
         &self,
         caller: &Caller,
-        run: &Run,
+        run: &Arc<Run>,
         id: Uuid,
         outcome: Outcome,
         cites: Option<u64>,
@@ -155,7 +156,7 @@ impl Gate {
     pub(crate) async fn record_with(
         &self,
         caller: &Caller,
-        run: &Run,
+        run: &Arc<Run>,
         id: Uuid,
         outcome: Outcome,
         Extras { corrections, sealed, cites }: Extras,
@@ -185,10 +186,18 @@ impl Gate {
         let outcome = if error.is_some() { "failed" } else { "succeeded" };
         event.detail.entry("outcome").or_insert_with(|| outcome.into());
         let failed = event.text("outcome") != Some("succeeded");
-        let delivery = Delivery::of(&call.mandates, output.as_ref(), failed).map(Arc::new);
-        // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
-        let key = caller.key_slot().filter(|_| via == Via::Check);
-        let place = CallPlace::new(run, call.n, call.seq);
+        let mut filing = Box::new(Filing {
+            run: run.clone(),
+            // A door's result is first-hand, so it is recorded even if the key was revoked meanwhile.
+            key: (via == Via::Check).then(|| caller.key_slot()).flatten(),
+            call: CallPlace { run: run.id(), n: call.n, seq: call.seq },
+            via,
+            ends_child: call.kind.as_deref() == Some(Kind::Spawn.as_str()),
+            event,
+            corrections,
+            delivery: Delivery::of(&call.mandates, output.as_ref(), failed),
+            conflicts: false,
+        });
         let mut active = self.known_policy().await?;
         let mut members = Map::new();
         members.extend(output.map(|output| ("output".to_owned(), output)));
@@ -197,7 +206,7 @@ impl Gate {
 
         let (mut conflicts, mut screening) = (false, Screening::default());
         loop {
-            let (attachment, summary) = sized(bytes, || {
+            let (screened, summary) = sized(bytes, || {
                 if screening.denial.is_none() && !conflicts {
                     screening = call.screen(&active, &payload);
                 }
@@ -212,61 +221,25 @@ impl Gate {
                     payload[SEALED] = json!(sealed);
                 }
                 let summary = summarise(&payload, bytes);
-                (Attachment::new(summary.as_ref().unwrap_or(&payload)), summary)
+                let screened = Screened {
+                    active: active.clone(),
+                    screening: screening.clone(),
+                    vouched: call.vouched(&active, run, &payload),
+                    attachment: Attachment::new(summary.as_ref().unwrap_or(&payload)),
+                };
+                (screened, summary)
             });
-            let lane = if via == Via::Door { Lane::Control } else { Lane::Agent(attachment.len()) };
-            let policy = crate::policies::Version::active();
-            let reads = key
-                .iter()
-                .map(Slot::key)
-                .chain([policy.key(), place.page.key(), run.slot.key()])
-                .cloned()
-                .collect();
-            let (key, masked_by, place, slot) =
-                (key.clone(), active.clone(), place.clone(), run.slot.clone());
-            let mut event = denied(event.clone(), screening.denial.as_ref())
-                .with("observed", &screening.observed);
-            let (vouched, history) =
-                (sized(bytes, || call.vouched(&active, run, &payload)), run.history_slot.clone());
-            let (corrections, root) = (corrections.clone(), run.opening.root());
-            let (delivery, withheld) = (delivery.clone(), screening.denial.is_some());
-            let is_spawn = call.kind.as_deref() == Some(Kind::Spawn.as_str());
-            let ends_child = is_spawn.then_some((run.id(), call.n));
-            let step = move |transaction: &mut Transaction| {
-                identity::require_live(transaction, key.as_ref())?;
-                if !masked_by.is_active(transaction)? {
-                    return Ok(Step::StalePolicy);
+            let weight = screened.attachment.len();
+            let lane = if via == Via::Door { Lane::Control } else { Lane::Agent(weight) };
+            let reads = self.sequencer.reads(|| filing.reads());
+            let step = |transaction: &mut Transaction| filing.file(transaction, screened);
+            filing = match self.sequencer.run(lane, reads, step).await? {
+                Filed::Done => break,
+                Filed::StalePolicy(filing) => {
+                    active = self.active_policy().await?;
+                    filing
                 }
-                match place.result(transaction)? {
-                    Some(first) if !conflicts => return Ok(Step::Answered(first)),
-                    Some(_) => event.r#type = EventType::ResultConflict,
-                    None => {}
-                }
-                let (seq, _) = RunRow::append(transaction, &slot, event, Some(attachment))?;
-                if !conflicts {
-                    place.set_result(transaction, seq)?;
-                    corrections.apply(transaction, root)?;
-                    if let Some((parent, call)) = ends_child {
-                        crate::spawns::release(transaction, parent, call)?;
-                    }
-                    // A closed tree has no history, and gets none.
-                    if !vouched.is_empty()
-                        && let Some(next) = transaction
-                            .get(&history)?
-                            .and_then(|it| it.after_result(&vouched, via == Via::Door))
-                    {
-                        transaction.put(&history, Arc::new(next));
-                    }
-                    if let Some(delivery) = delivery {
-                        delivery.file(transaction, &masked_by, seq, withheld)?;
-                    }
-                }
-                Ok(Step::Recorded)
-            };
-            match self.sequencer.run(lane, reads, step).await? {
-                Step::Recorded => break,
-                Step::StalePolicy => active = self.active_policy().await?,
-                Step::Answered(first) => {
+                Filed::Answered(mut filing, first) => {
                     let first =
                         self.read(move |connection| Record::read(connection, first)).await?;
                     conflicts =
@@ -274,9 +247,13 @@ impl Gate {
                     if !conflicts {
                         break;
                     }
+                    filing.conflicts = true;
+                    filing
                 }
-            }
+            };
         }
+        // While it is still in the processor's cache, which its eviction would not be.
+        self.calls.remove(&id);
         let [output, error] = ["output", "error"].map(|it| payload.get_mut(it).map(Value::take));
         Ok(Recorded { output, error, conflicts, denial: screening.denial })
     }
@@ -302,13 +279,6 @@ impl Gate {
             None => Err(Error::NotFound("call")),
         }
     }
-}
-
-enum Step {
-    Recorded,
-    /// The call already has a result, in this event.
-    Answered(u64),
-    StalePolicy,
 }
 
 /// `event`, marked with the denial of its content if there is one.

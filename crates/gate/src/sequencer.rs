@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Damage, Frontier};
-use doorward_store::{Connection, Head, Store};
+use doorward_store::{Connection, Head, Location, Store};
 use tokio::sync::oneshot;
 
 use crate::keyring::Keyring;
@@ -33,6 +33,7 @@ pub(crate) enum Lane {
 pub(crate) struct Sequencer {
     queue: mpsc::Sender<Job>,
     shared: Arc<Shared>,
+    is_remote: bool,
 }
 
 #[derive(Default)]
@@ -63,6 +64,7 @@ impl Sequencer {
     ) -> Result<Self> {
         let (queue, jobs) = mpsc::channel();
         let shared = Arc::<Shared>::default();
+        let is_remote = matches!(store.location(), Location::Postgres(_));
         let (connection, head, frontier, cache) = Default::default();
         let writer = Writer {
             store,
@@ -77,7 +79,7 @@ impl Sequencer {
         let thread =
             std::thread::Builder::new().name("sequencer".into()).spawn(move || writer.serve(&jobs));
         thread.map_err(|error| Error::Unavailable(error.to_string()))?;
-        Ok(Self { queue, shared })
+        Ok(Self { queue, shared, is_remote })
     }
 
     /// Runs `step` under the log's lock, and answers once what it wrote is durable.
@@ -105,6 +107,11 @@ impl Sequencer {
         let lost = || Error::Unavailable("the sequencer failed".into());
         self.queue.send(Job { weight, reads, apply }).map_err(|_| lost())?;
         answer.await.map_err(|_| lost())?
+    }
+
+    /// The `reads` for a frequent step. They are listed only where they save trips over a network.
+    pub(crate) fn reads(&self, list: impl FnOnce() -> Vec<Arc<str>>) -> Vec<Arc<str>> {
+        if self.is_remote { list() } else { Vec::new() }
     }
 
     /// [`Self::run`] for a person's or the gate's own step.

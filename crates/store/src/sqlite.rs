@@ -1,5 +1,7 @@
 //! The embedded store: one file, write-ahead logged, synced at every commit.
 
+mod drain;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range, RangeInclusive};
@@ -9,6 +11,7 @@ use std::time::{Duration, Instant};
 use doorward_ledger::Entry;
 use rusqlite::{ErrorCode, OpenFlags, OptionalExtension, Params, params};
 
+use self::drain::Drain;
 use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
 
 /// Each release that changes the format appends one. The count is the format's version.
@@ -25,7 +28,10 @@ const MIGRATIONS: &[&str] = &["
 
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Sqlite(rusqlite::Connection);
+pub(crate) struct Sqlite {
+    database: rusqlite::Connection,
+    drain: Drain,
+}
 
 impl Sqlite {
     pub(crate) fn open(path: &Path, create: bool) -> Result<Self> {
@@ -40,13 +46,15 @@ impl Sqlite {
             let _ = private.write(true).create_new(true).open(path);
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut sqlite = Self(rusqlite::Connection::open_with_flags(path, flags)?);
-        sqlite.0.busy_handler(Some(wait_for_lock))?;
-        sqlite.0.set_prepared_statement_cache_capacity(32);
+        let database = rusqlite::Connection::open_with_flags(path, flags)?;
+        let mut sqlite = Self { database, drain: Drain::new(path.to_owned()) };
+        sqlite.database.busy_handler(Some(wait_for_lock))?;
+        sqlite.database.set_prepared_statement_cache_capacity(32);
+        // Larger pages than the default waste less room beside events of a few kilobytes.
         // A long write-ahead log lets one checkpoint stand for many writes to the same page.
-        sqlite.0.execute_batch(
+        sqlite.database.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-             PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864;",
+             PRAGMA page_size = 8192; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864;",
         )?;
         if !crate::pending(MIGRATIONS, sqlite.version()?, create)?.is_empty() {
             sqlite.migrate()?;
@@ -55,13 +63,15 @@ impl Sqlite {
     }
 
     fn version(&self) -> Result<usize> {
-        Ok(self.0.pragma_query_value(None, "user_version", |row| row.get(0))?)
+        Ok(self.database.pragma_query_value(None, "user_version", |row| row.get(0))?)
     }
 
     fn migrate(&self) -> Result<()> {
         // Changing the journal does not wait for the lock, and another process may be creating too.
         let deadline = Instant::now() + LOCK_WAIT;
-        while let Err(error) = self.0.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE") {
+        while let Err(error) =
+            self.database.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")
+        {
             if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
                 || Instant::now() > deadline
             {
@@ -69,19 +79,19 @@ impl Sqlite {
             }
         }
         for migration in crate::pending(MIGRATIONS, self.version()?, true)? {
-            self.0.execute_batch(migration)?;
+            self.database.execute_batch(migration)?;
         }
-        self.0.pragma_update(None, "user_version", MIGRATIONS.len())?;
+        self.database.pragma_update(None, "user_version", MIGRATIONS.len())?;
         self.run("COMMIT", [])
     }
 
     fn run(&self, sql: &str, params: impl Params) -> Result<()> {
-        self.0.prepare_cached(sql)?.execute(params)?;
+        self.database.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }
 
     fn rows(&self, sql: &str, params: impl Params) -> Result<Vec<Row>> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.database.prepare_cached(sql)?;
         let rows = statement.query_map(params, |row| {
             Ok(Row { key: row.get(0)?, due: row.get(1)?, value: bytes(row, 2)?.into_owned() })
         })?;
@@ -96,11 +106,11 @@ impl Connection for Sqlite {
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
-        let mut insert = self.0.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?;
+        let mut insert = self.database.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?;
         for Entry { seq, body, payload, hashes } in &batch.entries {
             insert.execute(params![seq, &**hashes, &**body, &**payload])?;
         }
-        let mut put = self.0.prepare_cached(
+        let mut put = self.database.prepare_cached(
             "INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET due = ?2, value = ?3",
         )?;
         for Row { key, due, value } in &batch.puts {
@@ -114,7 +124,9 @@ impl Connection for Sqlite {
             "UPDATE head SET size = ?, generation = ?, time = ?, frontier = ?, state = ?, tag = ?",
             params![size, generation, time, frontier, state, tag],
         )?;
-        self.run("COMMIT", [])
+        self.run("COMMIT", [])?;
+        self.drain.follow(batch.entries.iter().map(|it| it.body.len() + it.payload.len()).sum());
+        Ok(())
     }
 
     fn snapshot(&mut self) -> Result<()> {
@@ -122,12 +134,12 @@ impl Connection for Sqlite {
     }
 
     fn release(&mut self) -> Result<()> {
-        if self.0.is_autocommit() { Ok(()) } else { self.run("ROLLBACK", []) }
+        if self.database.is_autocommit() { Ok(()) } else { self.run("ROLLBACK", []) }
     }
 
     fn head(&mut self) -> Result<Head> {
         let mut statement = self
-            .0
+            .database
             .prepare_cached("SELECT size, generation, time, frontier, state, tag FROM head")?;
         Ok(statement.query_one([], |row| {
             let (frontier, state, tag) = (row.get(3)?, row.get(4)?, row.get(5)?);
@@ -170,7 +182,7 @@ impl Connection for Sqlite {
     }
 
     fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>> {
-        let mut statement = self.0.prepare_cached(
+        let mut statement = self.database.prepare_cached(
             "SELECT (SELECT min(seq) FROM events), (SELECT max(seq) FROM events)",
         )?;
         let (first, last): (Option<i64>, Option<i64>) =
@@ -183,7 +195,7 @@ impl Connection for Sqlite {
         seqs: Range<u64>,
         visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<()> {
-        let mut statement = self.0.prepare_cached(
+        let mut statement = self.database.prepare_cached(
             "SELECT seq, hashes, body, payload FROM events WHERE seq >= ? AND seq < ? ORDER BY seq",
         )?;
         let mut rows = statement.query([signed(seqs.start), signed(seqs.end)])?;
@@ -197,7 +209,8 @@ impl Connection for Sqlite {
     }
 
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {
-        let mut statement = self.0.prepare_cached("SELECT hashes FROM events WHERE seq = ?")?;
+        let mut statement =
+            self.database.prepare_cached("SELECT hashes FROM events WHERE seq = ?")?;
         let mut found = HashMap::with_capacity(seqs.len());
         for &seq in seqs {
             let hashes =
@@ -211,7 +224,7 @@ impl Connection for Sqlite {
         self.run("BEGIN IMMEDIATE", [])?;
         for seq in seqs {
             let mut statement =
-                self.0.prepare_cached("SELECT length(payload) FROM events WHERE seq = ?")?;
+                self.database.prepare_cached("SELECT length(payload) FROM events WHERE seq = ?")?;
             let length: usize = statement.query_one([seq], |row| row.get(0))?;
             // At the same length the row is overwritten in place. A shorter one would make SQLite
             // move its neighbours, and leave copies of their payloads that no later erasure finds.
@@ -237,10 +250,10 @@ impl Connection for Sqlite {
 
     fn consolidate(&mut self) -> Result<bool> {
         // This holds the lock while it waits for readers, so it must not wait long.
-        self.0.busy_timeout(Duration::from_millis(100))?;
+        self.database.busy_timeout(Duration::from_millis(100))?;
         let busy: Result<bool, _> =
-            self.0.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-        self.0.busy_handler(Some(wait_for_lock))?;
+            self.database.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        self.database.busy_handler(Some(wait_for_lock))?;
         Ok(!busy?)
     }
 }

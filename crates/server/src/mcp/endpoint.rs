@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use doorward_gate::{http, sized};
 use doorward_policy::json;
 use parking_lot::Mutex;
-use reqwest::{Client, Url};
+use reqwest::{Client, Request, Url};
 use serde_json::Value;
 
 use super::headers;
@@ -19,6 +19,7 @@ use crate::sse;
 /// Servers commonly close an idle connection after five seconds. A call that met that close
 /// would be lost, since none is sent twice.
 const IDLE_CONNECTION: Duration = Duration::from_secs(3);
+const USUAL_HEADERS: usize = 10;
 
 pub(super) struct Endpoint {
     url: Url,
@@ -44,22 +45,25 @@ impl Endpoint {
         body: Option<Vec<u8>>,
         dress: impl FnOnce(&mut HeaderMap),
     ) -> Result<Messages, String> {
-        static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-            let builder = http::builder().retry(reqwest::retry::never());
-            builder.pool_idle_timeout(IDLE_CONNECTION).build().map_err(http::describe)
-        });
-        let client = CLIENT.as_ref().map_err(String::clone)?;
-        let mut request =
-            client.request(method, self.url.clone()).build().map_err(http::describe)?;
-        request.headers_mut().extend(self.headers.lock().clone());
+        let mut request = self.request(method, body)?;
         dress(request.headers_mut());
+        execute(request).await
+    }
+
+    pub(super) fn request(&self, method: Method, body: Option<Vec<u8>>) -> Result<Request, String> {
+        // The builder moves a password in the URL to a header.
+        let mut request =
+            client()?.request(method, self.url.clone()).build().map_err(http::describe)?;
+        let headers = request.headers_mut();
+        headers.reserve(USUAL_HEADERS);
+        for (name, value) in &*self.headers.lock() {
+            headers.insert(name, value.clone());
+        }
         if let Some(body) = body {
-            request
-                .headers_mut()
-                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             *request.body_mut() = Some(body.into());
         }
-        client.execute(request).await.map(Messages::new).map_err(http::describe)
+        Ok(request)
     }
 
     /// Ends the session, if there is one. The server will also end it by itself in time.
@@ -69,6 +73,18 @@ impl Endpoint {
             let _ = tokio::time::timeout(Duration::from_secs(1), delete).await;
         }
     }
+}
+
+fn client() -> Result<&'static Client, String> {
+    static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
+        let builder = http::builder().retry(reqwest::retry::never());
+        builder.pool_idle_timeout(IDLE_CONNECTION).build().map_err(http::describe)
+    });
+    CLIENT.as_ref().map_err(String::clone)
+}
+
+pub(super) async fn execute(request: Request) -> Result<Messages, String> {
+    client()?.execute(request).await.map(Messages::new).map_err(http::describe)
 }
 
 /// The body of an answer: one JSON message, or a stream of them as server-sent events.

@@ -83,8 +83,7 @@ async fn receive(
 ) -> Result<Response, Problem> {
     let (Parts { headers, .. }, body): (_, Body) = request.into_parts();
     let (bytes, room) = app.bodies.read(body, MAX_BODY).await?;
-    let refuse =
-        |id: &Value, error| Ok(line::with_status(StatusCode::BAD_REQUEST, id, &Err(error)));
+    let refuse = |id: &Value, error| Ok(line::bad_request(id, error));
     let mut message = match sized(bytes.len(), || json::parse(&bytes)) {
         Ok(message) => message,
         Err(error) => return refuse(&Value::Null, wire::error(code::PARSE, error.to_string())),
@@ -208,7 +207,7 @@ fn initialize(app: &App, mut client: Client, id: &Value, params: &Value) -> Resp
     client.declare(&params["capabilities"]);
     let known = &wire::VERSIONS[1..];
     let version = known.iter().find(|it| params["protocolVersion"] == **it).unwrap_or(&known[0]);
-    let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": wire::identity()});
+    let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": *wire::IDENTITY});
     let session = [(headers::SESSION, client.begin_session(app))];
     (session, line::respond(id, Era::Handshake, Ok(Ok(result)))).into_response()
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderName, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -113,10 +113,7 @@ impl Answer {
             Some(Out::Message(message)) => wire::encode(&message),
             Some(Out::End(ending)) => {
                 let problem = |problem: Problem| Err(wire::error(code::INTERNAL, problem.detail));
-                wire::encode(&wire::response(
-                    &self.id,
-                    &dress(self.era, ending.unwrap_or_else(problem)),
-                ))
+                encode(&self.id, self.era, ending.unwrap_or_else(problem))
             }
         };
         [b"event: message\ndata: ", &data[..], b"\n\n"].concat()
@@ -126,7 +123,7 @@ impl Answer {
 /// The whole HTTP answer to a request.
 pub(super) fn respond(id: &Value, era: Era, ending: Ending) -> Response {
     let reply = match ending {
-        Ok(reply) => dress(era, reply),
+        Ok(reply) => reply,
         Err(problem) => return problem.into_response(),
     };
     let status = match (era, reply.as_ref().err().and_then(|error| error["code"].as_i64())) {
@@ -136,22 +133,23 @@ pub(super) fn respond(id: &Value, era: Era, ending: Ending) -> Response {
         }
         _ => StatusCode::OK,
     };
-    with_status(status, id, &reply)
+    json_response(status, encode(id, era, reply))
 }
 
-pub(super) fn with_status(status: StatusCode, id: &Value, reply: &Reply) -> Response {
-    let body = wire::encode(&wire::response(id, reply));
-    (status, [(CONTENT_TYPE, "application/json")], body).into_response()
+pub(super) fn bad_request(id: &Value, error: Value) -> Response {
+    json_response(StatusCode::BAD_REQUEST, wire::encode(&wire::response(id, &Err(error))))
 }
 
-/// Puts a reply, which may be from a server of the other era, in the client's.
-fn dress(era: Era, mut reply: Reply) -> Reply {
+fn json_response(status: StatusCode, body: Vec<u8>) -> Response {
+    let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    (status, headers, Body::from(body)).into_response()
+}
+
+/// Writes a reply, which may be from a server of the other era, in the client's.
+fn encode(id: &Value, era: Era, mut reply: Reply) -> Vec<u8> {
     match (era, &mut reply) {
-        (Era::Stateless, Ok(result)) => {
-            if result["resultType"].is_null() {
-                result["resultType"] = json!("complete");
-            }
-            wire::set_meta(result, meta::SERVER, wire::identity());
+        (Era::Stateless, Ok(result)) if result["resultType"].is_null() => {
+            result["resultType"] = json!("complete");
         }
         (Era::Stateless, Err(error)) if error["code"] == code::NO_RESOURCE => {
             error["code"] = code::INVALID_PARAMS.into();
@@ -162,9 +160,11 @@ fn dress(era: Era, mut reply: Reply) -> Reply {
                 wire::take(result, "structuredContent");
             }
         }
-        (_, Err(_)) => {}
+        _ => {}
     }
-    reply
+    let server = [(meta::SERVER, &*wire::IDENTITY)];
+    let stamps = if era == Era::Stateless { &server[..] } else { &[] };
+    wire::encode(&wire::stamped_response(id, &reply, stamps))
 }
 
 /// The tasks on this node that wait for a further request from their client.

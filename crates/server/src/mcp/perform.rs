@@ -167,7 +167,6 @@ impl<'a> Performance<'a> {
         exchange: &mut Exchange<'_>,
     ) -> Result<Option<Reply>, Stop> {
         let (client, params) = (self.client, &mut self.call.params);
-        way.link.sign(params, client.capabilities.clone());
         if way.link.era == Era::Handshake {
             wire::take(params, "inputResponses");
         } else {
@@ -217,7 +216,8 @@ impl<'a> Performance<'a> {
         let mirrors = way.tool.as_ref().map_or(&plain, |tool| &tool.mirrors);
         let send = async {
             exchange.attend(anonymous).await;
-            exchange.send(self.call.action.method(), &mut self.call.params, mirrors).await
+            let Call { action, params, .. } = &mut self.call;
+            exchange.send(action.method(), params, &client.capabilities, mirrors).await
         };
         unless_left(self.line.as_ref().filter(|_| leaving_cancels), send).await?;
         loop {

@@ -1,6 +1,9 @@
 //! MCP's vocabulary. Messages stay plain JSON, so unknown members and long numbers pass intact.
 
-use serde::Serialize;
+use std::sync::LazyLock;
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 pub(super) const STATELESS: &str = "2026-07-28";
@@ -69,9 +72,8 @@ impl Era {
 /// A response's `result`, or its `error`.
 pub(crate) type Reply = Result<Value, Value>;
 
-pub(super) fn identity() -> Value {
-    json!({"name": "doorward", "version": env!("CARGO_PKG_VERSION")})
-}
+pub(super) static IDENTITY: LazyLock<Value> =
+    LazyLock::new(|| json!({"name": "doorward", "version": env!("CARGO_PKG_VERSION")}));
 
 pub(super) fn error(code: i64, message: impl Into<String>) -> Value {
     json!({"code": code, "message": message.into()})
@@ -88,16 +90,49 @@ pub(super) fn notification(method: &str, params: Value) -> Value {
     message
 }
 
+/// An object, written with these members set in its `_meta`. Every stateless message has some,
+/// and building them anew for each would cost more than writing them.
+pub(super) struct Stamped<'a>(pub(super) &'a Value, pub(super) &'a [(&'static str, &'a Value)]);
+
+impl Serialize for Stamped<'_> {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        struct Meta<'a>(&'a Stamped<'a>);
+
+        impl Serialize for Meta<'_> {
+            fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+                let Stamped(object, stamps) = self.0;
+                let own = members(&object["_meta"]);
+                let own = own.filter(|(key, _)| stamps.iter().all(|(stamped, _)| stamped != key));
+                writer.collect_map(own.chain(stamps.iter().copied()))
+            }
+        }
+
+        if self.1.is_empty() {
+            return self.0.serialize(writer);
+        }
+        let mut object = writer.serialize_map(None)?;
+        for (key, value) in members(self.0).filter(|(key, _)| *key != "_meta") {
+            object.serialize_entry(key, value)?;
+        }
+        object.serialize_entry("_meta", &Meta(self))?;
+        object.end()
+    }
+}
+
+fn members(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+}
+
 /// A request that borrows its parameters, which may be large.
 #[derive(Serialize)]
-pub(super) struct Request<'a, Id> {
+pub(super) struct Request<'a, Id, Params> {
     jsonrpc: &'static str,
     id: Id,
     method: &'a str,
-    params: &'a Value,
+    params: Params,
 }
 
-pub(super) fn request<'a, Id>(id: Id, method: &'a str, params: &'a Value) -> Request<'a, Id> {
+pub(super) fn request<Id, Params>(id: Id, method: &str, params: Params) -> Request<'_, Id, Params> {
     Request { jsonrpc: "2.0", id, method, params }
 }
 
@@ -106,13 +141,22 @@ pub(super) struct Response<'a> {
     jsonrpc: &'static str,
     id: &'a Value,
     #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<&'a Value>,
+    result: Option<Stamped<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Value>,
 }
 
 pub(super) fn response<'a>(id: &'a Value, reply: &'a Reply) -> Response<'a> {
-    Response { jsonrpc: "2.0", id, result: reply.as_ref().ok(), error: reply.as_ref().err() }
+    stamped_response(id, reply, &[])
+}
+
+pub(super) fn stamped_response<'a>(
+    id: &'a Value,
+    reply: &'a Reply,
+    stamps: &'a [(&'static str, &'a Value)],
+) -> Response<'a> {
+    let result = reply.as_ref().ok().map(|result| Stamped(result, stamps));
+    Response { jsonrpc: "2.0", id, result, error: reply.as_ref().err() }
 }
 
 /// What a response holds. Either case is an object, so that members can be set on it.
@@ -142,5 +186,7 @@ pub(super) fn set_meta(object: &mut Value, key: &str, value: Value) {
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(message).expect("messages have only text keys")
+    let mut bytes = Vec::with_capacity(512);
+    serde_json::to_writer(&mut bytes, message).expect("messages have only text keys");
+    bytes
 }

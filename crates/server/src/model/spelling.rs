@@ -59,16 +59,17 @@ impl<'a> Speller<'a> {
     }
 
     fn string(&mut self, text: &str) -> Option<()> {
-        let written = self.take()?;
-        let is_same = match written.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
-            Some(plain) if !plain.contains('\\') => plain == text,
-            _ => serde_json::from_str::<String>(written).is_ok_and(|it| it == text),
-        };
-        if is_same {
-            self.output += written
-        } else {
-            self.output += &Value::from(text).to_string()
+        self.copy_space();
+        // Most clients spell a string as it is spelt here, and then it need not be parsed again.
+        let usual = serde_json::to_string(text).ok()?;
+        if let Some(rest) = self.rest.strip_prefix(&usual) {
+            self.output += &usual;
+            self.rest = rest;
+            return Some(());
         }
+        let written = self.take()?;
+        let is_same = serde_json::from_str::<String>(written).is_ok_and(|it| it == text);
+        self.output += if is_same { written } else { &usual };
         Some(())
     }
 

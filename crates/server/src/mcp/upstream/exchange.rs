@@ -11,7 +11,7 @@ use tokio::sync::{OwnedMutexGuard, mpsc};
 use super::link::Transport;
 use super::switchboard::{Attention, Sized};
 use super::{Fault, Link};
-use crate::mcp::endpoint::{Endpoint, Messages};
+use crate::mcp::endpoint::{self, Endpoint, Messages};
 use crate::mcp::headers::{self, Mirrors};
 use crate::mcp::wire::{self, Era, Reply};
 
@@ -64,6 +64,7 @@ impl<'a> Exchange<'a> {
         &mut self,
         method: &str,
         params: &mut Value,
+        capabilities: &Value,
         mirrors: &Mirrors,
     ) -> Result<(), Fault> {
         // Two clients may choose the same token.
@@ -71,20 +72,19 @@ impl<'a> Exchange<'a> {
         {
             *token = self.id.into();
         }
-        let (link, request) = (self.link, wire::encode(&wire::request(self.id, method, params)));
+        let (link, request) = (self.link, self.link.encode(self.id, method, params, capabilities));
         self.sent = true;
         let endpoint = match &link.transport {
             Transport::Http(endpoint) => endpoint,
             Transport::Stdio(pipes) => return pipes.send(request).await.map_err(|_| Fault::Gone),
         };
-        let mut repeated = HeaderMap::new();
+        let mut request = endpoint.request(Method::POST, Some(request))?;
         if link.era == Era::Stateless {
-            mirrors.write(method, params, &mut repeated);
+            mirrors.write(method, params, request.headers_mut());
         }
         let is_handshake = method == "initialize";
         self.opening = Some(Box::pin(async move {
-            let body =
-                endpoint.send(Method::POST, Some(request), |all| all.extend(repeated)).await?;
+            let body = endpoint::execute(request).await?;
             if body.status() == StatusCode::UNAUTHORIZED {
                 return Err(Fault::Unauthorized);
             }

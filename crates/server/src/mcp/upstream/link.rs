@@ -116,7 +116,7 @@ impl Link {
     async fn shake_hands(&self) -> Result<Value, Fault> {
         // Every link declares the same, since a server may choose its tools by it.
         let capabilities = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}});
-        let hello = json!({"protocolVersion": wire::VERSIONS[1], "capabilities": capabilities, "clientInfo": wire::identity()});
+        let hello = json!({"protocolVersion": wire::VERSIONS[1], "capabilities": capabilities, "clientInfo": *wire::IDENTITY});
         let mut found = self.ask("initialize", hello).await?;
         let version = wire::VERSIONS[1..].iter().find(|known| found["protocolVersion"] == **known);
         self.settle_version(
@@ -165,13 +165,21 @@ impl Link {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Adds what the stateless era wants in each request.
-    pub(in crate::mcp) fn sign(&self, params: &mut Value, capabilities: Value) {
-        if self.era == Era::Stateless {
-            wire::set_meta(params, meta::VERSION, wire::STATELESS.into());
-            wire::set_meta(params, meta::CLIENT, wire::identity());
-            wire::set_meta(params, meta::CAPABILITIES, capabilities);
-        }
+    /// Writes a request, with what the stateless era wants in each.
+    pub(super) fn encode(
+        &self,
+        id: u64,
+        method: &str,
+        params: &Value,
+        capabilities: &Value,
+    ) -> Vec<u8> {
+        let stamps = [
+            (meta::VERSION, &wire::STATELESS.into()),
+            (meta::CLIENT, &*wire::IDENTITY),
+            (meta::CAPABILITIES, capabilities),
+        ];
+        let stamps = if self.era == Era::Stateless { &stamps[..] } else { &[] };
+        wire::encode(&wire::request(id, method, wire::Stamped(params, stamps)))
     }
 
     /// Sends a notification or a response.
@@ -187,9 +195,8 @@ impl Link {
 
     /// A request of Doorward's own, and its result.
     pub(super) async fn ask(&self, method: &str, mut params: Value) -> Result<Value, Fault> {
-        self.sign(&mut params, json!({}));
         let mut exchange = Exchange::new(self);
-        exchange.send(method, &mut params, &Mirrors::default()).await?;
+        exchange.send(method, &mut params, &json!({}), &Mirrors::default()).await?;
         let mut result = loop {
             let (message, _) = exchange.next().await?;
             if message.get("method").is_none() {
@@ -244,9 +251,7 @@ impl Link {
     async fn listen(&self, filter: Option<Value>) {
         const LISTEN: &str = "subscriptions/listen";
         let subscription = filter.map(|filter| {
-            let mut params = json!({"notifications": filter});
-            self.sign(&mut params, json!({}));
-            wire::encode(&wire::request(self.next_id(), LISTEN, &params))
+            self.encode(self.next_id(), LISTEN, &json!({"notifications": filter}), &json!({}))
         });
         let Transport::Http(endpoint) = &self.transport else {
             return drop(self.tell(subscription.unwrap_or_default()).await);

@@ -1,0 +1,44 @@
+//! Copies the write-ahead log into the database file on a thread of its own.
+//!
+//! The writer still does this whenever the log is full, so nothing depends on the thread. It then
+//! finds little left to copy, and calls are not held up for long.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, SyncSender};
+
+use super::Sqlite;
+
+const BYTES_BETWEEN_COPIES: usize = 2 << 20;
+
+pub(super) struct Drain {
+    path: PathBuf,
+    written: usize,
+    /// Started when first needed. It ends when this is dropped.
+    thread: Option<SyncSender<()>>,
+}
+
+impl Drain {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, written: 0, thread: None }
+    }
+
+    /// Counts the `bytes` of a commit.
+    pub(super) fn follow(&mut self, bytes: usize) {
+        self.written += bytes;
+        if self.written >= BYTES_BETWEEN_COPIES {
+            self.written = 0;
+            let _ = self.thread.get_or_insert_with(|| start(self.path.clone())).try_send(());
+        }
+    }
+}
+
+fn start(path: PathBuf) -> SyncSender<()> {
+    let (sender, requests) = mpsc::sync_channel(1);
+    let _ = std::thread::Builder::new().name("drain".into()).spawn(move || {
+        let Ok(sqlite) = Sqlite::open(&path, false) else { return };
+        for () in requests {
+            let _ = sqlite.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        }
+    });
+    sender
+}
