@@ -6,13 +6,13 @@
 mod conversation;
 pub mod setup;
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use doorward_gate::Decision;
+use doorward_gate::folder::{read_text, text_of};
 use doorward_policy::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -23,7 +23,7 @@ use crate::output::{self, Exit};
 use crate::place::DEFAULT_ADDRESS;
 use crate::remote::Remote;
 
-const MAX_INPUT_BYTES: u64 = 128 << 20;
+const MAX_INPUT_BYTES: usize = 128 << 20;
 
 /// Cleared once it is known that no call is waiting on the hook's answer.
 static GUARDING: AtomicBool = AtomicBool::new(true);
@@ -100,13 +100,8 @@ impl Hook {
     }
 
     fn answer(&self) -> Result<()> {
-        let mut text = String::new();
-        std::io::stdin()
-            .take(MAX_INPUT_BYTES)
-            .read_to_string(&mut text)
-            .context("the hook's input")?;
-        let input: Input = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .context("the hook's input")?;
+        let text = text_of(std::io::stdin(), MAX_INPUT_BYTES).context("the hook's input")?;
+        let input: Input = serde_json::from_str(&text).context("the hook's input")?;
         GUARDING.store(input.hook_event_name == "PreToolUse", SeqCst);
         match input.hook_event_name.as_str() {
             "PreToolUse" => self.before(&self.conversation(&input)?, &input),
@@ -125,8 +120,9 @@ impl Hook {
 
     fn conversation(&self, input: &Input) -> Result<Conversation> {
         let key = match &self.key_file {
-            Some(file) => std::fs::read_to_string(file)
-                .with_context(|| format!("cannot read {}", file.display()))?,
+            Some(file) => {
+                read_text(file).with_context(|| format!("cannot read {}", file.display()))?
+            }
             None => self
                 .api_key
                 .clone()
