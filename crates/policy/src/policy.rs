@@ -319,10 +319,15 @@ impl Defined<'_> {
 }
 
 fn check<T>(defined: &Merged<T>, what: &str, name: &str, spot: Spot) -> Result<(), Mistake> {
+    /// A file can have as many slips as names, and each would be compared with all of them.
+    const MAX_COMPARED: usize = 1000;
     if defined.contains_key(name) {
         return Ok(());
     }
     let mistake = spot.mistake(format!("no {what} is named {}", quoted(name)));
+    if defined.len() > MAX_COMPARED {
+        return Err(mistake);
+    }
     Err(mistake.suggest(name, defined.keys().copied()))
 }
 
