@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use aws_lc_rs::{aead, hmac};
 use base64::prelude::*;
 use doorward_ledger::Signer;
-use ring::{aead, hmac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

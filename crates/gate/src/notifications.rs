@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::hmac;
 use base64::prelude::*;
 use chrono::Utc;
 use doorward_ledger::Hash;
 use doorward_policy::{Notify, NotifyFormat};
-use ring::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;

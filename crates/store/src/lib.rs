@@ -71,8 +71,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The cryptography under all of Doorward's TLS. It is installed for the process too, since the
 /// HTTP client looks there.
 pub fn tls_provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "the other built-in provider adds minutes of C to every build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     CryptoProvider::get_default().expect("one was just installed").clone()
 }
 

@@ -1,8 +1,8 @@
 //! Signed JSON Web Tokens, and the public keys that check them.
 
+use aws_lc_rs::signature::{self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey};
 use base64::prelude::*;
 use doorward_policy::json;
-use ring::signature::{self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey};
 use serde_json::Value;
 
 use crate::{Error, Result};
