@@ -15,6 +15,7 @@ use crate::approvals::Ask;
 use crate::claims::Totals;
 use crate::idempotency::Idempotency;
 use crate::index::Facet;
+use crate::keyring::Sealed;
 use crate::mandates::Presented;
 use crate::sequencer::Lane;
 use crate::transaction::Attachment;
@@ -133,7 +134,11 @@ impl Gate {
         let (args, named) = mandate::split(kind, request.args);
         let args = &*args;
         let (person, history) = (&run.opening.person, run.history.lock().clone());
-        let first_hand = (via == Via::Door).then(|| history.without_reported()).flatten();
+        let revealed = history.revealed(|fingerprint, sealed| {
+            self.keyring.unseal(fingerprint, &Sealed(sealed.to_owned())).ok()
+        });
+        let whole = revealed.as_ref().unwrap_or(&history);
+        let first_hand = (via == Via::Door).then(|| whole.without_reported()).flatten();
         let call = Call {
             kind,
             name,
@@ -141,7 +146,7 @@ impl Gate {
             agent,
             person,
             run: &run.facts,
-            history: first_hand.as_ref().unwrap_or(&history),
+            history: first_hand.as_ref().unwrap_or(whole),
             now: Utc::now(),
         };
         let mut judgement = active.policy.judge(&call);

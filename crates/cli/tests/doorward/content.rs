@@ -179,3 +179,22 @@ fn a_schemas_refusal_names_only_the_schemas_own_keys() {
     site.run(&format!("audit erase --run {}", run.id)).success();
     assert!(!site.stores(card));
 }
+
+#[test]
+fn a_secret_in_a_calls_name_is_not_stored_and_rules_still_recall_the_call() {
+    let site = Site::new(
+        r#"
+roles: {support: {tools: ['*']}}
+agents: {helpdesk: {role: support}}
+redact: [nightjar]
+rules: [{name: after, tools: [send], when: 'run.called("read_night*")', action: deny}]"#,
+    );
+    let (server, client) = site.serve_agents(&["helpdesk"]);
+    let run = client.open("helpdesk");
+    let verdicts = ["list_NightJar", "send", "read_nightJAR", "send"];
+    let verdicts = verdicts.map(|tool| run.verdict(tool, json!({})));
+    assert_eq!(verdicts, ["allow", "allow", "allow", "deny rule_denied"]);
+    server.stop();
+    assert_eq!(run.on(&site.serve()).verdict("send", json!({})), "deny rule_denied");
+    assert!(!site.stores("NightJar") && !site.stores("nightJAR"));
+}

@@ -11,6 +11,7 @@ use crate::claims::Totals;
 use crate::decision::call_id;
 use crate::idempotency::Idempotency;
 use crate::index::Facet;
+use crate::keyring::Keyring;
 use crate::keys::Key;
 use crate::mandates::{self, Presented};
 use crate::policies::Version;
@@ -136,16 +137,26 @@ impl Judged {
             }
             self.totals.charge(transaction, settlement.writes);
             mandate.spend(transaction, &self.active, run.id(), &self.event)?;
-            let next = if self.uses_provider_tools {
-                history.after_provider_tools(&self.name)
-            } else {
-                self.active.policy.history_after(&history, self.kind, &self.name)
-            };
-            if let Some(history) = next {
+            if let Some(history) = self.history_after(&history, transaction.keyring) {
                 transaction.put(&run.history_slot, Arc::new(history));
             }
         }
         self.record(transaction, objection, observed, approval, mandate)
+    }
+
+    /// The history with this call in it, or `None` if that changes nothing.
+    fn history_after(&self, history: &History, keyring: &Keyring) -> Option<History> {
+        let mut next = match self.uses_provider_tools {
+            true => history.after_provider_tools(&self.name),
+            false => self.active.policy.history_after(history, self.kind, &self.name),
+        }?;
+        let Some(masked) = self.event.name.as_ref().filter(|&it| *it != self.name) else {
+            return Some(next);
+        };
+        let fingerprint = keyring.fingerprint("called", &[self.name.as_bytes()]);
+        let sealed = keyring.seal(&fingerprint, &self.name);
+        next.conceal(&self.name, masked, fingerprint, sealed.0);
+        (next != *history).then_some(next)
     }
 
     fn record(
@@ -156,10 +167,9 @@ impl Judged {
         approval: approvals::Standing,
         mandate: mandates::Standing,
     ) -> Result<Settled> {
-        // A reason may quote a name that the agent sent: its own, the tool's or an argument's.
-        if let Some(objection) = objection.as_mut().filter(|objection| {
-            objection.layer == Layer::Schema
-                || self.event.name.as_ref() != Some(&self.name)
+        // A reason may quote a name that the agent sent: its own, or the tool's.
+        if let Some(objection) = objection.as_mut().filter(|_| {
+            self.event.name.as_ref() != Some(&self.name)
                 || self.event.agent.as_ref() != Some(&self.agent)
         }) {
             objection.reason = self.active.redactor.mask(&objection.reason).into();

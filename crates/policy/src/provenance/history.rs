@@ -1,6 +1,6 @@
 //! What a run tree has done and read. It only grows, and its size is bounded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,9 @@ impl Vouched {
 #[serde(default)]
 pub struct History {
     pub(crate) called: BTreeSet<String>,
+    /// Further such names, each of which holds a secret: sealed, by fingerprint.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    concealed: BTreeMap<String, String>,
     /// Set once names were dropped, after which "never called" cannot be known.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) overflowed: bool,
@@ -65,6 +68,32 @@ impl History {
     /// result can make one up, and must not thereby steer a credential that only Doorward holds.
     pub fn without_reported(&self) -> Option<Self> {
         (!self.reported.is_empty()).then(|| Self { reported: Arc::default(), ..self.clone() })
+    }
+
+    /// Takes `name`, which was just called and holds a secret, out of the clear.
+    pub fn conceal(&mut self, name: &str, masked: &str, fingerprint: String, sealed: String) {
+        if self.called.remove(name) && !self.concealed.contains_key(&fingerprint) {
+            self.overflowed |= self.concealed.len() == MAX_NAMES;
+            self.concealed.extend((!self.overflowed).then_some((fingerprint, sealed)));
+        }
+        if let Some(at) = self.sources.iter().position(|source| source == name) {
+            self.sources.remove(at);
+            if !self.sources.iter().any(|source| source == masked) {
+                self.sources.insert(at, masked.to_owned());
+            }
+        }
+    }
+
+    /// The history with its concealed names, for rules to read, or `None` if it has none.
+    /// `unseal` is given each fingerprint and sealed name.
+    pub fn revealed(&self, unseal: impl Fn(&str, &str) -> Option<String>) -> Option<Self> {
+        let mut revealed = (!self.concealed.is_empty()).then(|| self.clone())?;
+        for (fingerprint, sealed) in &self.concealed {
+            let name = unseal(fingerprint, sealed);
+            revealed.overflowed |= name.is_none();
+            revealed.called.extend(name);
+        }
+        Some(revealed)
     }
 
     pub(crate) fn trusts(&self, value: &Vouched) -> bool {
