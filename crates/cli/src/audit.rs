@@ -147,12 +147,11 @@ fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
                     .as_ref()
                     .is_some_and(|it| it.starts_with(hash.as_deref().unwrap_or_default()));
                 if record.event.r#type == EventType::PolicyApplied && wanted {
-                    text = record.payload;
+                    text = record.payload.and_then(|it| it.read::<Sources>());
                 }
                 Ok(())
             })??;
-            serde_json::from_value::<Sources>(text.context("the bundle holds no such policy")?)?
-                .files
+            text.context("the bundle holds no such policy")?.files
         }
         None => match source.place.way()? {
             Way::Local(local) => local.reader()?.policy(hash.as_deref())?.files,

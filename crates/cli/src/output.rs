@@ -1,6 +1,6 @@
 //! What the commands print, and how they exit.
 
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 
 use doorward_gate::{Error, visible};
 use doorward_ledger::Damage;
@@ -16,12 +16,45 @@ macro_rules! say {
 }
 
 pub fn line(text: &str) -> std::io::Result<()> {
-    writeln!(std::io::stdout(), "{}", visible(text))
+    line_to(&mut std::io::stdout(), text)
+}
+
+pub fn line_to(out: &mut impl Write, text: &str) -> std::io::Result<()> {
+    writeln!(out, "{}", visible(text))
+}
+
+/// Standard output for much text, which has to be flushed at the end.
+pub fn buffered() -> impl Write {
+    BufWriter::with_capacity(64 << 10, std::io::stdout().lock())
 }
 
 /// Prints `value` as JSON on one line.
 pub fn json(value: &impl Serialize) -> std::io::Result<()> {
-    line(&serde_json::to_string(value)?)
+    let mut out = buffered();
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Visible))?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// Writes JSON as [`line`] would, piece by piece.
+struct Visible;
+
+impl serde_json::ser::Formatter for Visible {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> std::io::Result<()> {
+        out.write_all(visible(text).as_bytes())
+    }
+
+    fn write_raw_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        json: &str,
+    ) -> std::io::Result<()> {
+        self.write_string_fragment(out, json)
+    }
 }
 
 /// Prints to standard error, where it stays out of what a program reads.

@@ -1,6 +1,7 @@
 //! Reading and proving the record. A [`Reader`] needs no signing key and writes nothing.
 
 mod backup;
+mod contents;
 mod erase;
 mod export;
 mod feed;
@@ -9,6 +10,7 @@ mod read_ahead;
 mod record;
 mod replay;
 mod search;
+mod spool;
 mod suggest;
 mod timeline;
 mod verify;
@@ -20,11 +22,13 @@ use std::sync::Arc;
 
 use doorward_store::Store;
 
+pub use self::contents::Contents;
 pub use self::feed::Progress;
 pub use self::record::Record;
 pub(crate) use self::record::{spans, visit};
 pub use self::replay::{Cause, Change, Example, Replay, Span, Unknown};
 pub use self::search::{EventFilter, Events};
+pub use self::spool::{Spool, scratch_file};
 pub use self::timeline::{Timeline, Tree};
 pub(crate) use self::verify::SpotCheck;
 pub use self::verify::{Demands, Proven};

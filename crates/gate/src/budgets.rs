@@ -61,7 +61,7 @@ impl Gate {
         wait: Duration,
     ) -> Result<Option<Answer>> {
         let payload = self.first_result(run, id, wait).await?.and_then(|record| record.payload);
-        let sealed = payload.and_then(|payload| Sealed::deserialize(&payload[SEALED]).ok());
+        let sealed = payload.and_then(|payload| Sealed::deserialize(&payload.value()[SEALED]).ok());
         sealed.map(|sealed| self.keyring.unseal(&place(id), &sealed)).transpose()
     }
 }

@@ -44,6 +44,10 @@ impl Error {
         Self::Forbidden { code: objection.code.into(), reason: objection.reason.to_string() }
     }
 
+    pub fn unavailable(cause: impl std::fmt::Display) -> Self {
+        Self::Unavailable(cause.to_string())
+    }
+
     pub(crate) fn conflict(code: &'static str, reason: impl Into<String>) -> Self {
         Self::Conflict { code, reason: reason.into() }
     }

@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
 use crate::audit::{Reader, SpotCheck};
+use crate::heavy::blocking;
 use crate::keyring::{KeyFile, Keyring};
 use crate::log::Log;
 use crate::metrics::Metrics;
@@ -18,9 +19,6 @@ use crate::{
     Caller, Error, Installation, Result, Suspensions, checkpoints, doors, folder, identity,
     results, runs, witnesses,
 };
-
-/// Work on more bytes than this is moved off the async threads.
-const HEAVY_BYTES: usize = 64 << 10;
 
 /// One process's handle on an installation. Any number may be open at once.
 pub struct Gate {
@@ -169,25 +167,5 @@ impl Gate {
                 step(transaction, event)
             })
             .await
-    }
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Error::Unavailable(error.to_string()))?
-}
-
-/// Runs `work`, whose cost grows with `bytes`, without holding up other requests.
-pub fn sized<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    use tokio::runtime::{Handle, RuntimeFlavor::MultiThread};
-    if bytes > HEAVY_BYTES
-        && Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == MultiThread)
-    {
-        tokio::task::block_in_place(work)
-    } else {
-        work()
     }
 }

@@ -17,6 +17,7 @@ mod excerpts;
 pub mod folder;
 mod gate;
 mod head;
+mod heavy;
 mod hosting;
 mod housekeeping;
 pub mod http;
@@ -51,8 +52,8 @@ mod witnesses;
 pub use activity::{Activity, Minute};
 pub use approvals::{ApprovalView, Choice, RequirementView, Status, VoteView};
 pub use audit::{
-    Cause, Change, Demands, EventFilter, Events, Example, Progress, Proven, Reader, Record, Replay,
-    Span, Timeline, Tree, Unknown, visible,
+    Cause, Change, Contents, Demands, EventFilter, Events, Example, Progress, Proven, Reader,
+    Record, Replay, Span, Spool, Timeline, Tree, Unknown, scratch_file, visible,
 };
 pub use budgets::Admission;
 pub use check::{Request, Via};
@@ -61,7 +62,8 @@ pub use doors::Paused;
 pub use error::{Error, Result};
 pub use excerpts::{Bookmark, Excerpt, Line};
 pub use folder::Installation;
-pub use gate::{Gate, sized};
+pub use gate::Gate;
+pub use heavy::{considerate, sized};
 pub use hosting::{Findings, Halt};
 pub use identity::Caller;
 pub use index::{RunFilter, RunSummary, Runs};

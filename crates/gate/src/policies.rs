@@ -249,6 +249,6 @@ impl Reader {
     pub fn policy_text(&self, seq: u64) -> Result<Sources> {
         let record = self.store.with(|connection| Record::read(connection, seq))?;
         let text = record.payload.filter(|_| record.event.r#type == EventType::PolicyApplied);
-        text.and_then(|text| serde_json::from_value(text).ok()).ok_or(Error::NotFound("policy"))
+        text.and_then(|text| text.read()).ok_or(Error::NotFound("policy"))
     }
 }

@@ -242,8 +242,8 @@ impl Gate {
                 Filed::Answered(mut filing, first) => {
                     let first =
                         self.read(move |connection| Record::read(connection, first)).await?;
-                    conflicts =
-                        first.payload.as_ref() != Some(summary.as_ref().unwrap_or(&payload));
+                    conflicts = first.payload.as_ref().map(crate::Contents::value)
+                        != Some(summary.as_ref().unwrap_or(&payload));
                     if !conflicts {
                         break;
                     }

@@ -49,7 +49,9 @@ pub(crate) struct Mounts(pub(crate) BTreeMap<PathBuf, Mount>);
 /// Mounts, each with the device and inode that it shows. While they are the same, a sandbox that
 /// was made earlier is as good as a new one.
 #[derive(PartialEq)]
-pub(crate) struct Layout(Vec<(PathBuf, Mount, Option<(u64, u64)>)>);
+pub(crate) struct Layout(Vec<(PathBuf, Mount, Option<Inode>)>);
+
+type Inode = (u64, u64);
 
 impl Mounts {
     pub(crate) fn of(plan: &Plan) -> Result<Self> {

@@ -206,7 +206,7 @@ async fn converse(
 ) {
     let service = hyper::service::service_fn(move |mut request: hyper::Request<Incoming>| {
         request.extensions_mut().insert(peer);
-        router.clone().call(Drained::wrap(request))
+        doorward_gate::considerate(router.clone().call(Drained::wrap(request)))
     });
     let mut builder = http1::Builder::new();
     builder

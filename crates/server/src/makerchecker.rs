@@ -228,8 +228,12 @@ fn audit_event(record: &Record) -> Option<Value> {
             )
         }
         (EventType::Result | EventType::ResultConflict, _) => {
-            let mut payload =
-                record.payload.clone().filter(Value::is_object).unwrap_or_else(|| json!({}));
+            let mut payload = record
+                .payload
+                .as_ref()
+                .and_then(|it| it.read())
+                .filter(Value::is_object)
+                .unwrap_or_else(|| json!({}));
             (payload["checkId"], payload["skillRef"]) = (json!(check), json!(skill));
             ("proxy.result.recorded", payload)
         }

@@ -1,9 +1,10 @@
 //! A run tree as a timeline.
 
 use std::collections::{BTreeSet, HashSet};
+use std::io::{BufReader, Seek, Write};
 
 use anyhow::{Context, Result, bail};
-use doorward_gate::{Record, Timeline, Tree};
+use doorward_gate::{Record, Spool, Timeline, Tree, scratch_file};
 use doorward_ledger::EventType;
 use serde_json::Value;
 use uuid::Uuid;
@@ -18,9 +19,12 @@ const PAYLOAD_CHARS: usize = 300;
 
 pub(super) fn show(source: &Source, run: Uuid, search: &Search, json: bool) -> Result<Exit> {
     let (mut timeline, filter) = (read(source, run)?, search.events());
-    timeline
-        .events
-        .retain(|record| record.event.r#type == EventType::RunOpened || filter.admits(record));
+    if search.narrows() {
+        std::mem::take(&mut timeline.events).each(|record| {
+            let is_shown = record.event.r#type == EventType::RunOpened || filter.admits(&record);
+            if is_shown { timeline.events.push(&record) } else { Ok(()) }
+        })?;
+    }
     if json {
         output::json(&timeline)?
     } else {
@@ -32,12 +36,15 @@ pub(super) fn show(source: &Source, run: Uuid, search: &Search, json: bool) -> R
 fn read(source: &Source, run: Uuid) -> Result<Timeline> {
     let mut demands = source.demands();
     if let Some(file) = &source.bundle {
-        let (mut tree, mut events) = (Tree::new(run), Vec::new());
+        let (mut tree, mut events, mut is_held) = (Tree::new(run), Spool::default(), false);
         let verified = bundle::read_records(file, &demands, |record, cited| {
-            events.extend((!cited && tree.depth(&record.event).is_some()).then_some(record));
+            if !cited && tree.depth(&record.event).is_some() {
+                is_held = true;
+                events.push(&record)?;
+            }
             Ok(())
         })?;
-        if verified.is_ok() && events.is_empty() {
+        if verified.is_ok() && !is_held {
             bail!("the bundle does not hold that run");
         }
         return Ok(Timeline::new(run, events, verified.map(|verified| verified.proven)));
@@ -52,7 +59,10 @@ fn read(source: &Source, run: Uuid) -> Result<Timeline> {
             bail!("to hold a server to --key, use `doorward audit verify RUN`")
         }
         Way::Remote(remote) => {
-            remote.get(&format!("/v1/runs/{run}/audit"), &()).context("cannot read the run")
+            let (path, mut answer) = (format!("/v1/runs/{run}/audit"), scratch_file());
+            remote.download(&path, &(), &mut answer).context("cannot read the run")?;
+            answer.rewind()?;
+            serde_json::from_reader(BufReader::new(answer.get_mut())).context("cannot read the run")
         }
     }
 }
@@ -60,7 +70,14 @@ fn read(source: &Source, run: Uuid) -> Result<Timeline> {
 /// With `whole`, the events are all of the run's, so a call without a result has none.
 pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
     let Timeline { run, events, .. } = timeline;
-    let opened = events.first().filter(|record| record.event.r#type == EventType::RunOpened);
+    let (mut first, mut policies, mut answered) = (None, BTreeSet::new(), HashSet::new());
+    events.each(|record| {
+        policies.extend(record.event.policy.clone());
+        answered.extend(record.call_id.filter(|_| record.event.r#type == EventType::Result));
+        first.get_or_insert(record);
+        Ok(())
+    })?;
+    let opened = first.as_ref().filter(|record| record.event.r#type == EventType::RunOpened);
     say!("Run        {run}")?;
     if let Some(Record { event, .. }) = opened {
         say!(
@@ -80,19 +97,17 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
         .into_iter()
         .try_for_each(|label| say!("Label      {label}"))?;
     opened.iter().try_for_each(|opened| say!("Opened     {}", time(opened.event.time)))?;
-    let policies: BTreeSet<_> =
-        events.iter().filter_map(|record| record.event.policy.as_deref()).collect();
     policies.iter().try_for_each(|policy| say!("Policy     {policy}"))?;
     say!()?;
 
-    let results = events.iter().filter(|record| record.event.r#type == EventType::Result);
-    let answered: HashSet<_> = results.filter_map(|record| record.call_id).collect();
+    let mut out = output::buffered();
+    let mut line = |text: String| output::line_to(&mut out, &text);
     let (mut tree, mut day) =
         (Tree::new(*run), opened.map(|opened| opened.event.time.date_naive()));
-    for record in events {
+    events.each(|record| {
         let event = &record.event;
         if day.replace(event.time.date_naive()) != day {
-            say!("{}", event.time.date_naive())?;
+            line(event.time.date_naive().to_string())?;
         }
         let indent = "    ".repeat(tree.depth(event).unwrap_or(0));
         let lead = format!(
@@ -112,11 +127,8 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
             .filter(|_| named)
             .map(|agent| format!("{agent}: "))
             .unwrap_or_default();
-        say!(
-            "{lead}{:<5} {agent}{}",
-            event.verdict.as_deref().unwrap_or_default(),
-            sentence(record)
-        )?;
+        let verdict = event.verdict.as_deref().unwrap_or_default();
+        line(format!("{lead}{verdict:<5} {agent}{}", sentence(&record)))?;
         let notes = unknown
             .then(|| "outcome unknown: no result was recorded".to_owned())
             .into_iter()
@@ -124,11 +136,11 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
         record
             .remarks()
             .into_iter()
-            .chain(sides(record))
+            .chain(sides(&record))
             .chain(notes)
-            .try_for_each(|remark| say!("{:1$}{remark}", "", lead.len() + 6))?;
-    }
-    Ok(())
+            .try_for_each(|remark| line(format!("{:1$}{remark}", "", lead.len() + 6)))
+    })?;
+    out.flush()
 }
 
 /// What a receipt sets side by side.
@@ -142,30 +154,18 @@ fn sides(record: &Record) -> Vec<String> {
 
 /// An event's headline, and the start of its payload.
 pub(super) fn sentence(record: &Record) -> String {
-    let payload = match (&record.payload, record.event.r#type) {
+    let printed = || {
+        let printed = record.member("output")?.get("output").filter(|it| it.is_string())?;
+        Some(printed.to_string())
+    };
+    let payload = match (&record.payload, record.event.r#type, record.event.kind.as_deref()) {
         _ if record.erased => "(erased)".to_owned(),
-        (_, EventType::PolicyApplied | EventType::Receipt) | (None, _) => String::new(),
-        (Some(payload), EventType::Result) if payload["output"]["output"].is_string() => {
-            let printed = &payload["output"]["output"];
-            match record.event.kind.as_deref() {
-                Some("spawn") => format!("the child's own claim: {printed}"),
-                Some("exec") => printed.to_string(),
-                _ => payload["output"].to_string(),
-            }
+        (_, EventType::PolicyApplied | EventType::Receipt, _) | (None, ..) => String::new(),
+        (_, EventType::Result, Some("spawn")) if let Some(printed) = printed() => {
+            format!("the child's own claim: {printed}")
         }
-        (Some(payload), _) => {
-            match payload.as_object().map(|members| members.iter().collect::<Vec<_>>()).as_deref() {
-                Some([]) => String::new(),
-                Some([(_, Value::String(text))]) if text.is_empty() => String::new(),
-                Some([(name, value), ..])
-                    if ["args", "output", "reason", "criteria"].contains(&name.as_str())
-                        && payload.get("error").is_none() =>
-                {
-                    value.to_string()
-                }
-                _ => payload.to_string(),
-            }
-        }
+        (_, EventType::Result, Some("exec")) if let Some(printed) = printed() => printed,
+        (Some(payload), ..) => payload.gist().to_owned(),
     };
     format!("{} {}", record.headline(), clip(&payload, PAYLOAD_CHARS)).trim_end().to_owned()
 }

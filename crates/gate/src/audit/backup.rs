@@ -8,8 +8,8 @@ use doorward_store::{Batch, Connection, Row};
 
 use super::Proven;
 use super::walk::Selection;
-use crate::gate::blocking;
 use crate::head::{self, StateDigest};
+use crate::heavy::blocking;
 use crate::keyring::KeyFile;
 use crate::transaction::Transaction;
 use crate::{

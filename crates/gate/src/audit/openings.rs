@@ -74,7 +74,7 @@ impl<'a> Openings<'a> {
         }
         let state = self.state(run)?;
         let record = self.reader.store.with(|connection| Record::read(connection, state.seq))?;
-        let brief = record.payload.and_then(|it| serde_json::from_str(&it.to_string()).ok());
+        let brief = record.payload.and_then(|it| it.read());
         let opening = Rc::new(Opening::new(run, state.root(), Rc::new(state.person), brief));
         if state.closed.is_none_or(|closed| closed > now.time) {
             self.open.insert(run, Rc::clone(&opening));

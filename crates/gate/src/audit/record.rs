@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::Contents;
 use crate::decision::call_id;
 use crate::places::{self, Place};
 use crate::{Error, Result};
@@ -24,7 +25,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub payload: Option<Value>,
+    pub payload: Option<Contents>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
 }
@@ -60,7 +61,7 @@ impl Record {
 
     /// A member of the payload.
     pub fn member(&self, name: &str) -> Option<&Value> {
-        self.payload.as_ref()?.get(name)
+        self.payload.as_ref()?.value().get(name)
     }
 
     pub(crate) fn read(connection: &mut dyn Connection, seq: u64) -> Result<Self> {

@@ -6,12 +6,12 @@ use doorward_ledger::{Damage, Event, EventType, Item, Scope};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Demands, Proven, Record};
+use super::{Demands, Proven, Record, Spool};
 use crate::places;
 use crate::{Error, Reader, Result, RunSummary, index};
 
 /// The events of a run tree in log order, and whether they verified.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Timeline {
     pub run: Uuid,
     /// Whether the events are what was recorded, and all of it.
@@ -20,11 +20,11 @@ pub struct Timeline {
     pub proven: Option<Proven>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<Damage>,
-    pub events: Vec<Record>,
+    pub events: Spool,
 }
 
 impl Timeline {
-    pub fn new(run: Uuid, events: Vec<Record>, integrity: Result<Proven, Damage>) -> Self {
+    pub fn new(run: Uuid, events: Spool, integrity: Result<Proven, Damage>) -> Self {
         Self {
             run,
             ok: integrity.is_ok(),
@@ -56,10 +56,10 @@ impl Tree {
 impl Reader {
     /// The whole tree under `run`, verified. If it is damaged, what can still be read of it is given.
     pub fn timeline(&self, run: Uuid, demands: &Demands) -> Result<Timeline> {
-        let mut records = Vec::new();
+        let mut records = Spool::default();
         let keep = |item: &Item| {
             if let Item::Event { entry, cited: false } = item {
-                records.push(Record::new(entry)?);
+                records.push(&Record::new(entry)?).map_err(Error::unavailable)?;
             }
             Ok(())
         };
@@ -76,14 +76,18 @@ impl Reader {
         ids.into_iter().map(|id| self.run(id)).collect()
     }
 
-    fn salvage(&self, run: Uuid) -> Result<Vec<Record>> {
+    fn salvage(&self, run: Uuid) -> Result<Spool> {
         self.store.with(|connection| {
             let mut seqs = Vec::new();
             for run in [run].into_iter().chain(index::descendants(connection, run)?) {
                 seqs.extend(places::seqs(connection, run)?);
             }
             seqs.sort_unstable();
-            Ok(seqs.into_iter().filter_map(|seq| Record::read(connection, seq).ok()).collect())
+            let mut records = Spool::default();
+            for record in seqs.into_iter().filter_map(|seq| Record::read(connection, seq).ok()) {
+                records.push(&record).map_err(Error::unavailable)?;
+            }
+            Ok(records)
         })
     }
 }

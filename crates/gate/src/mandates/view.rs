@@ -166,7 +166,7 @@ impl MandateView {
             let checks = event.detail.get("checks").and_then(|it| Vec::deserialize(it).ok());
             let first_hand = event.via.as_deref() == Some(Via::Door.as_str());
             return Ok(view.with_receipt(
-                payload.unwrap_or_default(),
+                payload.and_then(|it| it.read()).unwrap_or_default(),
                 checks.unwrap_or_default(),
                 first_hand,
             ));

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use doorward_gate::{Demands, Error, EventFilter, Events, Timeline};
+use doorward_gate::{Demands, Error, EventFilter, Events, scratch_file};
 use doorward_ledger::{Erasure, Scope, VerifierKey};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tempfile::{SpooledData, SpooledTempFile};
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 
@@ -74,10 +75,15 @@ pub(super) async fn timeline(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Id(id): Id,
-) -> Answer<Timeline> {
+) -> Result<Response, Problem> {
     caller.require_person()?;
     app.gate.readable_run(&caller, id).await?;
-    Ok(Json(app.gate.audit(move |reader| reader.timeline(id, &Demands::default())).await?))
+    let write = app.gate.audit(move |reader| {
+        let (timeline, mut draft) = (reader.timeline(id, &Demands::default())?, scratch_file());
+        serde_json::to_writer(&mut draft, &timeline).map_err(Error::unavailable)?;
+        Ok(draft)
+    });
+    Ok(send(write.await?, "application/json").map_err(Error::unavailable)?)
 }
 
 pub(super) async fn search(
@@ -106,26 +112,29 @@ pub(super) async fn export(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Query(export): Query<Export>,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<Response, Problem> {
     app.gate.require_auditor(&caller).await?;
     let sizes: Result<_, _> =
         export.sizes.iter().flat_map(|sizes| sizes.split(',')).map(str::parse).collect();
     let sizes =
         sizes.map_err(|_| Problem::invalid("`sizes` must be whole numbers with commas between"))?;
     // It goes to a file first, so that a slow client holds no snapshot of the database open.
-    let unavailable = |error: std::io::Error| Error::Unavailable(error.to_string());
-    let draft = BufWriter::new(tempfile::tempfile().map_err(unavailable)?);
-    let draft = app.gate.export(export.scope()?, sizes, draft).await?;
-    let mut file = draft.into_inner().map_err(|error| unavailable(error.into_error()))?;
-    let length = file
-        .stream_position()
-        .and_then(|length| file.rewind().map(|()| length))
-        .map_err(unavailable)?;
-    let body = axum::body::Body::from_stream(ReaderStream::with_capacity(
-        tokio::fs::File::from_std(file),
-        256 << 10,
-    ));
-    Ok(([(CONTENT_TYPE, BUNDLE_TYPE.to_owned()), (CONTENT_LENGTH, length.to_string())], body))
+    let draft = app.gate.export(export.scope()?, sizes, scratch_file()).await?;
+    Ok(send(draft, BUNDLE_TYPE).map_err(Error::unavailable)?)
+}
+
+fn send(draft: BufWriter<SpooledTempFile>, content_type: &str) -> std::io::Result<Response> {
+    let mut file = draft.into_inner()?;
+    let length = file.stream_position()?.to_string();
+    file.rewind()?;
+    let body = match file.into_inner() {
+        SpooledData::InMemory(bytes) => bytes.into_inner().into(),
+        SpooledData::OnDisk(file) => {
+            let file = tokio::fs::File::from_std(file);
+            axum::body::Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))
+        }
+    };
+    Ok(([(CONTENT_TYPE, content_type), (CONTENT_LENGTH, &length)], body).into_response())
 }
 
 pub(super) async fn erase(

@@ -3,7 +3,6 @@
 use askama::Template;
 use doorward_gate::{Excerpt, Line, Record};
 use doorward_ledger::EventType;
-use serde_json::Value;
 
 use super::Visitor;
 use super::mandates::Sides;
@@ -57,20 +56,12 @@ impl Timeline {
 
 /// What a receipt sets side by side.
 fn sides(record: &Record) -> Option<Sides> {
-    let evidence = record.member("evidence").filter(|_| record.event.r#type == EventType::Receipt);
-    Some(Sides::new(record.member("criteria"), Some(evidence?)))
+    let receipt = (record.event.r#type == EventType::Receipt).then_some(record)?;
+    Some(Sides::new(receipt.member("criteria"), Some(receipt.member("evidence")?)))
 }
 
 /// The start of an event's payload, unless it says nothing.
 pub(super) fn gist(record: &Record) -> Option<Clipped> {
-    let payload = record.payload.as_ref()?;
-    let only = payload.as_object().filter(|members| members.len() == 1);
-    let unwrapped = only.and_then(|only| {
-        ["args", "output", "reason", "criteria"].iter().find_map(|name| only.get(*name))
-    });
-    match unwrapped.unwrap_or(payload) {
-        Value::Object(members) if members.is_empty() => None,
-        Value::String(words) if words.is_empty() => None,
-        value => Some(text::clip(&value.to_string(), PAYLOAD_CHARACTERS)),
-    }
+    let gist = record.payload.as_ref()?.gist();
+    (!gist.is_empty()).then(|| text::clip(gist, PAYLOAD_CHARACTERS))
 }

@@ -377,7 +377,7 @@ async fn resume(
 /// The answer to an idempotency key that has been seen: the recorded result, and no second call.
 async fn repeat(app: &App, client: &Client, call: &Call, id: Uuid) -> Result<Reply, Error> {
     let record = app.gate.first_result(&client.run, id, REPEAT_PATIENCE).await?;
-    let mut payload = record.and_then(|record| record.payload).unwrap_or_default();
+    let mut payload = record.and_then(|record| record.payload?.read()).unwrap_or_default();
     let missing = "This call was made before with this Idempotency-Key, and is not made again. Its result \
         is not at hand: it is still running, was too large to keep, or was erased.";
     let (output, error) = (wire::take(&mut payload, "output"), wire::take(&mut payload, "error"));

@@ -134,7 +134,13 @@ async fn receive(
             (era == Era::Handshake).then(|| cancellations.expect((client.name(), id.to_string())));
         let (line, answer) = line::open(id, era, progress, streams);
         // A task of its own, so that the result is recorded even if the client leaves.
-        app.tool_door.tasks.spawn(call::serve(app.clone(), client, call, line, cancellation));
+        app.tool_door.tasks.spawn(doorward_gate::considerate(call::serve(
+            app.clone(),
+            client,
+            call,
+            line,
+            cancellation,
+        )));
         return Ok(if streams { answer.into_response().await } else { answer.into_json().await });
     }
     app.gate.door_admit(&client.caller, &client.run).await?;

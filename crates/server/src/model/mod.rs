@@ -84,7 +84,7 @@ async fn enter(app: Arc<App>, endpoint: Endpoint, request: Request) -> Response 
         let arrival =
             call::Arrival { app, endpoint, caller, head, idempotency_key: key, body, room };
         // A task of its own outlives a client that leaves, so the result is always recorded.
-        tokio::spawn(arrival.answer())
+        tokio::spawn(doorward_gate::considerate(arrival.answer()))
             .await
             .map_err(|_| Refusal::new(500, "internal", "the call failed"))?
     };

@@ -122,7 +122,10 @@ impl Visit {
                 Some(id) => perform(Allowed { app, caller, run, id, left }).await,
             }
         };
-        calls.spawn(call).await.map_err(|_| Problem::new(500, "internal", "the call failed"))?
+        calls
+            .spawn(doorward_gate::considerate(call))
+            .await
+            .map_err(|_| Problem::new(500, "internal", "the call failed"))?
     }
 }
 
