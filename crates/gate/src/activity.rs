@@ -50,13 +50,9 @@ pub(crate) fn slot(time: DateTime<Utc>) -> Slot<Period> {
     Slot::new(format!("{PREFIX}{:010}", time.timestamp() / 60 / PERIOD_MINUTES))
 }
 
-/// Counts a decision that was judged at `time`, whose [`slot`] is given.
-pub(crate) fn count(
-    transaction: &mut Transaction,
-    (slot, time): &(Slot<Period>, DateTime<Utc>),
-    decision: &Decision,
-) -> Result<()> {
-    let period = transaction.edit_or_default(slot, Some(*time + KEPT_FOR))?;
+pub(crate) fn count(transaction: &mut Transaction, decision: &Decision) -> Result<()> {
+    let time = transaction.now;
+    let period = transaction.edit_or_default(&slot(time), Some(time + KEPT_FOR))?;
     period.minutes.entry(i64::from(time.minute()) % PERIOD_MINUTES).or_default()
         [decision.verdict as usize] += 1;
     let Some(name) = decision.rule.as_ref().or(decision.code.as_ref()) else { return Ok(()) };

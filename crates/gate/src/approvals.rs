@@ -135,8 +135,7 @@ impl Approval {
 
     /// An event about this approval, for the run that first asked.
     fn event(&self, r#type: EventType) -> Event {
-        let (agent, kind, name) =
-            (Some(self.agent.clone()), Some(self.kind.clone()), Some(self.tool.clone()));
+        let [agent, kind, name] = [&self.agent, &self.kind, &self.tool].map(|it| Some(it.into()));
         Event { agent, kind, name, ..Event::new(r#type) }.with("approval", self.id)
     }
 

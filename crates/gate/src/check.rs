@@ -14,14 +14,11 @@ use self::settle::{Judged, Settled};
 use crate::approvals::Ask;
 use crate::claims::Totals;
 use crate::idempotency::Idempotency;
-use crate::index::Facet;
 use crate::keyring::Sealed;
 use crate::mandates::Presented;
 use crate::sequencer::Lane;
 use crate::transaction::Attachment;
-use crate::{
-    ActivePolicy, Caller, Decision, Error, Findings, Gate, Result, Run, activity, name, sized,
-};
+use crate::{ActivePolicy, Caller, Decision, Error, Findings, Gate, Result, Run, name, sized};
 
 /// One attempted action.
 #[derive(Clone, Copy)]
@@ -93,13 +90,14 @@ impl Gate {
         let mut active = self.known_policy().await?;
         let (mut decision, allowed, demands) = loop {
             caller.require_trusted(&active)?;
-            let judged = sized(request.bytes, || {
-                self.judge(caller, run, agent, request, findings, active.clone())
+            let (settled, demands) = sized(request.bytes, || {
+                let judged = self.judge(caller, run, agent, request, findings, active.clone());
+                let demands = judged.presented.as_ref().map(|it| it.demands.clone());
+                let lane = Lane::Agent(judged.attachment.len());
+                let reads = self.sequencer.reads(|| judged.reads());
+                (self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)), demands)
             });
-            let demands = judged.presented.as_ref().map(|it| it.demands.clone());
-            let lane = Lane::Agent(judged.attachment.len());
-            let reads = self.sequencer.reads(|| judged.reads());
-            match self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)).await? {
+            match settled.await? {
                 Settled::Decided(decision, allowed) => break (decision, allowed, demands),
                 Settled::StalePolicy => active = self.active_policy().await?,
                 Settled::StaleHistory(history) => *run.history.lock() = history,
@@ -186,11 +184,11 @@ impl Gate {
         let masked = active.masked(args);
         let event = Event {
             agent: Some(active.recorded_agent(agent)),
-            role: judgement.role.as_deref().map(str::to_owned),
-            policy: Some(active.policy.hash().to_owned()),
-            kind: Some(kind.as_str().to_owned()),
-            name: Some(redactor.mask(name).into_owned()),
-            via: Some(via.as_str().to_owned()),
+            role: judgement.role.as_deref().map(Into::into),
+            policy: Some(active.policy.hash().into()),
+            kind: Some(kind.as_str().into()),
+            name: Some(redactor.mask(name).into()),
+            via: Some(via.as_str().into()),
             ..Event::new(EventType::Call)
         };
         Judged {
@@ -201,14 +199,12 @@ impl Gate {
             }),
             idempotency: idempotency
                 .map(|(key, request)| Idempotency::new(&self.keyring, run.id(), key, request)),
-            name_facet: Facet::Name(event.name.as_deref().unwrap_or_default()).slot(run.id()),
-            activity: (activity::slot(call.now), call.now),
             key: caller.key_slot(),
             starts_child: kind == Kind::Spawn && via == Via::Door,
             run: run.clone(),
-            agent: agent.to_owned(),
+            agent: agent.into(),
             kind,
-            name: name.to_owned(),
+            name: name.into(),
             uses_provider_tools: call.uses_provider_tools(),
             totals: Totals::of(&self.keyring, run.opening.root(), &judgement, call.now),
             active,

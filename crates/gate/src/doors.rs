@@ -38,7 +38,7 @@ impl Gate {
         }
         let slot = Slot::new(format!("door-run/{}/{}", owner.0, owner.1));
         let brief = Brief { agent: Some(owner.1.clone()), ..Brief::default() };
-        let run = self.open_on(Occasion::ForDoors(&slot), caller, brief).await?;
+        let run = Box::pin(self.open_on(Occasion::ForDoors(&slot), caller, brief)).await?;
         self.door_runs.insert(owner, run.clone());
         Ok(run)
     }

@@ -227,7 +227,8 @@ impl Caller {
 
     /// Names the caller on an event outside any run.
     pub(crate) fn sign(&self, event: Event) -> Event {
-        Event { person: Some(self.person.name.clone()), ..event }.with("identity", self.identity())
+        Event { person: Some(self.person.name.as_str().into()), ..event }
+            .with("identity", self.identity())
     }
 }
 
@@ -271,7 +272,7 @@ impl Gate {
     /// runs, checks and results: those steps test the key themselves, and so save a read.
     pub async fn recognise(&self, token: &str) -> Result<Arc<Caller>> {
         if is_person_token(token) {
-            let verified = self.verify_token(token).await?;
+            let verified = Box::pin(self.verify_token(token)).await?;
             if verified.agents.as_ref().is_some_and(Vec::is_empty) {
                 return Err(Error::BadToken(
                     "under this policy it counts only beside an agent key",

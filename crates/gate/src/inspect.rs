@@ -73,9 +73,9 @@ impl Gate {
             let (screening, masked) =
                 sized(bytes, || judge(&active, kind, agent, tool.as_deref(), &original));
             let event = Event {
-                policy: Some(active.policy.hash().to_owned()),
-                name: tool.as_deref().map(|tool| active.redactor.mask(tool).into_owned()),
-                verdict: Some(if masked.is_some() { "redact" } else { "allow" }.to_owned()),
+                policy: Some(active.policy.hash().into()),
+                name: tool.as_deref().map(|tool| active.redactor.mask(tool).into()),
+                verdict: Some(if masked.is_some() { "redact" } else { "allow" }.into()),
                 ..Event::new(EventType::Inspected)
             };
             let event = event.with("content", kind).with("observed", &screening.observed);
@@ -116,7 +116,7 @@ impl Gate {
                 (Some(Some(Objection { code, reason, rule, .. })), _) => Inspection::Deny {
                     code: code.into(),
                     reason: reason.to_string(),
-                    rule: rule.as_deref().map(str::to_owned),
+                    rule: rule.as_deref().map(Into::into),
                 },
                 (Some(None), Some(content)) => Inspection::Redact { content },
                 (Some(None), None) => Inspection::Allow { content: original },

@@ -154,8 +154,8 @@ impl Mandate {
     /// An event about this mandate, which rests on its creation and its use.
     fn event(&self, r#type: EventType) -> Event {
         let event = Event {
-            agent: Some(self.agent.clone()),
-            name: self.used.as_ref().map(|used| used.tool.clone()),
+            agent: Some(self.agent.as_str().into()),
+            name: self.used.as_ref().map(|used| used.tool.as_str().into()),
             cites: [self.seq].into_iter().chain(self.used.as_ref().map(|used| used.seq)).collect(),
             ..Event::new(r#type)
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, SmolStr};
 use doorward_policy::content::Redactor;
 use doorward_policy::{Narrowing, Policy, Secret, Sources};
 use doorward_store::{Connection, Order};
@@ -48,10 +48,10 @@ impl ActivePolicy {
 
     /// An agent's name for the record. One that the policy defines is on record with its text
     /// anyway, and approvals and results find their agent by it, so only any other is masked.
-    pub(crate) fn recorded_agent(&self, agent: &str) -> String {
+    pub(crate) fn recorded_agent(&self, agent: &str) -> SmolStr {
         match self.policy.agent(agent) {
-            Some(_) => agent.to_owned(),
-            None => self.redactor.mask(agent).into_owned(),
+            Some(_) => agent.into(),
+            None => self.redactor.mask(agent).into(),
         }
     }
 
@@ -158,7 +158,8 @@ impl Gate {
         let active = Arc::new(ActivePolicy::new(policy)?);
         let (hash, text) =
             (active.policy.hash().to_owned(), Attachment::new(active.policy.sources()));
-        let event = Event { policy: Some(hash.clone()), ..Event::new(EventType::PolicyApplied) };
+        let event =
+            Event { policy: Some(hash.as_str().into()), ..Event::new(EventType::PolicyApplied) };
         let apply = move |transaction: &mut Transaction, event: Event| {
             if let Some(same) =
                 transaction.get(&Version::active())?.filter(|version| version.hash == hash)
@@ -170,7 +171,7 @@ impl Gate {
                 let reason = "a server has just started with other POLICY_* variables; apply again";
                 return Err(Error::conflict("policy_changed", reason));
             }
-            let by = event.person.clone().unwrap_or_default();
+            let by = event.person.as_deref().unwrap_or_default().to_owned();
             let version = Version {
                 hash,
                 seq: transaction.append(event, Some(text)),

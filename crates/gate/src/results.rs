@@ -4,7 +4,7 @@ mod filing;
 
 use std::sync::Arc;
 
-use doorward_ledger::{Event, EventType, Hash};
+use doorward_ledger::{Event, EventType, Hash, SmolStr};
 use doorward_policy::{Kind, Objection, Screening, Vouched};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -38,9 +38,9 @@ pub(crate) fn cache() -> Cache {
 pub(crate) struct Allowed {
     pub(crate) seq: u64,
     pub(crate) n: u64,
-    agent: Option<String>,
-    kind: Option<String>,
-    name: Option<String>,
+    agent: Option<SmolStr>,
+    kind: Option<SmolStr>,
+    name: Option<SmolStr>,
     through_door: bool,
     mandates: Vec<MandateRef>,
 }
@@ -138,7 +138,7 @@ impl Gate {
         id: Uuid,
         outcome: Outcome,
     ) -> Result<Recorded> {
-        self.record_citing(caller, run, id, outcome, None).await
+        self.record_with(caller, run, id, outcome, Extras::default()).await
     }
 
     /// As [`Self::record`], for an outcome that rests on an earlier event, such as a child's close.
@@ -176,7 +176,7 @@ impl Gate {
             agent: call.agent.clone(),
             kind: call.kind.clone(),
             name: call.name.clone(),
-            via: Some(via.as_str().to_owned()),
+            via: Some(via.as_str().into()),
             cites: cites.into_iter().collect(),
             detail,
             ..Event::new(EventType::Result)
@@ -285,10 +285,10 @@ impl Gate {
 pub(crate) fn denied(event: Event, denial: Option<&Objection>) -> Event {
     let Some(denial) = denial else { return event };
     let event = Event {
-        verdict: Some(denial.verdict.as_str().to_owned()),
-        code: Some(denial.code.to_string()),
-        layer: Some(denial.layer.as_str().to_owned()),
-        rule: denial.rule.as_deref().map(str::to_owned),
+        verdict: Some(denial.verdict.as_str().into()),
+        code: Some(SmolStr::new(&denial.code)),
+        layer: Some(denial.layer.as_str().into()),
+        rule: denial.rule.as_deref().map(Into::into),
         ..event
     };
     event.with("reason", &denial.reason)

@@ -82,10 +82,10 @@ impl RunState {
         Self {
             id,
             person: Person {
-                name: opening.person.clone().unwrap_or_default(),
+                name: opening.person.clone().unwrap_or_default().into(),
                 ..Person::default()
             },
-            agent: opening.agent.clone(),
+            agent: opening.agent.clone().map(Into::into),
             key: None,
             login: None,
             ancestors: Vec::new(),
@@ -158,8 +158,8 @@ impl RunRow {
         let (time, seq) = (transaction.now, transaction.log_size());
         let RunRow { state: run, newest } =
             transaction.edit(slot)?.ok_or(Error::NotFound("run"))?;
-        let (n, late, person) = (run.events, run.closed.is_some(), Some(run.person.name.clone()));
-        let agent = event.agent.or_else(|| run.agent.clone());
+        let (n, late, person) = (run.events, run.closed.is_some(), Some((&run.person.name).into()));
+        let agent = event.agent.or_else(|| run.agent.as_ref().map(Into::into));
         let event = Event { time, run: Some(run.id), n: Some(n), late, person, agent, ..event };
         let event = if run.unconfined { event.with("unconfined", true) } else { event };
         run.follow(&event);

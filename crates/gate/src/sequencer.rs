@@ -84,29 +84,44 @@ impl Sequencer {
 
     /// Runs `step` under the log's lock, and answers once what it wrote is durable.
     /// `reads` names state that it will need, so that a batch can fetch all of it at once.
-    pub(crate) async fn run<T: Send + 'static>(
+    ///
+    /// The step is queued at once. Were this `async`, each caller's future would carry room for it.
+    pub(crate) fn run<T, Step>(
         &self,
         lane: Lane,
         reads: Vec<Arc<str>>,
-        step: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let weight = match lane {
-            Lane::Agent(_) if self.shared.weight.load(Relaxed) > QUEUE_WEIGHT => {
-                return Err(Error::Busy);
-            }
-            Lane::Agent(bytes) => STEP_WEIGHT + bytes,
-            Lane::Control => STEP_WEIGHT,
-        };
-        self.shared.weight.fetch_add(weight, Relaxed);
+        step: Step,
+    ) -> impl Future<Output = Result<T>> + use<T, Step>
+    where
+        T: Send + 'static,
+        Step: FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
+    {
         let (sender, answer) = oneshot::channel();
         let apply: Apply = Box::new(move |transaction| {
             let output = transaction.and_then(step);
             let error = output.as_ref().err().cloned();
             (Box::new(move |durable| drop(sender.send(durable.and(output)))), error)
         });
-        let lost = || Error::Unavailable("the sequencer failed".into());
-        self.queue.send(Job { weight, reads, apply }).map_err(|_| lost())?;
-        answer.await.map_err(|_| lost())?
+        let is_queued = self.enqueue(lane, reads, apply);
+        async move {
+            if !is_queued {
+                return Err(Error::Busy);
+            }
+            answer.await.map_err(|_| Error::Unavailable("the sequencer failed".into()))?
+        }
+    }
+
+    /// False if the queue is full.
+    fn enqueue(&self, lane: Lane, reads: Vec<Arc<str>>, apply: Apply) -> bool {
+        let weight = match lane {
+            Lane::Agent(_) if self.shared.weight.load(Relaxed) > QUEUE_WEIGHT => return false,
+            Lane::Agent(bytes) => STEP_WEIGHT + bytes,
+            Lane::Control => STEP_WEIGHT,
+        };
+        self.shared.weight.fetch_add(weight, Relaxed);
+        // If the thread has gone, dropping the job tells its caller.
+        let _ = self.queue.send(Job { weight, reads, apply });
+        true
     }
 
     /// The `reads` for a frequent step. They are listed only where they save trips over a network.

@@ -20,5 +20,6 @@ pub use erasure::Erasure;
 pub use event::{Event, EventType, Header};
 pub use note::{Note, NoteError, Signer, VerifierKey};
 pub use scope::Scope;
+pub use smol_str::SmolStr;
 pub use tree::{Frontier, Hash};
 pub use verify::{Anchor, Damage, Item, Tally, Verifier};

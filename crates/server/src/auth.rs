@@ -57,7 +57,8 @@ pub(crate) async fn identify(
         app.failures.attempt(request, look_up).await?
     };
     let Some(token) = request.headers.get(PERSON_TOKEN) else { return Ok(caller) };
-    Ok(Arc::new(app.gate.on_behalf(&caller, token.to_str().unwrap_or_default()).await?))
+    let on_behalf = app.gate.on_behalf(&caller, token.to_str().unwrap_or_default());
+    Ok(Arc::new(Box::pin(on_behalf).await?))
 }
 
 /// Waits for a turn at a long read, unless the caller is a person. Agents share a few of the

@@ -77,12 +77,13 @@ impl Credentials {
                 Credential::new(name, &value, value.clone(), auth.mode())
             }
             Auth::ClientCredentials(grant) => {
-                self.mint.token(grant, Subject::Client, auth.mode()).await
+                Box::pin(self.mint.token(grant, Subject::Client, auth.mode())).await
             }
             Auth::TokenExchange { grant, subject_token_type: r#type } => {
                 let token = person.filter(|token| Utc::now() < token.expires);
                 let token = token.ok_or(CredentialError::SignIn)?;
-                self.mint.token(grant, Subject::Person { token, r#type }, auth.mode()).await
+                Box::pin(self.mint.token(grant, Subject::Person { token, r#type }, auth.mode()))
+                    .await
             }
         }
     }

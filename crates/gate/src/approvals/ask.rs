@@ -69,7 +69,7 @@ impl Ask {
         let mut approval = match current {
             Some(approval) => approval,
             None => {
-                let agent = call.agent.clone().unwrap_or_default();
+                let agent = call.agent.as_deref().unwrap_or_default().to_owned();
                 if let Some(objection) = self.refusal(transaction, active, &agent)? {
                     return Ok(Standing { objection: Some(objection), ..Standing::default() });
                 }
@@ -83,8 +83,8 @@ impl Ask {
                     call: self.call,
                     person: run.person.name.clone(),
                     agent,
-                    kind: call.kind.clone().unwrap_or_default(),
-                    tool: call.name.clone().unwrap_or_default(),
+                    kind: call.kind.as_deref().unwrap_or_default().to_owned(),
+                    tool: call.name.as_deref().unwrap_or_default().to_owned(),
                     run: run.id,
                     seq: transaction.log_size(),
                     requirements: Vec::new(),

@@ -56,13 +56,14 @@ pub struct Events {
 impl EventFilter {
     pub fn admits(&self, record: &Record) -> bool {
         let event = &record.event;
-        let is =
-            |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
+        let is = |wanted: &Option<String>, found: Option<&str>| {
+            wanted.is_none() || wanted.as_deref() == found
+        };
         let person = self.person.as_deref().map(str::to_lowercase);
-        (is(&person, &event.person) || person.as_deref() == event.text("by"))
+        (is(&person, event.person.as_deref()) || person.as_deref() == event.text("by"))
             && self.from.is_none_or(|from| event.seq >= from)
-            && is(&self.agent, &event.agent)
-            && (is(&self.tool, &event.name)
+            && is(&self.agent, event.agent.as_deref())
+            && (is(&self.tool, event.name.as_deref())
                 || self.tool.as_deref() == event.name.as_deref().map(unversioned))
             && self.verdict.is_none_or(|verdict| event.verdict.as_deref() == Some(verdict.as_str()))
             && self.since.is_none_or(|since| event.time >= since)

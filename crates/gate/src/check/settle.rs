@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
-use doorward_ledger::Event;
+use chrono::Utc;
+use doorward_ledger::{Event, SmolStr};
 use doorward_policy::{History, Judgement, Kind, Layer, Objection};
 
 use crate::approvals::{self, Ask};
@@ -29,9 +29,9 @@ pub(super) struct Judged {
     pub(super) history: Arc<History>,
     pub(super) key: Option<Slot<Key>>,
     pub(super) run: Arc<Run>,
-    pub(super) agent: String,
+    pub(super) agent: SmolStr,
     pub(super) kind: Kind,
-    pub(super) name: String,
+    pub(super) name: SmolStr,
     pub(super) starts_child: bool,
     pub(super) uses_provider_tools: bool,
     pub(super) judgement: Judgement,
@@ -41,8 +41,6 @@ pub(super) struct Judged {
     pub(super) idempotency: Option<Idempotency>,
     pub(super) event: Event,
     pub(super) attachment: Attachment,
-    pub(super) name_facet: Slot<()>,
-    pub(super) activity: (Slot<activity::Period>, DateTime<Utc>),
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every call is decided")]
@@ -56,12 +54,12 @@ pub(super) enum Settled {
 impl Judged {
     pub(super) fn reads(&self) -> Vec<Arc<str>> {
         let (run, policy) = (&self.run, Version::active());
+        let name = self.event.name.as_deref().unwrap_or_default();
+        let (name, activity) = (Facet::Name(name).slot(run.id()), activity::slot(Utc::now()));
         let mut reads = Vec::with_capacity(10);
         let fixed =
             [policy.key(), suspensions::slot().key(), run.slot.key(), run.history_slot.key()];
-        reads.extend(
-            fixed.into_iter().chain([self.name_facet.key(), self.activity.0.key()]).cloned(),
-        );
+        reads.extend(fixed.into_iter().chain([name.key(), activity.key()]).cloned());
         reads.extend(self.key.as_ref().map(|slot| slot.key().clone()));
         reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
         reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
@@ -182,10 +180,10 @@ impl Judged {
         let is_model = self.event.kind.as_deref() == Some(Kind::Model.as_str());
         let reservations = self.judgement.reservations(transaction.now);
         let mut event = Event {
-            verdict: Some(decision.verdict.as_str().to_owned()),
-            code: decision.code.clone(),
-            layer: decision.layer.map(|layer| layer.as_str().to_owned()),
-            rule: decision.rule.clone(),
+            verdict: Some(decision.verdict.as_str().into()),
+            code: decision.code.as_ref().map(Into::into),
+            layer: decision.layer.map(|layer| layer.as_str().into()),
+            rule: decision.rule.as_ref().map(Into::into),
             cites: [approval.cites, mandate.cites].concat(),
             ..self.event
         };
@@ -207,13 +205,14 @@ impl Judged {
         }
         let guest = event.agent.as_deref().filter(|&agent| Some(agent) != run.agent());
         for facet in
-            guest.map(|agent| Facet::Agent(agent).slot(run.id())).iter().chain([&self.name_facet])
+            guest.map(Facet::Agent).into_iter().chain(event.name.as_deref().map(Facet::Name))
         {
-            if transaction.get(facet)?.is_none() {
-                transaction.put(facet, ());
+            let slot = facet.slot(run.id());
+            if transaction.get(&slot)?.is_none() {
+                transaction.put(&slot, ());
             }
         }
-        activity::count(transaction, &self.activity, &decision)?;
+        activity::count(transaction, &decision)?;
 
         let mut allowed = decision.allowed.then(|| Allowed::of(&event));
         let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(self.attachment))?;

@@ -180,7 +180,7 @@ impl Draft {
             ended: None,
         };
         let event = Event {
-            policy: Some(policy.hash().to_owned()),
+            policy: Some(policy.hash().into()),
             cites: Vec::new(),
             ..mandate.event(EventType::MandateCreated).with("expires", mandate.expires)
         };

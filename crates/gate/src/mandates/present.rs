@@ -171,7 +171,7 @@ impl Standing {
             mandate.used = Some(Use {
                 run,
                 seq: transaction.log_size(),
-                tool: call.name.clone().unwrap_or_default(),
+                tool: call.name.as_deref().unwrap_or_default().to_owned(),
                 receipt_due: if mandate.has_deadline {
                     mandate.expires
                 } else {

@@ -136,7 +136,7 @@ impl Mandate {
         let sides = sides.into_iter().filter_map(|(name, side)| Some((name, side?)));
         let mut payload: Value =
             sides.map(|(name, side)| (name, active.masked(&side).unwrap_or(side))).collect();
-        let event = Event { policy: Some(active.policy.hash().to_owned()), ..event };
+        let event = Event { policy: Some(active.policy.hash().into()), ..event };
         let event = event.with("status", status).with("checks", &checks);
         let first_hand = event.via.as_deref() == Some(Via::Door.as_str());
         self.end(transaction, status, event, Some(Attachment::new(&payload)))?;

@@ -131,7 +131,7 @@ impl Gate {
         });
         let event = Event {
             agent: brief.agent.as_deref().map(|agent| active.recorded_agent(agent)),
-            policy: Some(active.policy.hash().to_owned()),
+            policy: Some(active.policy.hash().into()),
             ..caller.sign(Event::new(EventType::RunOpened))
         };
         Ok(Opening {
@@ -187,7 +187,7 @@ impl Opening {
             let refused = Event {
                 r#type: EventType::RunRefused,
                 verdict: Some("deny".into()),
-                code: Some(code.clone()),
+                code: Some(code.as_str().into()),
                 ..event
             };
             transaction.append(refused.with("reason", &reason), None);

@@ -47,10 +47,11 @@ impl Timeline {
     }
 
     /// The agent of a call, where it is not the run's own.
-    fn guest<'a>(&self, line: &'a Line) -> Option<&'a String> {
+    fn guest<'a>(&self, line: &'a Line) -> Option<&'a str> {
         let event = &line.record.event;
-        let other = line.depth > 0 || event.agent != self.excerpt.run.state.agent;
-        event.agent.as_ref().filter(|_| other && event.r#type == EventType::Call)
+        let other =
+            line.depth > 0 || event.agent.as_deref() != self.excerpt.run.state.agent.as_deref();
+        event.agent.as_deref().filter(|_| other && event.r#type == EventType::Call)
     }
 }
 

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use doorward_policy::{Address, Auth, Server};
+use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
@@ -65,10 +66,12 @@ impl From<doorward_gate::Error> for Fault {
     }
 }
 
-pub(super) async fn within<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+pub(super) fn within<'a, T>(
+    work: impl Future<Output = Result<T, Fault>> + Send + 'a,
+) -> BoxFuture<'a, Result<T, Fault>> {
     let late = |_| Fault::from(format!("it did not answer within {} seconds", PATIENCE.as_secs()));
     // Boxed, because this is the slow way, and each call's task would otherwise carry its room.
-    tokio::time::timeout(PATIENCE, Box::pin(work)).await.map_err(late)?
+    Box::pin(async move { tokio::time::timeout(PATIENCE, work).await.map_err(late)? })
 }
 
 /// As whom a server is called.
