@@ -69,13 +69,16 @@ fn a_long_head_is_refused() {
 }
 
 #[test]
-fn a_long_id_is_refused_at_the_tool_door() {
+fn a_long_id_or_line_is_refused_at_the_tool_door() {
     let site = Site::new(REFUNDS);
     let (_server, client) = site.serve_agents(&["helpdesk"]);
     for (bytes, status) in [(256, 200), (257, 400)] {
         let ping = json!({"jsonrpc": "2.0", "id": "a".repeat(bytes), "method": "ping"});
         client.post("/mcp", ping).expect(status);
     }
+    let mut relay = site.outsider("mcp");
+    relay.env("DOORWARD_URL", &client.url).env("DOORWARD_API_KEY", &client.key);
+    Output::of(&mut relay, &"x".repeat(33 << 20)).says(0, "limited to 32 MiB");
 }
 
 #[test]

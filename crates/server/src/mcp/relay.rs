@@ -53,8 +53,12 @@ pub async fn run(url: &str, key: &str, agent: Option<&str>) -> io::Result<()> {
     let mut stateless = HashMap::<String, AbortHandle>::new();
     while let Some(bytes) = line(&mut input, MAX_BODY).await {
         if bytes.len() > MAX_BODY && !bytes.ends_with(b"\n") {
-            // The door refuses the start for its size, and the rest is dropped.
             while line(&mut input, MAX_BODY).await.is_some_and(|rest| !rest.ends_with(b"\n")) {}
+            // Its id may lie in the part that was dropped.
+            let why = format!("a message is limited to {} MiB", MAX_BODY >> 20);
+            let refusal = Err(wire::error(code::INVALID_REQUEST, why));
+            relay.write(&wire::response(&Value::Null, &refusal)).await;
+            continue;
         } else if bytes.trim_ascii().is_empty() {
             continue;
         }
