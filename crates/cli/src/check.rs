@@ -1,16 +1,14 @@
 //! `doorward check`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use doorward_gate::Decision;
-use doorward_policy::{Call, Kind, Objection, Person, Run, Verdict, json};
-use serde_json::{Map, Value};
+use doorward_policy::{Call, Kind, Objection, Person, Run, Verdict};
+use serde_json::Value;
 
+use crate::input::{object, object_or_input};
 use crate::output::{self, Exit};
 use crate::place::operator;
-use crate::policy::PolicyFile;
-
-/// The same as for a request's body.
-pub const MAX_JSON_BYTES: usize = 32 << 20;
+use crate::policy_file::{self, PolicyFile};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -49,7 +47,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(mut self) -> Result<Exit> {
-        let policy = self.policy.load()?.narrowed(&crate::serve::narrowing()?)?;
+        let policy = self.policy.load()?.narrowed(&policy_file::narrowing()?)?;
         let anyone = self.user.is_none();
         let name =
             self.user.map_or_else(|| operator().person().name.clone(), |user| user.to_lowercase());
@@ -102,20 +100,4 @@ fn explain(objection: &Objection) -> std::io::Result<()> {
     objection.rule.iter().try_for_each(|rule| say!("  rule    {rule}"))?;
     say!("  code    {}", objection.code)?;
     say!("  reason  {}", objection.reason)
-}
-
-/// As [`object`], where `-` stands for standard input.
-pub fn object_or_input(text: &str) -> Result<Map<String, Value>> {
-    match text {
-        "-" => object(&doorward_gate::folder::text_of(std::io::stdin(), MAX_JSON_BYTES)?),
-        _ => object(text),
-    }
-}
-
-/// A JSON object as a person typed or saved it.
-pub fn object(text: &str) -> Result<Map<String, Value>> {
-    match json::parse(text.trim_start_matches('\u{feff}').as_bytes()).context("not valid JSON")? {
-        Value::Object(members) => Ok(members),
-        _ => bail!("not a JSON object"),
-    }
 }

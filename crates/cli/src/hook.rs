@@ -4,7 +4,6 @@
 //! the deadline included, ends as exit status 2 with a reason, which they do take as a refusal.
 
 mod conversation;
-pub mod setup;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

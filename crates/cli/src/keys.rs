@@ -1,4 +1,4 @@
-//! `doorward key` and `doorward signing-key`.
+//! `doorward key`.
 
 use anyhow::Result;
 use doorward_policy::Person;
@@ -89,32 +89,6 @@ impl KeyCommand {
                 say!("Revoked key {} of {}.", key.id, key.person.name)?;
             }
         }
-        Ok(Exit::Success)
-    }
-}
-
-#[derive(clap::Subcommand)]
-pub enum SigningKeyCommand {
-    /// Add a new key, and sign with the old and the new until the old is retired
-    Rotate(Local),
-    /// Stop signing with all but the newest key, and forget the others
-    Retire(Local),
-}
-
-impl SigningKeyCommand {
-    pub fn run(self) -> Result<Exit> {
-        let (keys, advice) = match self {
-            Self::Rotate(local) => (
-                local.act(async |gate, operator| Ok(gate.rotate_signing_key(operator).await?))?,
-                "Copy the signing key file to every node, and give this verifier key to auditors and witnesses. Then run `doorward signing-key retire`.",
-            ),
-            Self::Retire(local) => (
-                local.act(async |gate, operator| Ok(gate.retire_signing_keys(operator).await?))?,
-                "Only this key signs from now on. Copy the signing key file to every node.",
-            ),
-        };
-        keys.last().into_iter().try_for_each(|key| say!("{key}"))?;
-        output::note(advice);
         Ok(Exit::Success)
     }
 }

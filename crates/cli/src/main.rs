@@ -9,18 +9,23 @@ mod backup;
 mod check;
 mod completions;
 mod demo;
-mod from_mcp;
 mod hook;
+mod init;
+mod input;
 mod keys;
+mod list_commands;
 mod mandates;
 mod masked_log;
+mod mcp;
 mod place;
 mod policy;
+mod policy_file;
 mod presence;
 mod remote;
 mod run;
 mod runtime;
 mod serve;
+mod signing_key;
 mod suspend;
 mod tools;
 mod witness;
@@ -46,7 +51,7 @@ enum Command {
     /// Play a short scenario on a sample policy, print its audit and serve the console
     Demo(demo::Demo),
     /// Write a commented starter policy
-    Init(policy::Init),
+    Init(init::Init),
     /// Run the server
     Serve(serve::Serve),
     /// Run an agent in a sandbox, with the doors as its only way out
@@ -68,7 +73,7 @@ enum Command {
     /// Show the tools that servers have added or changed, and accept them
     Tools(tools::Tools),
     /// Relay a client that speaks MCP over stdio to the tool door
-    Mcp(tools::Mcp),
+    Mcp(mcp::Mcp),
     /// List the contract types for mandates, or show one
     #[command(subcommand)]
     Schema(mandates::SchemaCommand),
@@ -79,7 +84,7 @@ enum Command {
     #[command(subcommand)]
     Receipt(mandates::ReceiptCommand),
     /// List the commands, starting with an agent's workflow for mandates
-    ListCommands(mandates::ListCommands),
+    ListCommands(list_commands::ListCommands),
     /// Stop an agent, a run tree or everything, from the next call
     Suspend(suspend::Switch),
     /// Lift a suspension
@@ -96,7 +101,7 @@ enum Command {
     Restore(backup::Restore),
     /// Rotate the key that signs checkpoints
     #[command(subcommand)]
-    SigningKey(keys::SigningKeyCommand),
+    SigningKey(signing_key::SigningKeyCommand),
     /// Run a witness, which cosigns a log only while it grows consistently
     Witness(witness::Witness),
     /// Print a script that completes commands and options in a shell

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use crate::output::{self, Exit, count};
 use crate::place::{DEFAULT_ADDRESS, Local, operator};
-use crate::policy::{self, DEFAULT_FILE};
+use crate::policy_file::{self, DEFAULT_FILE};
 use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs};
 
@@ -55,10 +55,9 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<Exit> {
-        let default = || Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists());
-        let file = self.policy.clone().or_else(default);
-        let policy = file.as_deref().map(policy::load).transpose()?;
-        let own_files = policy::own_files(file.as_deref().zip(policy.as_ref()));
+        let file = policy_file::named_or_default(self.policy.clone());
+        let policy = file.as_deref().map(policy_file::load).transpose()?;
+        let own_files = policy_file::own_files(file.as_deref().zip(policy.as_ref()));
         let installation = self.local.installation()?;
         start_logs(self.log);
         let status = block_on(async {
@@ -110,7 +109,7 @@ impl Run {
             }
             (Some(file), None) => {
                 doorward_gate::require_secrets(&file)?;
-                gate.apply_narrowed(&operator(), file, Some(crate::serve::narrowing()?)).await?;
+                gate.apply_narrowed(&operator(), file, Some(policy_file::narrowing()?)).await?;
             }
             (_, Some(active)) => doorward_gate::require_secrets(&active.policy)?,
         }
@@ -134,7 +133,7 @@ impl Run {
             agent: Some(self.agent.clone()),
             label: self.label.clone(),
             external_ref: self.external_ref.clone(),
-            context: self.context.as_deref().map(crate::check::object).transpose()?,
+            context: self.context.as_deref().map(crate::input::object).transpose()?,
             ..Brief::default()
         };
         let variable = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use doorward_gate::{ActivePolicy, Error, Gate};
-use doorward_policy::{Narrowing, Policy};
+use doorward_policy::Policy;
 use doorward_server::{Listener, Tls};
 
 use crate::output::Exit;
 use crate::place::{DEFAULT_ADDRESS, Local, operator};
-use crate::policy::{self, DEFAULT_FILE};
+use crate::policy_file::{self, DEFAULT_FILE};
 use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs, stop_signal};
 
@@ -62,13 +62,12 @@ impl Serving {
 
 impl Serve {
     pub fn run(self) -> Result<Exit> {
-        let file =
-            self.policy.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
-        let policy = file.as_deref().map(policy::load).transpose()?;
+        let file = policy_file::named_or_default(self.policy);
+        let policy = file.as_deref().map(policy_file::load).transpose()?;
         policy.iter().try_for_each(doorward_gate::require_secrets)?;
-        let mut own_files = policy::own_files(file.as_deref().zip(policy.as_ref()));
+        let mut own_files = policy_file::own_files(file.as_deref().zip(policy.as_ref()));
         own_files.extend(self.serving.tls_key.clone());
-        let narrowing = narrowing()?;
+        let narrowing = policy_file::narrowing()?;
         let installation = self.local.installation()?;
         block_on(async {
             // The address comes first: a server that cannot start must not change the policy.
@@ -107,10 +106,4 @@ async fn active(gate: &Gate) -> Result<Arc<ActivePolicy>> {
         ),
         active => Ok(active?),
     }
-}
-
-/// What this process's `POLICY_*` variables say.
-pub fn narrowing() -> Result<Narrowing> {
-    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-    Narrowing::read(variable).map_err(|mistake| anyhow::anyhow!(mistake.message))
 }

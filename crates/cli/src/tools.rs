@@ -1,12 +1,11 @@
-//! `doorward tools` and `doorward mcp`.
+//! `doorward tools`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use doorward_gate::ToolChange;
 use doorward_server::api::{Acceptance, ToolChanges};
 
 use crate::output::{self, Exit};
-use crate::place::{DEFAULT_ADDRESS, Place, Way};
-use crate::runtime::block_on;
+use crate::place::{Place, Way};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -81,26 +80,4 @@ fn show(change: &ToolChange) -> std::io::Result<()> {
     }
     say!("  To accept: doorward tools accept {id}")?;
     say!()
-}
-
-#[derive(clap::Args)]
-pub struct Mcp {
-    /// The server
-    #[arg(long, value_name = "URL", default_value = format!("http://{DEFAULT_ADDRESS}"))]
-    url: String,
-    /// An agent key or a run token; prefer the variable, since others can see a command line
-    #[arg(long, value_name = "KEY")]
-    api_key: Option<String>,
-    /// The agent to act as, if the key has several
-    #[arg(long)]
-    agent: Option<String>,
-}
-
-impl Mcp {
-    pub fn run(self) -> Result<Exit> {
-        let key = self.api_key.context("this needs an agent key: set DOORWARD_API_KEY")?;
-        let door = format!("{}/mcp", self.url.trim_end_matches('/').trim_end_matches("/mcp"));
-        block_on(doorward_server::mcp::relay::run(&door, key.trim(), self.agent.as_deref()))?;
-        Ok(Exit::Success)
-    }
 }

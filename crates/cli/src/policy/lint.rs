@@ -5,8 +5,9 @@ use doorward_gate::folder::read_text;
 use doorward_policy::{Documents, Source};
 use serde_json::json;
 
-use super::{Draft, load_quietly};
+use super::Draft;
 use crate::output::{self, Exit, count};
+use crate::policy_file::load_quietly;
 
 pub fn run(draft: &Draft) -> Result<Exit> {
     let file = draft.path();

@@ -8,10 +8,10 @@ use doorward_gate::folder;
 use doorward_policy::Person;
 use serde_json::{Map, Value, json};
 
-use crate::check::object;
+use crate::input::object;
 use crate::output::Exit;
 use crate::place::Local;
-use crate::policy::{self, DEFAULT_FILE};
+use crate::policy_file;
 
 const AGENT: &str = "claude-code";
 const COMMAND: &str = "hook claude-code";
@@ -20,12 +20,12 @@ const SETTINGS: &str = ".claude/settings.local.json";
 /// Longer than the hook's own deadline, so that the hook decides what a silent gate means.
 const TIMEOUT_SECONDS: u32 = 30;
 
-pub fn claude_code(file: &Path, local: &Local) -> Result<Exit> {
+pub fn set_up(file: &Path, local: &Local) -> Result<Exit> {
     // All that can be refused is, before anything is written.
     let (mut settings, is_new) =
         (read_settings().with_context(|| format!("{SETTINGS} was left as it is"))?, !file.exists());
     ensure!(
-        is_new || policy::load(file)?.agent(AGENT).is_some(),
+        is_new || policy_file::load(file)?.agent(AGENT).is_some(),
         "{} exists, and has no agent `{AGENT}`; give --policy another file",
         file.display()
     );
@@ -52,7 +52,7 @@ pub fn claude_code(file: &Path, local: &Local) -> Result<Exit> {
     std::fs::create_dir_all(".claude")?;
     folder::replace(Path::new(SETTINGS), format!("{:#}\n", Value::Object(settings)).as_bytes())?;
 
-    let policy = (file != Path::new(DEFAULT_FILE)).then(|| format!(" --policy {}", file.display()));
+    let policy = policy_file::option_for(file);
     let data = local.data.as_ref().map(|data| format!(" --data {}", data.display()));
     say!(
         "{} {}, and added hooks to {SETTINGS}.",
@@ -62,7 +62,7 @@ pub fn claude_code(file: &Path, local: &Local) -> Result<Exit> {
     say!(
         "Start the gate in another terminal, and then start Claude Code here. While the gate is down, every tool is blocked."
     )?;
-    say!("  doorward serve{}{}", policy.unwrap_or_default(), data.unwrap_or_default())?;
+    say!("  doorward serve{policy}{}", data.unwrap_or_default())?;
     say!(
         "This is your own key, for approving and auditing in the console. Keep it where Claude Code cannot read it:"
     )?;

@@ -1,0 +1,51 @@
+//! `doorward policy apply`.
+
+use anyhow::Result;
+use doorward_gate::Version;
+use doorward_server::api::PolicyFiles;
+use serde_json::json;
+
+use super::{Draft, replay};
+use crate::output::{self, Exit};
+use crate::place::{Place, Way};
+use crate::policy_file::own_files;
+
+pub fn run(draft: &Draft, yes: bool, place: &Place) -> Result<Exit> {
+    let policy = draft.load()?;
+    let preview = replay::preview(&policy, place);
+    if let Some(preview) = preview.as_ref().filter(|it| it.calls > 0 && !draft.json) {
+        replay::print(preview)?;
+        say!()?;
+        if !yes && !replay::is_confirmed(preview)? {
+            say!("Nothing was applied.")?;
+            return Ok(Exit::DeniedOrDamaged);
+        }
+    }
+    let version: Version = match place.way()? {
+        Way::Local(local) => {
+            let files = own_files(Some((draft.path(), &policy)));
+            local.act(async |gate, operator| {
+                gate.installation().note_own_files(files)?;
+                Ok(gate.apply_policy(operator, policy).await?)
+            })?
+        }
+        Way::Remote(remote) => remote.submit(
+            reqwest::Method::PUT,
+            "/v1/policy",
+            &PolicyFiles { files: policy.sources().files.clone() },
+        )?,
+    };
+    if draft.json {
+        let mut applied = json!(version);
+        applied["replay"] = json!(preview);
+        output::json(&applied)?;
+    } else {
+        say!(
+            "Policy {} is active, applied by {} at {}.",
+            version.hash,
+            version.by,
+            output::time(version.applied)
+        )?;
+    }
+    Ok(Exit::Success)
+}
