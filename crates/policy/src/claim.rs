@@ -32,7 +32,7 @@ pub enum Lifetime {
 /// A condition on totals that the call has to meet, and what it then adds to them.
 #[derive(Clone, Debug)]
 pub struct Claim {
-    pub(crate) demand: Demand,
+    pub(crate) guard: Guard,
     pub(crate) per: Per,
     pub(crate) refusal: Arc<Objection>,
     pub(crate) observed: bool,
@@ -41,7 +41,7 @@ pub struct Claim {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Demand {
+pub(crate) enum Guard {
     /// Add `amount` if the total stays within `max`.
     Add { key: String, amount: Decimal, max: Decimal },
     /// Set `own` if `rival` was never set.
@@ -51,14 +51,14 @@ pub(crate) enum Demand {
 impl Claim {
     /// The total that the claim depends on.
     pub(crate) fn reads(&self, now: DateTime<Utc>) -> Counter {
-        let (Demand::Add { key, .. } | Demand::Precede { rival: key, .. }) = &self.demand;
+        let (Guard::Add { key, .. } | Guard::Precede { rival: key, .. }) = &self.guard;
         self.per.counter(key, now)
     }
 
     /// Adds the amount of `other` to this claim's, if both are on one total.
     pub(crate) fn merge(&mut self, other: &Self) -> bool {
-        match (&mut self.demand, &other.demand) {
-            (Demand::Add { key, amount, .. }, Demand::Add { key: same, amount: more, .. })
+        match (&mut self.guard, &other.guard) {
+            (Guard::Add { key, amount, .. }, Guard::Add { key: same, amount: more, .. })
                 if key == same =>
             {
                 *amount = amount.saturating_add(*more);
@@ -69,7 +69,7 @@ impl Claim {
     }
 
     pub(crate) fn reservation(&self, now: DateTime<Utc>) -> Option<Reservation> {
-        let Demand::Add { amount, .. } = self.demand else { return None };
+        let Guard::Add { amount, .. } = self.guard else { return None };
         self.meter.map(|meter| Reservation { counter: self.reads(now), meter, amount })
     }
 
@@ -81,13 +81,13 @@ impl Claim {
     ) -> (bool, Option<(Counter, Decimal)>) {
         let counter = self.reads(now);
         let before = total(&counter);
-        match &self.demand {
-            Demand::Add { amount, max, .. } => {
+        match &self.guard {
+            Guard::Add { amount, max, .. } => {
                 let after = Number::Decimal(before).plus(&Number::Decimal(*amount));
                 let after = after.and_then(|after| after.decimal());
                 (after.is_some_and(|after| after <= *max), after.map(|after| (counter, after)))
             }
-            Demand::Precede { own, .. } => {
+            Guard::Precede { own, .. } => {
                 (before.is_zero(), Some((self.per.counter(own, now), Decimal::ONE)))
             }
         }

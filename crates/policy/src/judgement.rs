@@ -196,7 +196,7 @@ impl Judgement {
                 (*claim.refusal).clone().displace(slot);
             }
             // Each limit has a total of its own, and there may be thousands.
-            let is_limit = matches!(claim.demand, crate::claim::Demand::Add { .. });
+            let is_limit = matches!(claim.guard, crate::claim::Guard::Add { .. });
             writes.extend(write.filter(|write| is_limit || !writes.contains(write)));
         }
         if denial.is_some() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 
 use crate::cel::{Expression, Facts, Fault};
-use crate::claim::{self, Claim, Demand};
+use crate::claim::{self, Claim, Guard};
 use crate::file::{self, Per};
 use crate::mistake::nearest;
 use crate::model::{Meter, Model};
@@ -87,7 +87,7 @@ impl Limit {
             }
         };
         Ok(Claim {
-            demand: Demand::Add { key: self.key(facts)?, amount, max: self.max },
+            guard: Guard::Add { key: self.key(facts)?, amount, max: self.max },
             per: self.per,
             refusal: Arc::clone(&self.used_up),
             observed,

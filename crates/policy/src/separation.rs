@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cel::{Expression, Facts};
-use crate::claim::{self, Claim, Demand};
+use crate::claim::{self, Claim, Guard};
 use crate::file::{self, File, Per};
 use crate::index::Filed;
 use crate::mistake::Report;
@@ -97,13 +97,13 @@ impl Separation {
                 claim::key(&["separate", &self.identity, scope, case, actor, barred])
             };
             for (partner, refusal) in self.roles.iter().filter(|(role, _)| role != facts.role) {
-                let demand = Demand::Precede {
+                let guard = Guard::Precede {
                     own: key(facts.role, partner),
                     rival: key(partner, facts.role),
                 };
                 claims.push(Claim {
                     meter: None,
-                    demand,
+                    guard,
                     per,
                     refusal: Arc::clone(refusal),
                     observed,

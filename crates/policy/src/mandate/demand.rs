@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::binding::{self, Argument, Bindings};
 use super::contract::{Contract, Contracts};
-use super::evidence::{Mapping, Sources};
+use super::evidence::{Mapping, Recipe};
 use crate::cel::Facts;
 use crate::file::{self, Action};
 use crate::mistake::quoted;
@@ -19,7 +19,7 @@ pub(crate) struct Terms {
     pub contract: Arc<Contract>,
     directive: String,
     bindings: Bindings,
-    evidence: Option<Sources>,
+    evidence: Option<Recipe>,
     receipt_first: bool,
 }
 
@@ -56,7 +56,7 @@ impl Terms {
         })?;
         let evidence = written.evidence.as_ref();
         let evidence =
-            evidence.map(|it| Sources::compile(it, spot.at("evidence"), &contract.evidence));
+            evidence.map(|it| Recipe::compile(it, spot.at("evidence"), &contract.evidence));
         let generated = || {
             format!(
                 "The rule `{rule}` needs a mandate of type `{name}` for this call: a record of \

@@ -12,7 +12,7 @@ use crate::yaml::Spot;
 
 /// Where a rule finds each member of the evidence.
 #[derive(Debug)]
-pub(super) struct Sources {
+pub(super) struct Recipe {
     /// JSON pointers into the result.
     in_result: Vec<(String, String)>,
     in_call: Vec<(String, Expression)>,
@@ -25,7 +25,7 @@ pub struct Mapping {
     known: Map<String, Value>,
 }
 
-impl Sources {
+impl Recipe {
     pub fn compile(
         written: &BTreeMap<String, String>,
         spot: Spot,
