@@ -1,3 +1,5 @@
+//! Listing, awaiting and deciding approvals.
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! The active policy and the kill switch.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -1,3 +1,5 @@
+//! Health checks and metrics.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -1,3 +1,5 @@
+//! Contract types, mandates and receipts. The tool door's own tools serve the same.
+
 use std::sync::Arc;
 
 use axum::Json;

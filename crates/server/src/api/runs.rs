@@ -1,3 +1,5 @@
+//! Opening, closing, finding and reading runs.
+
 use std::sync::Arc;
 
 use axum::Json;

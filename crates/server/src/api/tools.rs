@@ -1,3 +1,5 @@
+//! Tool definitions that wait for a person.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -1,3 +1,5 @@
+//! What a credential stands for, for clients that hold nothing else.
+
 use std::sync::Arc;
 
 use axum::Json;

@@ -25,9 +25,9 @@ const WORKFLOW: &str = "Make a request to Doorward, which records what you commi
     4. POST /v1/mandates/{id}/receipts {\"evidence\": {...}}\n\
     More: GET /llms-agent.txt";
 
-pub(super) struct Mandates;
+pub(super) struct MandateTools;
 
-impl Addition for Mandates {
+impl Addition for MandateTools {
     fn tools(&self, policy: &Policy, client: &Client) -> Vec<Value> {
         if !policy.asks_for_mandates(client.agent()) {
             return Vec::new();

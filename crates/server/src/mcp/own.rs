@@ -10,7 +10,7 @@ use super::client::Client;
 use crate::{App, Problem};
 
 /// Every addition. A tool of theirs hides a server's tool of the same name.
-const ADDITIONS: &[&dyn Addition] = &[&crate::sandbox::DoorTools, &super::mandates::Mandates];
+const ADDITIONS: &[&dyn Addition] = &[&crate::sandbox::DoorTools, &super::mandates::MandateTools];
 
 pub(crate) trait Addition: Sync {
     /// The definitions of its tools, for this client.
