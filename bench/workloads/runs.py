@@ -53,8 +53,9 @@ def tour(meter: Meter, call: object, count: int) -> None:
     path, token = f"/v1/runs/{run.id}", bearer(run.token)
     vouch(meter, run, range(min(count, 2000)))
     request = Request(f"{path}/check", json.dumps(call), ALLOWED, token)
-    with meter.timing("making the calls"):
-        doorward.load([request]).run(min(count // SMALL, 64), 600, stop_after=count)
+    with meter.timing("a call, with up to 64 at a time") as step:
+        calls = doorward.load([request]).run(min(count // SMALL, 64), 600, stop_after=count)
+        step.milliseconds = calls.median_ms
     for turn in range(5):
         vouch(meter, run, range(-turn - 1, -turn))
         pay = {"tool": "pay", "args": {"to": "payee 1", "order": turn}}
