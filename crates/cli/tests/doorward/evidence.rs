@@ -202,6 +202,29 @@ fn searches_agree_from_the_folder_the_server_and_a_bundle() {
 }
 
 #[test]
+fn a_timeline_too_large_for_memory_is_the_same_from_the_folder_the_server_and_a_bundle() {
+    let books = Books::new();
+    let auditor = books.server.client(&books.site.key("auditor@example.com", "--group auditors"));
+    let run = books.server.client(&books.site.key("requester@example.com", "--agent helpdesk"));
+    let run = run.open("helpdesk");
+    let args = json!({"amount": 1, "note": format!("\u{202e}\0\n{}", "x".repeat(2 << 20))});
+    for _ in 0..3 {
+        run.check("issue_refund", args.clone());
+    }
+    books.export(&run.id);
+    let line = format!("audit {} --json", run.id);
+    for output in [books.site.run(&line), books.site.remote(&auditor, &line), books.outsider(&line)]
+    {
+        let printed = output.success();
+        assert!(!printed.contains('\u{202e}'), "a hidden character was printed as it is");
+        let timeline: Value = printed.parse().unwrap();
+        let calls = &timeline["events"].as_array().unwrap()[1..];
+        assert!(timeline["ok"] == true && calls.len() == 3);
+        assert!(calls.iter().all(|call| call["payload"]["args"] == args));
+    }
+}
+
+#[test]
 fn a_feed_goes_on_as_events_are_recorded() {
     let books = Books::new();
     let mut feed = books
