@@ -98,7 +98,7 @@ pub(crate) fn routes() -> Api {
         .route(GET, "/v1/schemas/{type}", mandates::schema, "Read a contract type")
         .answers::<mandates::Schema>(200)
         .route(POST, "/v1/mandates", mandates::create, "Commit to a call")
-        .header("Doorward-Agent", "The agent that commits, if the key has several")
+        .header(crate::agent_header::NAME, crate::agent_header::HELP)
         .body::<Commitment>()
         .answers::<MandateView>(201)
         .route(GET, "/v1/mandates", mandates::list, "List mandates, newest first")

@@ -1,5 +1,6 @@
 //! Doorward's HTTP server. Each route is a thin adapter over the gate, and holds no policy logic.
 
+mod agent_header;
 pub mod api;
 mod auth;
 mod body;

@@ -107,7 +107,7 @@ pub(super) async fn create(
     headers: HeaderMap,
     body: Result<Body<Commitment, MAX_BODY>, Problem>,
 ) -> Created {
-    let agent = headers.get("doorward-agent").map(|it| String::from_utf8_lossy(it.as_bytes()));
+    let agent = crate::agent_header::read(&headers)?;
     let wish = body.map(|Body { value, .. }| Commitment {
         agent: value.agent.or(agent.map(Into::into)),
         ..value

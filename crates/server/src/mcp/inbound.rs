@@ -44,11 +44,7 @@ impl FromRequestParts<Arc<App>> for Client {
             ));
         }
         let Actor(caller) = Actor::from_request_parts(parts, app).await?;
-        let named_agent =
-            parts.headers.get("doorward-agent").map(|name| str::from_utf8(name.as_bytes()));
-        let named_agent = named_agent
-            .transpose()
-            .map_err(|_| Problem::invalid("`Doorward-Agent` is not UTF-8"))?;
+        let named_agent = crate::agent_header::read(&parts.headers)?;
         let mut client = Self {
             run: app.gate.door_run(&caller, named_agent).await?,
             caller,

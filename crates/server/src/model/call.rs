@@ -21,7 +21,7 @@ use super::provider::{self, Failure};
 use super::refusal::{Refusal, SHOULD_RETRY};
 use super::report::{self, Report};
 use super::spelling::respell;
-use super::{named_agent, stream};
+use super::stream;
 use crate::App;
 
 /// How long a repeat waits for the answer to the first request.
@@ -83,7 +83,7 @@ impl Arrival {
             name: &name,
             args: &args,
             bytes: body.len(),
-            agent: named_agent(&head.headers)?,
+            agent: crate::agent_header::read(&head.headers)?,
             via: Via::Door,
             idempotency_key: idempotency_key.as_deref(),
         };

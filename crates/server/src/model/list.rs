@@ -9,11 +9,11 @@ use axum::response::{IntoResponse, Response};
 use doorward_policy::model::Api;
 use serde_json::{Value, json};
 
+use super::accept_anthropic_key;
 use super::refusal::Refusal;
-use super::{AGENT, accept_anthropic_key, named_agent};
 use crate::auth::Bearer;
 use crate::extract::Path;
-use crate::{App, Problem};
+use crate::{App, Problem, agent_header};
 
 pub(super) async fn all(State(app): State<Arc<App>>, request: Request) -> Response {
     let (mut head, _) = request.into_parts();
@@ -43,9 +43,10 @@ pub(super) async fn one(State(app): State<Arc<App>>, request: Request) -> Respon
 async fn granted(app: &Arc<App>, head: &mut Parts) -> Result<Vec<String>, Refusal> {
     accept_anthropic_key(head);
     let Bearer(caller) = Bearer::from_request_parts(head, app).await?;
-    let agent = named_agent(&head.headers)?.or(caller.only_agent());
-    let agent =
-        agent.ok_or_else(|| Problem::invalid(format!("name an agent in the header `{AGENT}`")))?;
+    let agent = agent_header::read(&head.headers)?.or(caller.only_agent());
+    let agent = agent.ok_or_else(|| {
+        Problem::invalid(format!("name an agent in the header `{}`", agent_header::NAME))
+    })?;
     let policy = &app.gate.active_policy().await?.policy;
     let admitted = caller.speaks_for(agent).and_then(|()| policy.admits(agent, caller.person()));
     admitted.map_err(|objection| Refusal::new(403, &objection.code, &*objection.reason))?;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Method};
+use axum::http::{HeaderValue, Method};
 use axum::response::Response;
 use doorward_policy::model::Endpoint;
 use serde_json::{Map, Value};
@@ -22,15 +22,12 @@ use serde_json::{Map, Value};
 use self::refusal::Refusal;
 use crate::auth::Actor;
 use crate::extract::{IdempotencyKey, MAX_BODY};
-use crate::{App, Problem, openapi};
-
-pub(crate) const AGENT: &str = "Doorward-Agent";
-pub(crate) const AGENT_HELP: &str = "Which of a key's agents calls, where it has several";
+use crate::{App, agent_header, openapi};
 
 pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
     const POST: Method = Method::POST;
     let describe = |api: openapi::Api| {
-        api.header(AGENT, AGENT_HELP)
+        api.header(agent_header::NAME, agent_header::HELP)
             .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
             .body::<Map<String, Value>>()
             .answers_in("application/json")
@@ -48,7 +45,9 @@ pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
         "Anthropic's token count",
     ));
     let describe = |api: openapi::Api| {
-        api.header(AGENT, AGENT_HELP).answers_in("application/json").fails_in("application/json")
+        api.header(agent_header::NAME, agent_header::HELP)
+            .answers_in("application/json")
+            .fails_in("application/json")
     };
     let api = describe(api.route(Method::GET, "/v1/models", list::all, "List the agent's models"));
     describe(api.route(Method::GET, "/v1/models/{model}", list::one, "Read one of those models"))
@@ -98,9 +97,4 @@ fn accept_anthropic_key(head: &mut Parts) {
     {
         head.headers.entry(AUTHORIZATION).or_insert(bearer);
     }
-}
-
-pub(crate) fn named_agent(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
-    let agent = headers.get(AGENT).map(|agent| str::from_utf8(agent.as_bytes())).transpose();
-    agent.map_err(|_| Problem::invalid(format!("the header `{AGENT}` must be UTF-8")))
 }

@@ -33,7 +33,7 @@ impl FromRequestParts<Arc<App>> for Visit {
         let Actor(caller) = Actor::from_request_parts(parts, app).await?;
         let IdempotencyKey(idempotency_key) =
             IdempotencyKey::from_request_parts(parts, app).await?;
-        let agent = crate::model::named_agent(&parts.headers)?.map(str::to_owned);
+        let agent = crate::agent_header::read(&parts.headers)?.map(str::to_owned);
         Ok(Self { app: app.clone(), caller, agent, idempotency_key })
     }
 }

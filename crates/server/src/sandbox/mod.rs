@@ -93,7 +93,7 @@ impl Sandboxes {
 
 pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
     let describe = |api: openapi::Api| {
-        api.header(crate::model::AGENT, crate::model::AGENT_HELP)
+        api.header(crate::agent_header::NAME, crate::agent_header::HELP)
             .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
     };
     let api = api.route(Method::POST, "/v1/exec", exec::route, "Run a command in a sandbox");

@@ -104,8 +104,5 @@ fn children<'a>(policy: &'a Policy, parent: &'a Agent) -> impl Iterator<Item = &
 
 /// By way of text, which keeps the digits of numbers.
 fn read<T: DeserializeOwned>(arguments: &Value) -> Result<T, Problem> {
-    serde_json::from_str(&arguments.to_string()).map_err(|error| {
-        let cause: String = error.to_string().chars().take(400).collect();
-        Problem::invalid(format!("The arguments do not fit this tool: {cause}"))
-    })
+    crate::extract::parse_body(arguments.to_string().as_bytes())
 }
