@@ -1,6 +1,7 @@
 //! `doorward audit` and `doorward investigate`.
 
 mod bundle;
+mod erase;
 mod export;
 mod memory;
 mod search;
@@ -8,18 +9,18 @@ mod timeline;
 mod verify;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use doorward_gate::Demands;
-use doorward_ledger::{Checkpoint, EventType, VerifierKey};
+use doorward_ledger::{EventType, VerifierKey};
 use doorward_policy::Sources;
 use doorward_server::api::{LogKeys, PolicyFiles};
 use uuid::Uuid;
 
 pub use self::timeline::print as print_timeline;
 pub use self::verify::print as print_verdict;
+use crate::input::verifier_key;
 use crate::output::Exit;
 use crate::place::{Place, Way};
 
@@ -46,7 +47,7 @@ enum AuditCommand {
     /// Write a bundle that an outsider can verify
     Export(export::Export),
     /// Remove arguments and results; the events and their proofs stay
-    Erase(export::Erase),
+    Erase(erase::Erase),
     /// Print the log's verifier key
     Key(Place),
     /// Print a signed checkpoint of the log as it is now
@@ -167,45 +168,4 @@ fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
         file.text.lines().try_for_each(crate::output::line)?;
     }
     Ok(Exit::Success)
-}
-
-/// A key as it is written, or the file that holds one.
-pub fn verifier_key(text: &str) -> Result<VerifierKey> {
-    if Path::new(text).is_file() {
-        return Ok(read_text(text)?.parse()?);
-    }
-    text.parse().map_err(|error| anyhow::anyhow!("no such file, and {error}"))
-}
-
-fn checkpoint_file(file: &str) -> Result<Checkpoint> {
-    Ok(format!("{}\n", read_text(file)?.trim()).parse()?)
-}
-
-/// A small file, as it was before an editor or a mail program saved it again.
-fn read_text(file: &str) -> Result<String> {
-    let text = doorward_gate::folder::read_text(file)?;
-    let lines: Vec<_> = text.lines().map(str::trim_end).collect();
-    Ok(lines.join("\n"))
-}
-
-/// A time in RFC 3339, a date or a time in UTC, or an age such as `90m`.
-pub fn moment(text: &str) -> Result<DateTime<Utc>, &'static str> {
-    let midnight = || text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0);
-    let in_utc = || {
-        text.replace(' ', "T")
-            .parse::<NaiveDateTime>()
-            .ok()
-            .or_else(midnight)
-            .map(|time| time.and_utc())
-    };
-    let ago = || {
-        Utc::now().checked_sub_signed(
-            chrono::TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?,
-        )
-    };
-    text.parse()
-        .ok()
-        .or_else(in_utc)
-        .or_else(ago)
-        .ok_or("expected a time such as 2027-01-02T09:30:00Z, a date, or an age such as 2h or 30d")
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use doorward_ledger::VerifierKey;
 use doorward_server::witness;
 
-use crate::audit::verifier_key;
+use crate::input::verifier_key;
 use crate::output::Exit;
 use crate::place::state_folder;
 use crate::runtime::{block_on, stop_signal};

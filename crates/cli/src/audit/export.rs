@@ -1,16 +1,16 @@
-//! `doorward audit export` and `doorward audit erase`.
+//! `doorward audit export`.
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Checkpoint, Erasure};
+use doorward_ledger::Checkpoint;
 use doorward_server::api;
 use uuid::Uuid;
 
-use super::{checkpoint_file, moment};
-use crate::output::{self, Exit, count};
+use crate::input::{checkpoint_file, moment};
+use crate::output::{self, Exit};
 use crate::place::{Place, Way};
 
 #[derive(clap::Args)]
@@ -75,57 +75,5 @@ impl Export {
             Way::Remote(remote) => remote.download("/v1/audit/export", &export, &mut out)?,
         }
         Ok(out.flush()?)
-    }
-}
-
-#[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("target").required(true).args(["run", "person", "older_than"]))]
-pub struct Erase {
-    /// Erase the payloads of this run and its descendants
-    #[arg(long)]
-    run: Option<Uuid>,
-    /// Erase the payloads of this person's runs
-    #[arg(long, value_name = "EMAIL")]
-    person: Option<String>,
-    /// Erase payloads older than this age, such as 90d, or than this date
-    #[arg(long, value_name = "AGE", value_parser = moment)]
-    older_than: Option<DateTime<Utc>>,
-    /// Leave old copies in the database's files for a later erasure. On PostgreSQL, purging pauses calls
-    #[arg(long)]
-    skip_purge: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    place: Place,
-}
-
-impl Erase {
-    pub fn run(self) -> Result<Exit> {
-        let of = self
-            .run
-            .map(Erasure::Run)
-            .or(self.person.map(Erasure::Person))
-            .or(self.older_than.map(Erasure::Before));
-        let (of, skip_purge) = (of.context("say what to erase")?, self.skip_purge);
-        let erased = match self.place.way()? {
-            Way::Local(local) => api::Erased {
-                erased: local.act(async |gate, operator| {
-                    Ok(gate.erase(operator, of, !skip_purge).await?)
-                })?,
-            },
-            Way::Remote(remote) => {
-                remote.post("/v1/audit/erase", &api::Erase { of, skip_purge })?
-            }
-        };
-        if self.json {
-            output::json(&erased)?;
-        } else {
-            say!(
-                "Erased {}. Backups and bundles made earlier still hold them.",
-                count(erased.erased, "payload")
-            )?;
-        }
-        Ok(Exit::Success)
     }
 }

@@ -10,7 +10,8 @@ use doorward_gate::{Demands, EventFilter, Events, Record, RunFilter, RunState, R
 use doorward_policy::Verdict;
 use uuid::Uuid;
 
-use super::{Source, bundle, moment, timeline};
+use super::{Source, bundle, timeline};
+use crate::input::moment;
 use crate::output::{self, Exit, clip, time};
 use crate::place::Way;
 

@@ -9,9 +9,10 @@ use doorward_server::api::{Export, LogKeys};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::Source;
 use super::bundle::{self, Verified};
 use super::memory::{self, Memory};
-use super::{Source, checkpoint_file, verifier_key};
+use crate::input::{checkpoint_file, verifier_key};
 use crate::output::{self, Exit, count, progress, time};
 use crate::place::{Local, Way};
 use crate::remote::{Refusal, Remote};

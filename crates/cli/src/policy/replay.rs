@@ -11,7 +11,7 @@ use reqwest::Method;
 
 use super::Draft;
 use super::reading::{follow, with_progress};
-use crate::audit::moment;
+use crate::input::moment;
 use crate::output::{self, Exit, count, time};
 use crate::place::{Place, Way};
 

@@ -7,7 +7,7 @@ use doorward_server::api::Since;
 use reqwest::Method;
 
 use super::reading::{follow, with_progress};
-use crate::audit::moment;
+use crate::input::moment;
 use crate::output::{self, Exit};
 use crate::place::{Place, Way};
 
