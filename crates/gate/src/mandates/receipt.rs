@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType};
 use doorward_policy::json;
-use doorward_policy::mandate::{Contract, Finding, Mapping};
+use doorward_policy::mandate::{CheckResult, Contract, Mapping};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ impl Receipt {
         transaction: &Transaction,
         contract: &Contract,
         criteria: &Value,
-    ) -> Result<Vec<Finding>, String> {
+    ) -> Result<Vec<CheckResult>, String> {
         if self.evidence.is_none() && self.error.is_some() {
             return Ok(Vec::new());
         }
@@ -124,7 +124,7 @@ impl Mandate {
         event: Event,
         criteria: Value,
         receipt: Receipt,
-        checks: Vec<Finding>,
+        checks: Vec<CheckResult>,
     ) -> Result<MandateView> {
         let fulfilled = receipt.error.is_none() && checks.iter().all(|check| check.passed);
         let status = if fulfilled { MandateStatus::Fulfilled } else { MandateStatus::Failed };

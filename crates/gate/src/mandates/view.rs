@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::EventType;
-use doorward_policy::mandate::Finding;
+use doorward_policy::mandate::CheckResult;
 use doorward_store::{Connection, Order};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub struct MandateView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub checks: Vec<Finding>,
+    pub checks: Vec<CheckResult>,
     /// The receipt is a door's, not the agent's.
     pub first_hand: bool,
     pub next_steps: Vec<NextStep>,
@@ -133,7 +133,7 @@ impl MandateView {
     pub(super) fn with_receipt(
         self,
         mut payload: Value,
-        checks: Vec<Finding>,
+        checks: Vec<CheckResult>,
         first_hand: bool,
     ) -> Self {
         let advice = if self.status == MandateStatus::Fulfilled {

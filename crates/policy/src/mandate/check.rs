@@ -44,7 +44,7 @@ enum Test {
 
 /// The result of one check. It holds no value of the criteria or the evidence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+pub struct CheckResult {
     /// The criterion.
     pub name: String,
     /// What was tested, in words.
@@ -91,13 +91,18 @@ impl Check {
     }
 
     /// `None` if either side left out its member, which its schema then allows.
-    pub fn run(&self, criteria: &Value, evidence: &Value, now: DateTime<Utc>) -> Option<Finding> {
+    pub fn run(
+        &self,
+        criteria: &Value,
+        evidence: &Value,
+        now: DateTime<Utc>,
+    ) -> Option<CheckResult> {
         let committed = criteria.get(&self.criterion)?;
         let passed = match &self.evidence {
             Some(field) => self.test.passes(evidence.get(field)?, committed) == Some(true),
             None => time(committed).is_some_and(|deadline| now < deadline),
         };
-        Some(Finding { name: self.criterion.clone(), check: self.sentence.clone(), passed })
+        Some(CheckResult { name: self.criterion.clone(), check: self.sentence.clone(), passed })
     }
 
     pub fn wants_equality(&self) -> bool {

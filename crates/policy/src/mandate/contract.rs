@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::binding::{self, Bind, Bindings};
-use super::check::{self, Check, Finding};
+use super::check::{self, Check, CheckResult};
 use super::form::{self, Form};
 use crate::Mistake;
 use crate::mistake::{Report, quoted};
@@ -106,7 +106,12 @@ impl Contract {
     }
 
     /// The result of each check that applies, for a receipt filed at `now`.
-    pub fn verify(&self, criteria: &Value, evidence: &Value, now: DateTime<Utc>) -> Vec<Finding> {
+    pub fn verify(
+        &self,
+        criteria: &Value,
+        evidence: &Value,
+        now: DateTime<Utc>,
+    ) -> Vec<CheckResult> {
         self.checks.iter().filter_map(|check| check.run(criteria, evidence, now)).collect()
     }
 

@@ -17,7 +17,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 pub(crate) use self::binding::Bind;
-pub use self::check::Finding;
+pub use self::check::CheckResult;
 pub use self::contract::Contract;
 pub(crate) use self::contract::{Contracts, Written as WrittenContract};
 pub use self::demand::Demand;
