@@ -28,7 +28,7 @@ pub fn mcp(input: &[u8]) -> Option<()> {
     let [message, tool, header] = texts(input)?;
     let mut message = json::parse(message.as_bytes()).ok()?;
     let (Ok(mut reply) | Err(mut reply)) = wire::reply_in(message.clone());
-    wire::set_meta(&mut reply, "key", wire::identity());
+    wire::set_meta(&mut reply, "key", true.into());
     let params = wire::take(&mut message, "params")?;
     let (mirrors, mut all) = (Mirrors::of(&json::parse(tool.as_bytes()).ok()?), HeaderMap::new());
     mirrors.write("tools/call", &params, &mut all);
