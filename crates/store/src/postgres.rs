@@ -32,8 +32,10 @@ const MIGRATIONS: &[&str] = &[r#"
 
 /// Commits must be durable whatever the server's default. Plans are made once, perhaps while the
 /// tables are empty, so they are held to the indexes; compiling them would only cost time.
+/// Large payloads are compressed under the log's lock, and LZ4 takes a third of the default's time.
 const SETTINGS: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals);
     SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
     SET default_transaction_isolation = 'read committed'";
 
