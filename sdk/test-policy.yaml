@@ -4,7 +4,7 @@ tools:
 
 roles:
   preparer: {tools: [txn-match@1]}
-  support: {tools: [echo, refund, "transfer*"]}
+  support: {tools: [echo, refund, issue_refund, "transfer*"]}
 
 agents:
   recon-preparer: {role: preparer}

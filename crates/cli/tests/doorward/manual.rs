@@ -5,7 +5,7 @@ mod names;
 mod page;
 mod shell;
 
-use self::page::Page;
+pub use self::page::Page;
 use self::shell::Shell;
 use crate::harness::*;
 

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use crate::harness::*;
+use crate::manual::Page;
 
 /// A receiver that fails until it is told to work.
 #[derive(Default)]
@@ -83,6 +84,14 @@ notify:
     assert_eq!(headers["webhook-id"], first_try["webhook-id"]);
     let variables = [("SECRET", &*secret), ("HEADERS", &headers.to_string()), ("BODY", &body)];
     assert_eq!(python("clients", "verify_webhook.py", &variables).trim(), link);
+    let members = |message: &str| -> Vec<String> {
+        let message: Value = message.parse().unwrap();
+        [&message, &message["data"]]
+            .iter()
+            .flat_map(|it| it.as_object().unwrap().keys().cloned())
+            .collect()
+    };
+    assert_eq!(members(&body), members(Page::read("docs/controls.md").block("json", 0)));
     let (_, slack) = receiver.wait_for("slack-token", true);
     let fallback = text(&slack.parse::<Value>().unwrap()["text"]);
     assert!(

@@ -8,6 +8,7 @@ use super::page::{Page, spans};
 use super::shell::Shell;
 use crate::harness::*;
 use crate::provider::Provider;
+use crate::tool_door::support::{Door, messages};
 
 #[test]
 fn the_readme_goes_from_a_policy_to_a_verified_bundle() {
@@ -91,6 +92,22 @@ agents: {lead: {role: lead, workspace: work}, researcher: {role: none, command: 
     for (path, shown) in ["/v1/exec", "/v1/spawn"].iter().zip(page.blocks("json").chunks(2)) {
         assert_fits(&client.post(path, shown[0]).expect(200), shown[1]);
     }
+}
+
+#[test]
+fn an_mcp_clients_entry_reaches_the_door() {
+    let door = Door::open(&[], "");
+    let page = Page::read("docs/tool-door.md");
+    let file = page.block("json", 0).replace("http://127.0.0.1:7373", &door.server.url);
+    let file: Value = file.replace("KEY", &door.agent.key).parse().unwrap();
+    let entry = &file["mcpServers"]["doorward"];
+    let url = text(&entry["url"]);
+    assert!(url.starts_with(&door.server.url), "{url}");
+    let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}});
+    let request =
+        http().post(url).header("authorization", text(&entry["headers"]["Authorization"]));
+    let answer = messages(request.json(&hello)).last().unwrap();
+    assert_eq!(answer["result"]["serverInfo"]["name"], "doorward");
 }
 
 #[test]
