@@ -14,26 +14,50 @@ use crate::output;
 use crate::place::DEFAULT_ADDRESS;
 
 const AGENT: &str = "assistant";
-
-#[derive(Deserialize)]
-struct ClientFile {
-    #[serde(rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, Entry>,
-}
+/// Doorward sets these itself.
+const USUAL_HEADERS: [&str; 2] = ["accept", "content-type"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Entry {
-    #[serde(alias = "transport")]
     r#type: Option<String>,
-    disabled: bool,
+    transport: Option<Value>,
     command: Option<String>,
-    args: Vec<String>,
+    args: Vec<Value>,
     cwd: Option<String>,
     env: BTreeMap<String, Value>,
+    #[serde(rename = "envFile")]
+    env_file: Option<String>,
     #[serde(alias = "httpUrl", alias = "serverUrl")]
     url: Option<String>,
     headers: BTreeMap<String, String>,
+}
+
+impl Entry {
+    fn read(given: &Value) -> Result<Self> {
+        let mut members = given.as_object().context("it is not an object")?.clone();
+        members.retain(|_, value| !value.is_null());
+        // What the parser says of a value could quote a secret.
+        let mut entry = Self::deserialize(members).ok().context(
+            "`command`, `cwd`, `url` and each header must be text, `args` a list and `env` an object",
+        )?;
+        entry.headers.retain(|name, _| !USUAL_HEADERS.contains(&&*name.to_ascii_lowercase()));
+        Ok(entry)
+    }
+
+    /// Why it may not work as it is written.
+    fn caveat(&self) -> Option<&'static str> {
+        let program = self.command.as_ref().and_then(|it| Path::new(it).file_stem());
+        if program.is_some_and(|it| it == "docker" || it == "podman") {
+            Some("no sandbox can start containers; give it `sandbox: {unconfined: true}`")
+        } else if self.env_file.is_some() {
+            Some("its `envFile` is not read; list those variables under `env`")
+        } else if self.url.as_ref().is_some_and(|url| url.ends_with("/sse")) {
+            Some("its address looks like the old HTTP+SSE transport; give its Streamable HTTP one")
+        } else {
+            None
+        }
+    }
 }
 
 /// A policy's text, and what its reader has to do next.
@@ -47,38 +71,45 @@ pub struct Conversion {
 /// kept in git and in the ledger.
 pub fn convert(file: &Path) -> Result<Conversion> {
     let text = read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let ClientFile { servers } = serde_json::from_str(&text).map_err(|error| {
-        let (file, line) = (file.display(), error.line());
-        // What the parser says of a value could quote a secret.
-        if error.is_data() {
-            anyhow::anyhow!("{file}:{line}: expected JSON with the servers under `mcpServers`")
-        } else {
-            anyhow::anyhow!("{file} must be plain JSON, with no comments: {error}")
-        }
-    })?;
+    let whole: Value = serde_json::from_str(&text)
+        .with_context(|| format!("{} must be plain JSON, with no comments", file.display()))?;
+    // A plugin's file has the servers at the top.
+    let servers = whole.get("mcpServers").or(whole.get("servers")).unwrap_or(&whole).as_object();
     let mut converter =
         Converter { credentials: Redactor::new(&[], &[])?, variables: BTreeMap::new() };
     let (mut names, mut section) = (BTreeSet::new(), String::new());
-    for (given, entry) in servers.iter().filter(|(_, entry)| !entry.disabled) {
+    for (given, entry) in servers.into_iter().flatten().filter(|(_, it)| it["disabled"] != true) {
         let mut name =
             given.replace(|it: char| !Server::is_plain_name(it.encode_utf8(&mut [0; 4])), "-");
         name.truncate(60);
         while name.is_empty() || names.contains(&name) {
             name.push('2');
         }
-        match converter.server(&name, entry) {
-            Ok(server) => {
-                section += &format!("  {}:\n", json!(name));
-                section.extend(server.iter().map(|(key, value)| format!("    {key}: {value}\n")));
+        let variables = converter.variables.clone();
+        match Entry::read(entry).and_then(|it| Ok((converter.lines(&name, &it)?, it.caveat()))) {
+            Ok((lines, caveat)) => {
+                caveat.inspect(|why| {
+                    output::note(&format!("warning: `{given}` needs a change: {why}"))
+                });
+                section += &lines;
                 names.insert(name);
             }
-            Err(why) => output::note(&format!("warning: `{given}` is left out: {why}")),
+            Err(why) => {
+                converter.variables = variables;
+                output::note(&format!("warning: `{given}` is left out: {why}"));
+            }
         }
     }
-    ensure!(!names.is_empty(), "{} lists no server that Doorward can use", file.display());
+    ensure!(
+        !names.is_empty(),
+        "{} lists no server under `mcpServers` that Doorward can use",
+        file.display()
+    );
     let grants: Value = names.iter().map(|name| format!("{name}__*")).collect();
     let policy = format!(
-        "# Each server's tools appear as SERVER__TOOL.\nservers:\n{section}\n\
+        "# Each server's tools appear as SERVER__TOOL. A command runs in a sandbox, with its own code and\n\
+         # the paths that it names. List others that it needs under its `sandbox`, as `read` or `write`.\n\
+         servers:\n{section}\n\
          # This grants all that the servers offer. Narrow it to what the agent needs.\n\
          roles:\n  {AGENT}:\n    tools: {grants}\n    prompts: {grants}\n    resources: {grants}\n\n\
          agents:\n  {AGENT}: {{role: {AGENT}}}\n\n\
@@ -86,8 +117,6 @@ pub fn convert(file: &Path) -> Result<Conversion> {
          # rules:\n#   - name: second_look\n#     tools: [\"*write*\", \"*edit*\", \"*move*\", \"*delete*\"]\n\
          #     action: require_approval\n#     approvers: {{self: true}}\n"
     );
-    Policy::load("doorward.yaml", &mut |_| Ok(policy.clone()))
-        .context("the policy would not load")?;
     Ok(Conversion { policy, variables: converter.variables })
 }
 
@@ -115,25 +144,34 @@ struct Converter {
 }
 
 impl Converter {
+    /// The server's entry in a policy, if that would load.
+    fn lines(&mut self, name: &str, entry: &Entry) -> Result<String> {
+        let mut lines = format!("  {}:\n", json!(name));
+        let server = self.server(name, entry)?;
+        lines.extend(server.iter().map(|(key, value)| format!("    {key}: {value}\n")));
+        Policy::load("its entry", &mut |_| Ok(format!("servers:\n{lines}")))?;
+        Ok(lines)
+    }
+
     fn server(&mut self, name: &str, entry: &Entry) -> Result<Map<String, Value>> {
         let mut server = Map::new();
         match (&entry.command, &entry.url) {
-            _ if entry.r#type.as_deref() == Some("sse") => {
+            _ if entry.r#type.as_deref() == Some("sse")
+                || entry.transport == Some("sse".into()) =>
+            {
                 bail!("it uses the old HTTP+SSE transport; give its Streamable HTTP address")
             }
             (Some(program), None) => {
-                let command: Vec<_> = [program].into_iter().chain(&entry.args).collect();
+                let words = [program.clone()].into_iter().chain(entry.args.iter().map(text_of));
+                let command: Vec<_> = words.map(with_home).collect();
                 ensure!(
                     !command.iter().any(|word| word.contains("${")),
                     "its command holds a variable; write the value out"
                 );
                 let after_flag = command
                     .windows(2)
-                    .any(|pair| pair[0].starts_with('-') && names_secret(pair[0]));
-                let in_word = |word: &&String| {
-                    self.holds_credential(word)
-                        || word.split_once('=').is_some_and(|(flag, _)| names_secret(flag))
-                };
+                    .any(|pair| pair[0].starts_with('-') && names_secret(&pair[0]));
+                let in_word = |word: &String| self.holds_credential(word) || assigns_secret(word);
                 ensure!(
                     !after_flag && !command.iter().any(in_word),
                     "its command line seems to hold a secret; pass that in `env`"
@@ -141,7 +179,9 @@ impl Converter {
                 server.insert("command".into(), json!(command));
                 // It had the network under the client, and most such servers need it.
                 server.insert("sandbox".into(), json!({"network": true}));
-                server.extend(entry.cwd.as_ref().map(|cwd| ("cwd".into(), json!(cwd))));
+                server.extend(
+                    entry.cwd.as_ref().map(|cwd| ("cwd".into(), json!(with_home(cwd.clone())))),
+                );
                 let env = entry
                     .env
                     .iter()
@@ -150,6 +190,11 @@ impl Converter {
                 server.extend((!env.is_empty()).then(|| ("env".into(), env.into())));
             }
             (None, Some(url)) => {
+                let door = DEFAULT_ADDRESS.to_string();
+                ensure!(
+                    !url.replace("localhost", "127.0.0.1").contains(&format!("//{door}/")),
+                    "it is Doorward itself"
+                );
                 ensure!(entry.headers.len() <= 1, "it has several headers, and `auth` sends one");
                 let is_plain = !url.contains(['?', '$', '@'])
                     && !url.split('/').skip(3).any(|part| part.len() >= 20);
@@ -181,7 +226,7 @@ impl Converter {
 
     /// A secret is masked wherever it occurs, so a value such as `true` must not be made one.
     fn variable(&mut self, server: &str, key: &str, value: &Value) -> Value {
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let value = text_of(value);
         let is_setting = value.len() < 12 || value.starts_with(['/', '.', '~']);
         if value.is_empty()
             || is_setting
@@ -216,11 +261,31 @@ impl Converter {
     }
 }
 
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Writes the home folder out, since the sandbox shows only paths that it can see, and has another.
+fn with_home(word: String) -> String {
+    let below = ["~/", "${HOME}/", "${userHome}/"].iter().find_map(|home| word.strip_prefix(home));
+    let path = below.and_then(|below| Some(dirs::home_dir()?.join(below).to_str()?.to_owned()));
+    path.unwrap_or(word)
+}
+
+/// Whether `word` gives a secret by name: as an option, in a URL's query or in JSON.
+fn assigns_secret(word: &str) -> bool {
+    let mut parts = word.split(['?', '&', ';', ',', '{']);
+    parts.any(|part| {
+        part.split_once("\":").or(part.split_once('=')).is_some_and(|(name, _)| names_secret(name))
+    })
+}
+
 fn names_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 6] = ["key", "token", "secret", "passwd", "password", "pwd"];
+    const WORDS: [&str; 4] = ["pass", "pin", "auth", "header"];
     let name = name.to_ascii_lowercase();
-    let words = [
-        "key", "apikey", "token", "secret", "pass", "passwd", "password", "pwd", "pin", "auth",
-        "header",
-    ];
-    name.rsplit(['-', '_']).next().is_some_and(|last| words.contains(&last))
+    let words: Vec<_> =
+        name.split(|it: char| !it.is_ascii_alphabetic()).filter(|it| !it.is_empty()).collect();
+    !matches!(words[..], ["no", ..] | [.., "file" | "path" | "dir" | "type" | "mode"])
+        && words.iter().any(|it| WORDS.contains(it) || ENDINGS.iter().any(|end| it.ends_with(end)))
 }

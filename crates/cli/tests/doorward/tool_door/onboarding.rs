@@ -45,6 +45,34 @@ fn a_clients_file_becomes_a_policy_that_holds_no_secret() {
 }
 
 #[test]
+fn one_odd_entry_spoils_no_other_and_no_spelling_of_a_secret_is_copied() {
+    let site = Site::new("");
+    let command = |args: Value| json!({"command": "server", "args": args});
+    let env = json!({"PGPASSWORD": "hunter2", "accessToken": "hunter2", "API_KEY_2": "hunter2", "MAX_TOKENS": 100_000});
+    let servers = json!({
+        "plain": command(json!(["--no-auth", "--port", 3000, "--key-file", "~/key.pem"])),
+        "db": {"command": "docker", "args": null, "env": env},
+        "web": {"url": "https://web.example/mcp", "headers": {"Content-Type": "application/json"}},
+        "flag": command(json!(["--accessToken", "hunter2"])),
+        "query": command(json!(["https://web.example/mcp?v=1&apiKey=hunter2"])),
+        "json": command(json!([r#"{"apiKey": "hunter2"}"#])),
+        "socket": {"url": "ws://web.example", "headers": {"X-Key": "hunter2"}},
+        "door": {"url": "http://localhost:7373/mcp"},
+        "_comment": "hunter2",
+    });
+    site.write("mcp.json", json!({"mcpServers": servers}).to_string());
+    let mut init = site.command("init --from-mcp mcp.json --policy new.yaml");
+    let done = Output::of(init.env("HOME", "/home/user"), "");
+    done.says(0, "`db` needs a change: no sandbox can start containers");
+    let written = site.read("new.yaml") + &done.stdout + &done.stderr;
+    for kept in [r#""3000","--key-file","/home/user/key.pem""#, r#""100000""#] {
+        assert!(written.contains(kept), "{written}");
+    }
+    assert_eq!(written.matches("is left out").count(), 6, "{written}");
+    assert!(!written.contains("hunter2") && !written.contains("MCP_SOCKET"), "{written}");
+}
+
+#[test]
 fn the_relay_adds_the_headers_and_answers_every_request() {
     let door = Door::open(&[("mail", "stateless", Http)], "");
     let params = json!({"name": "mail__send_email", "arguments": {"to": "世界"}});
