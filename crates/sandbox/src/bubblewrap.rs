@@ -39,6 +39,7 @@ pub(crate) struct Confined {
     doors: bool,
     network: bool,
     pub(crate) layout: Option<Layout>,
+    pub(crate) id: Option<u32>,
 }
 
 impl Confined {
@@ -94,11 +95,11 @@ impl Confined {
         let passed: Vec<_> =
             passed.iter().map(AsFd::as_fd).chain([init.as_fd(), theirs.as_fd()]).collect();
         let mut child = spawn_passing(&mut command, &passed)?;
-        let pipes = Pipes::of(&mut child);
+        let (pipes, id) = (Pipes::of(&mut child), child.id());
         tokio::spawn(async move { child.wait().await });
         let control = UnixStream::from_std(ours)?;
         let (doors, network) = (plan.doors, plan.network);
-        Ok(Self { control, received: Vec::new(), setup, pipes, merged, doors, network, layout })
+        Ok(Self { control, received: Vec::new(), setup, pipes, merged, doors, network, layout, id })
     }
 
     /// Waits until it is confined, and gives what was applied, and the doors' socket.

@@ -167,6 +167,15 @@ enum Running {
 }
 
 impl Process {
+    /// Its id on this machine or, if it is confined, that of its sandbox, which is its ancestor.
+    pub fn id(&self) -> Option<u32> {
+        match &self.0 {
+            #[cfg(confinable)]
+            Running::Confined(confined) => confined.id,
+            Running::Unconfined(unconfined) => unconfined.id(),
+        }
+    }
+
     pub async fn signal(&mut self, signal: i32) {
         match &mut self.0 {
             #[cfg(confinable)]

@@ -46,6 +46,10 @@ impl Unconfined {
         Ok((started, pipes))
     }
 
+    pub(crate) fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
     #[cfg(unix)]
     pub(crate) fn signal(&mut self, signal: i32) {
         use rustix::process::{Pid, Signal, kill_process, kill_process_group};

@@ -66,6 +66,12 @@ pub(super) fn id(event: &str) -> Option<&str> {
     lines(event).find_map(|line| line.strip_prefix("id:")).map(str::trim_start)
 }
 
+/// Whether an event is of the default kind, `message`.
+pub(super) fn is_message(event: &str) -> bool {
+    let name = lines(event).find_map(|line| line.strip_prefix("event:"));
+    name.is_none_or(|name| matches!(name.trim(), "" | "message"))
+}
+
 /// `event` with other data.
 pub(super) fn with_data(event: &str, data: &str) -> String {
     let others =

@@ -5,6 +5,7 @@ mod holds;
 mod onboarding;
 mod pins;
 mod questions;
+mod quirks;
 mod servers;
 pub mod support;
 

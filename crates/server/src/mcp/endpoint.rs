@@ -1,5 +1,6 @@
 //! The client's side of Streamable HTTP: one MCP endpoint, and the messages that come from it.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -9,7 +10,8 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use doorward_gate::{http, sized};
 use doorward_policy::json;
 use parking_lot::Mutex;
-use reqwest::{Client, Request, Url};
+use regex::bytes::{Captures, Regex};
+use reqwest::{Client, Request, Url, redirect};
 use serde_json::Value;
 
 use super::headers;
@@ -19,6 +21,7 @@ use crate::sse;
 /// Servers commonly close an idle connection after five seconds. A call that met that close
 /// would be lost, since none is sent twice.
 const IDLE_CONNECTION: Duration = Duration::from_secs(3);
+const MAX_REDIRECTS: usize = 3;
 const USUAL_HEADERS: usize = 10;
 
 pub(super) struct Endpoint {
@@ -78,9 +81,26 @@ impl Endpoint {
 fn client() -> Result<&'static Client, String> {
     static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
         let builder = http::builder().retry(reqwest::retry::never());
+        let builder = builder.redirect(redirect::Policy::custom(redirect_within_origin));
+        let builder = builder.referer(false);
         builder.pool_idle_timeout(IDLE_CONNECTION).build().map_err(http::describe)
     });
     CLIENT.as_ref().map_err(String::clone)
+}
+
+/// Many servers send `/mcp` on to `/mcp/`, or back. Any other origin must not get the credential.
+fn redirect_within_origin(attempt: redirect::Attempt) -> redirect::Action {
+    let keeps_body =
+        matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let (earlier, origin) = (attempt.previous(), attempt.url().origin());
+    if keeps_body
+        && earlier.len() <= MAX_REDIRECTS
+        && earlier.iter().all(|url| url.origin() == origin)
+    {
+        attempt.follow()
+    } else {
+        attempt.error("it redirects elsewhere, so the policy must give its final address")
+    }
 }
 
 pub(super) async fn execute(request: Request) -> Result<Messages, String> {
@@ -128,7 +148,7 @@ impl Messages {
             while let Some(event) = self.events.pop_front() {
                 self.last_id = sse::id(&event).map(str::to_owned).or(self.last_id.take());
                 let data = sse::data(&event);
-                if !data.trim().is_empty() {
+                if !data.trim().is_empty() && sse::is_message(&event) {
                     return parse(data.as_bytes()).map(Some);
                 }
             }
@@ -160,11 +180,23 @@ pub(super) fn too_long() -> String {
 /// A message, which is an object, and its size.
 pub(super) fn parse(bytes: &[u8]) -> Result<(Value, usize), String> {
     // The parser's own words could quote the message.
-    match sized(bytes.len(), || json::parse(bytes)) {
+    let read = || json::parse(bytes).or_else(|_| json::parse(&without_half_characters(bytes)));
+    match sized(bytes.len(), read) {
         Ok(message) if message.is_object() => Ok((message, bytes.len())),
         _ => {
             Err("it sent what is not a JSON object, or one that repeats a key or nests too deep"
                 .into())
         }
     }
+}
+
+/// Puts U+FFFD for each half of a surrogate pair, which JavaScript writes when it cuts text short.
+fn without_half_characters(json: &[u8]) -> Cow<'_, [u8]> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
+            .expect("it is valid")
+    });
+    ESCAPES.replace_all(json, |escape: &Captures| {
+        escape.get(1).map_or(&escape[0], |_| br"\ufffd").to_vec()
+    })
 }

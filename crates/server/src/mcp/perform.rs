@@ -350,6 +350,7 @@ async fn facts(way: &Way, app: &App) -> Map<String, Value> {
     {
         let mask = |word: &String| active.redactor.mask(word).into_owned();
         facts.insert("command".into(), program.command.iter().map(mask).collect());
+        facts.insert("pid".into(), way.link.pid().into());
         facts.insert("confinement".into(), serde_json::json!(way.link.confinement()));
     }
     facts

@@ -1,7 +1,9 @@
 //! A stdio MCP server's sandbox.
 
 use doorward_policy::{Profile, Program};
-use doorward_sandbox::{Confinement, Error, Needs, Pipes, Process, Result, Streams, Workspace};
+use doorward_sandbox::{
+    Confinement, Error, Needs, Pipes, Process, Result, SEARCH_PATH, Streams, Workspace,
+};
 
 use super::plan::{self, Purpose, absolute};
 use crate::App;
@@ -34,6 +36,14 @@ pub(crate) async fn start_server(
     let mut variables = plan::variables(&profile, &search)?;
     variables.extend(inherited.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))));
     variables.extend(program.token_env.clone().zip(token.map(str::to_owned)));
+
+    // Its own `PATH` may lead to a program that Doorward's does not. Windows adds extensions.
+    let path = variables.iter().rfind(|(name, _)| name == "PATH").map_or(SEARCH_PATH, |it| &it.1);
+    let is_found = std::env::split_paths(path).any(|it| folder.join(it).join(&argv[0]).exists());
+    if cfg!(unix) && !is_found {
+        let why = "its program is not found; install it, or give its full path in the policy";
+        return Err(Error::Unavailable(why.into()));
+    }
 
     let workspace = Workspace::Empty(folder);
     let purpose = Purpose { profile, workspace, code, doors: false, streams: Streams::Piped };

@@ -100,6 +100,8 @@ fn the_result_is_recorded_after_the_client_has_left() {
         (&json!("succeeded"), &json!("bubblewrap"))
     );
     assert_eq!(detail["command"], mock_command("bank", "handshake"));
+    let program = std::fs::read_to_string(format!("/proc/{}/comm", detail["pid"])).unwrap();
+    assert_eq!(program, "bwrap\n");
 }
 
 #[test]

@@ -161,6 +161,13 @@ impl Link {
         }
     }
 
+    pub(in crate::mcp) fn pid(&self) -> Option<u32> {
+        match &self.transport {
+            Transport::Http(_) => None,
+            Transport::Stdio(pipes) => pipes.pid,
+        }
+    }
+
     pub(super) fn next_id(&self) -> u64 {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }

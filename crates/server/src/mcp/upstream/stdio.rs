@@ -22,6 +22,7 @@ pub(super) struct Pipes {
     /// Whole messages are queued, so that a call which is cancelled cannot leave half of one.
     input: mpsc::Sender<Vec<u8>>,
     pub(super) confinement: doorward_sandbox::Confinement,
+    pub(super) pid: Option<u32>,
 }
 
 impl Pipes {
@@ -41,7 +42,7 @@ impl Pipes {
         let (input, mut queue) = mpsc::channel::<Vec<u8>>(64);
         let secrets = process::secret_lines(program, token);
         let logging = tokio::spawn(log(app.clone(), board.server.clone(), stderr, secrets));
-        let replies = input.clone();
+        let (replies, pid) = (input.clone(), process.id());
         app.tool_door.tasks.spawn(async move {
             let write = async move {
                 while let Some(mut line) = queue.recv().await {
@@ -70,7 +71,7 @@ impl Pipes {
             process::stop(process).await;
             logging.abort();
         });
-        Ok(Self { input, confinement })
+        Ok(Self { input, confinement, pid })
     }
 
     pub(super) async fn send(&self, message: Vec<u8>) -> Result<(), String> {
@@ -89,10 +90,6 @@ pub(in crate::mcp) async fn line(
 }
 
 async fn read(stdout: impl AsyncRead + Unpin, board: &Switchboard, replies: mpsc::Sender<Vec<u8>>) {
-    #[derive(Deserialize)]
-    struct Numbered {
-        id: u64,
-    }
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     while let Some(line) = line(&mut stdout, MAX_MESSAGE).await {
         if line.len() > MAX_MESSAGE {
@@ -101,13 +98,31 @@ async fn read(stdout: impl AsyncRead + Unpin, board: &Switchboard, replies: mpsc
         let message = endpoint::parse(&line).or_else(|why| {
             // Stray text is skipped, but a call must not wait for a response that was refused.
             let error = wire::error(code::INTERNAL, format!("The server's answer is lost: {why}."));
-            serde_json::from_slice(&line)
-                .map(|Numbered { id }| (json!({"id": id, "error": error}), 0))
+            answered_by(&line).map(|id| (json!({"id": id, "error": error}), 0)).ok_or(why)
         });
-        if let Some(reply) = message.ok().and_then(|message| board.deliver(message)) {
+        // A line of a log in JSON may have an `id` of its own.
+        let message = message.ok().filter(|(message, _)| {
+            ["result", "jsonrpc", "method", "error"].iter().any(|key| message.get(key).is_some())
+        });
+        if let Some(reply) = message.and_then(|message| board.deliver(message)) {
             let _ = replies.try_send(reply);
         }
     }
+}
+
+/// The request that a refused line answers. If the line is not JSON, as with Python's `NaN`, the id
+/// has to come before the result.
+fn answered_by(line: &[u8]) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Numbered {
+        id: u64,
+    }
+    let id = |json: &[u8]| serde_json::from_slice(json).ok().map(|Numbered { id }| id);
+    id(line).or_else(|| {
+        let result = br#""result""#;
+        let start = line.windows(result.len()).position(|word| word == result)?;
+        id(&[&line[..start], result, b":0}"].concat())
+    })
 }
 
 async fn log(app: Arc<App>, server: String, stderr: impl AsyncRead + Unpin, secrets: Vec<String>) {
