@@ -272,12 +272,15 @@ fn with_home(word: String) -> String {
     path.unwrap_or(word)
 }
 
-/// Whether `word` gives a secret by name: as an option, in a URL's query or in JSON.
+/// Whether `word` gives a secret by name: as an option, as a header, in a URL's query or in JSON.
 fn assigns_secret(word: &str) -> bool {
     let mut parts = word.split(['?', '&', ';', ',', '{']);
-    parts.any(|part| {
-        part.split_once("\":").or(part.split_once('=')).is_some_and(|(name, _)| names_secret(name))
-    })
+    word.to_ascii_lowercase().contains("bearer ")
+        || parts.any(|part| {
+            part.split_once("\":")
+                .or(part.split_once('='))
+                .is_some_and(|(name, _)| names_secret(name))
+        })
 }
 
 fn names_secret(name: &str) -> bool {

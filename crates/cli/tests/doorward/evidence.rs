@@ -313,7 +313,7 @@ fn a_log_rewritten_with_the_real_key_is_caught_by_the_witness() {
     let other = rewriting.client(&key).open("helpdesk");
     (0..3).for_each(|_| drop(other.check("lookup_order", json!({}))));
     forger.run("audit verify").says(0, "Intact");
-    forger.run(&verify).says(1, "no cosigned checkpoint covers it");
+    forger.run(&verify).says(1, "no cosigned checkpoint covers it: the witness is down or has");
     forger.run("audit export -o bundle").success();
     forger
         .run(&format!("{verify} --bundle bundle --key data/log.vkey"))

@@ -111,9 +111,9 @@ impl Reader {
                             );
                         }
                         None => {
-                            return Err(
-                                Damage::at(covered, "no cosigned checkpoint covers it").into()
-                            );
+                            let why = "no cosigned checkpoint covers it: the witness is down or \
+                                       has refused, and the server's log says which";
+                            return Err(Damage::at(covered, why).into());
                         }
                     }
                 }

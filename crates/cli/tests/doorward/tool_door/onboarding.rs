@@ -55,6 +55,7 @@ fn one_odd_entry_spoils_no_other_and_no_spelling_of_a_secret_is_copied() {
         "web": {"url": "https://web.example/mcp", "headers": {"Content-Type": "application/json"}},
         "flag": command(json!(["--accessToken", "hunter2"])),
         "query": command(json!(["https://web.example/mcp?v=1&apiKey=hunter2"])),
+        "header": command(json!(["-H", "Authorization: Bearer hunter2"])),
         "json": command(json!([r#"{"apiKey": "hunter2"}"#])),
         "socket": {"url": "ws://web.example", "headers": {"X-Key": "hunter2"}},
         "door": {"url": "http://localhost:7373/mcp"},
@@ -68,7 +69,7 @@ fn one_odd_entry_spoils_no_other_and_no_spelling_of_a_secret_is_copied() {
     for kept in [r#""3000","--key-file","/home/user/key.pem""#, r#""100000""#] {
         assert!(written.contains(kept), "{written}");
     }
-    assert_eq!(written.matches("is left out").count(), 6, "{written}");
+    assert_eq!(written.matches("is left out").count(), 7, "{written}");
     assert!(!written.contains("hunter2") && !written.contains("MCP_SOCKET"), "{written}");
 }
 
