@@ -144,8 +144,11 @@ impl Gate {
             {
                 return objection.reason;
             }
-            let recheck = if known.is_some() { POLL } else { Duration::MAX };
-            let _ = tokio::time::timeout(recheck, changes.changed()).await;
+            if known.is_some() {
+                tokio::time::sleep(POLL).await;
+            } else {
+                let _ = changes.changed().await;
+            }
         }
     }
 }

@@ -12,7 +12,7 @@ use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::listen::Peer;
-use crate::{App, Problem};
+use crate::{App, Problem, protected_resource};
 
 /// Beside an agent key: the token of the person whom the request is for.
 const PERSON_TOKEN: &str = "doorward-person-token";
@@ -29,8 +29,7 @@ impl FromRequestParts<Arc<App>> for Bearer {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let token = token(parts)?;
-        identify(app, parts, token, app.gate.authenticate(token)).await.map(Self)
+        bearer(app, parts, |token| app.gate.authenticate(token)).await.map(Self)
     }
 }
 
@@ -38,8 +37,23 @@ impl FromRequestParts<Arc<App>> for Actor {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let token = token(parts)?;
-        identify(app, parts, token, app.gate.recognise(token)).await.map(Self)
+        bearer(app, parts, |token| app.gate.recognise(token)).await.map(Self)
+    }
+}
+
+/// Whoever the header `Authorization` stands for. A refusal says where a token can be had.
+async fn bearer<'a, LookUp: Future<Output = Result<Arc<Caller>, Error>>>(
+    app: &App,
+    request: &'a Parts,
+    look_up: impl FnOnce(&'a str) -> LookUp,
+) -> Result<Arc<Caller>, Problem> {
+    let caller = match token(request) {
+        Ok(token) => identify(app, request, token, look_up(token)).await,
+        Err(problem) => Err(problem),
+    };
+    match caller {
+        Ok(caller) => Ok(caller),
+        Err(problem) => Err(protected_resource::challenge(app, &request.uri, problem).await),
     }
 }
 

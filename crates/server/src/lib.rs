@@ -101,9 +101,5 @@ fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(405, "method_not_allowed", "this route takes another method")
         })
-        .layer(axum::middleware::map_response_with_state(
-            app.clone(),
-            protected_resource::challenge,
-        ))
         .with_state(app)
 }

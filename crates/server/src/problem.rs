@@ -18,6 +18,9 @@ pub(crate) struct Problem {
     /// A body that would be accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) example: Option<Box<serde_json::Value>>,
+    /// For a 401, where it can say more than `Bearer`.
+    #[serde(skip)]
+    pub(crate) challenge: Option<Box<HeaderValue>>,
 }
 
 pub(crate) type Answer<T> = Result<Json<T>, Problem>;
@@ -35,6 +38,7 @@ impl Problem {
             code: code.to_owned(),
             detail: detail.into(),
             example: None,
+            challenge: None,
         }
     }
 
@@ -83,6 +87,9 @@ impl IntoResponse for Problem {
             advice.into_iter().chain([(header::CONTENT_TYPE, "application/problem+json")])
         {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        if let Some(challenge) = self.challenge.as_deref() {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge.clone());
         }
         // An adapter whose clients expect another shape finds it here.
         response.extensions_mut().insert(self);

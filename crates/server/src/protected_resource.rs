@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode, Uri};
-use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use doorward_gate::{ActivePolicy, Error};
@@ -38,29 +36,21 @@ async fn metadata(app: &App, resource: &str) -> Answer<Value> {
     })))
 }
 
-/// Points a 401 to the metadata.
-pub(crate) async fn challenge(
-    State(app): State<Arc<App>>,
-    uri: Uri,
-    mut response: Response,
-) -> Response {
-    if response.status() == StatusCode::UNAUTHORIZED
+/// Points the refusal of a request's credential to the metadata.
+pub(crate) async fn challenge(app: &App, uri: &Uri, mut problem: Problem) -> Problem {
+    if problem.status == StatusCode::UNAUTHORIZED
         && let Ok(active) = app.gate.known_policy().await
         && for_agents(&active).is_some()
     {
         let resource = if uri.path().starts_with(MCP) { MCP } else { "" };
-        let problem = response.extensions().get::<Problem>();
-        let refused = problem.is_some_and(|problem| problem.code == "invalid_token");
-        let error = if refused { r#"error="invalid_token", "# } else { "" };
+        let error = if problem.code == "invalid_token" { r#"error="invalid_token", "# } else { "" };
         let challenge = format!(
             r#"Bearer {error}resource_metadata="{}{WELL_KNOWN}{resource}""#,
             app.public_url
         );
-        if let Ok(challenge) = HeaderValue::try_from(challenge) {
-            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
-        }
+        problem.challenge = HeaderValue::try_from(challenge).ok().map(Box::new);
     }
-    response
+    problem
 }
 
 /// The provider, if one of its tokens is all that a client needs.
