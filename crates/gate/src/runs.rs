@@ -18,6 +18,9 @@ use crate::run_state::RunRow;
 use crate::state::Slot;
 use crate::{Caller, Error, Gate, PersonToken, Result, RunFilter, RunState, Runs};
 
+/// Far more than most values take as text.
+const BYTES_PER_VALUE: usize = 100;
+
 pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Run>, RunWeight>;
 
 #[derive(Clone)]
@@ -25,7 +28,7 @@ pub(crate) struct RunWeight;
 
 impl quick_cache::Weighter<Uuid, Arc<Run>> for RunWeight {
     fn weight(&self, _: &Uuid, run: &Arc<Run>) -> u64 {
-        run.brief_bytes as u64 + 2000
+        run.weight as u64
     }
 }
 
@@ -65,7 +68,8 @@ pub struct Run {
     pub(crate) opening: RunState,
     pub(crate) slot: Slot<RunRow>,
     pub(crate) facts: doorward_policy::Run,
-    brief_bytes: usize,
+    /// About how much memory it takes, in bytes.
+    weight: usize,
     pub(crate) token: Option<Arc<PersonToken>>,
     pub(crate) history_slot: Slot<Arc<History>>,
     /// The tree's history as last seen. A verdict that read it claims that it still holds.
@@ -76,6 +80,7 @@ impl Run {
     fn new(opening: RunState, (brief, token): Confidential, brief_bytes: usize) -> Self {
         let Brief { label, external_ref, prompt, context, .. } = brief;
         let (id, root) = (opening.id.to_string(), opening.root().to_string());
+        let values: usize = context.iter().flat_map(Map::values).map(count_values).sum();
         Self {
             slot: RunRow::slot(opening.id),
             history_slot: history_slot(opening.root()),
@@ -88,7 +93,7 @@ impl Run {
                 context: context.unwrap_or_default(),
             },
             opening,
-            brief_bytes,
+            weight: 2000 + brief_bytes + values * BYTES_PER_VALUE,
             token,
             history: Mutex::default(),
         }
@@ -105,6 +110,14 @@ impl Run {
 
     pub fn agent(&self) -> Option<&str> {
         self.opening.agent.as_deref()
+    }
+}
+
+fn count_values(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(count_values).sum(),
+        Value::Object(members) => members.values().map(count_values).sum(),
+        _ => 0,
     }
 }
 
