@@ -12,6 +12,7 @@ const fixed = {
   send_email: { run: echo, inputSchema: { type: "object", properties: { to: { type: "string", "x-mcp-header": "To" } } }, "x-unknown": [1] },
   hidden: { run: echo },
   pay: { run: echo },
+  give: { run: ({ args }) => args },
   whoami: { run: ({ headers }) => (console.error(process.env), text(JSON.stringify({ env: process.env, headers }))) },
   fail: { run: ({ args, headers }) => Promise.reject(failure(-32603, `${args.say} ${headers?.authorization}`)) },
   ask: {

@@ -4,6 +4,7 @@
 //! grants. Everything else is a `call`: it finds its `route`, passes the gate, and is `perform`ed
 //! on a link to an `upstream`.
 
+mod blobs;
 mod call;
 mod client;
 mod endpoint;

@@ -49,6 +49,27 @@ fn every_pairing_of_eras_and_transports_takes_one_decision_path() {
 }
 
 #[test]
+fn text_in_base64_passes_the_content_policy_and_other_bytes_pass_unchanged() {
+    use base64::prelude::*;
+    let policy = "redact: [project-nightjar]\ndeny_results: [{name: keys, matches: top-secret}]";
+    let door = Door::open(&[("mail", "handshake", Stdio)], policy);
+    let client = Mcp::handshake(&door.agent, json!({}));
+    let result = |bytes: &[u8]| {
+        let digits = BASE64_STANDARD.encode(bytes);
+        let resource =
+            json!({"type": "resource", "resource": {"uri": "file:///a", "blob": digits}});
+        let parts = json!([resource, {"type": "image", "data": digits, "mimeType": "image/png"}]);
+        json!({"content": parts, "structuredContent": {"content": parts}})
+    };
+    let give = |bytes: &[u8]| client.call("mail__give", result(bytes));
+    assert_eq!(give(b"of Project-Nightjar\n")["result"], result(b"of [REDACTED]\n"));
+    for bytes in [&b"\x89PNG project-nightjar"[..], "世界".as_bytes(), b""] {
+        assert_eq!(give(bytes)["result"], result(bytes));
+    }
+    assert!(words(&give(b"top-secret")).contains("keys"));
+}
+
+#[test]
 fn a_hidden_tool_is_denied_under_each_revision() {
     let door = Door::open(&[("mail", "handshake", Stdio)], "");
     for version in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {

@@ -5,7 +5,7 @@ mod dialogue;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doorward_gate::{Error, Outcome, Via};
+use doorward_gate::{Error, Outcome, Via, sized};
 use doorward_policy::Address;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -15,10 +15,10 @@ use super::call::{Action, Call, Cancellation, cancelled};
 use super::client::Client;
 use super::headers::Mirrors;
 use super::line::{Ending, Line};
-use super::lists;
 use super::route::{self, Way};
 use super::upstream::{Exchange, Fault};
 use super::wire::{self, Era, Reply, code, meta};
+use super::{blobs, lists};
 use crate::App;
 
 const MAX_ROUNDS: usize = 100;
@@ -110,6 +110,9 @@ impl<'a> Performance<'a> {
                 open.upstream.retire(&open.link);
                 way = Box::pin(self.find_way()).await;
                 continue;
+            }
+            if let Ok(Ok(result)) = &mut outcome {
+                sized(self.bytes, || blobs::decode(result));
             }
             if let Ok(Ok(value) | Err(value)) | Err(Stop::InputRequired(value)) = &mut outcome {
                 open.hide_credential(value);
@@ -334,6 +337,7 @@ pub(super) fn as_recorded(
         }
     };
     result.get_mut("_meta").and_then(|meta| wire::take(meta, INPUTS));
+    blobs::encode(&mut result);
     if call.action == Action::Read {
         lists::mark_uncacheable(client.era, &mut result);
     }

@@ -31,7 +31,7 @@ pub const EVERY_KIND: [Mock; 4] = [
 pub const GRANTS: &str = "
 roles:
   support:
-    tools: ['*_email', '*pay', '*ask', '*slow', '*fail', '*whoami', '*announce', '*crash', '*breed', '*extra*']
+    tools: ['*_email', '*pay', '*give', '*ask', '*slow', '*fail', '*whoami', '*announce', '*crash', '*breed', '*extra*']
     prompts: ['*greet']
     resources: ['*://open/*']
   none: {}
