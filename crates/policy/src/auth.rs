@@ -165,17 +165,22 @@ impl Auth {
 impl Header {
     fn compile(&self, spot: Spot) -> Result<Auth, Mistake> {
         let value = kept_apart(&self.value, spot.at("value"))?;
-        let name = self.name.to_ascii_lowercase();
-        let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        if name.is_empty() || !name.bytes().all(fits) {
-            let message = "a header's name is made of letters, digits, `-` and `_`";
-            return Err(spot.at("name").mistake(message));
-        }
-        if RESERVED_HEADERS.contains(&name.as_str()) || name.starts_with("mcp-") {
-            return Err(spot.at("name").mistake(format!("Doorward sets `{name}` itself")));
-        }
-        Ok(Auth::Header { name, value })
+        Ok(Auth::Header { name: header_name(&self.name, spot.at("name"))?, value })
     }
+}
+
+/// In lower case.
+pub(crate) fn header_name(name: &str, spot: Spot) -> Result<String, Mistake> {
+    let name = name.to_ascii_lowercase();
+    let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if name.is_empty() || !name.bytes().all(fits) {
+        let message = "a header's name is made of letters, digits, `-` and `_`";
+        return Err(spot.mistake(message));
+    }
+    if RESERVED_HEADERS.contains(&name.as_str()) || name.starts_with("mcp-") {
+        return Err(spot.mistake(format!("Doorward sets `{name}` itself")));
+    }
+    Ok(name)
 }
 
 impl WrittenGrant {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::auth::{WrittenAuth, not_blank};
+use crate::auth::{WrittenAuth, header_name, not_blank};
 use crate::file::{self, TextOr};
 use crate::mistake::{Report, quoted};
 use crate::policy::Merged;
@@ -25,6 +25,8 @@ pub struct Server {
     pub prefix: String,
     pub address: Address,
     pub auth: Option<Auth>,
+    /// Further headers for an HTTP server, by their names in lower case.
+    pub headers: BTreeMap<String, Secret>,
     /// How long one call may take.
     pub timeout: Duration,
 }
@@ -68,6 +70,8 @@ pub(crate) struct WrittenServer {
     /// What the command is given, on top of the file's `sandbox`.
     sandbox: Option<sandbox::Written>,
     auth: Option<WrittenAuth>,
+    /// Further headers for `url`. A value from `{env: NAME}` or `{file: PATH}` is masked everywhere.
+    headers: Option<BTreeMap<String, TextOr<file::Secret>>>,
     /// The variable in which a command gets the token of `auth`.
     token_env: Option<String>,
     /// Starts the names of its tools. Default: the server's name and `__`.
@@ -85,7 +89,7 @@ impl Server {
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let own: Vec<_> = match &self.address {
-            Address::Http(url) => vec![url],
+            Address::Http(url) => self.headers.values().chain([url]).collect(),
             Address::Stdio(program) => program.env.values().collect(),
         };
         own.into_iter().chain(self.auth.iter().flat_map(Auth::secrets))
@@ -135,12 +139,20 @@ impl Server {
             _ => return Err(spot.mistake("a server takes exactly one of `url` and `command`")),
         };
         let auth = written.auth.as_ref().map(|auth| Auth::compile(auth, spot.at("auth")));
+        let headers = written.headers.iter().flatten().map(|(name, value)| {
+            let spot = spot.at("headers");
+            if name.eq_ignore_ascii_case("authorization") {
+                return Err(spot.key(name).mistake("give this credential as `auth`").unquoted());
+            }
+            Ok((header_name(name, spot.key(name))?, Secret::compile(value, spot.at(name))?))
+        });
         let timeout = written.timeout.as_ref().map(|text| file::duration(text, spot.at("timeout")));
         Ok(Self {
             name: name.to_owned(),
             prefix: written.prefix.clone().unwrap_or_else(|| format!("{name}__")),
             address,
             auth: auth.transpose()?,
+            headers: headers.collect::<Result<_, _>>()?,
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
         })
     }
@@ -176,6 +188,9 @@ impl Program {
         spot: Spot,
     ) -> Result<Self, Mistake> {
         not_blank(&command[0], spot.at("command"))?;
+        if written.headers.is_some() {
+            return Err(spot.key("headers").mistake("`headers` goes only with `url`"));
+        }
         if written.auth.is_some() != written.token_env.is_some() {
             let mistake = spot.mistake("for a command, `auth` and `token_env` go together");
             return Err(mistake.help("`token_env` names the variable in which it gets the token"));

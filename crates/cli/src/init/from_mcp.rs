@@ -195,24 +195,28 @@ impl Converter {
                     !url.replace("localhost", "127.0.0.1").contains(&format!("//{door}/")),
                     "it is Doorward itself"
                 );
-                ensure!(entry.headers.len() <= 1, "it has several headers, and `auth` sends one");
                 let is_plain = !url.contains(['?', '$', '@'])
                     && !url.split('/').skip(3).any(|part| part.len() >= 20);
                 server.insert(
                     "url".into(),
                     if is_plain { json!(url) } else { self.secret(name, "url", url) },
                 );
+                let mut further = Map::new();
                 for (header, value) in &entry.headers {
-                    let auth = match value.strip_prefix("Bearer ") {
-                        Some(token) if header.eq_ignore_ascii_case("authorization") => {
-                            json!({"bearer": self.secret(name, "token", token)})
-                        }
-                        _ => {
+                    let is_auth = header.eq_ignore_ascii_case("authorization");
+                    if !is_auth && entry.headers.len() > 1 {
+                        further.insert(header.clone(), self.variable(name, header, &json!(value)));
+                        continue;
+                    }
+                    let auth = match value.strip_prefix("Bearer ").filter(|_| is_auth) {
+                        Some(token) => json!({"bearer": self.secret(name, "token", token)}),
+                        None => {
                             json!({"header": {"name": header, "value": self.secret(name, header, value)}})
                         }
                     };
                     server.insert("auth".into(), auth);
                 }
+                server.extend((!further.is_empty()).then(|| ("headers".into(), further.into())));
             }
             _ => bail!("it needs exactly one of `command` and `url`"),
         }
@@ -285,7 +289,7 @@ fn assigns_secret(word: &str) -> bool {
 
 fn names_secret(name: &str) -> bool {
     const ENDINGS: [&str; 6] = ["key", "token", "secret", "passwd", "password", "pwd"];
-    const WORDS: [&str; 4] = ["pass", "pin", "auth", "header"];
+    const WORDS: [&str; 5] = ["pass", "pin", "auth", "header", "cookie"];
     let name = name.to_ascii_lowercase();
     let words: Vec<_> =
         name.split(|it: char| !it.is_ascii_alphabetic()).filter(|it| !it.is_empty()).collect();

@@ -10,9 +10,11 @@ fn a_clients_file_becomes_a_policy_that_holds_no_secret() {
     let site = Site::new("");
     let crm = mock_over_http(&site, "crm", "stateless", "0");
     let env = json!({"MAIL_TOKEN": "tiny", "REGION": "eu", "KEPT": "${FROM_SHELL}"});
+    let headers =
+        json!({"Authorization": "Bearer literal-secret", "X-App-Key": "tiny", "X-Region": "eu"});
     let servers = json!({
         "my mail": {"command": "node", "args": mock_command("mail", "handshake").as_array().unwrap()[1..], "env": env},
-        "crm": {"type": "http", "url": crm.url, "headers": {"Authorization": "Bearer literal-secret"}},
+        "crm": {"type": "http", "url": crm.url, "headers": headers},
         "old": {"type": "sse", "url": crm.url},
         "db": {"command": "db", "args": ["postgres://app:literal-secret@db.example.com/app"]},
     });
@@ -32,7 +34,9 @@ fn a_clients_file_becomes_a_policy_that_holds_no_secret() {
 
     site.write("new.yaml", site.read("new.yaml") + "sandbox: {write: [.]}");
     let variables = ["MCP_CRM_TOKEN", "MCP_MY_MAIL_MAIL_TOKEN", "FROM_SHELL"]
-        .map(|name| (name, "given-at-start"));
+        .map(|name| (name, "given-at-start"))
+        .into_iter()
+        .chain([("MCP_CRM_X_APP_KEY", "a-second-secret")]);
     let server =
         Server::start(site.command("serve --listen 127.0.0.1:0 --policy new.yaml").envs(variables));
     let client =
@@ -42,6 +46,8 @@ fn a_clients_file_becomes_a_policy_that_holds_no_secret() {
     // Launchers such as npx write a cache below HOME, and the user's own is not in the sandbox.
     assert!(seen.contains(r#""HOME":"/tmp""#), "{seen}");
     assert_eq!(words(&client.call("crm__pay", json!({}))), "crm {}");
+    let seen = words(&client.call("crm__whoami", json!({})));
+    assert!(seen.contains(r#""x-app-key":"[REDACTED]","x-region":"eu""#), "{seen}");
 }
 
 #[test]

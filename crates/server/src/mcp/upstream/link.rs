@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use doorward_gate::resolve;
 use doorward_policy::{Address, Server};
 use parking_lot::Mutex;
@@ -60,6 +60,13 @@ impl Link {
         let transport = match &server.address {
             Address::Http(url) => {
                 let endpoint = Arc::new(Endpoint::new(&resolve(url)?)?);
+                for (name, value) in &server.headers {
+                    let unfit = || format!("its header `{name}` cannot be sent");
+                    let value = HeaderValue::try_from(resolve(value)?).ok();
+                    let (name, value) =
+                        HeaderName::try_from(name).ok().zip(value).ok_or_else(unfit)?;
+                    endpoint.headers.lock().insert(name, value);
+                }
                 endpoint.headers.lock().extend(credential.map(Credential::header));
                 let (leaving, closed) = (endpoint.clone(), closed.clone());
                 door.tasks.spawn(async move {
