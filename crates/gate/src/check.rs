@@ -16,7 +16,7 @@ use crate::claims::Totals;
 use crate::idempotency::Idempotency;
 use crate::keyring::Sealed;
 use crate::mandates::Presented;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::transaction::Attachment;
 use crate::{ActivePolicy, Caller, Decision, Error, Findings, Gate, Result, Run, name, sized};
 
@@ -93,9 +93,12 @@ impl Gate {
             let (settled, demands) = sized(request.bytes, || {
                 let judged = self.judge(caller, run, agent, request, findings, active.clone());
                 let demands = judged.presented.as_ref().map(|it| it.demands.clone());
-                let lane = Lane::Agent(judged.attachment.len());
+                let priority = Priority::Agent(judged.attachment.len());
                 let reads = self.sequencer.reads(|| judged.reads());
-                (self.sequencer.run(lane, reads, |transaction| judged.settle(transaction)), demands)
+                (
+                    self.sequencer.run(priority, reads, |transaction| judged.settle(transaction)),
+                    demands,
+                )
             });
             match settled.await? {
                 Settled::Decided(decision, allowed) => break (decision, allowed, demands),

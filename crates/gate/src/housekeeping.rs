@@ -106,7 +106,7 @@ impl Gate {
                 Ok(messages)
             };
             for (message, approval) in
-                self.sequencer.run(crate::sequencer::Lane::Control, reads, step).await?
+                self.sequencer.run(crate::sequencer::Priority::Control, reads, step).await?
             {
                 tokio::spawn(self.clone().notify(message, approval, console.clone()));
             }

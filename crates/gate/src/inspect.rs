@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::results::{denied, summarise};
 use crate::run_state::RunRow;
 use crate::runs::close::closed_error;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::transaction::{Attachment, Transaction};
 use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, identity, name, sized, suspensions};
 
@@ -87,7 +87,7 @@ impl Gate {
                     Attachment::new(&summarise(&payload, bytes).unwrap_or(payload))
                 })
             });
-            let lane = Lane::Agent(attachment.as_ref().map_or(0, Attachment::len));
+            let priority = Priority::Agent(attachment.as_ref().map_or(0, Attachment::len));
             let (key, judged_by, opening) =
                 (caller.key_slot(), active.clone(), run.opening.clone());
             let slot = run.slot.clone();
@@ -108,7 +108,7 @@ impl Gate {
                 }
                 Ok(Some(denial))
             };
-            return Ok(match (self.sequencer.run(lane, Vec::new(), step).await?, masked) {
+            return Ok(match (self.sequencer.run(priority, Vec::new(), step).await?, masked) {
                 (None, _) => {
                     active = self.active_policy().await?;
                     continue;

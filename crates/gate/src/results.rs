@@ -17,7 +17,7 @@ use crate::decision::call_number;
 use crate::keyring::Sealed;
 use crate::mandates::{Delivery, MandateRef};
 use crate::places::CallPlace;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::transaction::{Attachment, Transaction};
 use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, Via, sized};
 
@@ -230,10 +230,11 @@ impl Gate {
                 (screened, summary)
             });
             let weight = screened.attachment.len();
-            let lane = if via == Via::Door { Lane::Control } else { Lane::Agent(weight) };
+            let priority =
+                if via == Via::Door { Priority::Control } else { Priority::Agent(weight) };
             let reads = self.sequencer.reads(|| filing.reads());
             let step = |transaction: &mut Transaction| filing.file(transaction, screened);
-            filing = match self.sequencer.run(lane, reads, step).await? {
+            filing = match self.sequencer.run(priority, reads, step).await? {
                 Filed::Done => break,
                 Filed::StalePolicy(filing) => {
                     active = self.active_policy().await?;

@@ -22,7 +22,7 @@ const BATCH_WEIGHT: usize = 16 << 20;
 
 /// Who asks, which decides whether a full queue turns the step away.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum Priority {
     /// An agent's step, with the bytes that it carries.
     Agent(usize),
     /// A person's or the gate's own. A suspension has to get through a flood.
@@ -88,7 +88,7 @@ impl Sequencer {
     /// The step is queued at once. Were this `async`, each caller's future would carry room for it.
     pub(crate) fn run<T, Step>(
         &self,
-        lane: Lane,
+        priority: Priority,
         reads: Vec<Arc<str>>,
         step: Step,
     ) -> impl Future<Output = Result<T>> + use<T, Step>
@@ -102,7 +102,7 @@ impl Sequencer {
             let error = output.as_ref().err().cloned();
             (Box::new(move |durable| drop(sender.send(durable.and(output)))), error)
         });
-        let is_queued = self.enqueue(lane, reads, apply);
+        let is_queued = self.enqueue(priority, reads, apply);
         async move {
             if !is_queued {
                 return Err(Error::Busy);
@@ -112,11 +112,11 @@ impl Sequencer {
     }
 
     /// False if the queue is full.
-    fn enqueue(&self, lane: Lane, reads: Vec<Arc<str>>, apply: Apply) -> bool {
-        let weight = match lane {
-            Lane::Agent(_) if self.shared.weight.load(Relaxed) > QUEUE_WEIGHT => return false,
-            Lane::Agent(bytes) => STEP_WEIGHT + bytes,
-            Lane::Control => STEP_WEIGHT,
+    fn enqueue(&self, priority: Priority, reads: Vec<Arc<str>>, apply: Apply) -> bool {
+        let weight = match priority {
+            Priority::Agent(_) if self.shared.weight.load(Relaxed) > QUEUE_WEIGHT => return false,
+            Priority::Agent(bytes) => STEP_WEIGHT + bytes,
+            Priority::Control => STEP_WEIGHT,
         };
         self.shared.weight.fetch_add(weight, Relaxed);
         // If the thread has gone, dropping the job tells its caller.
@@ -134,7 +134,7 @@ impl Sequencer {
         &self,
         step: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(Lane::Control, Vec::new(), step).await
+        self.run(Priority::Control, Vec::new(), step).await
     }
 
     /// Whether the last attempt to write failed.

@@ -44,11 +44,11 @@ impl Gate {
                 .ok_or(Error::NotFound("approval"))?;
             approval.vote(transaction, &voter, choice, reason)
         };
-        // An agent's attempts must not share the lane that keeps the kill switch open.
-        let lane = caller
+        // An agent's attempts must not share the priority that keeps the kill switch open.
+        let priority = caller
             .require_person()
-            .map_or(crate::sequencer::Lane::Agent(0), |_| crate::sequencer::Lane::Control);
-        self.sequencer.run(lane, Vec::new(), step).await??;
+            .map_or(crate::sequencer::Priority::Agent(0), |_| crate::sequencer::Priority::Control);
+        self.sequencer.run(priority, Vec::new(), step).await??;
         self.approvals_changed.notify_waiters();
         self.approval(caller, id, std::time::Duration::ZERO).await
     }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use crate::keyring::Sealed;
 use crate::run_state::RunRow;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::state::Slot;
 use crate::transaction::Transaction;
 use crate::{Caller, Error, Gate, Request, Result, Run, identity, runs, suspensions};
@@ -84,7 +84,7 @@ impl Gate {
             transaction.put_until(&spent, (), Some(expires));
             Ok(())
         };
-        self.sequencer.run(Lane::Agent(0), Vec::new(), spend).await?;
+        self.sequencer.run(Priority::Agent(0), Vec::new(), spend).await?;
         Ok((paused, run))
     }
 

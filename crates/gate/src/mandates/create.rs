@@ -16,7 +16,7 @@ use crate::keyring::Sealed;
 use crate::keys::Key;
 use crate::policies::Version;
 use crate::runs::{close, later};
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, identity, name, suspensions};
@@ -87,9 +87,9 @@ impl Gate {
             [policy.key(), suspensions::slot().key(), run.slot.key(), book.key(), slot.key()];
         let reads = reads.into_iter().chain(key.iter().map(Slot::key)).cloned().collect();
         let (shown, next_steps) = (draft.shown.take(), std::mem::take(&mut draft.next_steps));
-        let lane = Lane::Agent(2 * draft.attachment.len());
+        let priority = Priority::Agent(2 * draft.attachment.len());
         let step = move |transaction: &mut Transaction| draft.apply(transaction, key, &run, agent);
-        let created = self.sequencer.run(lane, reads, step).await?;
+        let created = self.sequencer.run(priority, reads, step).await?;
         Ok(created.map(|it| MandateView { next_steps, ..MandateView::new(it, Some(shown)) }))
     }
 }

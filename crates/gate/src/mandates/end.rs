@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{Mandate, MandateStatus, MandateView, PREFIX, view};
 use crate::audit::{self, Record};
 use crate::places;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::transaction::Transaction;
 use crate::{Caller, Error, Gate, Result, identity};
 
@@ -45,7 +45,7 @@ impl Gate {
             let event = event.with("by", name).with("identity", by.identity());
             mandate.end(transaction, MandateStatus::Cancelled, event, None)
         };
-        self.sequencer.run(Lane::Agent(0), Vec::new(), step).await?;
+        self.sequencer.run(Priority::Agent(0), Vec::new(), step).await?;
         self.mandate(caller, id).await
     }
 

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::{Mandate, MandateRef, MandateStatus, MandateView, measure};
 use crate::policies::Version;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{ActivePolicy, Caller, Error, Gate, Result, Via, identity};
@@ -75,7 +75,7 @@ impl Gate {
                 let mandate = mandate.cloned().ok_or(Error::NotFound("mandate"))?;
                 mandate.take_report(transaction, &active, &caller, &receipt).map(Some)
             };
-            match self.sequencer.run(Lane::Agent(bytes), reads, step).await? {
+            match self.sequencer.run(Priority::Agent(bytes), reads, step).await? {
                 Some(mandate) => return Ok(mandate),
                 None => active = self.active_policy().await?,
             }

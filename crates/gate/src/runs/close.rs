@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{brief_slot, history_slot, later};
 use crate::run_state::RunRow;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::state::Slot;
 use crate::transaction::Transaction;
 use crate::{Caller, Error, Gate, Result, RunState, claims, identity, spawns};
@@ -49,7 +49,7 @@ impl Gate {
             identity::require_live(transaction, key.as_ref())?;
             close(transaction, &slot, false)
         };
-        self.sequencer.run(Lane::Agent(0), reads, close).await
+        self.sequencer.run(Priority::Agent(0), reads, close).await
     }
 }
 

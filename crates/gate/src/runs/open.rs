@@ -13,7 +13,7 @@ use crate::keyring::Sealed;
 use crate::keys::Key;
 use crate::policies::Version;
 use crate::run_state::RunRow;
-use crate::sequencer::Lane;
+use crate::sequencer::Priority;
 use crate::state::Slot;
 use crate::transaction::{Attachment, Transaction};
 use crate::{
@@ -82,7 +82,7 @@ impl Gate {
             let reads = opening.key.iter().map(Slot::key).chain([policy.key()]).cloned().collect();
             match self
                 .sequencer
-                .run(Lane::Agent(2 * bytes), reads, |transaction| opening.apply(transaction))
+                .run(Priority::Agent(2 * bytes), reads, |transaction| opening.apply(transaction))
                 .await?
             {
                 Opened::New(state) => {
