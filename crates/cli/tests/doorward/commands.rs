@@ -144,7 +144,7 @@ fn a_clients_file_that_cannot_be_read_is_explained_but_not_quoted() {
     };
     init(r#"{"mcpServers": {"a": {"command": "a"},}}"#).says(2, "trailing comma");
     let mistyped = init(r#"{"mcpServers": {"a": {"args": "literal-secret"}}}"#);
-    mistyped.says(2, "mcp.json:1");
+    mistyped.says(2, "`a` is left out: `command`, `cwd`, `url` and each header must be text");
     assert!(!mistyped.stderr.contains("literal-secret"));
 }
 

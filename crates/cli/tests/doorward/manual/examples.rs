@@ -24,13 +24,13 @@ fn the_readme_goes_from_a_policy_to_a_verified_bundle() {
         do kill -0 $!; done
         DOORWARD_API_KEY=$approver doorward approve "$id"
         wait $! || cat raised
-        {audits}
-        doorward audit verify --bundle record.bundle --key "$(doorward audit key)""#,
+        {audits}"#,
         start = readme.block("sh", 0),
         audits = audits.collect::<Vec<_>>().join("\n"),
     ));
     assert!(printed.contains(r#"issue_refund("c-17", 300)"#), "{printed}");
     assert!(printed.contains("refunds_per_customer"), "{printed}");
+    assert_eq!(printed.matches("Intact").count(), 2, "{printed}");
 }
 
 #[test]
