@@ -15,7 +15,6 @@ fn the_readme_goes_from_a_policy_to_a_verified_bundle() {
     let (readme, shell) = (Page::read("README.md"), Shell::new());
     shell.site.write("doorward.yaml", readme.block("yaml", 0));
     shell.site.write("agent.py", readme.block("python", 0));
-    let audits = readme.spans().into_iter().filter(|span| span.starts_with("doorward audit"));
     let printed = shell.run(&format!(
         r#"{{ {start} }} >keys
         {{ read -r agent; read -r approver; }} <keys
@@ -26,7 +25,7 @@ fn the_readme_goes_from_a_policy_to_a_verified_bundle() {
         wait $! || cat raised
         {audits}"#,
         start = readme.block("sh", 0),
-        audits = audits.collect::<Vec<_>>().join("\n"),
+        audits = readme.block("sh", 1),
     ));
     assert!(printed.contains(r#"issue_refund("c-17", 300)"#), "{printed}");
     assert!(printed.contains("refunds_per_customer"), "{printed}");
