@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use doorward_policy::content::{Pattern, Redactor, Stream};
+use doorward_content::{Pattern, Redactor, Stream};
 use doorward_policy::json;
 use serde_json::Value;
 

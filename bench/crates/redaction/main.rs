@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use anyhow::{Result, bail, ensure};
-use doorward_policy::content::{MASK, Pattern, Redactor};
+use doorward_content::{MASK, Pattern, Redactor};
 
 const SCANS: usize = 10;
 const LITERAL: &str = "project-osprey";

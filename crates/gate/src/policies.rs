@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use doorward_content::Redactor;
 use doorward_ledger::{Event, EventType, SmolStr};
-use doorward_policy::content::Redactor;
 use doorward_policy::{Narrowing, Policy, Secret, Sources};
 use doorward_store::{Connection, Order};
 use parking_lot::RwLock;

@@ -5,13 +5,13 @@ use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
 use crate::cel::{Expression, Facts, survey::HISTORY};
-use crate::content::MASK;
 use crate::limit::{Limit, Sum};
 use crate::model::Meter;
 use crate::name::{Name, Names};
 use crate::rule::{Effect, Rule};
 use crate::separation::Separation;
 use crate::{Call, Claim, Counter, History, Judgement, Kind, Layer, Lifetime, Policy, Run, claim};
+use doorward_content::MASK;
 
 /// The parts of a call that are not known, as paths such as `args.to` or `run.prompt`.
 #[derive(Clone, Debug, Default)]

@@ -354,10 +354,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 }
 
 impl Pattern {
-    pub fn compile(&self, spot: Spot) -> Result<crate::content::Pattern, Mistake> {
+    pub fn compile(&self, spot: Spot) -> Result<doorward_content::Pattern, Mistake> {
         let pattern = match self {
-            Self::Text(literal) => crate::content::Pattern::literal(literal),
-            Self::Long(Regex { regex }) => crate::content::Pattern::regex(regex),
+            Self::Text(literal) => doorward_content::Pattern::literal(literal),
+            Self::Long(Regex { regex }) => doorward_content::Pattern::regex(regex),
         };
         pattern.map_err(|error| spot.at("regex").mistake(error.to_string()))
     }

@@ -9,7 +9,6 @@ mod call;
 mod cel;
 mod claim;
 mod command;
-pub mod content;
 mod doubt;
 mod file;
 mod index;

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::content::Pattern;
 use crate::mistake::quoted;
 use crate::name::{Name, Names};
 use crate::{Kind, Layer, Mistake, Objection, Source, Sources};
+use doorward_content::Pattern;
 
 /// The variables are kept among a policy's sources under this name, so its hash covers them.
 const SOURCE: &str = "(environment)";

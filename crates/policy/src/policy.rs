@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::content::{Pattern, Sieve};
 use crate::file::File;
 use crate::index::Index;
 use crate::mandate::Contracts;
@@ -25,6 +24,7 @@ use crate::yaml::{Spot, Tree};
 use crate::{
     Agent, Layer, Mistake, Mistakes, Narrowing, Objection, Person, Secret, Settings, Sources, agt,
 };
+use doorward_content::{Pattern, Sieve};
 
 /// What agents may do. Immutable, so one can be shared by every thread that judges.
 #[derive(Debug)]

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::content::{MASK, Pattern};
 use crate::file::{self, Mode, filled};
 use crate::name::{Name, Names};
 use crate::policy::Defined;
 use crate::yaml::Spot;
 use crate::{Kind, Layer, Mistake, Objection, Policy, json};
+use doorward_content::{MASK, Pattern};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::cel::{Expression, Facts, Fault};
 use crate::command::{self, Command};
-use crate::content::Pattern;
 use crate::file::{self, Action, Mode, TextOr, filled};
 use crate::index::Filed;
 use crate::limit::Limit;
@@ -13,6 +12,7 @@ use crate::name::{Name, Names};
 use crate::policy::Defined;
 use crate::yaml::Spot;
 use crate::{Approvers, Kind, Layer, Mistake, Objection, Requirement};
+use doorward_content::Pattern;
 
 #[derive(Debug)]
 pub(crate) struct Rule {

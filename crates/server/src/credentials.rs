@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderName, HeaderValue};
 use chrono::Utc;
+use doorward_content::MASK;
 use doorward_gate::{Caller, PersonToken, Run, resolve};
 use doorward_policy::Auth;
-use doorward_policy::content::MASK;
 use serde_json::Value;
 
 use self::mint::{Mint, Subject};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use doorward_content::Redactor;
 use doorward_gate::folder::read_text;
-use doorward_policy::content::Redactor;
 use doorward_policy::{Policy, Server};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::command::FURTHER_ARGUMENTS;
-use crate::content::MASK;
 use crate::lint::commands::admits_any_program;
+use doorward_content::MASK;
 
 /// Past this many forms of one command, what they share is granted with any further arguments.
 const MAX_FORMS: usize = 12;

@@ -14,9 +14,9 @@ use serde_json::Value;
 
 use self::arguments::Arguments;
 use self::commands::Commands;
-use crate::content::MASK;
 use crate::name::Name;
 use crate::{Call, Gaps, Kind, Policy, command, model};
+use doorward_content::MASK;
 
 /// Agents choose the names, so there has to be an end to them.
 const MAX_NAMES: usize = 5000;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doorward_policy::content::{MASK, Redactor};
+use doorward_content::{MASK, Redactor};
 use serde_json::{Map, Value};
 
 /// The redactor, and the provider's key.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use doorward_content::{Redactor, Stream};
 use doorward_gate::{Halt, sized};
-use doorward_policy::content::{Redactor, Stream};
 use doorward_sandbox::{Confinement, Exit, Limit, Output, Process};
 use schemars::JsonSchema;
 use serde::Serialize;

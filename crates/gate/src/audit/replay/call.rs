@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use doorward_content::MASK;
 use doorward_ledger::EventType;
-use doorward_policy::content::MASK;
 use doorward_policy::{
     Call, Counter, Decimal, Doubt, Gaps, Judgement, Kind, Lifetime, Objection, Person, Policy,
     PossibleCharge, Requirement, Settlement, Verdict,

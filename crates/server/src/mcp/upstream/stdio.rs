@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use doorward_content::MASK;
 use doorward_policy::Program;
-use doorward_policy::content::MASK;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};

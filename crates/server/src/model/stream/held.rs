@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use doorward_policy::content::{Redactor, Stream};
+use doorward_content::{Redactor, Stream};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use doorward_policy::content::{Pattern, Redactor};
+use doorward_content::{Pattern, Redactor};
 use doorward_policy::model::Endpoint;
 use serde_json::{Value, json};
 

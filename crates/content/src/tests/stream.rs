@@ -1,5 +1,5 @@
 use super::{redactor, streamed};
-use crate::content::Stream;
+use crate::Stream;
 
 #[test]
 fn only_what_might_become_a_match_is_held_back() {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use crate::content::Pattern;
-use crate::json::parse;
+use super::parse;
+use crate::Pattern;
 
 #[test]
 fn a_literal_ignores_ascii_case_only_and_has_no_syntax() {

@@ -12,7 +12,7 @@ use super::{Pattern, json};
 const MIN_PATTERNS: usize = 8;
 
 #[derive(Debug, Default)]
-pub(crate) struct Sieve {
+pub struct Sieve {
     searcher: Option<AhoCorasick>,
     /// For each pattern, the numbers of its keywords. Empty if it cannot be ruled out.
     keywords: Vec<Vec<usize>>,
@@ -20,7 +20,7 @@ pub(crate) struct Sieve {
 
 impl Sieve {
     /// Patterns are known by their positions. One that is `None` is never ruled out.
-    pub(crate) fn new<'a>(patterns: impl Iterator<Item = Option<&'a Pattern>>) -> Self {
+    pub fn new<'a>(patterns: impl Iterator<Item = Option<&'a Pattern>>) -> Self {
         let mut distinct = IndexSet::<_, foldhash::fast::RandomState>::default();
         let mut number = |keyword: Vec<u8>| distinct.insert_full(keyword.to_ascii_lowercase()).0;
         let keywords: Vec<Vec<_>> = patterns
@@ -35,7 +35,7 @@ impl Sieve {
 
     /// Tells whether the pattern at a position may be found in any of `values`.
     /// They are read once, when that is first needed.
-    pub(crate) fn sift(&self, values: &[&Value]) -> impl Fn(usize) -> bool {
+    pub fn sift(&self, values: &[&Value]) -> impl Fn(usize) -> bool {
         let seen = LazyCell::new(move || {
             let searcher = self.searcher.as_ref()?;
             let seen = vec![Cell::new(false); searcher.patterns_len()];

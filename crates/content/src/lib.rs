@@ -17,7 +17,7 @@ mod tests;
 
 pub use pattern::{Pattern, PatternError};
 pub use redactor::Redactor;
-pub(crate) use sieve::Sieve;
+pub use sieve::Sieve;
 pub use stream::Stream;
 
 /// What stands in the place of masked text.

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
+use super::parse;
 use super::redactor;
-use crate::content::Redactor;
-use crate::json::parse;
+use crate::Redactor;
 
 #[track_caller]
 fn assert_masks(redactor: &Redactor, mut value: Value, expected: Value) {

@@ -7,7 +7,7 @@ use regex_automata::nfa::thompson::pikevm::PikeVM;
 use regex_automata::{Anchored, Input};
 
 use super::{assert_masks, redactor, streamed};
-use crate::content::{MASK, Pattern};
+use crate::{MASK, Pattern};
 
 /// Tries every pattern at every place, and masks each run of covered bytes.
 fn naive_mask(literals: &[&str], regexes: &[&str], secrets: &[&str], text: &str) -> String {

@@ -1,8 +1,8 @@
 //! Samples are put together at run time, so that no scanner finds a credential in this file.
 
 use super::{assert_masks, redactor};
-use crate::content::builtin::targets;
-use crate::content::target::Opening;
+use crate::builtin::targets;
+use crate::target::Opening;
 
 fn mixed(length: usize) -> String {
     "aB3dE6gH9k".chars().cycle().take(length).collect()
