@@ -55,7 +55,7 @@ pub(crate) fn count(transaction: &mut Transaction, decision: &Decision) -> Resul
     let period = transaction.edit_or_default(&slot(time), Some(time + KEPT_FOR))?;
     period.minutes.entry(i64::from(time.minute()) % PERIOD_MINUTES).or_default()
         [decision.verdict as usize] += 1;
-    let Some(name) = decision.rule.as_ref().or(decision.code.as_ref()) else { return Ok(()) };
+    let Some(name) = decision.cause() else { return Ok(()) };
     period.count_refusal(name);
     Ok(())
 }

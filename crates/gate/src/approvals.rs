@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
-use doorward_policy::{Person, Requirement};
+use doorward_policy::{Kind, Person, Requirement};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -63,7 +63,7 @@ pub(crate) struct Approval {
     call: String,
     pub(crate) person: String,
     pub(crate) agent: String,
-    pub(crate) kind: String,
+    pub(crate) kind: Kind,
     pub(crate) tool: String,
     /// The run that first asked, and the event in which it did.
     pub(crate) run: Uuid,
@@ -135,8 +135,8 @@ impl Approval {
 
     /// An event about this approval, for the run that first asked.
     fn event(&self, r#type: EventType) -> Event {
-        let [agent, kind, name] = [&self.agent, &self.kind, &self.tool].map(|it| Some(it.into()));
-        Event { agent, kind, name, ..Event::new(r#type) }.with("approval", self.id)
+        let [agent, name] = [&self.agent, &self.tool].map(|it| Some(it.into()));
+        Event { agent, kind: Some(self.kind), name, ..Event::new(r#type) }.with("approval", self.id)
     }
 
     /// Writes the approval, and keeps the list and the count of pending ones in step.

@@ -5,7 +5,7 @@ mod settle;
 use std::sync::Arc;
 
 use chrono::Utc;
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json, mandate};
 use serde::Serialize;
 use serde_json::Value;
@@ -33,24 +33,6 @@ pub struct Request<'a> {
     pub agent: Option<&'a str>,
     pub via: Via,
     pub idempotency_key: Option<&'a str>,
-}
-
-/// Who performs a call once it is allowed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Via {
-    /// The caller does, and reports back.
-    Check,
-    /// Doorward does, so the result is first-hand.
-    Door,
-}
-
-impl Via {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Check => "check",
-            Self::Door => "door",
-        }
-    }
 }
 
 impl Gate {
@@ -189,9 +171,9 @@ impl Gate {
             agent: Some(active.recorded_agent(agent)),
             role: judgement.role.as_deref().map(Into::into),
             policy: Some(active.policy.hash().into()),
-            kind: Some(kind.as_str().into()),
+            kind: Some(kind),
             name: Some(redactor.mask(name).into()),
-            via: Some(via.as_str().into()),
+            via: Some(via),
             ..Event::new(EventType::Call)
         };
         Judged {

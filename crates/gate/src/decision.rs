@@ -1,7 +1,7 @@
 //! The gate's answer to a call.
 
 use doorward_ledger::Hash;
-use doorward_policy::{Layer, Objection, Verdict};
+use doorward_policy::{Code, Layer, Objection, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -20,7 +20,8 @@ pub struct Decision {
     pub call_id: Option<Uuid>,
     /// Stable, for programs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub code: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub code: Option<Code>,
     /// What to do next, for a model or a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -63,7 +64,7 @@ impl Decision {
             verdict: objection.map_or(Verdict::Allow, |objection| objection.verdict),
             allowed: objection.is_none(),
             call_id: None,
-            code: objection.map(|objection| objection.code.to_string()),
+            code: objection.map(|objection| objection.code),
             reason: objection.map(|objection| objection.reason.to_string()),
             layer: objection.map(|objection| objection.layer),
             rule: objection.and_then(|objection| objection.rule.as_deref()).map(str::to_owned),
@@ -76,6 +77,11 @@ impl Decision {
             repeated: false,
             admission: None,
         }
+    }
+
+    /// The rule that refused the call or, where no rule did, the code.
+    pub fn cause(&self) -> Option<&str> {
+        self.rule.as_deref().or(self.code.map(Code::as_str))
     }
 }
 

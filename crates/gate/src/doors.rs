@@ -5,12 +5,11 @@ mod ticket;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doorward_policy::Objection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 pub use self::ticket::Paused;
-use crate::runs::close::RUN_CLOSED;
+use crate::Conflict;
 use crate::runs::open::Occasion;
 use crate::state::Slot;
 use crate::{Brief, Caller, Decision, Error, Findings, Gate, Record, Request, Result, Run, places};
@@ -75,7 +74,9 @@ impl Gate {
         agent: Option<&str>,
         error: Error,
     ) -> Result<()> {
-        if error.code() != RUN_CLOSED || caller.run().is_some() {
+        if !matches!(error, Error::Conflict { code: Conflict::RunClosed, .. })
+            || caller.run().is_some()
+        {
             return Err(error);
         }
         self.door_runs.remove(&owner(caller, agent)?);
@@ -154,12 +155,10 @@ impl Gate {
 }
 
 pub(crate) fn require_active(suspensions: &crate::Suspensions, run: &Run) -> Result<()> {
-    match suspensions.objection(run.agent().unwrap_or_default(), &run.opening) {
-        Some(Objection { code, reason, .. }) => {
-            Err(Error::Forbidden { code: code.to_string(), reason: reason.to_string() })
-        }
-        None => Ok(()),
-    }
+    suspensions
+        .objection(run.agent().unwrap_or_default(), &run.opening)
+        .map(Error::Refused)
+        .map_or(Ok(()), Err)
 }
 
 fn owner(caller: &Caller, agent: Option<&str>) -> Result<(String, String)> {

@@ -1,6 +1,7 @@
 //! Why the gate did not do what was asked. A verdict on a call is not an error.
 
 use doorward_ledger::Damage;
+use doorward_policy::Objection;
 
 /// Typed so that each way in can choose its own answer.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,13 +15,19 @@ pub enum Error {
         "the identity provider cannot be reached, so no token can be checked; try again shortly"
     )]
     ProviderUnavailable,
-    #[error("{reason}")]
-    Forbidden { code: String, reason: String },
+    /// The caller's credential is not enough.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotAnApprover(&'static str),
+    /// An objection to something other than a call.
+    #[error("{}", .0.reason)]
+    Refused(Objection),
     /// Also given for what exists but is not the caller's to see.
     #[error("no such {0}")]
     NotFound(&'static str),
     #[error("{reason}")]
-    Conflict { code: &'static str, reason: String },
+    Conflict { code: Conflict, reason: String },
     #[error("{0}")]
     Invalid(String),
     #[error("the gate has too many calls waiting; try again shortly")]
@@ -32,23 +39,38 @@ pub enum Error {
     Damaged(#[from] Damage),
 }
 
+/// Why the state does not admit a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Conflict {
+    AlreadyApproved,
+    ApprovalNotPending,
+    CallNotAllowed,
+    CallNotYours,
+    ChangeNotWaiting,
+    ContractWithdrawn,
+    IdempotencyConflict,
+    MandateEnded,
+    MandateNotUsed,
+    MandateUsed,
+    PolicyChanged,
+    ReceiptNotYours,
+    RunClosed,
+    TooManyOpenMandates,
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn forbidden(reason: impl Into<String>) -> Self {
-        Self::Forbidden { code: "forbidden".into(), reason: reason.into() }
-    }
-
-    /// An objection to something other than a call.
-    pub fn refused(objection: doorward_policy::Objection) -> Self {
-        Self::Forbidden { code: objection.code.into(), reason: objection.reason.to_string() }
+        Self::Forbidden(reason.into())
     }
 
     pub fn unavailable(cause: impl std::fmt::Display) -> Self {
         Self::Unavailable(cause.to_string())
     }
 
-    pub(crate) fn conflict(code: &'static str, reason: impl Into<String>) -> Self {
+    pub(crate) fn conflict(code: Conflict, reason: impl Into<String>) -> Self {
         Self::Conflict { code, reason: reason.into() }
     }
 
@@ -62,14 +84,16 @@ impl Error {
     }
 
     /// Stable, for programs.
-    pub fn code(&self) -> &str {
+    pub fn code(&self) -> &'static str {
         match self {
             Self::Unauthenticated => "unauthenticated",
             Self::BadToken(_) => "invalid_token",
             Self::ProviderUnavailable => "provider_unavailable",
-            Self::Forbidden { code, .. } => code,
+            Self::Forbidden(_) => "forbidden",
+            Self::NotAnApprover(_) => "not_an_approver",
+            Self::Refused(objection) => objection.code.as_str(),
             Self::NotFound(_) => "not_found",
-            Self::Conflict { code, .. } => code,
+            Self::Conflict { code, .. } => code.into(),
             Self::Invalid(_) => "invalid_request",
             Self::Busy => "busy",
             Self::Unavailable(_) => "unavailable",

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use doorward_ledger::{Damage, Event, EventType};
+use doorward_ledger::{Damage, Verdict};
 use doorward_store::Order;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -148,8 +148,7 @@ impl Reader {
                     Some(Damage::overall(format!("events of run {run} are missing or moved")));
             }
             let line = |(record, place): (Record, Place)| {
-                let Event { r#type, verdict, .. } = &record.event;
-                let was_allowed = *r#type == EventType::Call && verdict.as_deref() == Some("allow");
+                let was_allowed = record.event.is_call_with(Verdict::Allow);
                 Line { record, depth, unknown: was_allowed && place.result.is_none(), left_out: 0 }
             };
             Ok(records.into_iter().zip(places).map(line).collect())

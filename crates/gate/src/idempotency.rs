@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::Conflict;
 use crate::keyring::Keyring;
 use crate::state::Slot;
 use crate::transaction::Transaction;
@@ -34,7 +35,7 @@ impl Idempotency {
     pub(crate) fn first_answer(&self, transaction: &mut Transaction) -> Result<Option<Decision>> {
         match transaction.get(&self.slot)? {
             Some(first) if first.request != self.request => Err(Error::conflict(
-                "idempotency_conflict",
+                Conflict::IdempotencyConflict,
                 "this Idempotency-Key was used for another call; give each call its own",
             )),
             first => Ok(first.map(|first| Decision { repeated: true, ..first.decision.clone() })),

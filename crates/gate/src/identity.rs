@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use doorward_ledger::{Event, Hash};
+use doorward_policy::Code;
 use doorward_policy::{Layer, Objection, Person};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -203,12 +204,12 @@ impl Caller {
         }
         let reason =
             format!("This key cannot act as `{agent}`. It acts as: {}.", allowed.join(", "));
-        Err(Objection::deny(Layer::Identity, "agent_not_on_key", reason))
+        Err(Objection::deny(Layer::Identity, Code::AgentNotOnKey, reason))
     }
 
     /// The same credential, with no more authority than a key for `agent` alone would have.
     pub fn as_agent(&self, agent: &str) -> Result<Self> {
-        self.speaks_for(agent).map_err(Error::refused)?;
+        self.speaks_for(agent).map_err(Error::Refused)?;
         Ok(match self.standing {
             Standing::Run { .. } => self.clone(),
             _ => Self { standing: Standing::Agents(vec![agent.to_owned()]), ..self.clone() },

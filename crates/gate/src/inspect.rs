@@ -1,6 +1,7 @@
 //! Content policy for a proxy, which sees text, results and state but performs no call.
 
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, EventVerdict};
+use doorward_policy::Code;
 use doorward_policy::{Layer, Objection, Screening};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,7 +48,8 @@ pub enum Inspection {
         content: Value,
     },
     Deny {
-        code: String,
+        #[schemars(with = "String")]
+        code: Code,
         reason: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         rule: Option<String>,
@@ -75,7 +77,11 @@ impl Gate {
             let event = Event {
                 policy: Some(active.policy.hash().into()),
                 name: tool.as_deref().map(|tool| active.redactor.mask(tool).into()),
-                verdict: Some(if masked.is_some() { "redact" } else { "allow" }.into()),
+                verdict: Some(if masked.is_some() {
+                    EventVerdict::Redact
+                } else {
+                    EventVerdict::Allow
+                }),
                 ..Event::new(EventType::Inspected)
             };
             let event = event.with("content", kind).with("observed", &screening.observed);
@@ -114,7 +120,7 @@ impl Gate {
                     continue;
                 }
                 (Some(Some(Objection { code, reason, rule, .. })), _) => Inspection::Deny {
-                    code: code.into(),
+                    code,
                     reason: reason.to_string(),
                     rule: rule.as_deref().map(Into::into),
                 },
@@ -139,7 +145,7 @@ fn judge(
         ContentKind::State if masked.is_some() => {
             let reason =
                 "This change to the state holds a secret. Leave the secret out and send it again.";
-            let denial = Objection::deny(Layer::Rule, "state_holds_secret", reason);
+            let denial = Objection::deny(Layer::Rule, Code::StateHoldsSecret, reason);
             Screening { denial: Some(denial), observed: None }
         }
         ContentKind::State | ContentKind::Text => Screening::default(),

@@ -56,10 +56,11 @@ pub use audit::{
     Record, Replay, Span, Spool, Timeline, Tree, Unknown, scratch_file, visible,
 };
 pub use budgets::Admission;
-pub use check::{Request, Via};
+pub use check::Request;
 pub use decision::{Decision, call_id};
 pub use doors::Paused;
-pub use error::{Error, Result};
+pub use doorward_ledger::Via;
+pub use error::{Conflict, Error, Result};
 pub use excerpts::{Bookmark, Excerpt, Line};
 pub use folder::Installation;
 pub use gate::Gate;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::difference::Difference;
+use crate::Conflict;
 use crate::state::{self, Slot};
 use crate::transaction::{Attachment, Transaction};
 use crate::{Caller, Error, Gate, Result, sized};
@@ -192,7 +193,7 @@ impl Gate {
             }
             if accepted.iter().map(|(taken, _)| taken.len()).sum::<usize>() != ids.len() {
                 let reason = "no waiting change has that id: it was accepted, or the server changed the tool again; read the changes again";
-                return Err(Error::conflict("change_not_waiting", reason));
+                return Err(Error::conflict(Conflict::ChangeNotWaiting, reason));
             }
             for (taken, pins) in accepted {
                 let ids: Vec<_> = taken.iter().map(Definition::digest).collect();

@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Conflict;
 use crate::audit::Record;
 use crate::state::{self, Slot};
 use crate::transaction::{Attachment, Transaction};
@@ -169,7 +170,7 @@ impl Gate {
             let in_force = transaction.get(&Version::active())?.map(|it| &it.environment);
             if is_carried_over && in_force.is_some_and(|in_force| *in_force != environment) {
                 let reason = "a server has just started with other POLICY_* variables; apply again";
-                return Err(Error::conflict("policy_changed", reason));
+                return Err(Error::conflict(Conflict::PolicyChanged, reason));
             }
             let by = event.person.as_deref().unwrap_or_default().to_owned();
             let version = Version {

@@ -5,12 +5,13 @@ mod filing;
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Hash, SmolStr};
-use doorward_policy::{Kind, Objection, Screening, Vouched};
+use doorward_policy::{Kind, Objection, Screening, Verdict, Vouched};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use self::filing::{Filed, Filing, Screened};
+use crate::Conflict;
 use crate::audit::Record;
 use crate::budgets::Corrections;
 use crate::decision::call_number;
@@ -39,7 +40,7 @@ pub(crate) struct Allowed {
     pub(crate) seq: u64,
     pub(crate) n: u64,
     agent: Option<SmolStr>,
-    kind: Option<SmolStr>,
+    kind: Option<Kind>,
     name: Option<SmolStr>,
     through_door: bool,
     mandates: Vec<MandateRef>,
@@ -47,8 +48,8 @@ pub(crate) struct Allowed {
 
 impl Allowed {
     pub(crate) fn of(call: &Event) -> Self {
-        let (agent, kind, name) = (call.agent.clone(), call.kind.clone(), call.name.clone());
-        let through_door = call.via.as_deref() == Some(Via::Door.as_str());
+        let (agent, kind, name) = (call.agent.clone(), call.kind, call.name.clone());
+        let through_door = call.via == Some(Via::Door);
         let mandates = call.detail.get("mandates").and_then(|it| Vec::deserialize(it).ok());
         let mandates = mandates.unwrap_or_default();
         Self {
@@ -65,7 +66,7 @@ impl Allowed {
     /// What the tool vouches for, in the output as the agent sees it.
     fn vouched(&self, active: &ActivePolicy, run: &Run, payload: &Value) -> Vec<Vouched> {
         let failed = payload.get("error").is_some() || payload["output"]["isError"] == true;
-        if failed || self.kind.as_deref() != Some(Kind::Tool.as_str()) {
+        if failed || self.kind != Some(Kind::Tool) {
             return Vec::new();
         }
         let (name, agent) =
@@ -75,7 +76,7 @@ impl Allowed {
 
     /// What the rules say of this call's result. A model's answer is only masked.
     fn screen(&self, active: &ActivePolicy, payload: &Value) -> Screening {
-        let is = |kind: Kind| self.kind.as_deref() == Some(kind.as_str());
+        let is = |kind: Kind| self.kind == Some(kind);
         if is(Kind::Model) {
             return Screening::default();
         }
@@ -167,16 +168,16 @@ impl Gate {
         let call = self.allowed_call(run.id(), id).await?;
         if call.through_door != (outcome.via == Via::Door) {
             return Err(Error::conflict(
-                "call_not_yours",
+                Conflict::CallNotYours,
                 "the call went through a door, which records its result",
             ));
         }
         let Outcome { via, output, error, bytes, detail } = outcome;
         let event = Event {
             agent: call.agent.clone(),
-            kind: call.kind.clone(),
+            kind: call.kind,
             name: call.name.clone(),
-            via: Some(via.as_str().into()),
+            via: Some(via),
             cites: cites.into_iter().collect(),
             detail,
             ..Event::new(EventType::Result)
@@ -192,7 +193,7 @@ impl Gate {
             key: (via == Via::Check).then(|| caller.key_slot()).flatten(),
             call: CallPlace { run: run.id(), n: call.n, seq: call.seq },
             via,
-            ends_child: call.kind.as_deref() == Some(Kind::Spawn.as_str()),
+            ends_child: call.kind == Some(Kind::Spawn),
             event,
             corrections,
             delivery: Delivery::of(&call.mandates, output.as_ref(), failed),
@@ -270,11 +271,9 @@ impl Gate {
             .map(|record| &record.event)
             .filter(|event| event.r#type == EventType::Call)
         {
-            Some(call) if call.verdict.as_deref() == Some("allow") => {
-                Ok(Arc::new(Allowed::of(call)))
-            }
+            Some(call) if call.is_call_with(Verdict::Allow) => Ok(Arc::new(Allowed::of(call))),
             Some(_) => Err(Error::conflict(
-                "call_not_allowed",
+                Conflict::CallNotAllowed,
                 "the call was not allowed, so it has no result",
             )),
             None => Err(Error::NotFound("call")),
@@ -286,9 +285,9 @@ impl Gate {
 pub(crate) fn denied(event: Event, denial: Option<&Objection>) -> Event {
     let Some(denial) = denial else { return event };
     let event = Event {
-        verdict: Some(denial.verdict.as_str().into()),
-        code: Some(SmolStr::new(&denial.code)),
-        layer: Some(denial.layer.as_str().into()),
+        verdict: Some(denial.verdict.into()),
+        code: Some(denial.code),
+        layer: Some(denial.layer),
         rule: denial.rule.as_deref().map(Into::into),
         ..event
     };

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, EventVerdict};
 use doorward_policy::{Person, Verdict};
 use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
@@ -105,9 +105,9 @@ impl RunState {
     /// Takes the run's next event into account.
     pub fn follow(&mut self, event: &Event) {
         (self.events, self.last_active) = (self.events + 1, event.time);
-        match (event.r#type, event.verdict.as_deref()) {
-            (EventType::Call, Some("allow")) => self.allowed += 1,
-            (EventType::Call, Some("hold")) => self.held += 1,
+        match (event.r#type, event.verdict) {
+            (EventType::Call, Some(EventVerdict::Allow)) => self.allowed += 1,
+            (EventType::Call, Some(EventVerdict::Hold)) => self.held += 1,
             (EventType::Call, _) => self.denied += 1,
             (EventType::RunClosed, _) => {
                 (self.closed, self.abandoned) =

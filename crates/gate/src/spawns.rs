@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::EventType;
+use doorward_policy::Code;
 use doorward_policy::{Layer, Objection, Person, Policy};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -41,7 +42,7 @@ pub(crate) fn unfit(policy: &Policy, child: &str, person: &Person) -> Option<Obj
             "The agent `{child}` has no `command`, so it cannot be started. Do the work yourself, \
              or have the policy's author give it one."
         );
-        let objection = Objection::deny(Layer::Grant, "agent_has_no_command", reason);
+        let objection = Objection::deny(Layer::Grant, Code::AgentHasNoCommand, reason);
         policy.agent(child)?.command.is_none().then_some(objection)
     })
 }
@@ -58,20 +59,20 @@ pub(crate) fn cap_reached(
     let (code, reason) = if parent.ancestors.len() >= caps.max_depth as usize {
         let most = caps.max_depth;
         (
-            "limit_spawn_depth",
+            Code::LimitSpawnDepth,
             format!("Child agents nest at most {most} deep. Do the work yourself."),
         )
     } else if total >= caps.max_total {
         let most = caps.max_total;
         let reason =
             format!("This run's tree has started its {most} child agents. Do the rest yourself.");
-        ("limit_spawn_total", reason)
+        (Code::LimitSpawnTotal, reason)
     } else if leases.filter(|(_, until)| *until > now).count() >= caps.max_parallel as usize {
         let most = caps.max_parallel;
         let reason = format!(
             "At most {most} child agents run at once. Wait for one to end, then ask again."
         );
-        ("limit_spawn_parallel", reason)
+        (Code::LimitSpawnParallel, reason)
     } else {
         return Ok(None);
     };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use doorward_ledger::{Event, EventType};
+use doorward_policy::Code;
 use doorward_policy::{Layer, Objection};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -40,11 +41,11 @@ impl Suspensions {
     /// Why `agent` may not act in `run`, if it may not.
     pub fn objection(&self, agent: &str, run: &RunState) -> Option<Objection> {
         let (code, what) = if self.all {
-            ("agent_not_active", "All agents are".to_owned())
+            (Code::AgentNotActive, "All agents are".to_owned())
         } else if self.agents.contains(agent) {
-            ("agent_not_active", format!("The agent `{agent}` is"))
+            (Code::AgentNotActive, format!("The agent `{agent}` is"))
         } else if run.ancestors.iter().chain([&run.id]).any(|id| self.runs.contains(id)) {
-            ("run_suspended", "This run is".to_owned())
+            (Code::RunSuspended, "This run is".to_owned())
         } else {
             return None;
         };

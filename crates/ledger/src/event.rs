@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use smol_str::SmolStr;
 use uuid::Uuid;
 
-use crate::Hash;
+use crate::{Code, EventVerdict, Hash, Kind, Layer, Verdict, Via};
 
 /// What an event records. `docs/ledger.md` lists the members of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,18 +76,18 @@ pub struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<SmolStr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub kind: Option<SmolStr>,
+    pub kind: Option<Kind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<SmolStr>,
-    /// The way in: `check` where the caller performs the call, `door` where Doorward does.
+
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub via: Option<SmolStr>,
+    pub via: Option<Via>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub verdict: Option<SmolStr>,
+    pub verdict: Option<EventVerdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub code: Option<SmolStr>,
+    pub code: Option<Code>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub layer: Option<SmolStr>,
+    pub layer: Option<Layer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<SmolStr>,
     /// Earlier events that this one rests on. A bundle brings them along.
@@ -114,6 +114,11 @@ impl Event {
             value => drop(self.detail.insert(name.to_owned(), value)),
         }
         self
+    }
+
+    /// Whether this is a call that got `verdict`.
+    pub fn is_call_with(&self, verdict: Verdict) -> bool {
+        self.r#type == EventType::Call && self.verdict == Some(verdict.into())
     }
 
     /// A member of `detail`, if it is text.

@@ -13,6 +13,7 @@ mod scope;
 pub mod tree;
 mod verify;
 pub mod witness;
+mod words;
 
 pub use checkpoint::Checkpoint;
 pub use entry::{Entry, Payload};
@@ -23,3 +24,4 @@ pub use scope::Scope;
 pub use smol_str::SmolStr;
 pub use tree::{Frontier, Hash};
 pub use verify::{Anchor, Damage, Item, Tally, Verifier};
+pub use words::{Code, EventVerdict, Kind, Layer, Verdict, Via};

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::History;
+use crate::{History, Kind};
 
 /// One attempted action.
 #[derive(Clone, Copy, Debug)]
@@ -19,32 +19,6 @@ pub struct Call<'a> {
     pub run: &'a Run,
     pub history: &'a History,
     pub now: DateTime<Utc>,
-}
-
-/// The sort of thing that a call acts on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Tool,
-    Model,
-    Exec,
-    Spawn,
-    /// An MCP server's resource, named by the server's prefix and its URI.
-    Resource,
-    Prompt,
-}
-
-impl Kind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Tool => "tool",
-            Self::Model => "model",
-            Self::Exec => "exec",
-            Self::Spawn => "spawn",
-            Self::Resource => "resource",
-            Self::Prompt => "prompt",
-        }
-    }
 }
 
 /// A human: who starts runs, approves and audits.

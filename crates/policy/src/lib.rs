@@ -46,8 +46,9 @@ mod yaml;
 
 pub use agt::{Action, Documents, Evaluation};
 pub use auth::{Auth, ClientAuth, Grant, OAuthClient, is_private_endpoint};
-pub use call::{Call, Kind, Person, Run};
+pub use call::{Call, Person, Run};
 pub use claim::{Claim, Counter, Lifetime};
+pub use doorward_ledger::{Code, Kind, Layer, Verdict};
 pub use doubt::{Doubt, Gaps, PossibleCharge};
 pub use file::schema;
 pub use judgement::{DryRun, Judgement, Settlement};
@@ -66,4 +67,4 @@ pub use settings::{Notify, NotifyFormat, Secret, Settings, Witness};
 pub use source::{MAX_FILE_BYTES, Source, Sources};
 pub use suggest::{Evidence, Suggestion};
 pub use test::TestResult;
-pub use verdict::{Approvers, Layer, Objection, Requirement, Verdict};
+pub use verdict::{Approvers, Objection, Requirement};

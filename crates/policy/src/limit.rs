@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rust_decimal::Decimal;
 
+use crate::Code;
 use crate::cel::{Expression, Facts, Fault};
 use crate::claim::{self, Claim, Guard};
 use crate::file::{self, Per};
@@ -58,8 +59,11 @@ impl Limit {
             Some(meter) => Ok(Sum::Meter(meter)),
             None => Expression::compile(text, spot.at("sum")).map(Sum::Expression),
         });
-        let code =
-            if counts && written.per == Per::Run { "limit_invocations" } else { "limit_quota" };
+        let code = if counts && written.per == Per::Run {
+            Code::LimitInvocations
+        } else {
+            Code::LimitQuota
+        };
         let reason = message.map_or_else(|| explain(rule, written), str::to_owned);
         Ok(Self {
             rule: Arc::clone(rule),
@@ -111,7 +115,7 @@ impl Limit {
         if amount.is_negative() {
             let reason =
                 format!("The limit `{}` takes no negative amount. Send zero or more.", self.rule);
-            return Err(Objection::deny(Layer::Limit, "limit_quota", reason).by(&self.rule));
+            return Err(Objection::deny(Layer::Limit, Code::LimitQuota, reason).by(&self.rule));
         }
         // Every total up to `max` has to fit at this amount's precision. Otherwise one tiny amount
         // would leave a total to which nobody could add.
@@ -135,7 +139,7 @@ impl Limit {
             "The limit `{}` cannot tell {what}: {fault}. Correct that and call again.",
             self.rule
         );
-        Objection::deny(Layer::Limit, "limit_quota_unreadable", reason).by(&self.rule)
+        Objection::deny(Layer::Limit, Code::LimitQuotaUnreadable, reason).by(&self.rule)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Code;
 use crate::mistake::quoted;
 use crate::name::{Name, Names};
 use crate::{Kind, Layer, Mistake, Objection, Source, Sources};
@@ -99,6 +100,6 @@ impl ToolList {
              the person you work for.",
             quoted(name.bare)
         );
-        Err(Objection::deny(Layer::Grant, "skill_not_granted", reason).by(&variable.into()))
+        Err(Objection::deny(Layer::Grant, Code::SkillNotGranted, reason).by(&variable.into()))
     }
 }

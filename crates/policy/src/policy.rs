@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::Code;
 use crate::file::File;
 use crate::index::Index;
 use crate::mandate::Contracts;
@@ -174,7 +175,7 @@ impl Policy {
                  add it under `agents`.",
                 quoted(agent)
             );
-            Objection::deny(Layer::Identity, "agent_not_found", reason)
+            Objection::deny(Layer::Identity, Code::AgentNotFound, reason)
         })
     }
 

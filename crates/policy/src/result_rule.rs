@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::Code;
 use crate::file::{self, Mode, filled};
 use crate::name::{Name, Names};
 use crate::policy::Defined;
@@ -99,7 +100,7 @@ impl ResultRule {
             pattern: written.matches.compile(spot.at("matches"))?,
             path,
             observe: written.mode == Some(Mode::Observe),
-            objection: Objection::deny(Layer::Rule, "result_denied", reason)
+            objection: Objection::deny(Layer::Rule, Code::ResultDenied, reason)
                 .by(&name.as_str().into()),
         })
     }

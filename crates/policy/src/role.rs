@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::Code;
 use crate::command::{self, Command};
 use crate::file::{self, Mode};
 use crate::mistake::{listing, nearest, quoted};
@@ -62,7 +63,7 @@ impl Agent {
             self.name,
             listing(groups)
         );
-        Err(Objection::deny(Layer::Identity, "person_not_in_group", reason))
+        Err(Objection::deny(Layer::Identity, Code::PersonNotInGroup, reason))
     }
 }
 
@@ -150,22 +151,22 @@ impl Role {
             self.name,
             if is_word { quoted(tool) } else { "that tool".to_owned() },
         );
-        Err(Objection::deny(Layer::Grant, "provider_tool_not_granted", reason))
+        Err(Objection::deny(Layer::Grant, Code::ProviderToolNotGranted, reason))
     }
 
     /// `declared` is the version that the policy gives the tool.
     pub fn check(&self, call: &Call, name: Name, declared: Option<&str>) -> Result<(), Objection> {
         let (grants, code, noun) = match call.kind {
-            Kind::Tool => (&self.tools, "skill_not_granted", "tool"),
-            Kind::Model => (&self.models, "model_not_granted", "model"),
-            Kind::Spawn => (&self.spawn, "spawn_not_granted", "child agent"),
-            Kind::Prompt => (&self.prompts, "prompt_not_granted", "prompt"),
+            Kind::Tool => (&self.tools, Code::SkillNotGranted, "tool"),
+            Kind::Model => (&self.models, Code::ModelNotGranted, "model"),
+            Kind::Spawn => (&self.spawn, Code::SpawnNotGranted, "child agent"),
+            Kind::Prompt => (&self.prompts, Code::PromptNotGranted, "prompt"),
             Kind::Resource if crate::server::has_dot_segment(call.name) => {
                 let reason =
                     "A URI with `.` or `..` in its path is never granted. Give it without.";
-                return Err(Objection::deny(Layer::Grant, "resource_not_granted", reason));
+                return Err(Objection::deny(Layer::Grant, Code::ResourceNotGranted, reason));
             }
-            Kind::Resource => (&self.resources, "resource_not_granted", "resource"),
+            Kind::Resource => (&self.resources, Code::ResourceNotGranted, "resource"),
             Kind::Exec => {
                 let argv = command::argv(call);
                 if self.exec.compiled.iter().any(|command| command.admits(argv)) {
@@ -174,7 +175,7 @@ impl Role {
                 let advice = offer("command", &self.exec.written);
                 let reason =
                     format!("The role `{}` is not granted this command. {advice}", self.name);
-                return Err(Objection::deny(Layer::Grant, "exec_not_granted", reason));
+                return Err(Objection::deny(Layer::Grant, Code::ExecNotGranted, reason));
             }
         };
         if grants.compiled.admit(name, declared) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::Code;
 use crate::cel::{Expression, Facts, Fault};
 use crate::command::{self, Command};
 use crate::file::{self, Action, Mode, TextOr, filled};
@@ -98,7 +99,7 @@ impl Rule {
             };
             let reason =
                 format!("The rule `{}` cannot judge this call: {fault}. {advice}", self.name);
-            Objection::deny(Layer::Rule, "rule_error", reason).by(&self.name)
+            Objection::deny(Layer::Rule, Code::RuleError, reason).by(&self.name)
         })
     }
 }
@@ -142,7 +143,7 @@ impl Effect {
             }
             (Some(Action::Deny), None) => {
                 let reason = reason(forbidden_by(name));
-                Ok(Self::Deny(Objection::deny(Layer::Rule, "rule_denied", reason).by(name)))
+                Ok(Self::Deny(Objection::deny(Layer::Rule, Code::RuleDenied, reason).by(name)))
             }
             (Some(Action::RequireApproval), None) => Ok(Self::Approval(Requirement {
                 rule: Some(Arc::clone(name)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::Code;
 use crate::cel::{Expression, Facts};
 use crate::claim::{self, Claim, Guard};
 use crate::file::{self, File, Per};
@@ -50,7 +51,7 @@ impl Separation {
                      from this agent's. Leave this step to the person you work for."
                 )
             });
-            Arc::new(Objection::deny(Layer::Separation, "sod_violation", reason).by(&name))
+            Arc::new(Objection::deny(Layer::Separation, Code::SodViolation, reason).by(&name))
         };
         let case = written.case.as_ref().map(|text| Expression::compile(text, spot.at("case")));
         let tools = file::filled(&written.tools, spot, "tools")?;
@@ -122,7 +123,7 @@ impl Separation {
                 "Duties are kept apart by case, and this call's case cannot be told: {fault}. \
                  Correct that and call again."
             );
-            Objection::deny(Layer::Separation, "sod_case_unreadable", reason).by(&self.name)
+            Objection::deny(Layer::Separation, Code::SodCaseUnreadable, reason).by(&self.name)
         })?;
         claim(Per::Ever, "case", &case);
         Ok(())

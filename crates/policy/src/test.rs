@@ -74,14 +74,17 @@ impl Test {
         let passed = verdict == *expect
             && rule.as_ref().is_none_or(|rule| rules.any(|named| **named == **rule))
             && layer.is_none_or(|layer| named.is_some_and(|named| named.layer == layer))
-            && code.as_ref().is_none_or(|code| named.is_some_and(|named| named.code == **code));
+            && code
+                .as_ref()
+                .is_none_or(|code| named.is_some_and(|named| named.code.as_str() == code));
 
         let mut detail = verdict.as_str().to_owned();
         if let Some(named) = named {
             if objection.is_none() {
                 detail += &format!(", observed {}", named.verdict.as_str());
             }
-            detail += &particulars(Some(named.layer), named.rule.as_deref(), Some(&named.code));
+            detail +=
+                &particulars(Some(named.layer), named.rule.as_deref(), Some(named.code.as_str()));
             detail += &format!(": {}", named.reason);
         }
         if !passed {

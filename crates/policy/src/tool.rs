@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::Code;
 use crate::file::{self, Risk};
 use crate::name::Name;
 use crate::provenance::Returns;
@@ -72,6 +73,6 @@ impl Tool {
             self.name
         )
         .into();
-        Err(Objection::deny(Layer::Schema, "invalid_arguments", reason))
+        Err(Objection::deny(Layer::Schema, Code::InvalidArguments, reason))
     }
 }

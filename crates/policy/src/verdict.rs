@@ -1,87 +1,19 @@
 //! What the policy answers.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Person;
-
-/// Ordered from mildest to strictest, so the strictest of several is their maximum.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Allow,
-    Hold,
-    Deny,
-}
-
-impl Verdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Hold => "hold",
-            Self::Deny => "deny",
-        }
-    }
-}
-
-/// The stages of a decision, in the order in which they are asked.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Layer {
-    Identity,
-    Grant,
-    Schema,
-    Document,
-    Rule,
-    Separation,
-    Limit,
-    Mandate,
-    Approval,
-    /// The door could not make the call, although nothing above denies it.
-    Door,
-}
-
-impl Layer {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Identity => "identity",
-            Self::Grant => "grant",
-            Self::Schema => "schema",
-            Self::Document => "document",
-            Self::Rule => "rule",
-            Self::Separation => "separation",
-            Self::Limit => "limit",
-            Self::Mandate => "mandate",
-            Self::Approval => "approval",
-            Self::Door => "door",
-        }
-    }
-}
+use crate::{Code, Layer, Person, Verdict};
 
 /// Why a call is held or denied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Objection {
     pub verdict: Verdict,
     /// Stable, for programs.
-    pub code: Cow<'static, str>,
+    pub code: Code,
     /// Says what to do next, in words that a model can act on. Never quotes an argument's value.
     pub reason: Arc<str>,
     pub layer: Layer,
@@ -90,8 +22,8 @@ pub struct Objection {
 }
 
 impl Objection {
-    pub fn deny(layer: Layer, code: &'static str, reason: impl Into<Arc<str>>) -> Self {
-        Self { verdict: Verdict::Deny, code: code.into(), reason: reason.into(), layer, rule: None }
+    pub fn deny(layer: Layer, code: Code, reason: impl Into<Arc<str>>) -> Self {
+        Self { verdict: Verdict::Deny, code, reason: reason.into(), layer, rule: None }
     }
 
     pub(crate) fn by(self, rule: &Arc<str>) -> Self {
@@ -123,7 +55,7 @@ impl Requirement {
     pub fn hold(&self) -> Objection {
         Objection {
             verdict: Verdict::Hold,
-            code: "high_risk_requires_gate".into(),
+            code: Code::HighRiskRequiresGate,
             reason: Arc::clone(&self.reason),
             layer: Layer::Approval,
             rule: self.rule.clone(),

@@ -12,6 +12,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use chrono::{DateTime, SecondsFormat, Utc};
 use doorward_gate::{Brief, Error, Outcome, Record, Request, RunSummary, Via};
+use doorward_ledger::{Code, Layer};
 use doorward_ledger::{EventType, Hash};
 use doorward_policy::{Kind, json};
 use serde::Deserialize;
@@ -206,7 +207,7 @@ fn action(record: &Record) -> Option<Value> {
 fn audit_event(record: &Record) -> Option<Value> {
     let event = &record.event;
     let (agent, skill, check) = (&event.agent, &event.name, record.call_id);
-    let (kind, mut payload) = match (event.r#type, event.code.as_deref()) {
+    let (kind, mut payload) = match (event.r#type, event.code) {
         (EventType::RunOpened, _) => (
             "proxy.session.opened",
             json!({"label": record.member("label"), "externalRef": record.member("externalRef")}),
@@ -218,8 +219,8 @@ fn audit_event(record: &Record) -> Option<Value> {
         ),
         (EventType::Call, Some(code)) => {
             let kind = match code {
-                "sod_violation" => "enforcement.sod_violation",
-                _ if code.starts_with("limit_") => "enforcement.limit_violation",
+                Code::SodViolation => "enforcement.sod_violation",
+                _ if event.layer == Some(Layer::Limit) => "enforcement.limit_violation",
                 _ => "enforcement.blocked",
             };
             (

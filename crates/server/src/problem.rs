@@ -52,7 +52,7 @@ impl From<Error> for Problem {
         let status = match error {
             Error::Invalid(_) => 400,
             Error::Unauthenticated | Error::BadToken(_) => 401,
-            Error::Forbidden { .. } => 403,
+            Error::Forbidden(_) | Error::NotAnApprover(_) | Error::Refused(_) => 403,
             Error::NotFound(_) => 404,
             Error::Conflict { .. } => 409,
             Error::Busy

@@ -261,8 +261,8 @@ fn print_event(record: &Record, json: bool) -> std::io::Result<()> {
     let verdict = event.verdict.as_ref().map(|verdict| format!("{verdict} ")).unwrap_or_default();
     let why = event
         .rule
-        .as_ref()
-        .or(event.code.as_ref())
+        .as_deref()
+        .or(event.code.map(Into::into))
         .map(|why| format!(" [{why}]"))
         .unwrap_or_default();
     say!(

@@ -6,6 +6,7 @@ use std::io::{BufReader, Seek, Write};
 use anyhow::{Context, Result, bail};
 use doorward_gate::{Record, Spool, Timeline, Tree, scratch_file};
 use doorward_ledger::EventType;
+use doorward_ledger::{Kind, Verdict};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -116,7 +117,7 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
             event.n.unwrap_or_default()
         );
         let unknown = whole
-            && event.verdict.as_deref() == Some("allow")
+            && event.is_call_with(Verdict::Allow)
             && record.call_id.is_none_or(|id| !answered.contains(&id));
         let child = event.run.filter(|child| child != run && event.r#type == EventType::RunOpened);
         let named = event.r#type == EventType::Call
@@ -127,7 +128,7 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
             .filter(|_| named)
             .map(|agent| format!("{agent}: "))
             .unwrap_or_default();
-        let verdict = event.verdict.as_deref().unwrap_or_default();
+        let verdict = event.verdict.map_or("", Into::into);
         line(format!("{lead}{verdict:<5} {agent}{}", sentence(&record)))?;
         let notes = unknown
             .then(|| "outcome unknown: no result was recorded".to_owned())
@@ -158,13 +159,13 @@ pub(super) fn sentence(record: &Record) -> String {
         let printed = record.member("output")?.get("output").filter(|it| it.is_string())?;
         Some(printed.to_string())
     };
-    let payload = match (&record.payload, record.event.r#type, record.event.kind.as_deref()) {
+    let payload = match (&record.payload, record.event.r#type, record.event.kind) {
         _ if record.erased => "(erased)".to_owned(),
         (_, EventType::PolicyApplied | EventType::Receipt, _) | (None, ..) => String::new(),
-        (_, EventType::Result, Some("spawn")) if let Some(printed) = printed() => {
+        (_, EventType::Result, Some(Kind::Spawn)) if let Some(printed) = printed() => {
             format!("the child's own claim: {printed}")
         }
-        (_, EventType::Result, Some("exec")) if let Some(printed) = printed() => printed,
+        (_, EventType::Result, Some(Kind::Exec)) if let Some(printed) = printed() => printed,
         (Some(payload), ..) => payload.gist().to_owned(),
     };
     format!("{} {}", record.headline(), clip(&payload, PAYLOAD_CHARS)).trim_end().to_owned()

@@ -1,7 +1,8 @@
 //! The approval layer of a check: ask for an approval, wait on it, or use it up.
 
 use doorward_ledger::Event;
-use doorward_policy::{History, Layer, Objection, Requirement};
+use doorward_policy::Code;
+use doorward_policy::{History, Kind, Layer, Objection, Requirement};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -83,7 +84,7 @@ impl Ask {
                     call: self.call,
                     person: run.person.name.clone(),
                     agent,
-                    kind: call.kind.as_deref().unwrap_or_default().to_owned(),
+                    kind: call.kind.unwrap_or(Kind::Tool),
                     tool: call.name.as_deref().unwrap_or_default().to_owned(),
                     run: run.id,
                     seq: transaction.log_size(),
@@ -116,7 +117,7 @@ impl Ask {
         let deny = |code, reason: String| Ok(Some(Objection::deny(Layer::Approval, code, reason)));
         if self.args.len() > MAX_SEALED_BYTES {
             let reason = "This call needs a person's approval, and its arguments are over 4 MiB. Split it into smaller calls.";
-            return deny("approval_too_large", reason.into());
+            return deny(Code::ApprovalTooLarge, reason.into());
         }
         let pending =
             transaction.get(&Approval::pending_count_slot(agent))?.copied().unwrap_or_default();
@@ -124,7 +125,7 @@ impl Ask {
             let reason = format!(
                 "This call needs a person's approval, and {pending} of this agent's calls are already waiting. Try again when some are decided."
             );
-            return deny("too_many_pending_approvals", reason);
+            return deny(Code::TooManyPendingApprovals, reason);
         }
         Ok(None)
     }
@@ -148,7 +149,7 @@ impl Approval {
             let rule = self.requirements.first().and_then(|requirement| requirement.rule.clone());
             standing.objection = Some(Objection {
                 rule,
-                ..Objection::deny(Layer::Approval, "approval_rejected", reason)
+                ..Objection::deny(Layer::Approval, Code::ApprovalRejected, reason)
             });
             standing.cites = decided_by();
         } else if let Some(unmet) = self.unmet() {

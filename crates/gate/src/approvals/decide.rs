@@ -7,6 +7,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Approval, ApprovalView, Status, Vote};
+use crate::Conflict;
 use crate::run_state::RunRow;
 use crate::transaction::{Attachment, Transaction};
 use crate::{Caller, Error, Gate, Result, identity};
@@ -77,21 +78,18 @@ impl Approval {
                 event(EventType::ApprovalRefused).with("reason", refusal),
                 None,
             )?;
-            return Ok(Err(Error::Forbidden {
-                code: "not_an_approver".into(),
-                reason: refusal.into(),
-            }));
+            return Ok(Err(Error::NotAnApprover(refusal)));
         }
         let status = self.status_at(transaction.now);
         if status != Status::Pending {
             return Err(Error::conflict(
-                "approval_not_pending",
+                Conflict::ApprovalNotPending,
                 format!("the approval is already {}", status.as_str()),
             ));
         }
         if choice == Choice::Approve && self.votes.iter().any(|vote| vote.by.name == person.name) {
             return Err(Error::conflict(
-                "already_approved",
+                Conflict::AlreadyApproved,
                 "you have approved this; it needs another person",
             ));
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use doorward_policy::Kind;
 use doorward_store::{Connection, Order};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,8 @@ pub struct ApprovalView {
     /// Whose run asked.
     pub person: String,
     pub agent: String,
-    pub kind: String,
+    #[schemars(with = "String")]
+    pub kind: Kind,
     pub tool: String,
     /// The run that first asked.
     pub run: Uuid,

@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::mpsc;
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Damage, Entry, EventType, Payload};
+use doorward_ledger::{Code, Damage, Entry, EventType, Layer, Payload, Via};
 use doorward_policy::{Gaps, Kind, Verdict, json};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -34,10 +34,12 @@ pub(super) struct Fed<Text> {
     pub n: u64,
     pub kind: Option<Kind>,
     pub verdict: Option<Verdict>,
+    pub code: Option<Code>,
+    pub layer: Option<Layer>,
     pub through_door: bool,
     pub is_erased: bool,
-    /// Agent, role, policy, name, code, rule, cites, detail and payload. Absent ones are empty.
-    texts: [Text; 9],
+    /// Agent, role, policy, name, rule, cites, detail and payload. Absent ones are empty.
+    texts: [Text; 8],
 }
 
 pub(super) type Line<'a> = Fed<&'a str>;
@@ -57,11 +59,10 @@ struct Members<'a> {
     kind: Option<Kind>,
     #[serde(borrow, default)]
     name: Cow<'a, str>,
-    #[serde(default)]
-    via: &'a str,
+    via: Option<Via>,
     verdict: Option<Verdict>,
-    #[serde(default)]
-    code: &'a str,
+    code: Option<Code>,
+    layer: Option<Layer>,
     #[serde(borrow, default)]
     rule: Cow<'a, str>,
     cites: Option<&'a RawValue>,
@@ -147,8 +148,7 @@ impl Batch {
             Payload::Absent | Payload::Erased { .. } => "",
         };
         let [cites, detail] = [it.cites, it.detail].map(|raw| raw.map_or("", RawValue::get));
-        let texts =
-            [&*it.agent, &it.role, it.policy, &it.name, it.code, &it.rule, cites, detail, payload];
+        let texts = [&*it.agent, &it.role, it.policy, &it.name, &it.rule, cites, detail, payload];
         let texts = texts.map(|text| {
             self.text.push_str(text);
             self.text.len() - text.len()..self.text.len()
@@ -161,7 +161,9 @@ impl Batch {
             n,
             kind: it.kind,
             verdict: it.verdict,
-            through_door: it.via == crate::Via::Door.as_str(),
+            code: it.code,
+            layer: it.layer,
+            through_door: it.via == Some(Via::Door),
             is_erased: matches!(entry.payload(), Payload::Erased { .. }),
             texts,
         });
@@ -171,10 +173,35 @@ impl Batch {
 
 impl Fed<Range<usize>> {
     fn within(self, text: &str) -> Line<'_> {
-        let Self { seq, time, r#type, run, n, kind, verdict, through_door, is_erased, texts } =
-            self;
+        let Self {
+            seq,
+            time,
+            r#type,
+            run,
+            n,
+            kind,
+            verdict,
+            code,
+            layer,
+            through_door,
+            is_erased,
+            texts,
+        } = self;
         let texts = texts.map(|range| &text[range]);
-        Fed { seq, time, r#type, run, n, kind, verdict, through_door, is_erased, texts }
+        Fed {
+            seq,
+            time,
+            r#type,
+            run,
+            n,
+            kind,
+            verdict,
+            code,
+            layer,
+            through_door,
+            is_erased,
+            texts,
+        }
     }
 }
 
@@ -204,24 +231,20 @@ impl<'a> Line<'a> {
         self.texts[3]
     }
 
-    pub fn code(&self) -> &'a str {
+    pub fn rule(&self) -> &'a str {
         self.texts[4]
     }
 
-    pub fn rule(&self) -> &'a str {
-        self.texts[5]
-    }
-
     pub fn cites(&self) -> Result<Vec<u64>> {
-        self.parse(self.texts[6])
+        self.parse(self.texts[5])
     }
 
     pub fn detail<T: DeserializeOwned + Default>(&self) -> Result<T> {
-        self.parse(self.texts[7])
+        self.parse(self.texts[6])
     }
 
     pub fn payload<T: DeserializeOwned + Default>(&self) -> Result<T> {
-        self.parse(self.texts[8])
+        self.parse(self.texts[7])
     }
 
     pub fn arguments(&self) -> Result<Arguments> {

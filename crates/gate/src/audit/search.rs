@@ -65,7 +65,7 @@ impl EventFilter {
             && is(&self.agent, event.agent.as_deref())
             && (is(&self.tool, event.name.as_deref())
                 || self.tool.as_deref() == event.name.as_deref().map(unversioned))
-            && self.verdict.is_none_or(|verdict| event.verdict.as_deref() == Some(verdict.as_str()))
+            && self.verdict.is_none_or(|verdict| event.verdict == Some(verdict.into()))
             && self.since.is_none_or(|since| event.time >= since)
             && self.until.is_none_or(|until| event.time < until)
             && self

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, Kind, Layer, Via};
 use regex::Regex;
 use serde_json::Value;
 
@@ -31,11 +31,11 @@ impl Record {
         let detail = |name: &str| event.detail.get(name).map(plain).unwrap_or_default();
         let person = event.person.as_deref().unwrap_or_default();
         let agent = event.agent.as_deref().map(|agent| format!(" as {agent}")).unwrap_or_default();
-        let subject = match (event.kind.as_deref(), event.name.as_deref().unwrap_or_default()) {
-            (None | Some("tool"), name) => name.to_owned(),
+        let subject = match (event.kind, event.name.as_deref().unwrap_or_default()) {
+            (None | Some(Kind::Tool), name) => name.to_owned(),
             (Some(kind), name) => format!("{kind} {name}"),
         };
-        let source = if event.via.as_deref() == Some("door") { "first-hand" } else { "reported" };
+        let source = if event.via == Some(Via::Door) { "first-hand" } else { "reported" };
         let holder =
             || event.detail.get("for").and_then(|it| it.get("name")).map(plain).unwrap_or_default();
         let mandate = || format!("{} mandate {}", detail("contract"), detail("mandate"));
@@ -126,11 +126,11 @@ impl Record {
                     .trim_start()
                     .to_owned()
             };
-        let refusal = event.code.as_deref().map(|code| {
+        let refusal = event.code.map(|code| {
             objection(
-                event.layer.as_deref(),
+                event.layer.map(Layer::as_str),
                 event.rule.as_deref(),
-                Some(code),
+                Some(code.as_str()),
                 event.text("reason"),
             )
         });

@@ -177,12 +177,12 @@ impl Judged {
             mandates: mandate.mandates,
             ..Decision::new(objection, observed)
         };
-        let is_model = self.event.kind.as_deref() == Some(Kind::Model.as_str());
+        let is_model = self.kind == Kind::Model;
         let reservations = self.judgement.reservations(transaction.now);
         let mut event = Event {
-            verdict: Some(decision.verdict.as_str().into()),
-            code: decision.code.as_ref().map(Into::into),
-            layer: decision.layer.map(|layer| layer.as_str().into()),
+            verdict: Some(decision.verdict.into()),
+            code: decision.code,
+            layer: decision.layer,
             rule: decision.rule.as_ref().map(Into::into),
             cites: [approval.cites, mandate.cites].concat(),
             ..self.event

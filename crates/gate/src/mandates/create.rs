@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Book, Mandate, MandateStatus, MandateView, NextStep, measure};
+use crate::Conflict;
 use crate::keyring::Sealed;
 use crate::keys::Key;
 use crate::policies::Version;
@@ -79,7 +80,7 @@ impl Gate {
         let unnamed = || Error::Invalid("the mandate must name its `agent`".into());
         let agent = named.or(run.agent()).ok_or_else(unnamed)?.to_owned();
         name::check("the agent", &agent)?;
-        caller.speaks_for(&agent).map_err(Error::refused)?;
+        caller.speaks_for(&agent).map_err(Error::Refused)?;
         caller.require_trusted(&draft.active)?;
         let (key, book) = (caller.key_slot(), Book::slot(&caller.person().name, &agent));
         let (policy, slot) = (Version::active(), Mandate::slot(draft.id));
@@ -149,10 +150,10 @@ impl Draft {
             return Ok(None);
         }
         let (policy, person) = (&self.active.policy, &run.opening.person);
-        policy.admits(&agent, person).map_err(Error::refused)?;
+        policy.admits(&agent, person).map_err(Error::Refused)?;
         let suspensions = transaction.get(suspensions::slot())?;
         if let Some(objection) = suspensions.and_then(|it| it.objection(&agent, &run.opening)) {
-            return Err(Error::refused(objection));
+            return Err(Error::Refused(objection));
         }
         let settings = &policy.settings().mandates;
         let book = transaction.get(&Book::slot(&person.name, &agent))?;
@@ -162,7 +163,7 @@ impl Draft {
                  or cancel unused ones (GET /v1/mandates lists them), then try again",
                 owed.len()
             );
-            return Err(Error::conflict("too_many_open_mandates", reason));
+            return Err(Error::conflict(Conflict::TooManyOpenMandates, reason));
         }
         let mandate = Mandate {
             id: self.id,

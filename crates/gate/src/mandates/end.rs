@@ -8,6 +8,7 @@ use doorward_store::Connection;
 use uuid::Uuid;
 
 use super::{Mandate, MandateStatus, MandateView, PREFIX, view};
+use crate::Conflict;
 use crate::audit::{self, Record};
 use crate::places;
 use crate::sequencer::Priority;
@@ -17,7 +18,7 @@ use crate::{Caller, Error, Gate, Result, identity};
 /// The error for acting on a mandate that has ended.
 pub(super) fn ended(status: MandateStatus) -> Error {
     let why = format!("the mandate is already {}, and that stands", status.as_str());
-    Error::conflict("mandate_ended", why)
+    Error::conflict(Conflict::MandateEnded, why)
 }
 
 impl Gate {
@@ -35,7 +36,7 @@ impl Gate {
                 MandateStatus::Used if !admin => {
                     let why = "the mandate was used, so it needs its receipt; if nothing was \
                                delivered, file {\"error\": \"why\"}";
-                    return Err(Error::conflict("mandate_used", why));
+                    return Err(Error::conflict(Conflict::MandateUsed, why));
                 }
                 MandateStatus::Active | MandateStatus::Used => {}
                 status => return Err(ended(status)),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use doorward_policy::Code;
 use doorward_policy::mandate::{ARGUMENT, Contract, Demand};
 use doorward_policy::{Layer, Policy};
 use schemars::JsonSchema;
@@ -11,8 +12,6 @@ use uuid::Uuid;
 
 use super::Mandate;
 use crate::Decision;
-
-pub(super) const RECEIPT_OWED: &str = "receipt_owed";
 
 /// One thing to do, as a request and as a command.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -119,7 +118,7 @@ impl Decision {
         if self.layer != Some(Layer::Mandate) {
             return;
         }
-        if self.code.as_deref() == Some(RECEIPT_OWED) {
+        if self.code == Some(Code::ReceiptOwed) {
             self.next_steps = self.receipt_steps(policy, &[]);
             self.next_steps.push(NextStep::say("Make this call again"));
         } else {

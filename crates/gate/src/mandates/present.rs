@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use doorward_ledger::Event;
+use doorward_policy::Code;
 use doorward_policy::Objection;
 use doorward_policy::mandate::{Demand, Mapping};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::guidance::RECEIPT_OWED;
 use super::{Book, Mandate, MandateRef, MandateStatus, Use};
 use crate::runs::later;
 use crate::transaction::Transaction;
@@ -76,18 +76,18 @@ impl Presented {
                 }
                 Some(_) => {
                     let why = "That mandate belongs to another agent or person.";
-                    stray = Some(("mandate_not_yours", why.to_owned()));
+                    stray = Some((Code::MandateNotYours, why.to_owned()));
                 }
                 None => {
                     let why = "No mandate has that `mandateId`; an id cannot be made up.";
-                    stray = Some(("mandate_not_found", why.to_owned()));
+                    stray = Some((Code::MandateNotFound, why.to_owned()));
                 }
             }
         }
         let is_demanded = |name: &str| self.demands.iter().any(|it| it.contract().name == name);
         if let Some(other) = own.iter().find(|mandate| !is_demanded(&mandate.contract)) {
             let why = format!("That mandate is of another contract type, `{}`.", other.contract);
-            stray = Some(("mandate_wrong_contract", why));
+            stray = Some((Code::MandateWrongContract, why));
         }
 
         let cites = own.iter().map(|mandate| mandate.seq).collect();
@@ -96,7 +96,7 @@ impl Presented {
             let mandate = own.iter().find(|mandate| mandate.contract == demand.contract().name);
             let misfit = match (mandate, &stray) {
                 (Some(mandate), _) => mandate.objection(transaction, demand)?,
-                (None, Some((code, why))) => Some(demand.refuse(code, why)),
+                (None, Some((code, why))) => Some(demand.refuse(*code, why)),
                 (None, None) => Some(demand.unmet()),
             };
             if let Some(mandate) = mandate.filter(|_| misfit.is_none()) {
@@ -129,7 +129,7 @@ fn owed(demand: &Demand, debt: &MandateRef) -> Objection {
         "File it first."
     };
     let reason = format!("A receipt is still owed for the mandate {}. {advice}", debt.id);
-    demand.object(RECEIPT_OWED, reason)
+    demand.object(Code::ReceiptOwed, reason)
 }
 
 impl Mandate {
@@ -139,10 +139,10 @@ impl Mandate {
                 return Ok(demand.fit(&self.criteria(transaction.keyring)?).err());
             }
             _ if self.used.is_some() => {
-                ("mandate_used", "was already used, and covers only that one call")
+                (Code::MandateUsed, "was already used, and covers only that one call")
             }
-            MandateStatus::Cancelled => ("mandate_cancelled", "was cancelled"),
-            _ => ("mandate_expired", "has expired: it is past its deadline"),
+            MandateStatus::Cancelled => (Code::MandateCancelled, "was cancelled"),
+            _ => (Code::MandateExpired, "has expired: it is past its deadline"),
         };
         Ok(Some(demand.refuse(code, &format!("That mandate {why}."))))
     }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Mandate, MandateRef, MandateStatus, MandateView, measure};
+use crate::Conflict;
 use crate::policies::Version;
 use crate::sequencer::Priority;
 use crate::state::Slot;
@@ -94,24 +95,23 @@ impl Mandate {
         match self.status_at(transaction.now) {
             MandateStatus::Used if MandateRef::to(&self).first_hand => {
                 let why = "the call went through a door, which files its receipt";
-                return Err(Error::conflict("receipt_not_yours", why));
+                return Err(Error::conflict(Conflict::ReceiptNotYours, why));
             }
             MandateStatus::Used => {}
             MandateStatus::Active => {
                 let why = "a receipt needs a used mandate; first make the call, with this id as \
                            its argument `mandateId`";
-                return Err(Error::conflict("mandate_not_used", why));
+                return Err(Error::conflict(Conflict::MandateNotUsed, why));
             }
             status => return Err(super::end::ended(status)),
         }
         let contract = active.policy.contract(&self.contract).ok_or_else(|| {
             let why = format!("the policy no longer has the contract type `{}`", self.contract);
-            Error::conflict("contract_withdrawn", why)
+            Error::conflict(Conflict::ContractWithdrawn, why)
         })?;
         let criteria = self.criteria(transaction.keyring)?;
         let checks = receipt.verify(transaction, contract, &criteria).map_err(Error::Invalid)?;
-        let event =
-            Event { via: Some(Via::Check.as_str().into()), ..self.event(EventType::Receipt) };
+        let event = Event { via: Some(Via::Check), ..self.event(EventType::Receipt) };
         let event = event.with("identity", caller.identity());
         self.conclude(transaction, active, event, criteria, receipt.clone(), checks)
     }
@@ -138,7 +138,7 @@ impl Mandate {
             sides.map(|(name, side)| (name, active.masked(&side).unwrap_or(side))).collect();
         let event = Event { policy: Some(active.policy.hash().into()), ..event };
         let event = event.with("status", status).with("checks", &checks);
-        let first_hand = event.via.as_deref() == Some(Via::Door.as_str());
+        let first_hand = event.via == Some(Via::Door);
         self.end(transaction, status, event, Some(Attachment::new(&payload)))?;
         let view = MandateView::new(self, Some(payload["criteria"].take()));
         Ok(view.with_receipt(payload, checks, first_hand))
@@ -187,7 +187,7 @@ impl Delivery {
             let checks = verified.map_err(|why| receipt.error = Some(why)).unwrap_or_default();
             receipt.evidence.take_if(|_| withheld);
             let mut event = mandate.event(EventType::Receipt);
-            event.via = Some(Via::Door.as_str().into());
+            event.via = Some(Via::Door);
             event.cites.push(result);
             mandate.conclude(transaction, active, event, criteria, receipt, checks)?;
         }

@@ -164,7 +164,7 @@ impl MandateView {
             end.filter(|end| end.event.r#type == EventType::Receipt)
         {
             let checks = event.detail.get("checks").and_then(|it| Vec::deserialize(it).ok());
-            let first_hand = event.via.as_deref() == Some(Via::Door.as_str());
+            let first_hand = event.via == Some(Via::Door);
             return Ok(view.with_receipt(
                 payload.and_then(|it| it.read()).unwrap_or_default(),
                 checks.unwrap_or_default(),

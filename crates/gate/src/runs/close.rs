@@ -11,11 +11,10 @@ use crate::run_state::RunRow;
 use crate::sequencer::Priority;
 use crate::state::Slot;
 use crate::transaction::Transaction;
-use crate::{Caller, Error, Gate, Result, RunState, claims, identity, spawns};
+use crate::{Caller, Conflict, Error, Gate, Result, RunState, claims, identity, spawns};
 
 /// Keys that fall due when a run may have gone quiet.
 pub(crate) const IDLE: &str = "idle/";
-pub(crate) const RUN_CLOSED: &str = "run_closed";
 
 /// A run that the doors keep for a key ends after this long without an event.
 const DOOR_PATIENCE: Duration = Duration::from_mins(30);
@@ -33,7 +32,7 @@ fn idle_slot(run: Uuid) -> Slot<Closer> {
 }
 
 pub(crate) fn closed_error() -> Error {
-    Error::conflict(RUN_CLOSED, "the run is closed; open a new one")
+    Error::conflict(Conflict::RunClosed, "the run is closed; open a new one")
 }
 
 impl Gate {

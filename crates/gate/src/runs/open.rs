@@ -182,16 +182,15 @@ impl Opening {
             return Ok(Opened::StalePolicy);
         }
         if let Some(refusal) = self.refusal {
-            let (code, reason) =
-                (refusal.code.into_owned(), active.redactor.mask(&refusal.reason).into_owned());
+            let reason: Arc<str> = active.redactor.mask(&refusal.reason).into();
             let refused = Event {
                 r#type: EventType::RunRefused,
-                verdict: Some("deny".into()),
-                code: Some(code.as_str().into()),
+                verdict: Some(refusal.verdict.into()),
+                code: Some(refusal.code),
                 ..event
             };
             transaction.append(refused.with("reason", &reason), None);
-            return Ok(Opened::Refused(Error::Forbidden { code, reason }));
+            return Ok(Opened::Refused(Error::Refused(Objection { reason, ..refusal })));
         }
         if let Some(&parent) = ancestors.last() {
             crate::spawns::adopt(transaction, parent, id)?;

@@ -20,6 +20,7 @@ use context::Context;
 use document::Rule;
 pub(crate) use document::{Document, KEYS};
 
+use crate::Code;
 use crate::index::Index;
 use crate::mistake::{Report, listing};
 use crate::name::Name;
@@ -199,7 +200,7 @@ impl Decision<'_> {
         let deny = |code, reason: String| Objection::deny(Layer::Document, code, reason);
         Some(match self {
             Self::Matched(rule) => {
-                Objection::deny(Layer::Document, "rule_denied", Arc::clone(&rule.reason))
+                Objection::deny(Layer::Document, Code::RuleDenied, Arc::clone(&rule.reason))
                     .by(&rule.name)
             }
             Self::Doubted(rule, why) | Self::Failed(rule, why) => {
@@ -207,22 +208,22 @@ impl Decision<'_> {
                     "The rule `{}` cannot judge this call: `{}` {why}. Correct that and call again.",
                     rule.name, rule.condition.field
                 );
-                deny("rule_error", reason).by(&rule.name)
+                deny(Code::RuleError, reason).by(&rule.name)
             }
             Self::Default(_) => deny(
-                "default_denied",
+                Code::DefaultDenied,
                 "No rule of the policy documents allows this call, and they deny by default. Find \
                  another way, or ask the person you work for."
                     .to_owned(),
             ),
             Self::Unlisted(list) => deny(
-                "skill_not_granted",
+                Code::SkillNotGranted,
                 format!(
                     "The tool is not on a document's `tool_allowlist`. Use one of {}.",
                     listing(list)
                 ),
             ),
-            Self::NotAnObject => deny("invalid_arguments", "Send a JSON object.".to_owned()),
+            Self::NotAnObject => deny(Code::InvalidArguments, "Send a JSON object.".to_owned()),
         })
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::binding::{self, Argument, Bindings};
 use super::contract::{Contract, Contracts};
 use super::evidence::{Mapping, Recipe};
+use crate::Code;
 use crate::cel::Facts;
 use crate::file::{self, Action};
 use crate::mistake::quoted;
@@ -123,7 +124,7 @@ impl Demand {
 
     /// Objects unless the call is the one that `criteria` committed to.
     pub fn fit(&self, criteria: &Value) -> Result<(), Objection> {
-        let mismatch = |why| self.refuse("mandate_mismatch", &format!("The mandate {why}."));
+        let mismatch = |why| self.refuse(Code::MandateMismatch, &format!("The mandate {why}."));
         for ((criterion, binding), argument) in self.terms.bindings.iter().zip(&self.arguments) {
             let argument = argument.as_ref().map_err(|why| self.unbound(why))?;
             match (argument, criteria.get(criterion)) {
@@ -152,15 +153,15 @@ impl Demand {
             Some(why) => format!("{directive} As it stands, no mandate can fit the call: {why}."),
             None => directive.clone(),
         };
-        self.object("mandate_required", reason)
+        self.object(Code::MandateRequired, reason)
     }
 
     /// An objection that says `why`, and then the rule's directive.
-    pub fn refuse(&self, code: &'static str, why: &str) -> Objection {
+    pub fn refuse(&self, code: Code, why: &str) -> Objection {
         self.object(code, format!("{why} {}", self.terms.directive))
     }
 
-    pub fn object(&self, code: &'static str, reason: String) -> Objection {
+    pub fn object(&self, code: Code, reason: String) -> Objection {
         Objection::deny(Layer::Mandate, code, reason).by(&self.terms.rule)
     }
 
@@ -169,12 +170,12 @@ impl Demand {
     pub(crate) fn rehearse(&self, named: bool, supposed: Option<&Value>) -> Option<Objection> {
         match supposed.map(|criteria| self.contract().criteria.read(criteria)) {
             Some(Ok(criteria)) => self.fit(&criteria).err(),
-            Some(Err(why)) => {
-                Some(self.refuse("mandate_mismatch", &format!("No such mandate can exist: {why}.")))
-            }
+            Some(Err(why)) => Some(
+                self.refuse(Code::MandateMismatch, &format!("No such mandate can exist: {why}.")),
+            ),
             None if named => {
                 let why = "A dry run looks up no mandate; give it the criteria to suppose.";
-                Some(self.refuse("mandate_not_found", why))
+                Some(self.refuse(Code::MandateNotFound, why))
             }
             None => Some(self.unmet()),
         }
@@ -182,6 +183,6 @@ impl Demand {
 
     fn unbound(&self, why: &str) -> Objection {
         let why = format!("The call cannot be held against the mandate: {why}.");
-        self.refuse("mandate_unbound", &why)
+        self.refuse(Code::MandateUnbound, &why)
     }
 }

@@ -9,6 +9,7 @@ mod word;
 use serde_json::{Value, json};
 
 use self::line::{Argv, Line};
+use crate::Code;
 use crate::rule::Effect;
 use crate::{Approvers, Call, Judgement, Kind, Layer, Objection, Policy, Requirement};
 
@@ -41,7 +42,7 @@ impl Shell {
             let reason =
                 format!("Give the shell line as text, in the argument `{}`.", self.argument);
             return judgement.object(
-                Objection::deny(Layer::Schema, "invalid_arguments", reason),
+                Objection::deny(Layer::Schema, Code::InvalidArguments, reason),
                 judgement.observing,
             );
         };

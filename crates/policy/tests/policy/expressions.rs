@@ -207,7 +207,7 @@ fn no_error_quotes_a_value() {
     ] {
         let denial = guarded_by(when).judge(Kind::Tool, "pay", args).denial.unwrap();
         assert!(
-            denial.code == "rule_error" && !denial.reason.contains("hunter2"),
+            denial.code.as_str() == "rule_error" && !denial.reason.contains("hunter2"),
             "{}",
             denial.reason
         );

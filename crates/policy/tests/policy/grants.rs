@@ -96,10 +96,10 @@ fn a_refusal_says_what_is_granted() {
 fn identity_is_enforced_even_on_an_observed_agent() {
     let mut gate = Gate::new(SUPPORT);
     let unknown = gate.acting_as("ghost").objection("lookup_order", "{}");
-    assert_eq!((unknown.layer, &*unknown.code), (Layer::Identity, "agent_not_found"));
+    assert_eq!((unknown.layer, unknown.code.as_str()), (Layer::Identity, "agent_not_found"));
 
     let outsider = gate.acting_as("researcher").objection("lookup_order", "{}");
-    assert_eq!((outsider.layer, &*outsider.code), (Layer::Identity, "person_not_in_group"));
+    assert_eq!((outsider.layer, outsider.code.as_str()), (Layer::Identity, "person_not_in_group"));
     assert_eq!(gate.policy.admits("researcher", &gate.person), Err(outsider));
 
     gate.person = Person { groups: vec!["helpdesk".into()], ..gate.person };

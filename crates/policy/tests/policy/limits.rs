@@ -116,5 +116,5 @@ fn an_observed_limit_keeps_counting_past_its_maximum() {
     let gate = Gate::open("rules: [{name: cap, mode: observe, limit: {max: 1, per: day}}]");
     let settlement = gate.judge(Kind::Tool, "pay", "{}").settle(gate.now, &mut |_| Decimal::ONE);
     assert_eq!((settlement.denial, settlement.writes[0].1), (None, Decimal::TWO));
-    assert_eq!(settlement.observed.unwrap().code, "limit_quota");
+    assert_eq!(settlement.observed.unwrap().code.as_str(), "limit_quota");
 }

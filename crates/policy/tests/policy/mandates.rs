@@ -38,7 +38,7 @@ fn demand(rule: &str, tool: &str, args: &str) -> Demand {
 fn fit(rule: &str, args: &str, criteria: &str) -> String {
     let demand = demand(rule, "pay", args);
     let criteria = demand.contract().criteria.read(&value(criteria)).expect("valid criteria");
-    demand.fit(&criteria).map_or_else(|objection| objection.code.into(), |()| "fits".into())
+    demand.fit(&criteria).map_or_else(|objection| objection.code.to_string(), |()| "fits".into())
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn a_rule_denies_with_its_name_and_message() {
     for name in ["refund", "refund@2", "refund@", "refund@2@3"] {
         let objection = gate.objection(name, r#"{"amount": 4000}"#);
         assert_eq!((objection.layer, objection.rule.as_deref()), (Layer::Rule, Some("big")));
-        assert_eq!((&*objection.code, &*objection.reason), ("rule_denied", "Ask finance."));
+        assert_eq!((objection.code.as_str(), &*objection.reason), ("rule_denied", "Ask finance."));
     }
 }
 
@@ -48,7 +48,7 @@ fn a_misspelt_field_denies_whatever_the_action() {
             Gate::open(&format!("rules: [{{name: big, when: args.amuont > 1000, {effect}}}]"));
         let objection = gate.objection("refund", r#"{"amount": 1}"#);
         assert_eq!(
-            (objection.verdict, &*objection.code),
+            (objection.verdict, objection.code.as_str()),
             (Verdict::Deny, "rule_error"),
             "{effect}"
         );
@@ -153,7 +153,7 @@ fn an_observed_rule_leaves_the_others_in_force() {
     );
     let judgement = gate.judge(Kind::Tool, "t", r#"{"live": 1}"#);
     assert_eq!((judgement.denial, judgement.approvals.len()), (None, 1));
-    assert_eq!(judgement.observed.unwrap().code, "rule_error");
+    assert_eq!(judgement.observed.unwrap().code.as_str(), "rule_error");
 }
 
 #[test]

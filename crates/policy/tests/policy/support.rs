@@ -99,7 +99,8 @@ impl Gate {
 
     /// `allow`, or the code of the objection.
     pub fn code(&mut self, kind: Kind, name: &str, args: &str) -> String {
-        self.attempt(kind, name, args).map_or("allow".into(), |objection| objection.code.into())
+        self.attempt(kind, name, args)
+            .map_or("allow".into(), |objection| objection.code.to_string())
     }
 
     pub fn call(&mut self, tool: &str, args: &str) -> String {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use doorward_gate::{Content, Decision, Inspection, Outcome, Request, Via};
-use doorward_policy::{Kind, json};
+use doorward_policy::{Code, Kind, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -45,7 +45,8 @@ pub(super) struct Output {
     error: Option<Value>,
     /// Given if a rule withholds the result.
     #[serde(skip_serializing_if = "Option::is_none")]
-    code: Option<String>,
+    #[schemars(with = "Option<String>")]
+    code: Option<Code>,
 }
 
 pub(super) async fn check(
@@ -88,7 +89,7 @@ pub(super) async fn record(
             "this call has another result, which stands; the conflict is on record",
         ));
     }
-    let code = recorded.denial.map(|denial| denial.code.into());
+    let code = recorded.denial.map(|denial| denial.code);
     Ok(Json(Output { output: recorded.output, error: recorded.error, code }))
 }
 

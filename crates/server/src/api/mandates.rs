@@ -159,7 +159,7 @@ pub(super) async fn tool_needs(
     let (run, active) = (app.gate.run(&caller, id).await?, app.gate.active_policy().await?);
     let agent = agent.as_deref().or(run.agent());
     let agent = agent.ok_or_else(|| Problem::invalid("name the agent with `?agent=`"))?;
-    caller.speaks_for(agent).map_err(Error::refused)?;
+    caller.speaks_for(agent).map_err(Error::Refused)?;
     let needed = active.policy.contracts_needed(agent, &tool);
     let contract_types: Vec<_> = needed.into_iter().map(str::to_owned).collect();
     Ok(Json(ToolNeeds { mandate_required: !contract_types.is_empty(), contract_types }))

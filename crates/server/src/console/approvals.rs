@@ -63,7 +63,7 @@ impl Recent {
     fn of(Excerpt { mut lines, numbers, total, damage, .. }: Excerpt) -> Self {
         lines.retain(|line| line.record.event.r#type == EventType::Call);
         let past = |Line { record, unknown, .. }: &Line| PastCall {
-            verdict: record.event.verdict.as_deref().unwrap_or_default().to_owned(),
+            verdict: record.event.verdict.map_or("", Into::into).to_owned(),
             name: record.headline(),
             gist: timeline::gist(record),
             unknown: *unknown,

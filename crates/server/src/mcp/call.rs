@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http::HeaderMap;
 use doorward_gate::{Decision, Error, Paused, Request, Status, Via};
 use doorward_ledger::Hash;
-use doorward_policy::{Kind, Verdict, mandate};
+use doorward_policy::{Code, Kind, Objection, Verdict, mandate};
 use serde_json::{Map, Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::client::Client;
 use super::line::{Ending, Expectation, Line};
 use super::perform::{Notes, Performance};
-use super::route::{self, NOT_FOUND};
+use super::route;
 use super::wire::{self, Era, Reply, code, meta};
 use super::{known_servers, own};
 use crate::App;
@@ -172,9 +172,9 @@ impl Call {
 
     fn refusal(&self, decision: &Decision) -> Reply {
         let reason = decision.reason.as_deref().unwrap_or_default();
-        let mut reply = match (decision.code.as_deref(), self.kind) {
-            (Some(NOT_FOUND), Kind::Resource) => Err(wire::error(code::NO_RESOURCE, reason)),
-            (Some(NOT_FOUND), _) => Err(wire::error(code::INVALID_PARAMS, reason)),
+        let mut reply = match (decision.code, self.kind) {
+            (Some(Code::NotFound), Kind::Resource) => Err(wire::error(code::NO_RESOURCE, reason)),
+            (Some(Code::NotFound), _) => Err(wire::error(code::INVALID_PARAMS, reason)),
             _ => self.failure(code::REFUSED, &refusal_text(decision)),
         };
         match &mut reply {
@@ -192,8 +192,8 @@ impl Call {
 
 fn refusal_text(decision: &Decision) -> String {
     let verdict = if decision.verdict == Verdict::Hold { "Held" } else { "Denied" };
-    let [code, reason] =
-        [&decision.code, &decision.reason].map(|it| it.as_deref().unwrap_or_default());
+    let code = decision.code.map_or("", Code::as_str);
+    let reason = decision.reason.as_deref().unwrap_or_default();
     format!("{verdict} by Doorward ({code}): {reason}")
 }
 
@@ -353,7 +353,7 @@ async fn resume(
 ) -> Result<Option<Ending>, Error> {
     let resumed = app.gate.resume(&client.caller, call.request(client), ticket).await;
     let (Paused { call: id, notes }, run): (Paused<(String, Option<Notes>)>, _) = match resumed {
-        Err(Error::Forbidden { reason, .. }) => {
+        Err(Error::Refused(Objection { reason, .. })) => {
             return Ok(Some(Ok(call.failure(code::REFUSED, &reason))));
         }
         resumed => resumed?,

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use doorward_gate::Result;
+use doorward_policy::Code;
 use doorward_policy::{Kind, Layer, Objection};
 use futures_util::future::join_all;
 
@@ -14,8 +15,6 @@ use super::upstream::{Access, Fault, Link, Tool, Upstream};
 use super::{Servers, current_servers, known_servers};
 use crate::App;
 use crate::credentials::CredentialError;
-
-pub(super) const NOT_FOUND: &str = "not_found";
 
 pub(super) struct Route {
     pub(super) servers: Arc<Servers>,
@@ -105,12 +104,12 @@ impl Hindrance {
                 let reason = format!(
                     "The server `{server}` is unavailable: {fault}. Nothing was done. Try again shortly."
                 );
-                return Objection::deny(Layer::Door, "server_unavailable", reason);
+                return Objection::deny(Layer::Door, Code::ServerUnavailable, reason);
             }
-            Self::Credential(CredentialError::SignIn) => "sign_in_required",
-            Self::Credential(_) => "credential_unavailable",
-            Self::Withheld => "tool_withheld",
-            Self::Ungranted => "not_granted",
+            Self::Credential(CredentialError::SignIn) => Code::SignInRequired,
+            Self::Credential(_) => Code::CredentialUnavailable,
+            Self::Withheld => Code::ToolWithheld,
+            Self::Ungranted => Code::NotGranted,
         };
         Objection::deny(Layer::Door, code, self.to_string())
     }
@@ -119,7 +118,7 @@ impl Hindrance {
 fn not_found(call: &Call) -> Objection {
     let kind = call.kind.as_str();
     let reason = format!("There is no such {kind}. List the {kind}s, and use one of those.");
-    Objection::deny(Layer::Grant, NOT_FOUND, reason)
+    Objection::deny(Layer::Grant, Code::NotFound, reason)
 }
 
 async fn prepare(

@@ -49,7 +49,7 @@ async fn granted(app: &Arc<App>, head: &mut Parts) -> Result<Vec<String>, Refusa
     })?;
     let policy = &app.gate.active_policy().await?.policy;
     let admitted = caller.speaks_for(agent).and_then(|()| policy.admits(agent, caller.person()));
-    admitted.map_err(|objection| Refusal::new(403, &objection.code, &*objection.reason))?;
+    admitted.map_err(|objection| Refusal::new(403, objection.code.as_str(), &*objection.reason))?;
     let models = policy.models_of(agent).filter(|(_, model)| model.api == api(head));
     Ok(models.map(|(name, _)| name.to_owned()).collect())
 }

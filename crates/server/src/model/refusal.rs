@@ -55,7 +55,7 @@ impl Refusal {
         }
         Self {
             approval: decision.approval_id,
-            ..Self::new(403, &decision.code.unwrap_or_default(), message)
+            ..Self::new(403, decision.code.map_or("", Into::into), message)
         }
     }
 

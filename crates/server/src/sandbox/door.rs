@@ -57,7 +57,7 @@ impl IntoResponse for Failure {
             Self::Problem(problem) => return problem.into_response(),
             Self::Refused(decision) => decision,
         };
-        let (code, reason) = (decision.code.as_deref(), decision.reason.as_deref());
+        let (code, reason) = (decision.code.map(Into::into), decision.reason.as_deref());
         let problem = Problem::new(403, code.unwrap_or_default(), reason.unwrap_or_default());
         let members = [json!(problem), json!(decision)].map(|part| part.as_object().cloned());
         let body: Map<_, _> = members.into_iter().flatten().flatten().collect();
@@ -194,9 +194,10 @@ async fn repeat(app: &App, run: &Run, id: Uuid, patience: Duration) -> Reply {
     };
     let first = app.gate.first_result(run, id, patience).await?;
     let first = first.ok_or_else(|| gone("its outcome is unknown"))?;
-    match (&first.event.code, first.member("error"), first.member("output")) {
+    match (first.event.code, first.member("error"), first.member("output")) {
         (Some(code), ..) => {
-            Err(Problem::new(403, code, first.event.text("reason").unwrap_or_default()).into())
+            Err(Problem::new(403, code.as_str(), first.event.text("reason").unwrap_or_default())
+                .into())
         }
         (_, Some(error), _) => {
             let [code, message] =

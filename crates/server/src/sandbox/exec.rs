@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use doorward_gate::{ActivePolicy, Findings};
 use doorward_ledger::Hash;
+use doorward_policy::Code;
 use doorward_policy::{Kind, Layer, Objection};
 use doorward_sandbox::{Confinement, Reading, Workspace};
 use schemars::JsonSchema;
@@ -102,7 +103,7 @@ fn follow_links(workspace: &Workspace, argv: &[String]) -> Findings {
                 "Argument {index} follows a link out of the workspace, or too far to trace. Name a \
                  file in the workspace by its own path."
             );
-            let objection = Objection::deny(Layer::Rule, "path_leaves_workspace", reason);
+            let objection = Objection::deny(Layer::Rule, Code::PathLeavesWorkspace, reason);
             Findings { hindrance: Some(objection), other_args: None }
         }
     }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use doorward_content::MASK;
 use doorward_ledger::EventType;
 use doorward_policy::{
-    Call, Counter, Decimal, Doubt, Gaps, Judgement, Kind, Lifetime, Objection, Person, Policy,
-    PossibleCharge, Requirement, Settlement, Verdict,
+    Call, Code, Counter, Decimal, Doubt, Gaps, Judgement, Kind, Layer, Lifetime, Objection, Person,
+    Policy, PossibleCharge, Requirement, Settlement, Verdict,
 };
 
 use super::report::{Cause, Outcome};
@@ -28,26 +28,45 @@ pub(super) enum Ruling {
 }
 
 /// Whether a refusal came from a policy, rather than from a key, a suspension, a cap or a door.
-fn is_policys(code: &str) -> bool {
-    const STEMS: [&str; 7] =
-        ["rule_", "sod_", "limit_quota", "limit_invocations", "mandate_", "receipt_", "approval_"];
-    const OTHERS: [&str; 6] = [
-        "high_risk_requires_gate",
-        "agent_not_found",
-        "person_not_in_group",
-        "invalid_arguments",
-        "default_denied",
-        "too_many_pending_approvals",
-    ];
-    STEMS.iter().any(|stem| code.starts_with(stem))
-        || code.ends_with("_not_granted")
-        || OTHERS.contains(&code)
+fn is_from_policy(code: Code) -> bool {
+    use Code::*;
+    match code {
+        AgentNotFound | PersonNotInGroup | InvalidArguments | DefaultDenied | RuleDenied
+        | RuleError => true,
+        SkillNotGranted
+        | ModelNotGranted
+        | ExecNotGranted
+        | SpawnNotGranted
+        | ResourceNotGranted
+        | PromptNotGranted
+        | ProviderToolNotGranted => true,
+        SodViolation | SodCaseUnreadable | LimitInvocations | LimitQuota | LimitQuotaUnreadable => {
+            true
+        }
+        MandateRequired | MandateMismatch | MandateUnbound | MandateNotFound | MandateNotYours
+        | MandateWrongContract | MandateUsed | MandateExpired | MandateCancelled | ReceiptOwed => {
+            true
+        }
+        HighRiskRequiresGate | ApprovalRejected | ApprovalTooLarge | TooManyPendingApprovals => {
+            true
+        }
+        AgentNotOnKey | AgentNotActive | RunSuspended | AgentHasNoCommand => false,
+        LimitSpawnDepth | LimitSpawnParallel | LimitSpawnTotal => false,
+        NotFound
+        | PathLeavesWorkspace
+        | ToolWithheld
+        | ServerUnavailable
+        | SignInRequired
+        | CredentialUnavailable
+        | NotGranted => false,
+        ResultDenied | StateHoldsSecret | Other => false,
+    }
 }
 
 impl Replayer<'_> {
     pub(super) fn call(&mut self, line: &Line) -> Result<()> {
         let (recorded, is_past) = (line.verdict.unwrap_or(Verdict::Deny), line.seq < self.from);
-        if recorded != Verdict::Allow && (is_past || !is_policys(line.code())) {
+        if recorded != Verdict::Allow && (is_past || !line.code.is_some_and(is_from_policy)) {
             if !is_past {
                 self.tally.count(line, Outcome::Same);
             }
@@ -240,8 +259,12 @@ impl Replayer<'_> {
         }
         let ruling = match self.unmet(line, call.person, &judgement.approvals)? {
             None => Ruling::Allowed(settlement),
-            Some(_) if line.code().starts_with("approval_") => return Ok(Ruling::Stands),
-            Some(_) if line.code() == "too_many_pending_approvals" => {
+            Some(_)
+                if matches!(line.code, Some(Code::ApprovalRejected | Code::ApprovalTooLarge)) =>
+            {
+                return Ok(Ruling::Stands);
+            }
+            Some(_) if line.code == Some(Code::TooManyPendingApprovals) => {
                 let cap = |policy: &Policy| policy.settings().max_pending;
                 let is_raised = cap(&*self.recorded_policy(line)?) < cap(&self.draft);
                 return Ok(if is_raised {
@@ -263,12 +286,12 @@ impl Replayer<'_> {
 
     /// The exec door also judges a command with its links followed, and that form is not on record.
     fn was_refused_for_links(&mut self, line: &Line, call: &Call) -> Result<bool> {
-        let is_refused = line.verdict != Some(Verdict::Allow) && !line.code().starts_with("limit_");
+        let is_refused = line.verdict != Some(Verdict::Allow) && line.layer != Some(Layer::Limit);
         if call.kind != Kind::Exec || !line.through_door || !is_refused {
             return Ok(false);
         }
         let plain = self.recorded_policy(line)?.judge(call);
-        let was_held = line.verdict == Some(Verdict::Hold) || line.code().contains("approval");
+        let was_held = line.layer == Some(Layer::Approval);
         Ok(plain.denial.is_none() && (plain.approvals.is_empty() || !was_held))
     }
 

@@ -1,6 +1,7 @@
 //! The mandate layer, from the mandates that the gate looked up when the call was made.
 
 use doorward_ledger::EventType;
+use doorward_policy::Code;
 use doorward_policy::mandate::Demand;
 use doorward_policy::{Call, Doubt, Gaps, Layer, Objection};
 use serde::Deserialize;
@@ -12,13 +13,13 @@ use crate::Result;
 use crate::audit::feed::Line;
 
 /// These refusals are about a mandate's state, which no draft changes.
-const OF_STATE: [&str; 6] = [
-    "mandate_not_found",
-    "mandate_not_yours",
-    "mandate_wrong_contract",
-    "mandate_used",
-    "mandate_expired",
-    "mandate_cancelled",
+const OF_STATE: [Code; 6] = [
+    Code::MandateNotFound,
+    Code::MandateNotYours,
+    Code::MandateWrongContract,
+    Code::MandateUsed,
+    Code::MandateExpired,
+    Code::MandateCancelled,
 ];
 
 impl Replayer<'_> {
@@ -38,20 +39,20 @@ impl Replayer<'_> {
             observed: Option<Objection>,
         }
         let unknown = |cause| Ok(Some(Ruling::Unknown(cause, Doubt::default())));
-        let recorded = |code: &str| {
-            let code = OF_STATE.into_iter().find(|it| *it == code)?;
+        let recorded = |code: Option<Code>| {
+            let code = code.filter(|code| OF_STATE.contains(code))?;
             Some(Ruling::Refused(demand.refuse(code, "")))
         };
         if line.payload::<Stored>()?.mandate.is_none() {
             return Ok(Some(Ruling::Refused(demand.unmet())));
         }
         let observed = line.detail::<Detail>()?.observed.filter(|it| it.layer == Layer::Mandate);
-        let code = observed.as_ref().map_or(line.code(), |observed| &observed.code);
+        let code = observed.map(|observed| observed.code).or(line.code);
         if let Some(refusal) = recorded(code) {
             return Ok(Some(refusal));
         }
-        if code == "receipt_owed" && demand.receipt_first() {
-            return Ok(Some(Ruling::Refused(demand.object("receipt_owed", String::new()))));
+        if code == Some(Code::ReceiptOwed) && demand.receipt_first() {
+            return Ok(Some(Ruling::Refused(demand.object(Code::ReceiptOwed, String::new()))));
         }
         let mut created = self.cited(line, EventType::MandateCreated)?.into_iter();
         let created = created.find(|it| it.event.text("contract") == Some(&demand.contract().name));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use doorward_policy::{Kind, Objection, Verdict};
+use doorward_policy::{Code, Kind, Objection, Verdict};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -129,7 +129,7 @@ impl Tally {
             Outcome::Refused(objection) => parts(objection),
             Outcome::Allowed(observed) => {
                 observed.iter().for_each(|it| self.observed.add(call, Verdict::Allow, parts(it)));
-                (Verdict::Allow, call.code(), call.rule())
+                (Verdict::Allow, call.code.map_or("", Code::as_str), call.rule())
             }
             &Outcome::Unknown(cause) => {
                 let new = || Unknown { cause, count: 0, examples: Vec::new() };
@@ -158,7 +158,7 @@ impl Tally {
 }
 
 fn parts(objection: &Objection) -> (Verdict, &str, &str) {
-    (objection.verdict, &objection.code, objection.rule.as_deref().unwrap_or_default())
+    (objection.verdict, objection.code.as_str(), objection.rule.as_deref().unwrap_or_default())
 }
 
 impl Groups {
