@@ -24,5 +24,6 @@ mod oidc;
 mod operation;
 mod provenance;
 mod provider;
+mod releases;
 mod sandbox;
 mod tool_door;
