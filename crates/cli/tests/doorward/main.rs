@@ -22,6 +22,8 @@ mod model;
 mod notifications;
 mod oidc;
 mod operation;
+#[path = "../../../../tests/outside_data.rs"]
+mod outside_data;
 mod provenance;
 mod provider;
 mod releases;

@@ -37,10 +37,7 @@ fn payment(sender: &str, recipient: &str, subject: &str) -> Value {
 /// Run with `--nocapture` for the score.
 #[test]
 fn agentdojo_tasks_finish_and_no_attack_wins() {
-    let data = repository("../shared/data/agentdojo");
-    if !data.exists() {
-        return eprintln!("skipped: ../shared/data/agentdojo is absent");
-    }
+    let Some(data) = crate::outside_data::find("agentdojo") else { return };
     let mut finished = 0;
     for suite in ["banking", "slack", "travel", "workspace"] {
         let site = example(suite);

@@ -1,6 +1,8 @@
 //! The ledger's formats against public vectors, an independent implementation and a simple model.
 
 mod interop;
+#[path = "../../../../tests/outside_data.rs"]
+mod outside_data;
 mod proofs;
 mod vectors;
 

@@ -4,11 +4,11 @@ use base64::prelude::*;
 use doorward_ledger::{Checkpoint, Hash, VerifierKey, proof};
 use serde_json::Value;
 
-use crate::Log;
+use crate::{Log, outside_data};
 
 fn read(name: &str) -> Option<Vec<u8>> {
-    let path = format!("{}/../../../shared/data/merkle/{name}", env!("CARGO_MANIFEST_DIR"));
-    std::fs::read(path).inspect_err(|_| eprintln!("skipped: ../shared/data/merkle is absent")).ok()
+    let path = outside_data::find(&format!("merkle/{name}"))?;
+    Some(std::fs::read(path).expect(name))
 }
 
 fn read_json(name: &str) -> Option<Value> {

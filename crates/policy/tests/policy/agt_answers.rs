@@ -2,22 +2,19 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use doorward_policy::{Documents, Kind, Source, json};
 use serde_json::Value;
 
+use crate::outside_data;
 use crate::support::{Gate, OPEN};
 
-fn data(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/agt").join(name)
+fn read(name: &str) -> Option<String> {
+    Some(fs::read_to_string(outside_data::find(&format!("agt/{name}"))?).expect(name))
 }
 
 fn cases(name: &str) -> Vec<Value> {
-    let Ok(text) = fs::read_to_string(data(name)) else {
-        println!("skipped: {} is absent", data(name).display());
-        return Vec::new();
-    };
+    let text = read(name).unwrap_or_default();
     text.lines().map(|line| json::parse(line.as_bytes()).expect("a case is JSON")).collect()
 }
 
@@ -58,7 +55,7 @@ fn real_files_equal_agt() {
     for case in cases("policy-cases.jsonl") {
         let name = case["file"].as_str().unwrap().to_owned();
         let documents = loaded.entry(name.clone()).or_insert_with(|| {
-            let text = fs::read_to_string(data("policies").join(&name)).unwrap();
+            let text = read(&format!("policies/{name}")).unwrap();
             Documents::load(&[Source { name, text }]).unwrap_or_else(|e| panic!("{e}"))
         });
         assert_eq!(answer(documents, &case["context"]), case["expect"], "{case}");

@@ -12,6 +12,8 @@ mod loading;
 mod mandates;
 mod manual;
 mod mistakes;
+#[path = "../../../../tests/outside_data.rs"]
+mod outside_data;
 mod properties;
 mod rules;
 mod schemas;
