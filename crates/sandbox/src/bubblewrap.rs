@@ -69,7 +69,9 @@ impl Confined {
         setup
             .add(Tag::Memory, plan.memory.to_string())
             .add(Tag::Processes, plan.processes.to_string());
-        setup.add(Tag::Filter, OsStr::from_bytes(&seccomp::base()));
+        for program in seccomp::base() {
+            setup.add(Tag::Filter, OsStr::from_bytes(&program));
+        }
         setup.add(Tag::SocketFilter, OsStr::from_bytes(&seccomp::unix_sockets()));
         if plan.doors {
             setup.add(Tag::Doors, "");

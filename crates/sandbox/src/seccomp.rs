@@ -1,6 +1,12 @@
 //! The system calls that a sandbox refuses, as seccomp programs.
 
+use std::collections::BTreeMap;
+
 use libc::{c_long, c_uint};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, sock_filter,
+};
 
 /// Newer than the `libc` crate's list for Arm.
 const SYS_FCHMODAT2: c_long = 452;
@@ -11,16 +17,18 @@ const FOREIGN_NUMBERS: u32 = 0x4000_0000;
 
 /// A test of the low half of one argument, which is all that the kernel reads of these.
 #[derive(Clone, Copy)]
-enum Test {
-    Is(u32, u32),
-    HasAnyOf(u32, u32),
+enum ArgumentTest {
+    Is(u8, u32),
+    HasAnyOf(u8, u32),
 }
 
-use Test::{HasAnyOf, Is};
+use ArgumentTest::{HasAnyOf, Is};
 
-/// What every sandbox refuses.
-pub(crate) fn base() -> Vec<u8> {
-    let mut program = Program::new();
+/// A system call, refused if all of the tests hold.
+type RefusedCall<'a> = (c_long, &'a [ArgumentTest]);
+
+/// What every sandbox refuses. Each program answers with one error number.
+pub(crate) fn base() -> [Vec<u8>; 2] {
     let always = [
         // New namespaces would give capabilities, and with them much of the kernel.
         libc::SYS_unshare,
@@ -42,13 +50,10 @@ pub(crate) fn base() -> Vec<u8> {
         libc::SYS_perf_event_open,
         libc::SYS_userfaultfd,
     ];
-    always.into_iter().for_each(|call| program.refuse(call, &[], libc::EPERM));
     // A filter cannot read their arguments. Told that they are absent, programs use the older calls.
-    for call in [libc::SYS_clone3, libc::SYS_openat2, libc::SYS_io_uring_setup] {
-        program.refuse(call, &[], libc::ENOSYS);
-    }
+    let absent = [libc::SYS_clone3, libc::SYS_openat2, libc::SYS_io_uring_setup];
     let creating = (libc::O_CREAT | libc::O_TMPFILE & !libc::O_DIRECTORY) as u32;
-    let conditional: &[(c_long, &[Test])] = &[
+    let conditional: &[RefusedCall] = &[
         (libc::SYS_clone, &[HasAnyOf(0, libc::CLONE_NEWUSER as u32)]),
         // These type into a terminal.
         (libc::SYS_ioctl, &[Is(1, libc::TIOCSTI as c_uint)]),
@@ -70,64 +75,75 @@ pub(crate) fn base() -> Vec<u8> {
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_open, &[HasAnyOf(1, creating), HasAnyOf(2, SET_ID)]),
     ];
-    conditional.iter().for_each(|(call, tests)| program.refuse(*call, tests, libc::EPERM));
-    program.finish()
+    let forbidden = [&always.map(|call| (call, &[][..])), conditional].concat();
+    [program(&forbidden, libc::EPERM), program(&absent.map(|call| (call, &[][..])), libc::ENOSYS)]
 }
 
 /// Refuses every Unix socket that could be aimed at a path. A connected pair cannot be, unless it
 /// is for datagrams, as both types with the second bit set are.
 pub(crate) fn unix_sockets() -> Vec<u8> {
-    let mut program = Program::new();
-    program.refuse(libc::SYS_socket, &[Is(0, libc::AF_UNIX as u32)], libc::EACCES);
-    program.refuse(libc::SYS_socketpair, &[HasAnyOf(1, 0b10)], libc::EACCES);
-    program.finish()
+    let refused: [RefusedCall; 2] = [
+        (libc::SYS_socket, &[Is(0, libc::AF_UNIX as u32)]),
+        (libc::SYS_socketpair, &[HasAnyOf(1, 0b10)]),
+    ];
+    program(&refused, libc::EACCES)
 }
 
-/// Between rules, the accumulator holds the call's number.
-struct Program(Vec<u8>);
+/// A program that fails the `refused` calls with `errno`, in the kernel's own layout.
+fn program(refused: &[RefusedCall], errno: i32) -> Vec<u8> {
+    let filter = compile(refused, errno).expect("the tables above make a valid filter");
+    let mut bytes = Vec::new();
+    for sock_filter { code, jt, jf, k } in refuse_foreign_calls().into_iter().chain(filter) {
+        bytes.extend(code.to_ne_bytes());
+        bytes.extend([jt, jf]);
+        bytes.extend(k.to_ne_bytes());
+    }
+    bytes
+}
 
-impl Program {
+fn compile(refused: &[RefusedCall], errno: i32) -> Result<BpfProgram, BackendError> {
+    let mut rules = BTreeMap::<_, Vec<_>>::new();
+    for &(call, tests) in refused {
+        // A call with no rules is refused whatever its arguments.
+        let rules = rules.entry(call).or_default();
+        for conditions in alternatives(tests)?.into_iter().filter(|it| !it.is_empty()) {
+            rules.push(SeccompRule::new(conditions)?);
+        }
+    }
+    let (refuse, architecture) = (SeccompAction::Errno(errno as u32), std::env::consts::ARCH);
+    SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture.try_into()?)?.try_into()
+}
+
+/// Each way in which all of `tests` can hold. `seccompiler` tests for one bit at a time.
+fn alternatives(tests: &[ArgumentTest]) -> Result<Vec<Vec<SeccompCondition>>, BackendError> {
+    let Some((&test, rest)) = tests.split_first() else { return Ok(vec![Vec::new()]) };
+    let (argument, comparisons) = match test {
+        Is(argument, value) => (argument, vec![(SeccompCmpOp::Eq, u64::from(value))]),
+        HasAnyOf(argument, bits) => {
+            let bits = (0..32).map(|shift| 1 << shift).filter(|bit| u64::from(bits) & bit != 0);
+            (argument, bits.map(|bit| (SeccompCmpOp::MaskedEq(bit), bit)).collect())
+        }
+    };
+    let mut all = Vec::new();
+    for (operator, value) in comparisons {
+        let first = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operator, value)?;
+        all.extend(
+            alternatives(rest)?.into_iter().map(|rest| [vec![first.clone()], rest].concat()),
+        );
+    }
+    Ok(all)
+}
+
+/// Answers calls of another architecture, and x32 calls, with `ENOSYS`. It leads every program,
+/// because `seccompiler` would kill the process for the first kind and allow the second.
+fn refuse_foreign_calls() -> [sock_filter; 5] {
     const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
-    const NUMBER: u32 = 0;
-
-    fn new() -> Self {
-        let mut program = Self(Vec::new());
-        program.push(Self::LOAD, 4, 0, 0);
-        program.push(libc::BPF_JMP | libc::BPF_JEQ, ARCHITECTURE, 0, 2);
-        program.push(Self::LOAD, Self::NUMBER, 0, 0);
-        program.push(libc::BPF_JMP | libc::BPF_JGE, FOREIGN_NUMBERS, 0, 1);
-        program.push(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
-        program
-    }
-
-    /// Fails `call` with `errno` if all of `tests` hold.
-    fn refuse(&mut self, call: c_long, tests: &[Test], errno: i32) {
-        let mut left = 2 * tests.len() as u8 + 1;
-        let reload = !tests.is_empty();
-        self.push(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 0, left + u8::from(reload));
-        for &test in tests {
-            let (comparison, argument, value) = match test {
-                Is(argument, value) => (libc::BPF_JEQ, argument, value),
-                HasAnyOf(argument, bits) => (libc::BPF_JSET, argument, bits),
-            };
-            left -= 2;
-            self.push(Self::LOAD, 16 + 8 * argument, 0, 0);
-            self.push(libc::BPF_JMP | comparison, value, 0, left);
-        }
-        self.push(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0, 0);
-        if reload {
-            self.push(Self::LOAD, Self::NUMBER, 0, 0);
-        }
-    }
-
-    fn finish(mut self) -> Vec<u8> {
-        self.push(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0);
-        self.0
-    }
-
-    fn push(&mut self, code: u32, value: u32, skip_if_true: u8, skip_if_false: u8) {
-        self.0.extend((code as u16).to_ne_bytes());
-        self.0.extend([skip_if_true, skip_if_false]);
-        self.0.extend(value.to_ne_bytes());
-    }
+    let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+    [
+        instruction(LOAD, std::mem::offset_of!(libc::seccomp_data, arch) as u32, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, ARCHITECTURE, 0, 2),
+        instruction(LOAD, std::mem::offset_of!(libc::seccomp_data, nr) as u32, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JGE, FOREIGN_NUMBERS, 0, 1),
+        instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0),
+    ]
 }
