@@ -5,8 +5,8 @@ use doorward_policy::{
 };
 use serde_json::{Value, json};
 
-use crate::line::Line;
-use crate::number::Number;
+use crate::line::ShellLine;
+use crate::number::ExactNumber;
 use crate::texts;
 
 /// Any file that the root includes has the text `included`.
@@ -79,7 +79,7 @@ pub fn python_pattern(input: &[u8]) -> Option<()> {
 /// Numbers are ordered as their nearest doubles are, and arithmetic can be undone.
 pub fn numbers(input: &[u8]) -> Option<()> {
     let written: [&str; 2] = texts(input)?;
-    let (a, b) = (Number::parse(written[0])?, Number::parse(written[1])?);
+    let (a, b) = (ExactNumber::parse(written[0])?, ExactNumber::parse(written[1])?);
     let [x, y] = written.map(|text| text.parse::<f64>().expect("a number is also a double"));
     assert!(x == y || Some(a.cmp(&b)) == x.partial_cmp(&y));
     assert_eq!(a == b, a.cmp(&b).is_eq());
@@ -87,17 +87,17 @@ pub fn numbers(input: &[u8]) -> Option<()> {
     assert_eq!(a.is_whole(), a.truncated()? == a);
     assert_eq!(a.plus(&b)?.plus(&b.negated())?, a);
     assert_eq!(a.times(&b)?.over(&b)?, a);
-    let size = |number: Number| number.negated().max(number);
+    let size = |number: ExactNumber| number.negated().max(number);
     assert!(size(a.remainder(&b)?) < size(b));
     Some(())
 }
 
 /// The words of each command come back the same once they are quoted.
 pub fn shell_line(input: &[u8]) -> Option<()> {
-    let line = Line::parse(str::from_utf8(input).ok()?);
+    let line = ShellLine::parse(str::from_utf8(input).ok()?);
     for argv in line.commands.iter().filter(|_| line.understood) {
         let quoted = argv.words.iter().map(|word| format!("'{}' ", word.replace('\'', r"'\''")));
-        let again = Line::parse(&quoted.collect::<String>());
+        let again = ShellLine::parse(&quoted.collect::<String>());
         if again.understood {
             assert!(again.commands.iter().map(|it| &it.words).eq([&argv.words]));
         }

@@ -29,7 +29,7 @@ pub struct Heading {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Line {
+struct BundleLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -50,9 +50,9 @@ struct Line {
 
 /// The running digest of a bundle's lines. The seal signs it, so no line can change or go.
 #[derive(Default)]
-struct Contents(Sha256);
+struct BundleDigest(Sha256);
 
-impl Contents {
+impl BundleDigest {
     fn add(&mut self, line: &[u8]) {
         self.0.update(line);
         self.0.update(b"\n");
@@ -66,7 +66,7 @@ impl Contents {
 
 /// Turns a heading and then items into lines, each with its newline.
 #[derive(Default)]
-pub struct Writer(Contents);
+pub struct Writer(BundleDigest);
 
 impl Writer {
     pub fn heading(&mut self, heading: &Heading) -> Vec<u8> {
@@ -74,7 +74,7 @@ impl Writer {
     }
 
     pub fn item(&mut self, item: &Item) -> Vec<u8> {
-        let mut line = Line::default();
+        let mut line = BundleLine::default();
         match item {
             Item::Gap { level, root } => line.gap = Some((*level, *root)),
             Item::Event { entry, cited } => {
@@ -95,7 +95,10 @@ impl Writer {
     }
 
     pub fn seal(mut self, signers: &[Signer]) -> Vec<u8> {
-        self.line(&Line { seal: Some(Note::sign(self.0.statement(), signers)), ..Line::default() })
+        self.line(&BundleLine {
+            seal: Some(Note::sign(self.0.statement(), signers)),
+            ..BundleLine::default()
+        })
     }
 
     fn line(&mut self, line: &impl Serialize) -> Vec<u8> {
@@ -109,7 +112,7 @@ impl Writer {
 /// Verifies a bundle line by line. Lines come without their line ends.
 pub struct Reader {
     verifier: Verifier,
-    contents: Contents,
+    contents: BundleDigest,
     keys: Vec<VerifierKey>,
     lines: u64,
     sealed: bool,
@@ -131,7 +134,7 @@ impl Reader {
             return Err(newer.missing_from(checkpoint.size));
         }
         anchors.push(Anchor::new(checkpoint, "the bundle's checkpoint"));
-        let mut contents = Contents::default();
+        let mut contents = BundleDigest::default();
         contents.add(line);
         let verifier = Verifier::new(heading.scope.clone(), anchors);
         Ok(Self { verifier, contents, keys: keys.to_vec(), lines: 1, sealed: false })
@@ -143,14 +146,14 @@ impl Reader {
         let seq = self.verifier.position();
         let unreadable =
             || Damage::at(seq, format!("line {} of the bundle is damaged", self.lines));
-        let line: Line = serde_json::from_slice(bytes).map_err(|_| unreadable())?;
+        let line: BundleLine = serde_json::from_slice(bytes).map_err(|_| unreadable())?;
         if self.sealed {
             return Err(Damage::overall("lines were added after the bundle's seal"));
         }
         if let Some(seal) = line.seal {
             // Nothing else vouches for the seal's own line, so it may hold nothing more.
-            let bare =
-                Writer::default().line(&Line { seal: Some(seal.clone()), ..Line::default() });
+            let bare = Writer::default()
+                .line(&BundleLine { seal: Some(seal.clone()), ..BundleLine::default() });
             seal.verify(&self.keys)
                 .map_err(|error| Damage::overall(format!("the bundle's seal: {error}")))?;
             if seal.text() != self.contents.statement() || bare.trim_ascii_end() != bytes {
@@ -173,7 +176,7 @@ impl Reader {
     }
 }
 
-impl Line {
+impl BundleLine {
     fn into_item(self, seq: u64) -> Option<Item<'static>> {
         if let Some((level, root)) = self.gap {
             return Some(Item::Gap { level, root });

@@ -27,10 +27,10 @@ impl Erasure {
 
     /// Only events of runs are erased; a policy's text stays.
     pub fn covers(&self, event: &Header) -> bool {
-        self.covers_subject(&Subject::of(event))
+        self.covers_subject(&ContentOwner::of(event))
     }
 
-    fn covers_subject(&self, subject: &Subject) -> bool {
+    fn covers_subject(&self, subject: &ContentOwner) -> bool {
         subject.run.is_some_and(|run| match self {
             Self::Run(erased) => run == *erased,
             Self::Person(person) => subject.person == *person,
@@ -40,14 +40,14 @@ impl Erasure {
     }
 }
 
-struct Subject {
+struct ContentOwner {
     seq: u64,
     run: Option<Uuid>,
     person: String,
     time: Option<DateTime<Utc>>,
 }
 
-impl Subject {
+impl ContentOwner {
     fn of(event: &Header) -> Self {
         Self {
             seq: event.seq,
@@ -63,22 +63,22 @@ impl Subject {
 /// A few samples stand for any number of them, which keeps memory bounded: if an erasure covers
 /// the first, the latest, and the first with another run, another person or no run, it covers all.
 #[derive(Default)]
-pub(crate) struct Awaited(BTreeMap<u64, [Option<Subject>; 5]>);
+pub(crate) struct AwaitedErasures(BTreeMap<u64, [Option<ContentOwner>; 5]>);
 
-impl Awaited {
+impl AwaitedErasures {
     pub(crate) fn expect(&mut self, by: u64, event: &Header) {
         let [first, other_run, other_person, runless, latest] = self.0.entry(by).or_default();
-        let first = first.get_or_insert_with(|| Subject::of(event));
+        let first = first.get_or_insert_with(|| ContentOwner::of(event));
         for (sample, differs) in [
             (other_run, first.run != event.run),
             (other_person, first.person != event.person),
             (runless, event.run.is_none()),
         ] {
             if differs && sample.is_none() {
-                *sample = Some(Subject::of(event));
+                *sample = Some(ContentOwner::of(event));
             }
         }
-        *latest = Some(Subject::of(event));
+        *latest = Some(ContentOwner::of(event));
     }
 
     /// Settles the payloads that name the event `seq` as their erasure.
@@ -89,7 +89,7 @@ impl Awaited {
             .filter(|event| event.r#type == EventType::PayloadsErased)
             .and_then(|mut event| serde_json::from_value(event.detail.remove("of")?).ok());
         let covered =
-            |subject: &Subject| erasure.as_ref().is_some_and(|it| it.covers_subject(subject));
+            |subject: &ContentOwner| erasure.as_ref().is_some_and(|it| it.covers_subject(subject));
         unexplained(samples.iter().flatten().filter(|subject| !covered(subject)))
     }
 
@@ -98,7 +98,7 @@ impl Awaited {
     }
 }
 
-fn unexplained<'a>(subjects: impl Iterator<Item = &'a Subject>) -> Result<(), Damage> {
+fn unexplained<'a>(subjects: impl Iterator<Item = &'a ContentOwner>) -> Result<(), Damage> {
     match subjects.map(|subject| subject.seq).min() {
         Some(seq) => Err(Damage::at(seq, "its payload is gone, and no recorded erasure covers it")),
         None => Ok(()),

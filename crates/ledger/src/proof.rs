@@ -45,7 +45,8 @@ fn siblings(
 /// Whether `proof` shows `leaf` at `index` in the tree with this `size` and `root`.
 pub fn verify_inclusion(index: u64, size: u64, leaf: Hash, proof: &[Hash], root: Hash) -> bool {
     index < size
-        && climb(index, leaf, &inclusion(index, size), proof).is_some_and(|(_, new)| new == root)
+        && fold_proof(index, leaf, &inclusion(index, size), proof)
+            .is_some_and(|(_, new)| new == root)
 }
 
 /// Whether `proof` shows that the tree `new` extends the tree `old`. Each is a size and a root.
@@ -56,15 +57,22 @@ pub fn verify_consistency(old: (u64, Hash), new: (u64, Hash), proof: &[Hash]) ->
     }
     let ranges = consistency(old.0, new.0);
     let roots = match (old.0.is_power_of_two(), proof, ranges.as_slice()) {
-        (true, ..) => climb(old.0 - 1, old.1, &ranges, proof),
-        (false, [start, proof @ ..], [_, ranges @ ..]) => climb(old.0 - 1, *start, ranges, proof),
+        (true, ..) => fold_proof(old.0 - 1, old.1, &ranges, proof),
+        (false, [start, proof @ ..], [_, ranges @ ..]) => {
+            fold_proof(old.0 - 1, *start, ranges, proof)
+        }
         _ => None,
     };
     roots == Some((old.1, new.1))
 }
 
 /// Folds `proof` onto the node at `index`. Gives the root of all up to that node, and of all.
-fn climb(index: u64, node: Hash, ranges: &[Range<u64>], proof: &[Hash]) -> Option<(Hash, Hash)> {
+fn fold_proof(
+    index: u64,
+    node: Hash,
+    ranges: &[Range<u64>],
+    proof: &[Hash],
+) -> Option<(Hash, Hash)> {
     (ranges.len() == proof.len()).then(|| {
         ranges.iter().zip(proof).fold((node, node), |(prefix, whole), (range, &sibling)| {
             if range.start <= index {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::erasure::Awaited;
+use crate::erasure::AwaitedErasures;
 use crate::scope::Completeness;
 use crate::{Checkpoint, Entry, EventType, Frontier, Hash, Header, Payload, Scope, tree};
 
@@ -88,7 +88,7 @@ pub struct Verifier {
     anchors: Vec<Anchor>,
     /// The size of the last anchor that held.
     sound: u64,
-    erasures: Awaited,
+    erasures: AwaitedErasures,
     completeness: Completeness,
     tally: Tally,
     hashes: Vec<u8>,

@@ -64,9 +64,9 @@ pub enum ClientAuth {
 #[schemars(rename = "Auth", extend("minProperties" = 1, "maxProperties" = 1))]
 pub(crate) struct WrittenAuth {
     /// Sent as `Authorization: Bearer`.
-    #[schemars(with = "Option<file::Secret>")]
-    bearer: Option<TextOr<file::Secret>>,
-    header: Option<Header>,
+    #[schemars(with = "Option<file::WrittenSecret>")]
+    bearer: Option<TextOr<file::WrittenSecret>>,
+    header: Option<WrittenHeader>,
     /// A token of Doorward's own, by OAuth's client credentials grant.
     client_credentials: Option<WrittenGrant>,
     /// A token for the run's person, in exchange for theirs (RFC 8693).
@@ -76,10 +76,11 @@ pub(crate) struct WrittenAuth {
 /// A secret in a header of your choice.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Header {
+#[schemars(rename = "Header")]
+struct WrittenHeader {
     name: String,
-    #[schemars(with = "file::Secret")]
-    value: TextOr<file::Secret>,
+    #[schemars(with = "file::WrittenSecret")]
+    value: TextOr<file::WrittenSecret>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,8 +90,8 @@ struct WrittenGrant {
     /// The token endpoint: `https`, or `http` on loopback.
     token_url: String,
     client_id: String,
-    #[schemars(with = "file::Secret")]
-    client_secret: TextOr<file::Secret>,
+    #[schemars(with = "file::WrittenSecret")]
+    client_secret: TextOr<file::WrittenSecret>,
     /// Default: `basic`.
     client_auth: Option<ClientAuth>,
     /// Scopes, with spaces between them.
@@ -135,7 +136,7 @@ impl Auth {
         let WrittenAuth { bearer, header, client_credentials, token_exchange } = written;
         match (bearer, header, client_credentials, token_exchange) {
             (Some(secret), None, None, None) => {
-                kept_apart(secret, spot.at("bearer")).map(Self::Bearer)
+                secret_outside_policy(secret, spot.at("bearer")).map(Self::Bearer)
             }
             (None, Some(header), None, None) => header.compile(spot.at("header")),
             (None, None, Some(grant), None) => {
@@ -162,9 +163,9 @@ impl Auth {
     }
 }
 
-impl Header {
+impl WrittenHeader {
     fn compile(&self, spot: Spot) -> Result<Auth, Mistake> {
-        let value = kept_apart(&self.value, spot.at("value"))?;
+        let value = secret_outside_policy(&self.value, spot.at("value"))?;
         Ok(Auth::Header { name: header_name(&self.name, spot.at("name"))?, value })
     }
 }
@@ -185,7 +186,7 @@ pub(crate) fn header_name(name: &str, spot: Spot) -> Result<String, Mistake> {
 
 impl WrittenGrant {
     fn compile(&self, spot: Spot) -> Result<Grant, Mistake> {
-        let secret = kept_apart(&self.client_secret, spot.at("client_secret"))?;
+        let secret = secret_outside_policy(&self.client_secret, spot.at("client_secret"))?;
         check_endpoint(&self.token_url, spot.at("token_url"))?;
         Ok(Grant {
             token_url: self.token_url.clone(),
@@ -234,7 +235,10 @@ pub(crate) fn not_blank(text: &str, spot: Spot) -> Result<String, Mistake> {
 }
 
 /// A secret that may not stand in the policy, whose text goes in the ledger.
-pub(crate) fn kept_apart(written: &TextOr<file::Secret>, spot: Spot) -> Result<Secret, Mistake> {
+pub(crate) fn secret_outside_policy(
+    written: &TextOr<file::WrittenSecret>,
+    spot: Spot,
+) -> Result<Secret, Mistake> {
     match Secret::compile(written, spot)? {
         Secret::Plain(_) => Err(spot
             .mistake("a secret may not stand in the policy")

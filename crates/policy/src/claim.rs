@@ -10,7 +10,7 @@ use rust_decimal::Decimal;
 use crate::Objection;
 use crate::file::Per;
 use crate::model::{Meter, Reservation};
-use crate::number::Number;
+use crate::number::ExactNumber;
 
 /// A total that the gate keeps. An absent one is zero.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +83,7 @@ impl Claim {
         let before = total(&counter);
         match &self.guard {
             Guard::Add { amount, max, .. } => {
-                let after = Number::Decimal(before).plus(&Number::Decimal(*amount));
+                let after = ExactNumber::Decimal(before).plus(&ExactNumber::Decimal(*amount));
                 let after = after.and_then(|after| after.decimal());
                 (after.is_some_and(|after| after <= *max), after.map(|after| (counter, after)))
             }

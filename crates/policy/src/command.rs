@@ -9,13 +9,13 @@ pub(crate) const FURTHER_ARGUMENTS: &str = "...";
 
 /// An exact argv, or the start of one.
 #[derive(Debug)]
-pub(crate) struct Command {
+pub(crate) struct CommandPattern {
     program: String,
     arguments: Vec<String>,
     open_ended: bool,
 }
 
-impl Command {
+impl CommandPattern {
     pub fn compile(argv: &[String], spot: Spot) -> Result<Self, Mistake> {
         let open_ended = argv.last().is_some_and(|last| last == FURTHER_ARGUMENTS);
         let fixed = &argv[..argv.len() - usize::from(open_ended)];

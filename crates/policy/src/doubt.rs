@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
 use crate::cel::{Expression, Facts, survey::HISTORY};
-use crate::limit::{Limit, Sum};
+use crate::limit::{RuleLimit, Sum};
 use crate::model::Meter;
 use crate::name::{Name, Names};
 use crate::rule::{Effect, Rule};
@@ -183,23 +183,23 @@ impl Policy {
         tool.is_some_and(|tool| !tool.returns.vouches.is_empty())
     }
 
-    fn reading<'a>(&'a self, call: &'a Call, gaps: &'a Gaps) -> Option<Reading<'a>> {
+    fn reading<'a>(&'a self, call: &'a Call, gaps: &'a Gaps) -> Option<PartialCall<'a>> {
         let (facts, tool) = self.facts(call, self.agent(call.agent)?);
         let shell = tool.and_then(|tool| tool.shell.as_ref());
         let shell_is_hidden = shell.is_some_and(|shell| gaps.touch(&["args", &shell.argument]));
-        Some(Reading { facts, gaps, has_shell: shell.is_some(), shell_is_hidden })
+        Some(PartialCall { facts, gaps, has_shell: shell.is_some(), shell_is_hidden })
     }
 }
 
 /// A call, as far as it can be read.
-struct Reading<'a> {
+struct PartialCall<'a> {
     facts: Facts<'a>,
     gaps: &'a Gaps,
     has_shell: bool,
     shell_is_hidden: bool,
 }
 
-impl Reading<'_> {
+impl PartialCall<'_> {
     /// Those that may be about the call, or about a command in its shell line.
     fn rules<'p>(&self, policy: &'p Policy) -> impl Iterator<Item = &'p Rule> {
         let any_command = self.has_shell || self.command_is_hidden();
@@ -232,7 +232,7 @@ impl Reading<'_> {
             || self.gaps.hide(rule.when.as_ref())
     }
 
-    fn hides_amount(&self, limit: &Limit) -> bool {
+    fn hides_amount(&self, limit: &RuleLimit) -> bool {
         match &limit.sum {
             Some(Sum::Expression(sum)) => self.gaps.hide(Some(sum)),
             Some(Sum::Meter(_)) => self.gaps.touch(&["args"]),

@@ -17,58 +17,59 @@ use crate::{Layer, Mistake, NotifyFormat, Verdict, Witness};
 
 /// The JSON Schema of a policy file, for editors.
 pub fn schema() -> Value {
-    schemars::schema_for!(File).to_value()
+    schemars::schema_for!(WrittenPolicy).to_value()
 }
 
 /// What agents may do. Whatever no role grants is denied.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "Doorward policy")]
-pub(crate) struct File {
+pub(crate) struct WrittenPolicy {
     /// Tools that need more than a name.
-    pub tools: BTreeMap<String, Tool>,
+    pub tools: BTreeMap<String, WrittenTool>,
     /// What each role grants.
-    pub roles: BTreeMap<String, Role>,
+    pub roles: BTreeMap<String, WrittenRole>,
     /// Each agent has one role.
-    pub agents: BTreeMap<String, Agent>,
+    pub agents: BTreeMap<String, WrittenAgent>,
     /// Rules only ever restrict, and their order does not matter.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<WrittenRule>,
     /// Segregation of duties.
-    pub separate: Vec<Separation>,
+    pub separate: Vec<WrittenSeparation>,
     /// What to mask, on top of well-known credentials.
-    pub redact: Vec<Pattern>,
+    pub redact: Vec<WrittenPattern>,
     /// Rules that keep a result from the agent.
-    pub deny_results: Vec<crate::result_rule::Written>,
+    pub deny_results: Vec<crate::result_rule::WrittenResultRule>,
     /// The models behind the model door, by the names that agents use.
-    pub models: BTreeMap<String, crate::model::Written>,
+    pub models: BTreeMap<String, crate::model::WrittenModel>,
     /// The MCP servers behind the tool door.
     pub servers: BTreeMap<String, crate::server::WrittenServer>,
     /// Contract types for mandates, besides `ACH-TXN-v1` and `ACH-PROC-v1`.
     pub contracts: BTreeMap<String, crate::mandate::WrittenContract>,
-    pub mandates: Option<crate::mandate::WrittenSettings>,
+    pub mandates: Option<crate::mandate::WrittenMandateSettings>,
     /// Doorward files, AGT policy documents and mandate policies, relative to this file.
     pub include: Vec<String>,
     /// Run by `doorward policy test`.
-    pub tests: Vec<Test>,
-    pub approvals: Option<Approvals>,
+    pub tests: Vec<WrittenTest>,
+    pub approvals: Option<WrittenApprovals>,
     /// Groups that may read every run. Default: `[auditors]`.
     pub auditors: Option<Vec<String>>,
-    pub runs: Option<Runs>,
+    pub runs: Option<WrittenRuns>,
     pub oidc: Option<crate::oidc::WrittenOidc>,
     /// What all that Doorward starts is given: agents, commands and stdio servers.
-    pub sandbox: Option<crate::sandbox::Written>,
+    pub sandbox: Option<crate::sandbox::WrittenSandbox>,
     /// What commands are given, on top of `sandbox`.
-    pub exec: Option<crate::sandbox::Written>,
+    pub exec: Option<crate::sandbox::WrittenSandbox>,
     pub spawn: Option<crate::SpawnCaps>,
     /// Where to announce held calls.
-    pub notify: Vec<Notify>,
+    pub notify: Vec<WrittenNotify>,
     /// Who countersigns the ledger's checkpoints.
     pub witnesses: Vec<Witness>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Tool {
+#[schemars(rename = "Tool")]
+pub(crate) struct WrittenTool {
     /// The version that a call by the bare name means.
     #[schemars(extend("type" = ["string", "integer"]))]
     pub version: Option<String>,
@@ -79,9 +80,9 @@ pub(crate) struct Tool {
     /// The argument that holds a shell line. Each command in it is judged as an exec call.
     pub shell: Option<String>,
     /// What its results are, for rules on provenance.
-    pub returns: Option<crate::provenance::Written>,
+    pub returns: Option<crate::provenance::WrittenReturns>,
     /// Who approves a call that `risk: high` or `shell` holds. Default: one administrator.
-    pub approvers: Option<Approvers>,
+    pub approvers: Option<WrittenApprovers>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -94,7 +95,8 @@ pub(crate) enum Risk {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Role {
+#[schemars(rename = "Role")]
+pub(crate) struct WrittenRole {
     /// `name`, `name@version`, or a pattern with `*`.
     pub tools: Vec<String>,
     pub models: Vec<String>,
@@ -114,7 +116,8 @@ pub(crate) struct Role {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Agent {
+#[schemars(rename = "Agent")]
+pub(crate) struct WrittenAgent {
     pub role: String,
     pub mode: Option<Mode>,
     /// How Doorward starts the agent.
@@ -122,9 +125,9 @@ pub(crate) struct Agent {
     /// The folder that its runs share. Default: a private one for each run.
     pub workspace: Option<String>,
     /// What it and its commands are given, on top of the file's `sandbox`.
-    pub sandbox: Option<crate::sandbox::Written>,
+    pub sandbox: Option<crate::sandbox::WrittenSandbox>,
     /// What its commands are given, on top of the file's `exec`.
-    pub exec: Option<crate::sandbox::Written>,
+    pub exec: Option<crate::sandbox::WrittenSandbox>,
 }
 
 /// `observe` records a verdict without enforcing it.
@@ -138,7 +141,8 @@ pub(crate) enum Mode {
 /// With none of `tools`, `models`, `exec`, `spawn`, `resources` and `prompts`, a rule covers every tool.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Rule {
+#[schemars(rename = "Rule")]
+pub(crate) struct WrittenRule {
     /// Unique. A limit's totals follow it.
     pub name: String,
     /// A bare name covers every version.
@@ -154,22 +158,22 @@ pub(crate) struct Rule {
     /// CEL over `args`, `tool`, `agent`, `role`, `person`, `run` and `now`.
     pub when: Option<String>,
     /// A pattern that occurs anywhere in the arguments.
-    pub matches: Option<Pattern>,
-    pub action: Option<Action>,
+    pub matches: Option<WrittenPattern>,
+    pub action: Option<RuleAction>,
     /// For `require_approval`. Default: one administrator, within an hour.
-    pub approvers: Option<Approvers>,
+    pub approvers: Option<WrittenApprovers>,
     /// For `require_mandate`: the contract type.
     pub contract: Option<String>,
     /// Criteria, each with CEL for the argument that it commits to, in place of the type's own.
     #[serde(default)]
-    pub bind: crate::mandate::Bind,
+    pub bind: crate::mandate::WrittenBindings,
     /// Has a door file the receipt. Each member is a path such as `result.id`, or CEL on the call.
     pub evidence: Option<BTreeMap<String, String>>,
     /// Refuses the call while the agent owes a receipt.
     #[serde(default)]
     pub receipt_first: bool,
     /// Takes the place of `action`.
-    pub limit: Option<Limit>,
+    pub limit: Option<WrittenLimit>,
     /// Tells the agent what to do instead.
     pub message: Option<String>,
     pub mode: Option<Mode>,
@@ -177,7 +181,8 @@ pub(crate) struct Rule {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Action {
+#[schemars(rename = "Action")]
+pub(crate) enum RuleAction {
     Deny,
     RequireApproval,
     RequireMandate,
@@ -186,7 +191,8 @@ pub(crate) enum Action {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Approvers {
+#[schemars(rename = "Approvers")]
+pub(crate) struct WrittenApprovers {
     /// Default: administrators.
     pub groups: Option<Vec<String>>,
     /// How many distinct people. Default: 1.
@@ -200,7 +206,8 @@ pub(crate) struct Approvers {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Limit {
+#[schemars(rename = "Limit")]
+pub(crate) struct WrittenLimit {
     /// CEL for the amount of one call or, for models, `tokens` or `cost`. Without it, calls are counted.
     pub sum: Option<String>,
     /// The total may reach this, but not pass it.
@@ -225,7 +232,8 @@ pub(crate) enum Per {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Separation {
+#[schemars(rename = "Separation")]
+pub(crate) struct WrittenSeparation {
     /// Unique. What has been done follows it.
     pub name: Option<String>,
     /// Once one of these has acted, the others may not.
@@ -238,18 +246,20 @@ pub(crate) struct Separation {
 }
 
 /// A literal, in which ASCII case is ignored, or a regex.
-pub(crate) type Pattern = TextOr<Regex>;
+pub(crate) type WrittenPattern = TextOr<WrittenRegex>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Regex {
+#[schemars(rename = "Regex")]
+pub(crate) struct WrittenRegex {
     pub regex: String,
 }
 
 /// One call, named by one of `tool`, `model`, `exec` and `spawn`, and its verdict.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Test {
+#[schemars(rename = "Test")]
+pub(crate) struct WrittenTest {
     pub name: Option<String>,
     pub agent: String,
     pub tool: Option<String>,
@@ -282,7 +292,8 @@ pub(crate) struct Test {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Approvals {
+#[schemars(rename = "Approvals")]
+pub(crate) struct WrittenApprovals {
     /// How many approvals one agent may have waiting. Default: 50.
     pub max_pending: Option<usize>,
     /// How long the tool door waits for a decision before it answers that a call is held. Default: `25s`.
@@ -291,26 +302,29 @@ pub(crate) struct Approvals {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Runs {
+#[schemars(rename = "Runs")]
+pub(crate) struct WrittenRuns {
     /// How long a run may lie idle before it is closed. Default: `24h`.
     pub abandon_after: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Notify {
-    pub url: TextOr<Secret>,
+#[schemars(rename = "Notify")]
+pub(crate) struct WrittenNotify {
+    pub url: TextOr<WrittenSecret>,
     /// Default: `webhook`.
     pub format: Option<NotifyFormat>,
     /// Signs each webhook.
-    #[schemars(with = "Option<Secret>")]
-    pub secret: Option<TextOr<Secret>>,
+    #[schemars(with = "Option<WrittenSecret>")]
+    pub secret: Option<TextOr<WrittenSecret>>,
 }
 
 /// Where a secret is kept: one of `env` and `file`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Secret {
+#[schemars(rename = "Secret")]
+pub(crate) struct WrittenSecret {
     pub env: Option<String>,
     pub file: Option<String>,
 }
@@ -353,11 +367,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     }
 }
 
-impl Pattern {
+impl WrittenPattern {
     pub fn compile(&self, spot: Spot) -> Result<doorward_content::Pattern, Mistake> {
         let pattern = match self {
             Self::Text(literal) => doorward_content::Pattern::literal(literal),
-            Self::Long(Regex { regex }) => doorward_content::Pattern::regex(regex),
+            Self::Long(WrittenRegex { regex }) => doorward_content::Pattern::regex(regex),
         };
         pattern.map_err(|error| spot.at("regex").mistake(error.to_string()))
     }

@@ -5,27 +5,27 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 /// A rule that may know which names it can apply to.
-pub(crate) trait Filed {
+pub(crate) trait Indexed {
     /// Names and patterns with `*`. `None` if it has to be asked about every call.
     fn names(&self) -> Option<Vec<&str>>;
 }
 
 /// For each key, positions in ascending order.
-type Drawers = HashMap<Box<str>, Vec<usize>>;
+type PositionsByKey = HashMap<Box<str>, Vec<usize>>;
 
 #[derive(Debug)]
 pub(crate) struct Index<T> {
     rules: Vec<T>,
-    by_name: Drawers,
+    by_name: PositionsByKey,
     /// A pattern is filed under the text before its first `*`.
-    by_start: Drawers,
+    by_start: PositionsByKey,
     start_lengths: Vec<usize>,
     general: Vec<usize>,
 }
 
-impl<T: Filed> Index<T> {
+impl<T: Indexed> Index<T> {
     pub fn new(rules: Vec<T>) -> Self {
-        let (mut by_name, mut by_start) = (Drawers::default(), Drawers::default());
+        let (mut by_name, mut by_start) = (PositionsByKey::default(), PositionsByKey::default());
         for (position, rule) in rules.iter().enumerate() {
             for name in rule.names().unwrap_or_else(|| vec!["*"]) {
                 let filed = match name.split_once('*') {

@@ -16,7 +16,7 @@ pub const MAX_VALUES: usize = 2_000_000;
 
 /// Holds a small container's contents until their number is known. Growing it in place would
 /// leave nearly half of a large document's memory unused.
-type Gathered<T> = SmallVec<[T; 8]>;
+type SmallBuffer<T> = SmallVec<[T; 8]>;
 
 /// serde_json gives keys with this prefix a meaning that no other reader shares.
 const PRIVATE_KEY: &str = "$serde_json::private::";
@@ -132,7 +132,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let inner = self.deeper()?;
-        let mut read = Gathered::new();
+        let mut read = SmallBuffer::new();
         while let Some(item) = items.next_element_seed(inner)? {
             read.push(item);
         }
@@ -145,7 +145,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut read = Gathered::new();
+        let mut read = SmallBuffer::new();
         while let Some(key) = members.next_key::<String>()? {
             if key.starts_with(PRIVATE_KEY) {
                 return members.next_value_seed(Digits);

@@ -97,7 +97,7 @@ impl Policy {
         let mut judgement = self.judge(&Call { args: &args, ..*call });
         let mandates = std::mem::take(&mut judgement.mandates);
         for demand in &mandates {
-            if let Some(objection) = demand.rehearse(named.is_some(), criteria) {
+            if let Some(objection) = demand.dry_run_objection(named.is_some(), criteria) {
                 judgement.object(objection, demand.observed);
             }
         }

@@ -1,13 +1,13 @@
 //! What a forgiving tool would make of text. A rule about `4000` has to reckon with `"4,000"`.
 
-use crate::number::Number;
+use crate::number::ExactNumber;
 
-pub(crate) fn number(text: &str) -> Option<Number> {
+pub(crate) fn number(text: &str) -> Option<ExactNumber> {
     let text = text.trim();
     if text.contains(['_', ',']) {
-        return Number::parse(&text.replace(['_', ','], ""));
+        return ExactNumber::parse(&text.replace(['_', ','], ""));
     }
-    Number::parse(text)
+    ExactNumber::parse(text)
 }
 
 pub(crate) fn boolean(text: &str) -> Option<bool> {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 
 use crate::Code;
-use crate::cel::{Expression, Facts, Fault};
+use crate::cel::{CelError, Expression, Facts};
 use crate::claim::{self, Claim, Guard};
 use crate::file::{self, Per};
 use crate::mistake::nearest;
 use crate::model::{Meter, Model};
-use crate::number::Number;
+use crate::number::ExactNumber;
 use crate::yaml::Spot;
 use crate::{Layer, Mistake, Objection};
 
 #[derive(Debug)]
-pub(crate) struct Limit {
+pub(crate) struct RuleLimit {
     rule: Arc<str>,
     /// Absent where calls are counted.
     pub sum: Option<Sum>,
@@ -33,15 +33,15 @@ pub(crate) enum Sum {
     Meter(Meter),
 }
 
-impl Limit {
+impl RuleLimit {
     pub fn compile(
         rule: &Arc<str>,
-        written: &file::Limit,
+        written: &file::WrittenLimit,
         message: Option<&str>,
         spot: Spot,
     ) -> Result<Self, Mistake> {
         let counts = written.sum.is_none();
-        let max = Number::parse(&written.max).and_then(|max| max.decimal());
+        let max = ExactNumber::parse(&written.max).and_then(|max| max.decimal());
         let max = max.filter(|max| *max >= Decimal::ZERO).ok_or_else(|| {
             spot.at("max").mistake("`max` must be a number from 0, of at most 28 digits")
         })?;
@@ -86,7 +86,7 @@ impl Limit {
             Some(Sum::Expression(sum)) => (self.amount(sum, facts)?, None),
             Some(Sum::Meter(meter)) => {
                 let most = model.and_then(|model| model.ceiling(*meter, facts.call.args));
-                let undefined = Fault::Invalid("the model is not listed under `models`");
+                let undefined = CelError::Invalid("the model is not listed under `models`");
                 (most.ok_or_else(|| self.unreadable("the amount", &undefined))?, Some(*meter))
             }
         };
@@ -126,15 +126,15 @@ impl Limit {
         };
         match amount.decimal().map(|amount| amount.normalize()).filter(fits) {
             Some(amount) => Ok(amount),
-            None if amount > Number::Decimal(self.max) => Err((*self.used_up).clone()),
+            None if amount > ExactNumber::Decimal(self.max) => Err((*self.used_up).clone()),
             None => {
                 Err(self
-                    .unreadable("the amount", &Fault::Invalid("it has too many decimal places")))
+                    .unreadable("the amount", &CelError::Invalid("it has too many decimal places")))
             }
         }
     }
 
-    fn unreadable(&self, what: &str, fault: &Fault) -> Objection {
+    fn unreadable(&self, what: &str, fault: &CelError) -> Objection {
         let reason = format!(
             "The limit `{}` cannot tell {what}: {fault}. Correct that and call again.",
             self.rule
@@ -143,7 +143,7 @@ impl Limit {
     }
 }
 
-fn explain(rule: &str, written: &file::Limit) -> String {
+fn explain(rule: &str, written: &file::WrittenLimit) -> String {
     let (period, renewal) = match written.per {
         Per::Run => ("per run", "stop and tell the person you work for"),
         Per::Ever => ("in all", "stop and tell the person you work for"),

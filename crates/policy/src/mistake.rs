@@ -95,12 +95,12 @@ impl std::error::Error for Mistakes {}
 
 /// Gathers mistakes during a load, so that the author hears of several at once.
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct MistakeReport {
     errors: Vec<Mistake>,
     warnings: Vec<Mistake>,
 }
 
-impl Report {
+impl MistakeReport {
     pub fn error(&mut self, mistake: Mistake) {
         self.errors.push(mistake);
     }
@@ -151,7 +151,7 @@ pub(crate) fn suggestion<'a>(
     }
 }
 
-/// The valid name that `written` is most likely a slip for.
+/// The valid name that `written` is most likely a typo of.
 pub(crate) fn nearest<'a>(
     written: &str,
     valid: impl IntoIterator<Item = &'a str>,

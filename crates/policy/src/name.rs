@@ -41,11 +41,11 @@ impl<'a> Name<'a> {
 /// The names and patterns that a grant or a rule lists, each with the versions it was given.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Names {
-    exact: HashMap<Box<str>, Vec<Version>>,
-    patterns: Vec<(Box<str>, Version)>,
+    exact: HashMap<Box<str>, Vec<NameVersion>>,
+    patterns: Vec<(Box<str>, NameVersion)>,
 }
 
-type Version = Option<Box<str>>;
+type NameVersion = Option<Box<str>>;
 
 impl Names {
     pub fn new(kind: Kind, written: &[String]) -> Self {

@@ -21,12 +21,12 @@ pub(crate) fn is_in_range(text: &str) -> bool {
 
 /// A value that fits a `Decimal` is always held as one, which keeps ordinary numbers fast.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Number {
+pub(crate) enum ExactNumber {
     Decimal(Decimal),
     Ratio(Box<BigRational>),
 }
 
-impl Number {
+impl ExactNumber {
     pub const ZERO: Self = Self::Decimal(Decimal::ZERO);
 
     /// Reads decimal digits with an optional sign, point and exponent.
@@ -148,13 +148,13 @@ impl Number {
     }
 }
 
-impl From<i64> for Number {
+impl From<i64> for ExactNumber {
     fn from(whole: i64) -> Self {
         Self::Decimal(whole.into())
     }
 }
 
-impl Ord for Number {
+impl Ord for ExactNumber {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Decimal(a), Self::Decimal(b)) => a.cmp(b),
@@ -163,14 +163,14 @@ impl Ord for Number {
     }
 }
 
-impl PartialOrd for Number {
+impl PartialOrd for ExactNumber {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
 /// Equal numbers give the same text.
-impl fmt::Display for Number {
+impl fmt::Display for ExactNumber {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Decimal(decimal) => decimal.normalize().fmt(f),

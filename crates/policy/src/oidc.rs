@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::auth::{check_endpoint, kept_apart, not_blank};
+use crate::auth::{check_endpoint, not_blank, secret_outside_policy};
 use crate::file::{self, TextOr};
 use crate::mistake::quoted;
 use crate::yaml::Spot;
@@ -52,7 +52,7 @@ pub(crate) struct WrittenOidc {
     /// `[]` it counts only beside an agent key.
     agents: Option<Vec<String>>,
     api: Option<OidcApi>,
-    console: Option<Console>,
+    console: Option<WrittenOidcConsole>,
     /// What the console and MCP clients ask for. Default: `[openid, email, profile]`.
     scopes: Option<Vec<String>>,
     /// The claim that names the person, as `key create --user` does. Default: `email`.
@@ -74,11 +74,11 @@ pub(crate) struct WrittenOidc {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "OidcConsole")]
-struct Console {
+struct WrittenOidcConsole {
     client_id: String,
     /// Left out for a public client.
-    #[schemars(with = "Option<file::Secret>")]
-    client_secret: Option<TextOr<file::Secret>>,
+    #[schemars(with = "Option<file::WrittenSecret>")]
+    client_secret: Option<TextOr<file::WrittenSecret>>,
     /// Default: `basic`.
     client_auth: Option<ClientAuth>,
 }
@@ -188,11 +188,13 @@ fn scopes(written: &WrittenOidc, spot: Spot) -> Result<Vec<String>, Mistake> {
     Ok(scopes.to_vec())
 }
 
-impl Console {
+impl WrittenOidcConsole {
     fn compile(&self, spot: Spot) -> Result<OAuthClient, Mistake> {
         let secret = self.client_secret.as_ref();
         Ok(OAuthClient {
-            secret: secret.map(|given| kept_apart(given, spot.at("client_secret"))).transpose()?,
+            secret: secret
+                .map(|given| secret_outside_policy(given, spot.at("client_secret")))
+                .transpose()?,
             id: not_blank(&self.client_id, spot.at("client_id"))?,
             auth: self.client_auth.unwrap_or_default(),
         })

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::Code;
-use crate::file::File;
+use crate::file::WrittenPolicy;
 use crate::index::Index;
 use crate::mandate::Contracts;
-use crate::mistake::{Report, quoted};
+use crate::mistake::{MistakeReport, quoted};
 use crate::model::{self, Model};
 use crate::narrowing::ToolList;
 use crate::result_rule::ResultRule;
@@ -18,10 +18,10 @@ use crate::role::Role;
 use crate::rule::Rule;
 use crate::separation::Separation;
 use crate::server::Server;
-use crate::source::{self, Gathered};
-use crate::test::Test;
+use crate::source::{self, ParsedFiles};
+use crate::test::PolicyTest;
 use crate::tool::Tool;
-use crate::yaml::{Spot, Tree};
+use crate::yaml::{Spot, YamlTree};
 use crate::{
     Agent, Layer, Mistake, Mistakes, Narrowing, Objection, Person, Secret, Settings, Sources, agt,
 };
@@ -42,12 +42,12 @@ pub struct Policy {
     pub(crate) result_sieve: Sieve,
     agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
     pub(crate) tools: HashMap<String, Tool>,
-    pub(crate) documents: Option<agt::Pool>,
+    pub(crate) documents: Option<agt::AgtRules>,
     pub(crate) contracts: Contracts,
     pub(crate) rules: Index<Rule>,
     pub(crate) rule_sieve: Sieve,
     pub(crate) separations: Index<Separation>,
-    pub(crate) tests: Vec<Test>,
+    pub(crate) tests: Vec<PolicyTest>,
 }
 
 impl Policy {
@@ -57,7 +57,7 @@ impl Policy {
         root_name: &str,
         read: &mut dyn FnMut(&str) -> io::Result<String>,
     ) -> Result<Self, Mistakes> {
-        let mut report = Report::default();
+        let mut report = MistakeReport::default();
         let mut gathered = source::gather(root_name, read, &mut report);
         if report.has_errors() {
             // What the unread files define would only be reported as undefined.
@@ -179,9 +179,9 @@ impl Policy {
         })
     }
 
-    fn assemble(gathered: Gathered, report: &mut Report) -> Self {
-        let Gathered { sources, files, documents } = gathered;
-        let defined = Defined {
+    fn assemble(gathered: ParsedFiles, report: &mut MistakeReport) -> Self {
+        let ParsedFiles { sources, files, documents } = gathered;
+        let defined = Definitions {
             roles: merged(&files, "roles", |file| &file.roles, report),
             agents: merged(&files, "agents", |file| &file.agents, report),
             contracts: Contracts::compile(
@@ -253,7 +253,7 @@ impl Policy {
             result_rules,
             agents: defined.agents(report).into_iter().map(|a| (Arc::clone(&a.name), a)).collect(),
             tools,
-            documents: (!documents.is_empty()).then(|| agt::Pool::new(documents)),
+            documents: (!documents.is_empty()).then(|| agt::AgtRules::new(documents)),
             contracts: defined.contracts.clone(),
             rule_sieve: Sieve::new(rules.iter().map(|rule| rule.matches.as_ref())),
             rules: Index::new(rules),
@@ -263,24 +263,24 @@ impl Policy {
                 "tests",
                 |file| &file.tests,
                 report,
-                |test, spot| Test::compile(test, spot, &defined),
+                |test, spot| PolicyTest::compile(test, spot, &defined),
             ),
         }
     }
 }
 
 /// The entries of a mapping section in all files, each with the section that holds it.
-pub(crate) type Merged<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
+pub(crate) type MergedEntries<'a, T> = BTreeMap<&'a str, (&'a T, Spot<'a>)>;
 
 /// The roles and agents of all files, which any of them may refer to.
-pub(crate) struct Defined<'a> {
-    roles: Merged<'a, crate::file::Role>,
-    agents: Merged<'a, crate::file::Agent>,
+pub(crate) struct Definitions<'a> {
+    roles: MergedEntries<'a, crate::file::WrittenRole>,
+    agents: MergedEntries<'a, crate::file::WrittenAgent>,
     pub contracts: Contracts,
-    pub models: Merged<'a, model::Written>,
+    pub models: MergedEntries<'a, model::WrittenModel>,
 }
 
-impl Defined<'_> {
+impl Definitions<'_> {
     pub fn check_roles(&self, roles: &[String], list: Spot) -> Result<(), Mistake> {
         roles
             .iter()
@@ -288,7 +288,7 @@ impl Defined<'_> {
             .try_for_each(|(role, at)| check(&self.roles, "role", role, at))
     }
 
-    /// Whether none of `roles` is defined, or could be a slip for one that is.
+    /// Whether none of `roles` is defined, or could be a typo of one that is.
     pub fn resembles_no_role(&self, roles: &[String]) -> bool {
         roles.iter().all(|role| crate::mistake::nearest(role, self.roles.keys().copied()).is_none())
     }
@@ -303,7 +303,7 @@ impl Defined<'_> {
         named.try_for_each(|(agent, spot)| self.check_agent(agent, spot))
     }
 
-    fn agents(&self, report: &mut Report) -> Vec<Agent> {
+    fn agents(&self, report: &mut MistakeReport) -> Vec<Agent> {
         let mut roles = HashMap::default();
         for (name, (role, section)) in &self.roles {
             let role = report.keep(Role::compile(name, role, section.at(name), self));
@@ -319,8 +319,8 @@ impl Defined<'_> {
     }
 }
 
-fn check<T>(defined: &Merged<T>, what: &str, name: &str, spot: Spot) -> Result<(), Mistake> {
-    /// A file can have as many slips as names, and each would be compared with all of them.
+fn check<T>(defined: &MergedEntries<T>, what: &str, name: &str, spot: Spot) -> Result<(), Mistake> {
+    /// A file can have as many typos as names, and each would be compared with all of them.
     const MAX_COMPARED: usize = 1000;
     if defined.contains_key(name) {
         return Ok(());
@@ -333,12 +333,12 @@ fn check<T>(defined: &Merged<T>, what: &str, name: &str, spot: Spot) -> Result<(
 }
 
 fn merged<'a, T>(
-    files: &'a [(File, Tree)],
+    files: &'a [(WrittenPolicy, YamlTree)],
     key: &str,
-    section: fn(&File) -> &BTreeMap<String, T>,
-    report: &mut Report,
-) -> Merged<'a, T> {
-    let mut all = Merged::new();
+    section: fn(&WrittenPolicy) -> &BTreeMap<String, T>,
+    report: &mut MistakeReport,
+) -> MergedEntries<'a, T> {
+    let mut all = MergedEntries::new();
     for (file, tree) in files {
         let spot = tree.root().at(key);
         for (name, entry) in section(file) {
@@ -352,10 +352,10 @@ fn merged<'a, T>(
 
 /// Compiles the items of a list section in all files.
 fn each<T, Compiled>(
-    files: &[(File, Tree)],
+    files: &[(WrittenPolicy, YamlTree)],
     key: &str,
-    section: fn(&File) -> &Vec<T>,
-    report: &mut Report,
+    section: fn(&WrittenPolicy) -> &Vec<T>,
+    report: &mut MistakeReport,
     compile: impl Fn(&T, Spot) -> Result<Compiled, Mistake>,
 ) -> Vec<Compiled> {
     let items =
@@ -363,7 +363,7 @@ fn each<T, Compiled>(
     items.filter_map(|(item, spot)| report.keep(compile(item, spot))).collect()
 }
 
-fn check_rule_names(files: &[(File, Tree)], report: &mut Report) {
+fn check_rule_names(files: &[(WrittenPolicy, YamlTree)], report: &mut MistakeReport) {
     let mut seen = HashMap::default();
     let sections = files
         .iter()

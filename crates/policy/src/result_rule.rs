@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::Code;
 use crate::file::{self, Mode, filled};
 use crate::name::{Name, Names};
-use crate::policy::Defined;
+use crate::policy::Definitions;
 use crate::yaml::Spot;
 use crate::{Kind, Layer, Mistake, Objection, Policy, json};
 use doorward_content::{MASK, Pattern};
@@ -15,7 +15,7 @@ use doorward_content::{MASK, Pattern};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "ResultRule")]
-pub(crate) struct Written {
+pub(crate) struct WrittenResultRule {
     /// Unique.
     name: String,
     /// Default: every tool, command and child agent.
@@ -23,7 +23,7 @@ pub(crate) struct Written {
     /// Narrows the rule to agents with these roles.
     roles: Option<Vec<String>>,
     /// A pattern that occurs in the result.
-    matches: file::Pattern,
+    matches: file::WrittenPattern,
     /// Keys with dots between them. Only that part of the result is searched.
     path: Option<String>,
     /// Tells the agent what to do instead.
@@ -80,7 +80,11 @@ impl Policy {
 }
 
 impl ResultRule {
-    pub fn compile(written: &Written, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
+    pub fn compile(
+        written: &WrittenResultRule,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
         let roles = filled(&written.roles, spot, "roles")?.unwrap_or_default();
         defined.check_roles(roles, spot.at("roles"))?;
         let path: Vec<_> =

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::Code;
-use crate::command::{self, Command};
+use crate::command::{self, CommandPattern};
 use crate::file::{self, Mode};
 use crate::mistake::{listing, nearest, quoted};
 use crate::name::{Name, Names};
-use crate::policy::Defined;
+use crate::policy::Definitions;
 use crate::yaml::Spot;
 use crate::{Call, Kind, Layer, Mistake, Objection, Person};
 
@@ -40,7 +40,7 @@ impl Agent {
 
     pub(crate) fn compile(
         name: &str,
-        written: &file::Agent,
+        written: &file::WrittenAgent,
         spot: Spot,
         grants: Arc<Role>,
     ) -> Result<Self, Mistake> {
@@ -75,7 +75,7 @@ pub(crate) struct Role {
     tools: Grants<Names>,
     models: Grants<Names>,
     pub provider_tools: Names,
-    exec: Grants<Vec<Command>>,
+    exec: Grants<Vec<CommandPattern>>,
     spawn: Grants<Names>,
     resources: Grants<Names>,
     prompts: Grants<Names>,
@@ -91,15 +91,15 @@ struct Grants<T> {
 impl Role {
     pub fn compile(
         name: &str,
-        written: &file::Role,
+        written: &file::WrittenRole,
         spot: Spot,
-        defined: &Defined,
+        defined: &Definitions,
     ) -> Result<Self, Mistake> {
         defined.check_children(&written.spawn, spot.at("spawn"))?;
         let commands = written.exec.iter().zip(spot.at("exec").items());
         let exec = Grants {
             compiled: commands
-                .map(|(argv, at)| Command::compile(argv, at))
+                .map(|(argv, at)| CommandPattern::compile(argv, at))
                 .collect::<Result<_, _>>()?,
             written: written.exec.iter().map(|argv| argv.join(" ")).collect(),
         };

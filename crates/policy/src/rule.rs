@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crate::Code;
-use crate::cel::{Expression, Facts, Fault};
-use crate::command::{self, Command};
-use crate::file::{self, Action, Mode, TextOr, filled};
-use crate::index::Filed;
-use crate::limit::Limit;
-use crate::mandate::Terms;
+use crate::cel::{CelError, Expression, Facts};
+use crate::command::{self, CommandPattern};
+use crate::file::{self, Mode, RuleAction, TextOr, filled};
+use crate::index::Indexed;
+use crate::limit::RuleLimit;
+use crate::mandate::MandateTerms;
 use crate::name::{Name, Names};
-use crate::policy::Defined;
+use crate::policy::Definitions;
 use crate::yaml::Spot;
 use crate::{Approvers, Kind, Layer, Mistake, Objection, Requirement};
 use doorward_content::Pattern;
@@ -29,13 +29,17 @@ pub(crate) struct Rule {
 pub(crate) enum Effect {
     Deny(Objection),
     Approval(Requirement),
-    Mandate(Arc<Terms>),
+    Mandate(Arc<MandateTerms>),
     Audit,
-    Limit(Box<Limit>),
+    Limit(Box<RuleLimit>),
 }
 
 impl Rule {
-    pub fn compile(written: &file::Rule, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
+    pub fn compile(
+        written: &file::WrittenRule,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
         let name: Arc<str> = written.name.as_str().into();
         crate::model::Meter::check(written, spot, defined)?;
         let when = written.when.as_ref().map(|text| Expression::compile(text, spot.at("when")));
@@ -91,7 +95,7 @@ impl Rule {
         }
         self.when.as_ref().map_or(Ok(true), |when| when.holds(facts)).map_err(|fault| {
             let advice = match &fault {
-                Fault::Missing(field) => format!(
+                CelError::Missing(field) => format!(
                     "Call again with it. If it is optional, the policy's author can guard the rule \
                      with `has({field})`."
                 ),
@@ -104,7 +108,7 @@ impl Rule {
     }
 }
 
-impl Filed for Rule {
+impl Indexed for Rule {
     fn names(&self) -> Option<Vec<&str>> {
         let Selector { named, commands, .. } = &self.selector;
         commands.is_empty().then(|| named.iter().flat_map(|(_, names)| names.listed()).collect())
@@ -114,12 +118,12 @@ impl Filed for Rule {
 impl Effect {
     fn compile(
         name: &Arc<str>,
-        written: &file::Rule,
+        written: &file::WrittenRule,
         spot: Spot,
-        defined: &Defined,
+        defined: &Definitions,
     ) -> Result<Self, Mistake> {
-        Terms::check_keys(written, spot)?;
-        if written.approvers.is_some() && written.action != Some(Action::RequireApproval) {
+        MandateTerms::check_keys(written, spot)?;
+        if written.approvers.is_some() && written.action != Some(RuleAction::RequireApproval) {
             let why = "`approvers` goes only with `action: require_approval`";
             return Err(spot.key("approvers").mistake(why));
         }
@@ -134,18 +138,18 @@ impl Effect {
                 .mistake("a rule has an `action` or a `limit`, not both")
                 .help("a limit denies by itself once it is used up")),
             (None, Some(limit)) => {
-                Ok(Self::Limit(Box::new(Limit::compile(name, limit, message, spot.at("limit"))?)))
+                Ok(Self::Limit(Box::new(RuleLimit::compile(name, limit, message, spot.at("limit"))?)))
             }
-            (Some(Action::Audit), None) => Ok(Self::Audit),
-            (Some(Action::RequireMandate), None) => {
-                let terms = Terms::compile(name, written, message, spot, &defined.contracts)?;
+            (Some(RuleAction::Audit), None) => Ok(Self::Audit),
+            (Some(RuleAction::RequireMandate), None) => {
+                let terms = MandateTerms::compile(name, written, message, spot, &defined.contracts)?;
                 Ok(Self::Mandate(Arc::new(terms)))
             }
-            (Some(Action::Deny), None) => {
+            (Some(RuleAction::Deny), None) => {
                 let reason = reason(forbidden_by(name));
                 Ok(Self::Deny(Objection::deny(Layer::Rule, Code::RuleDenied, reason).by(name)))
             }
-            (Some(Action::RequireApproval), None) => Ok(Self::Approval(Requirement {
+            (Some(RuleAction::RequireApproval), None) => Ok(Self::Approval(Requirement {
                 rule: Some(Arc::clone(name)),
                 reason: reason(format!("The rule `{name}` needs a person to approve this call.")),
                 approvers: match &written.approvers {
@@ -165,7 +169,10 @@ pub(crate) fn forbidden_by(rule: &str) -> String {
     )
 }
 
-pub(crate) fn approvers(written: &file::Approvers, spot: Spot) -> Result<Approvers, Mistake> {
+pub(crate) fn approvers(
+    written: &file::WrittenApprovers,
+    spot: Spot,
+) -> Result<Approvers, Mistake> {
     if written.count == Some(0) {
         return Err(spot.at("count").mistake("`count` must be at least 1"));
     }
@@ -182,13 +189,17 @@ pub(crate) fn approvers(written: &file::Approvers, spot: Spot) -> Result<Approve
 #[derive(Debug)]
 struct Selector {
     named: Vec<(Kind, Names)>,
-    commands: Vec<Command>,
+    commands: Vec<CommandPattern>,
     /// Empty means every role.
     roles: Vec<String>,
 }
 
 impl Selector {
-    fn compile(written: &file::Rule, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
+    fn compile(
+        written: &file::WrittenRule,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
         let mut named = Vec::new();
         for (kind, key, list) in [
             (Kind::Tool, "tools", &written.tools),
@@ -205,8 +216,8 @@ impl Selector {
             TextOr::Text(program) if program.contains(' ') => Err(spot
                 .mistake("this is a command line, not the name of a program")
                 .help("write it as a list, such as `[git, push, \"...\"]`")),
-            TextOr::Text(program) => Ok(Command::any_use_of(program)),
-            TextOr::Long(argv) => Command::compile(argv, spot),
+            TextOr::Text(program) => Ok(CommandPattern::any_use_of(program)),
+            TextOr::Long(argv) => CommandPattern::compile(argv, spot),
         });
         let commands: Vec<_> = commands.collect::<Result<_, _>>()?;
         if named.is_empty() && commands.is_empty() {

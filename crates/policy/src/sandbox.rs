@@ -6,9 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::file::{self, File, TextOr};
-use crate::mistake::{Report, quoted};
-use crate::yaml::{Spot, Tree};
+use crate::file::{self, TextOr, WrittenPolicy};
+use crate::mistake::{MistakeReport, quoted};
+use crate::yaml::{Spot, YamlTree};
 use crate::{Mistake, Secret};
 
 const MAX_DEPTH: u32 = 16;
@@ -60,7 +60,7 @@ impl Default for SpawnCaps {
 
 /// A policy's sandbox settings, with each layer laid over those before it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sandboxes {
+pub struct SandboxSettings {
     pub spawn: SpawnCaps,
     pub(crate) base: Profile,
     unnamed: AgentSandbox,
@@ -71,13 +71,13 @@ pub struct Sandboxes {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Sandbox")]
-pub(crate) struct Written {
+pub(crate) struct WrittenSandbox {
     /// Files and folders that it may read, beyond the system's programs and libraries.
     read: Vec<String>,
     /// Files and folders that it may change.
     write: Vec<String>,
     /// Its variables. Under `exec`, a value may be a secret, which is masked in the output.
-    env: BTreeMap<String, TextOr<file::Secret>>,
+    env: BTreeMap<String, TextOr<file::WrittenSecret>>,
     /// Whether it shares the machine's network. Only under `exec`, and for a server.
     network: Option<bool>,
     /// Default: `4GiB`.
@@ -94,13 +94,13 @@ pub(crate) struct Written {
 
 /// Whom a section is about.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Subject {
+pub(crate) enum SandboxedProcess {
     Agent,
     Command,
     Server,
 }
 
-impl Default for Sandboxes {
+impl Default for SandboxSettings {
     fn default() -> Self {
         let base = Profile {
             read: Vec::new(),
@@ -119,7 +119,7 @@ impl Default for Sandboxes {
     }
 }
 
-impl Sandboxes {
+impl SandboxSettings {
     pub fn of(&self, agent: &str) -> &AgentSandbox {
         self.agents.get(agent).unwrap_or(&self.unnamed)
     }
@@ -128,16 +128,17 @@ impl Sandboxes {
         self.agents.values().chain([&self.unnamed]).flat_map(|agent| agent.exec.env.values())
     }
 
-    pub(crate) fn compile(files: &[(File, Tree)], report: &mut Report) -> Self {
-        let top = |key, section: fn(&File) -> &Option<Written>| {
+    pub(crate) fn compile(files: &[(WrittenPolicy, YamlTree)], report: &mut MistakeReport) -> Self {
+        let top = |key, section: fn(&WrittenPolicy) -> &Option<WrittenSandbox>| {
             files
                 .iter()
                 .find_map(|(file, tree)| Some((section(file).as_ref()?, tree.root().at(key))))
         };
         let mut all = Self::default();
-        all.base = all.base.with(top("sandbox", |file| &file.sandbox), Subject::Agent, report);
+        all.base =
+            all.base.with(top("sandbox", |file| &file.sandbox), SandboxedProcess::Agent, report);
         let exec = top("exec", |file| &file.exec);
-        let commands = all.base.for_commands().with(exec, Subject::Command, report);
+        let commands = all.base.for_commands().with(exec, SandboxedProcess::Command, report);
         all.unnamed = AgentSandbox { own: all.base.clone(), exec: commands, workspace: None };
         for (file, tree) in files {
             if let Some(caps) = file.spawn {
@@ -153,12 +154,15 @@ impl Sandboxes {
                 }
                 let spot = tree.root().at("agents").at(name);
                 let own = agent.sandbox.as_ref().map(|written| (written, spot.at("sandbox")));
-                let own = all.base.with(own, Subject::Agent, report);
+                let own = all.base.with(own, SandboxedProcess::Agent, report);
                 // Its mistakes were reported above.
-                let shared =
-                    own.for_commands().with(exec, Subject::Command, &mut Report::default());
+                let shared = own.for_commands().with(
+                    exec,
+                    SandboxedProcess::Command,
+                    &mut MistakeReport::default(),
+                );
                 let exec = agent.exec.as_ref().map(|written| (written, spot.at("exec")));
-                let exec = shared.with(exec, Subject::Command, report);
+                let exec = shared.with(exec, SandboxedProcess::Command, report);
                 let workspace = agent.workspace.clone();
                 all.agents.insert(name.clone(), AgentSandbox { own, exec, workspace });
             }
@@ -175,9 +179,9 @@ impl Profile {
     /// Lists and variables are joined, and other settings replaced.
     pub(crate) fn with(
         &self,
-        section: Option<(&Written, Spot)>,
-        subject: Subject,
-        report: &mut Report,
+        section: Option<(&WrittenSandbox, Spot)>,
+        subject: SandboxedProcess,
+        report: &mut MistakeReport,
     ) -> Self {
         let mut profile = self.clone();
         if let Some((written, spot)) = section {
@@ -186,14 +190,19 @@ impl Profile {
         profile
     }
 
-    fn take(&mut self, written: &Written, spot: Spot, subject: Subject) -> Result<(), Mistake> {
-        if subject == Subject::Agent && written.network.is_some() {
+    fn take(
+        &mut self,
+        written: &WrittenSandbox,
+        spot: Spot,
+        subject: SandboxedProcess,
+    ) -> Result<(), Mistake> {
+        if subject == SandboxedProcess::Agent && written.network.is_some() {
             let mistake = spot.key("network").mistake("an agent's only network is the doors");
             return Err(mistake.help("put `network` under `exec`, or under a server's `sandbox`"));
         }
         let misplaced =
             ["env", "timeout", "output"].into_iter().find(|key| spot.get(key).is_some());
-        if let Some(key) = misplaced.filter(|_| subject == Subject::Server) {
+        if let Some(key) = misplaced.filter(|_| subject == SandboxedProcess::Server) {
             return Err(spot.key(key).mistake(format!("a server's sandbox takes no `{key}`")));
         }
         for (name, value) in &written.env {
@@ -202,7 +211,7 @@ impl Profile {
             if name.is_empty() || name.contains(['=', '\0']) {
                 return Err(at.mistake(format!("{} is not the name of a variable", quoted(name))));
             }
-            if subject == Subject::Agent && !matches!(value, Secret::Plain(_)) {
+            if subject == SandboxedProcess::Agent && !matches!(value, Secret::Plain(_)) {
                 let mistake = at.mistake("an agent may not hold a secret");
                 return Err(mistake.help("give it to the agent's commands, under `exec`"));
             }

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 use self::wording::Wording;
 use crate::Mistake;
-use crate::number::Number;
+use crate::number::ExactNumber;
 use crate::yaml::Spot;
 
 const MAX_STEPS: usize = 20_000_000;
@@ -24,12 +24,12 @@ const BYTES_PER_STEP: usize = 64;
 const STEPS_PER_ERROR: usize = 400;
 
 #[derive(Debug)]
-pub(crate) struct Schema {
+pub(crate) struct CompiledSchema {
     validator: jsonschema::Validator<Counting>,
     wording: Wording,
 }
 
-impl Schema {
+impl CompiledSchema {
     pub fn compile(schema: &Value, spot: Spot) -> Result<Self, Mistake> {
         let options = jsonschema::options_for().offline().should_validate_formats(true);
         let validator = options.build(schema).map_err(|error| {
@@ -40,7 +40,7 @@ impl Schema {
     }
 
     /// Why `value`, which is called `name`, does not fit. It quotes nothing of it.
-    pub fn misfit(&self, name: &str, value: &Value) -> Option<String> {
+    pub fn mismatch(&self, name: &str, value: &Value) -> Option<String> {
         if !crate::json::numbers_are_in_range(value) {
             return Some("a number is too long to handle exactly".to_owned());
         }
@@ -64,8 +64,8 @@ impl Steps {
         self.0.get() <= MAX_STEPS
     }
 
-    fn count<T>(&self, inner: T) -> Counted<'_, T> {
-        Counted { inner, steps: self }
+    fn count<T>(&self, inner: T) -> StepCounted<'_, T> {
+        StepCounted { inner, steps: self }
     }
 
     /// Exact arithmetic takes time by the square of the digits, once they are written out.
@@ -81,12 +81,12 @@ impl Steps {
 struct Counting;
 
 #[derive(Clone, Copy)]
-struct Counted<'a, T> {
+struct StepCounted<'a, T> {
     inner: T,
     steps: &'a Steps,
 }
 
-type CountedValue<'a> = Counted<'a, &'a Value>;
+type CountedValue<'a> = StepCounted<'a, &'a Value>;
 
 impl Json for Counting {
     type Node<'a> = CountedValue<'a>;
@@ -107,8 +107,8 @@ impl Json for Counting {
 }
 
 impl<'a> Node<'a, Counting> for CountedValue<'a> {
-    type Object = Counted<'a, &'a Map<String, Value>>;
-    type Array = Counted<'a, std::slice::Iter<'a, Value>>;
+    type Object = StepCounted<'a, &'a Map<String, Value>>;
+    type Array = StepCounted<'a, std::slice::Iter<'a, Value>>;
     type Number = &'a serde_json::Number;
 
     fn as_object(&self) -> Option<Self::Object> {
@@ -155,10 +155,10 @@ impl<'a> Node<'a, Counting> for CountedValue<'a> {
     }
 }
 
-impl<'a> Object<'a, Counting> for Counted<'a, &'a Map<String, Value>> {
+impl<'a> Object<'a, Counting> for StepCounted<'a, &'a Map<String, Value>> {
     type Node = CountedValue<'a>;
     type MemberName = &'a str;
-    type MembersIter = Counted<'a, serde_json::map::Iter<'a>>;
+    type MembersIter = StepCounted<'a, serde_json::map::Iter<'a>>;
 
     fn len(&self) -> usize {
         self.inner.len()
@@ -174,7 +174,7 @@ impl<'a> Object<'a, Counting> for Counted<'a, &'a Map<String, Value>> {
     }
 }
 
-impl<'a> Iterator for Counted<'a, serde_json::map::Iter<'a>> {
+impl<'a> Iterator for StepCounted<'a, serde_json::map::Iter<'a>> {
     type Item = (&'a str, CountedValue<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -185,7 +185,7 @@ impl<'a> Iterator for Counted<'a, serde_json::map::Iter<'a>> {
     }
 }
 
-impl<'a> Array<'a, Counting> for Counted<'a, std::slice::Iter<'a, Value>> {
+impl<'a> Array<'a, Counting> for StepCounted<'a, std::slice::Iter<'a, Value>> {
     type Node = CountedValue<'a>;
     type ElementsIter = Self;
 
@@ -200,11 +200,11 @@ impl<'a> Array<'a, Counting> for Counted<'a, std::slice::Iter<'a, Value>> {
     /// The library hashes a number as a double, so long ids that share one take it quadratic time.
     fn is_unique(&self) -> bool {
         let mut seen = HashSet::new();
-        self.elements().all(|item| seen.insert(Exact::of(item)))
+        self.elements().all(|item| seen.insert(ComparableValue::of(item)))
     }
 }
 
-impl<'a> Iterator for Counted<'a, std::slice::Iter<'a, Value>> {
+impl<'a> Iterator for StepCounted<'a, std::slice::Iter<'a, Value>> {
     type Item = CountedValue<'a>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -214,17 +214,17 @@ impl<'a> Iterator for Counted<'a, std::slice::Iter<'a, Value>> {
 
 /// A value as JSON Schema compares it.
 #[derive(PartialEq, Eq, Hash)]
-enum Exact<'a> {
-    Number(Option<Number>),
+enum ComparableValue<'a> {
+    Number(Option<ExactNumber>),
     Text(Cow<'a, str>),
     List(Vec<Self>),
     Map(BTreeMap<&'a str, Self>),
     BooleanOrNull(Option<bool>),
 }
 
-impl<'a> Exact<'a> {
+impl<'a> ComparableValue<'a> {
     fn of(value: CountedValue<'a>) -> Self {
-        let number = || value.as_number().map(|it| Self::Number(Number::parse(it.as_str())));
+        let number = || value.as_number().map(|it| Self::Number(ExactNumber::parse(it.as_str())));
         let list = || value.as_array().map(|it| Self::List(it.map(Self::of).collect()));
         let map = || {
             let members = value.as_object()?.members();

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use crate::Code;
 use crate::cel::{Expression, Facts};
 use crate::claim::{self, Claim, Guard};
-use crate::file::{self, File, Per};
-use crate::index::Filed;
-use crate::mistake::Report;
+use crate::file::{self, Per, WrittenPolicy};
+use crate::index::Indexed;
+use crate::mistake::MistakeReport;
 use crate::name::Names;
-use crate::policy::Defined;
-use crate::yaml::{Spot, Tree};
+use crate::policy::Definitions;
+use crate::yaml::{Spot, YamlTree};
 use crate::{Kind, Layer, Mistake, Objection};
 
 #[derive(Debug)]
@@ -27,9 +27,9 @@ pub(crate) struct Separation {
 
 impl Separation {
     pub fn compile(
-        written: &file::Separation,
+        written: &file::WrittenSeparation,
         spot: Spot,
-        defined: &Defined,
+        defined: &Definitions,
     ) -> Result<Self, Mistake> {
         if !defined.resembles_no_role(&written.roles) {
             defined.check_roles(&written.roles, spot.at("roles"))?;
@@ -65,7 +65,11 @@ impl Separation {
     }
 
     /// An entry may come before all of its roles. It is idle until they exist, and the author is told.
-    pub fn warn_of_idle(files: &[(File, Tree)], defined: &Defined, report: &mut Report) {
+    pub fn warn_of_idle(
+        files: &[(WrittenPolicy, YamlTree)],
+        defined: &Definitions,
+        report: &mut MistakeReport,
+    ) {
         for (file, tree) in files {
             for (written, spot) in file.separate.iter().zip(tree.root().at("separate").items()) {
                 if defined.resembles_no_role(&written.roles) {
@@ -130,7 +134,7 @@ impl Separation {
     }
 }
 
-impl Filed for Separation {
+impl Indexed for Separation {
     fn names(&self) -> Option<Vec<&str>> {
         Some(self.tools.listed().collect())
     }

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use crate::auth::{WrittenAuth, header_name, not_blank};
 use crate::file::{self, TextOr};
-use crate::mistake::{Report, quoted};
-use crate::policy::Merged;
-use crate::sandbox::{self, Profile, Subject};
+use crate::mistake::{MistakeReport, quoted};
+use crate::policy::MergedEntries;
+use crate::sandbox::{self, Profile, SandboxedProcess};
 use crate::settings::check_url;
 use crate::yaml::Spot;
 use crate::{Auth, Mistake, Secret};
@@ -58,20 +58,20 @@ pub struct Program {
 #[schemars(rename = "Server")]
 pub(crate) struct WrittenServer {
     /// Its Streamable HTTP endpoint.
-    url: Option<TextOr<file::Secret>>,
+    url: Option<TextOr<file::WrittenSecret>>,
     /// The argv of a server that speaks over standard input and output.
     command: Option<Vec<String>>,
     /// The command's working folder. Default: Doorward's.
     cwd: Option<String>,
     /// The command's variables. A value from `{env: NAME}` or `{file: PATH}` is masked everywhere.
-    env: Option<BTreeMap<String, TextOr<file::Secret>>>,
+    env: Option<BTreeMap<String, TextOr<file::WrittenSecret>>>,
     /// Variables that the command takes from Doorward, and that are no secrets. Default: `[PATH]`.
     inherit: Option<Vec<String>>,
     /// What the command is given, on top of the file's `sandbox`.
-    sandbox: Option<sandbox::Written>,
+    sandbox: Option<sandbox::WrittenSandbox>,
     auth: Option<WrittenAuth>,
     /// Further headers for `url`. A value from `{env: NAME}` or `{file: PATH}` is masked everywhere.
-    headers: Option<BTreeMap<String, TextOr<file::Secret>>>,
+    headers: Option<BTreeMap<String, TextOr<file::WrittenSecret>>>,
     /// The variable in which a command gets the token of `auth`.
     token_env: Option<String>,
     /// Starts the names of its tools. Default: the server's name and `__`.
@@ -96,14 +96,14 @@ impl Server {
     }
 
     pub(crate) fn compile_all(
-        written: Merged<WrittenServer>,
+        written: MergedEntries<WrittenServer>,
         base: &Profile,
-        report: &mut Report,
+        report: &mut MistakeReport,
     ) -> Vec<Self> {
         let mut servers = Vec::<Self>::new();
         for (name, (server, section)) in written {
             let own = server.sandbox.as_ref().map(|own| (own, section.at(name).at("sandbox")));
-            let sandbox = base.with(own, Subject::Server, report);
+            let sandbox = base.with(own, SandboxedProcess::Server, report);
             let Some(server) = report.keep(Self::compile(name, server, sandbox, section)) else {
                 continue;
             };
@@ -158,7 +158,7 @@ impl Server {
     }
 }
 
-fn compile_url(written: &TextOr<file::Secret>, server: Spot) -> Result<Secret, Mistake> {
+fn compile_url(written: &TextOr<file::WrittenSecret>, server: Spot) -> Result<Secret, Mistake> {
     let for_commands = ["cwd", "env", "inherit", "token_env", "sandbox"];
     if let Some(key) = for_commands.into_iter().find(|key| server.get(key).is_some()) {
         return Err(server.key(key).mistake(format!("`{key}` goes only with `command`")));

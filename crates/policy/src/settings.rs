@@ -6,9 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::file::{self, File, TextOr};
-use crate::mistake::Report;
-use crate::yaml::{Spot, Tree};
+use crate::file::{self, TextOr, WrittenPolicy};
+use crate::mistake::MistakeReport;
+use crate::yaml::{Spot, YamlTree};
 use crate::{Mistake, Oidc};
 
 /// How the gate runs under a policy.
@@ -18,13 +18,13 @@ pub struct Settings {
     pub max_pending: usize,
     /// How long the tool door waits for a held call's approval.
     pub hold_wait: Duration,
-    pub mandates: crate::mandate::Settings,
+    pub mandates: crate::mandate::MandateSettings,
     /// Groups that may read every run.
     pub auditors: Vec<String>,
     pub abandon_after: Duration,
     pub notify: Vec<Notify>,
     pub witnesses: Vec<Witness>,
-    pub sandboxes: crate::Sandboxes,
+    pub sandboxes: crate::SandboxSettings,
     pub oidc: Option<Oidc>,
 }
 
@@ -72,15 +72,15 @@ impl Default for Settings {
             abandon_after: Duration::from_secs(24 * 3600),
             notify: Vec::new(),
             witnesses: Vec::new(),
-            sandboxes: crate::Sandboxes::default(),
+            sandboxes: crate::SandboxSettings::default(),
             oidc: None,
         }
     }
 }
 
 impl Settings {
-    pub(crate) fn compile(files: &[(File, Tree)], report: &mut Report) -> Self {
-        let sandboxes = crate::Sandboxes::compile(files, report);
+    pub(crate) fn compile(files: &[(WrittenPolicy, YamlTree)], report: &mut MistakeReport) -> Self {
+        let sandboxes = crate::SandboxSettings::compile(files, report);
         let mut settings = Self { sandboxes, ..Self::default() };
         let mut given = HashSet::new();
         for (file, tree) in files {
@@ -106,7 +106,7 @@ impl Settings {
                 settings.hold_wait = wait;
             }
             if let Some(given) = &file.mandates {
-                let mandates = crate::mandate::Settings::compile(given, root.at("mandates"));
+                let mandates = crate::mandate::MandateSettings::compile(given, root.at("mandates"));
                 settings.mandates = report.keep(mandates).unwrap_or_default();
             }
             if let Some(auditors) = &file.auditors {
@@ -136,7 +136,7 @@ impl Settings {
 }
 
 impl Notify {
-    fn compile(written: &file::Notify, spot: Spot) -> Result<Self, Mistake> {
+    fn compile(written: &file::WrittenNotify, spot: Spot) -> Result<Self, Mistake> {
         const WHERE: &str = "give `secret: {env: NAME}` or `secret: {file: PATH}`";
         let url = Secret::compile(&written.url, spot.at("url"))?;
         if let Secret::Plain(url) = &url {
@@ -161,13 +161,16 @@ impl Notify {
 }
 
 impl Secret {
-    pub(crate) fn compile(written: &TextOr<file::Secret>, spot: Spot) -> Result<Self, Mistake> {
+    pub(crate) fn compile(
+        written: &TextOr<file::WrittenSecret>,
+        spot: Spot,
+    ) -> Result<Self, Mistake> {
         match written {
             TextOr::Text(text) => Ok(Self::Plain(text.clone())),
-            TextOr::Long(file::Secret { env: Some(name), file: None }) => {
+            TextOr::Long(file::WrittenSecret { env: Some(name), file: None }) => {
                 Ok(Self::Env(name.clone()))
             }
-            TextOr::Long(file::Secret { env: None, file: Some(path) }) => {
+            TextOr::Long(file::WrittenSecret { env: None, file: Some(path) }) => {
                 Ok(Self::File(path.clone()))
             }
             TextOr::Long(_) => Err(spot.mistake("a secret takes exactly one of `env` and `file`")),

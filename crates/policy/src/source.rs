@@ -5,9 +5,9 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::file::File;
-use crate::mistake::{Report, quoted};
-use crate::yaml::{Spot, Tree};
+use crate::file::WrittenPolicy;
+use crate::mistake::{MistakeReport, quoted};
+use crate::yaml::{Spot, YamlTree};
 use crate::{Mistake, agt, mandate};
 
 /// The size of the largest policy file that loads.
@@ -23,8 +23,8 @@ pub struct Sources {
 
 impl Sources {
     /// The files of a policy that has loaded, as they are written.
-    pub(crate) fn gather(&self) -> Gathered {
-        gather(self.root(), &mut |name| self.read(name), &mut Report::default())
+    pub(crate) fn gather(&self) -> ParsedFiles {
+        gather(self.root(), &mut |name| self.read(name), &mut MistakeReport::default())
     }
 
     pub(crate) fn root(&self) -> &str {
@@ -61,29 +61,29 @@ impl Source {
         Self { name: name.to_owned(), text }
     }
 
-    pub(crate) fn parse(&self) -> Result<Tree, Mistake> {
+    pub(crate) fn parse(&self) -> Result<YamlTree, Mistake> {
         if self.text.len() > MAX_FILE_BYTES {
             let message = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
             return Err(Mistake::new(&self.name, 1, 1, message).help("split it with `include`"));
         }
-        Tree::parse(&self.name, &self.text)
+        YamlTree::parse(&self.name, &self.text)
     }
 }
 
 /// A root file and all that it includes, each read once.
 #[derive(Default)]
-pub(crate) struct Gathered {
+pub(crate) struct ParsedFiles {
     pub sources: Sources,
-    pub files: Vec<(File, Tree)>,
+    pub files: Vec<(WrittenPolicy, YamlTree)>,
     pub documents: Vec<agt::Document>,
 }
 
 pub(crate) fn gather(
     root: &str,
     read: &mut dyn FnMut(&str) -> io::Result<String>,
-    report: &mut Report,
-) -> Gathered {
-    let mut walk = Walk { read, report, chain: Vec::new(), found: Gathered::default() };
+    report: &mut MistakeReport,
+) -> ParsedFiles {
+    let mut walk = IncludeWalk { read, report, chain: Vec::new(), found: ParsedFiles::default() };
     match (walk.read)(root) {
         Ok(text) => walk.visit(Source::normalized(root, &text)),
         Err(error) => {
@@ -93,41 +93,41 @@ pub(crate) fn gather(
     walk.found
 }
 
-struct Walk<'a> {
+struct IncludeWalk<'a> {
     read: &'a mut dyn FnMut(&str) -> io::Result<String>,
-    report: &'a mut Report,
+    report: &'a mut MistakeReport,
     /// The files that led here, from the root.
     chain: Vec<String>,
-    found: Gathered,
+    found: ParsedFiles,
 }
 
-impl Walk<'_> {
+impl IncludeWalk<'_> {
     fn visit(&mut self, source: Source) {
         self.found.sources.files.push(source.clone());
         let Some(tree) = self.report.keep(source.parse()) else { return };
         let root = tree.root();
-        match (Format::of(root), self.chain.is_empty()) {
-            (Format::Agt, true) => self.report.error(
+        match (FileFormat::of(root), self.chain.is_empty()) {
+            (FileFormat::Agt, true) => self.report.error(
                 root.mistake("this is an AGT policy document, which grants nothing by itself")
                     .help("list it under `include` in a Doorward file that has roles and agents"),
             ),
-            (Format::Agt, false) => {
+            (FileFormat::Agt, false) => {
                 self.found.documents.extend(agt::Document::read(&source, root, self.report));
             }
-            (Format::Mandates, true) => self.report.error(
+            (FileFormat::Mandates, true) => self.report.error(
                 root.mistake("this is a mandate policy, which grants nothing by itself")
                     .help("list it under `include` in a Doorward file that has roles and agents"),
             ),
-            (Format::Mandates, false) => {
+            (FileFormat::Mandates, false) => {
                 let file = mandate::read_mandate_policy(root, self.report);
                 self.found.files.extend(file.map(|file| (file, tree)));
             }
-            (Format::Unclear, false) => self.report.error(
+            (FileFormat::Unclear, false) => self.report.error(
                 root.mistake("this included file holds no policy")
                     .help("as an AGT document it would deny every call; fill it or leave it out"),
             ),
-            (Format::Doorward, _) | (Format::Unclear, true) => {
-                let Some(file) = root.read::<File>(self.report) else { return };
+            (FileFormat::Doorward, _) | (FileFormat::Unclear, true) => {
+                let Some(file) = root.read::<WrittenPolicy>(self.report) else { return };
                 let place = self.found.files.len();
                 self.chain.push(source.name.clone());
                 for (path, spot) in file.include.iter().zip(root.at("include").items()) {
@@ -170,7 +170,7 @@ fn resolve(including: &str, path: &str) -> String {
     root.to_owned() + &crate::path::components(&joined, &['/']).join("/")
 }
 
-enum Format {
+enum FileFormat {
     Doorward,
     Agt,
     Mandates,
@@ -178,7 +178,7 @@ enum Format {
     Unclear,
 }
 
-impl Format {
+impl FileFormat {
     /// All readers refuse keys that they do not know, so a wrong guess is never silent.
     fn of(root: Spot) -> Self {
         if mandate::is_mandate_policy(root) {

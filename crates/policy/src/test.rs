@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::policy::Defined;
+use crate::policy::Definitions;
 use crate::yaml::Spot;
 use crate::{Call, DryRun, Kind, Layer, Mistake, Person, Policy, Run, Verdict, Vouched, file};
 
@@ -27,16 +27,20 @@ impl Policy {
 }
 
 #[derive(Debug)]
-pub(crate) struct Test {
+pub(crate) struct PolicyTest {
     file: String,
     line: usize,
     kind: Kind,
     name: String,
-    written: file::Test,
+    written: file::WrittenTest,
 }
 
-impl Test {
-    pub fn compile(written: &file::Test, spot: Spot, defined: &Defined) -> Result<Self, Mistake> {
+impl PolicyTest {
+    pub fn compile(
+        written: &file::WrittenTest,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
         // A misspelt agent is always denied, so its test would pass without testing anything.
         if written.layer != Some(Layer::Identity)
             && written.code.as_deref() != Some("agent_not_found")
@@ -66,7 +70,7 @@ impl Test {
     }
 
     fn run(&self, policy: &Policy, now: DateTime<Utc>) -> TestResult {
-        let file::Test { agent, expect, rule, layer, code, .. } = &self.written;
+        let file::WrittenTest { agent, expect, rule, layer, code, .. } = &self.written;
         let DryRun { objection, observed, tags, .. } = self.dry_run(policy, now);
         let verdict = objection.as_ref().map_or(Verdict::Allow, |objection| objection.verdict);
         let named = objection.as_ref().or(observed.as_ref());
@@ -83,12 +87,15 @@ impl Test {
             if objection.is_none() {
                 detail += &format!(", observed {}", named.verdict.as_str());
             }
-            detail +=
-                &particulars(Some(named.layer), named.rule.as_deref(), Some(named.code.as_str()));
+            detail += &describe_cause(
+                Some(named.layer),
+                named.rule.as_deref(),
+                Some(named.code.as_str()),
+            );
             detail += &format!(": {}", named.reason);
         }
         if !passed {
-            let wanted = particulars(*layer, rule.as_deref(), code.as_deref());
+            let wanted = describe_cause(*layer, rule.as_deref(), code.as_deref());
             detail = format!("expected {}{wanted}, got {detail}", expect.as_str());
         }
         let description = self.written.name.clone().unwrap_or_else(|| {
@@ -98,7 +105,7 @@ impl Test {
     }
 
     fn dry_run(&self, policy: &Policy, now: DateTime<Utc>) -> DryRun {
-        let file::Test {
+        let file::WrittenTest {
             agent,
             exec,
             args,
@@ -146,7 +153,7 @@ impl Test {
     }
 }
 
-fn particulars(layer: Option<Layer>, rule: Option<&str>, code: Option<&str>) -> String {
+fn describe_cause(layer: Option<Layer>, rule: Option<&str>, code: Option<&str>) -> String {
     let parts = [("layer", layer.map(Layer::as_str)), ("rule", rule), ("code", code)];
     let given: Vec<_> =
         parts.iter().filter_map(|(what, value)| Some(format!("{what} {}", (*value)?))).collect();

@@ -8,7 +8,7 @@ use crate::Code;
 use crate::file::{self, Risk};
 use crate::name::Name;
 use crate::provenance::Returns;
-use crate::schema::Schema;
+use crate::schema::CompiledSchema;
 use crate::shell::Shell;
 use crate::yaml::Spot;
 use crate::{Approvers, Layer, Mistake, Objection, Requirement};
@@ -21,11 +21,15 @@ pub(crate) struct Tool {
     pub approval: Option<Requirement>,
     pub shell: Option<Shell>,
     pub returns: Returns,
-    pub schema: Option<Schema>,
+    pub schema: Option<CompiledSchema>,
 }
 
 impl Tool {
-    pub fn compile(name: &str, written: &file::Tool, section: Spot) -> Result<Self, Mistake> {
+    pub fn compile(
+        name: &str,
+        written: &file::WrittenTool,
+        section: Spot,
+    ) -> Result<Self, Mistake> {
         if Name::versioned(name).version.is_some() || name.contains('*') {
             let mistake = section.key(name).mistake("a tool is listed here by its bare name");
             return Err(mistake.help("give its version as `version`, and use a rule for a pattern"));
@@ -33,7 +37,7 @@ impl Tool {
         let schema = written
             .schema
             .as_ref()
-            .map(|schema| Schema::compile(schema, section.at(name).at("schema")));
+            .map(|schema| CompiledSchema::compile(schema, section.at(name).at("schema")));
         let at = section.at(name);
         let approvers = match &written.approvers {
             Some(_) if written.risk != Some(Risk::High) && written.shell.is_none() => {
@@ -65,7 +69,8 @@ impl Tool {
     }
 
     pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {
-        let Some(why) = self.schema.as_ref().and_then(|schema| schema.misfit("args", args)) else {
+        let Some(why) = self.schema.as_ref().and_then(|schema| schema.mismatch("args", args))
+        else {
             return Ok(());
         };
         let reason: Arc<str> = format!(

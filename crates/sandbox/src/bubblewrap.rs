@@ -19,7 +19,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use crate::init::wire::{Message, Tag};
+use crate::init::wire::{InitMessage, Tag};
 use crate::mounts::{Layout, Mount, Mounts};
 use crate::{
     Confinement, Error, Exit, Limit, Output, Pipes, Plan, Result, Streams, Workspace, seccomp,
@@ -33,7 +33,7 @@ pub(crate) struct Confined {
     control: UnixStream,
     /// What has arrived of the next message, so that waiting for it can be given up and resumed.
     received: Vec<u8>,
-    setup: Message,
+    setup: InitMessage,
     pipes: Pipes,
     merged: Option<Output>,
     doors: bool,
@@ -47,7 +47,7 @@ impl Confined {
         static INIT: LazyLock<io::Result<File>> =
             LazyLock::new(|| sealed(include_bytes!(concat!(env!("OUT_DIR"), "/init"))));
         let init = INIT.as_ref().map_err(|error| Error::Unavailable(error.to_string()))?;
-        let (mut command, mut setup) = (Command::new(find()?), Message::default());
+        let (mut command, mut setup) = (Command::new(find()?), InitMessage::default());
         command.env_clear().process_group(0);
         command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]);
         command.args([
@@ -130,7 +130,7 @@ impl Confined {
         argv: &[String],
         variables: &[(String, String)],
     ) -> io::Result<Pipes> {
-        let mut order = Message::default();
+        let mut order = InitMessage::default();
         for argument in argv {
             order.add(Tag::Argument, argument);
         }
@@ -146,7 +146,7 @@ impl Confined {
     }
 
     pub(crate) async fn signal(&mut self, signal: i32) {
-        let order = Message::default().add(Tag::Signal, signal.to_string()).framed();
+        let order = InitMessage::default().add(Tag::Signal, signal.to_string()).framed();
         let _ = self.control.write_all(&order).await;
     }
 
@@ -161,12 +161,12 @@ impl Confined {
         Exit { status: report.parsed(Tag::Status).unwrap_or(Exit::KILLED), limit }
     }
 
-    async fn receive(&mut self) -> io::Result<Message> {
+    async fn receive(&mut self) -> io::Result<InitMessage> {
         loop {
             if let Some((length, body)) = self.received.split_first_chunk()
                 && let Some(body) = body.get(..u32::from_ne_bytes(*length) as usize)
             {
-                let message = Message(body.to_vec());
+                let message = InitMessage(body.to_vec());
                 self.received.drain(..4 + message.0.len());
                 return Ok(message);
             }
@@ -198,7 +198,7 @@ fn add_files(
     plan: &Plan,
     mounts: &Mounts,
     command: &mut Command,
-    setup: &mut Message,
+    setup: &mut InitMessage,
 ) -> Result<Vec<OwnedFd>> {
     let folder = plan.workspace.inside();
     command.args(["--proc", "/proc", "--dev", "/dev"]);

@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 pub use self::needs::Needs;
-pub use self::process::{Input, Output, Pipes, Process, Sandbox, Streams};
+pub use self::process::{Output, Pipes, Process, ProcessInput, Sandbox, Streams};
 #[cfg(unix)]
 pub use self::terminal::Terminal;
 pub use self::workspace::{Reading, Workspace, remove};

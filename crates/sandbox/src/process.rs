@@ -38,13 +38,13 @@ impl Streams {
     }
 }
 
-pub type Input = Box<dyn AsyncWrite + Send + Sync + Unpin>;
+pub type ProcessInput = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 pub type Output = Box<dyn AsyncRead + Send + Sync + Unpin>;
 
 /// This side of the streams that are pipes.
 #[derive(Default)]
 pub struct Pipes {
-    pub stdin: Option<Input>,
+    pub stdin: Option<ProcessInput>,
     pub stdout: Option<Output>,
     pub stderr: Option<Output>,
 }
@@ -52,7 +52,7 @@ pub struct Pipes {
 impl Pipes {
     pub(crate) fn of(child: &mut Child) -> Self {
         Self {
-            stdin: child.stdin.take().map(|pipe| Box::new(pipe) as Input),
+            stdin: child.stdin.take().map(|pipe| Box::new(pipe) as ProcessInput),
             stdout: child.stdout.take().map(|pipe| Box::new(pipe) as Output),
             stderr: child.stderr.take().map(|pipe| Box::new(pipe) as Output),
         }
@@ -64,10 +64,10 @@ pub struct Sandbox {
     pub confinement: Confinement,
     /// If the plan asked for doors: where the command will look for them.
     pub doors: Option<TcpListener>,
-    waiting: Waiting,
+    waiting: ExitWait,
 }
 
-enum Waiting {
+enum ExitWait {
     #[cfg(confinable)]
     Confined(Box<Confined>),
     Unconfined(PathBuf, Streams),
@@ -83,7 +83,7 @@ impl Sandbox {
         #[cfg_attr(not(confinable), expect(unused_mut))]
         let mut sandbox = launched.await.map_err(io::Error::other)??;
         #[cfg(confinable)]
-        if let Waiting::Confined(confined) = &mut sandbox.waiting {
+        if let ExitWait::Confined(confined) = &mut sandbox.waiting {
             (sandbox.confinement, sandbox.doors) = confined.ready().await?;
         }
         Ok(sandbox)
@@ -93,8 +93,8 @@ impl Sandbox {
     pub fn can_wait(&self) -> bool {
         match &self.waiting {
             #[cfg(confinable)]
-            Waiting::Confined(confined) => confined.layout.is_some(),
-            Waiting::Unconfined(..) => false,
+            ExitWait::Confined(confined) => confined.layout.is_some(),
+            ExitWait::Unconfined(..) => false,
         }
     }
 
@@ -103,12 +103,12 @@ impl Sandbox {
     pub async fn still_fits(&self, plan: impl FnOnce() -> Result<Plan> + Send + 'static) -> bool {
         match &self.waiting {
             #[cfg(confinable)]
-            Waiting::Confined(confined) => {
+            ExitWait::Confined(confined) => {
                 let survey = move || crate::mounts::Mounts::of(&plan().ok()?).ok()?.layout();
                 let now = tokio::task::spawn_blocking(survey).await;
                 now.is_ok_and(|now| now.is_some() && now == confined.layout)
             }
-            Waiting::Unconfined(..) => false,
+            ExitWait::Unconfined(..) => false,
         }
     }
 
@@ -116,14 +116,14 @@ impl Sandbox {
         let confinement = Confinement::NONE;
         if plan.unconfined {
             let doors = plan.doors.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
-            let waiting = Waiting::Unconfined(plan.workspace.outside().to_owned(), streams);
+            let waiting = ExitWait::Unconfined(plan.workspace.outside().to_owned(), streams);
             return Ok(Self { confinement, doors: doors.transpose()?, waiting });
         }
         #[cfg(confinable)]
         return Confined::launch(plan, streams).map(|confined| Self {
             confinement,
             doors: None,
-            waiting: Waiting::Confined(confined.into()),
+            waiting: ExitWait::Confined(confined.into()),
         });
         #[cfg(not(confinable))]
         Err(crate::Error::Unavailable(
@@ -145,11 +145,11 @@ impl Sandbox {
         all.extend(variables);
         Ok(match self.waiting {
             #[cfg(confinable)]
-            Waiting::Confined(mut confined) => {
+            ExitWait::Confined(mut confined) => {
                 let pipes = confined.start(argv, &all).await?;
                 (Process(Running::Confined(confined)), pipes)
             }
-            Waiting::Unconfined(folder, streams) => {
+            ExitWait::Unconfined(folder, streams) => {
                 let (unconfined, pipes) = Unconfined::start(&folder, streams, argv, &all)?;
                 (Process(Running::Unconfined(unconfined.into())), pipes)
             }

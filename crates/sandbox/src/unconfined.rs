@@ -12,7 +12,7 @@ pub(crate) struct Unconfined {
     child: Child,
     /// Leads its group, unless it shares this process's, and with that the terminal.
     #[cfg(unix)]
-    warden: Option<Child>,
+    group_killer: Option<Child>,
 }
 
 impl Unconfined {
@@ -30,9 +30,10 @@ impl Unconfined {
         command.envs(std::env::var_os("SYSTEMROOT").map(|folder| ("SYSTEMROOT", folder)));
         let _alone = crate::STARTING.lock();
         #[cfg(unix)]
-        let warden = (!matches!(streams, Streams::Inherited)).then(warden).transpose()?;
+        let group_killer =
+            (!matches!(streams, Streams::Inherited)).then(spawn_group_killer).transpose()?;
         #[cfg(unix)]
-        if let Some(group) = warden.as_ref().and_then(Child::id) {
+        if let Some(group) = group_killer.as_ref().and_then(Child::id) {
             command.process_group(group.cast_signed());
         }
         streams.attach(&mut command)?;
@@ -41,7 +42,7 @@ impl Unconfined {
         let started = Self {
             child,
             #[cfg(unix)]
-            warden,
+            group_killer,
         };
         Ok((started, pipes))
     }
@@ -56,7 +57,7 @@ impl Unconfined {
         let id = |child: &Child| Pid::from_raw(child.id()?.cast_signed());
         let _ = match (
             Signal::from_named_raw(signal),
-            self.warden.as_ref().and_then(id),
+            self.group_killer.as_ref().and_then(id),
             id(&self.child),
         ) {
             (Some(signal), Some(group), _) => kill_process_group(group, signal),
@@ -84,11 +85,11 @@ impl Unconfined {
 
 /// Kills its own group when its input ends, which the system sees to however Doorward dies.
 #[cfg(unix)]
-fn warden() -> io::Result<Child> {
+fn spawn_group_killer() -> io::Result<Child> {
     use std::process::Stdio;
-    let mut warden = Command::new("/bin/sh");
-    warden.args(["-c", "trap '' TERM; read _; kill -KILL 0"]).env_clear().current_dir("/");
-    warden
+    let mut group_killer = Command::new("/bin/sh");
+    group_killer.args(["-c", "trap '' TERM; read _; kill -KILL 0"]).env_clear().current_dir("/");
+    group_killer
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::null())

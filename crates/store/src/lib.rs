@@ -21,7 +21,7 @@ pub use pool::Store;
 #[derive(Clone)]
 pub enum Location {
     Sqlite(PathBuf),
-    Postgres(Box<postgres::Address>),
+    Postgres(Box<postgres::PostgresAddress>),
 }
 
 impl Location {

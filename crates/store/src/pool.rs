@@ -13,11 +13,11 @@ const CHECK_AFTER_IDLE: Duration = Duration::from_secs(1);
 /// A database, shared between threads.
 pub struct Store {
     location: Location,
-    pool: Mutex<Pool>,
+    pool: Mutex<ConnectionPool>,
     returned: Condvar,
 }
 
-struct Pool {
+struct ConnectionPool {
     idle: Vec<(Box<dyn Connection>, Instant)>,
     lent: usize,
 }
@@ -26,7 +26,11 @@ impl Store {
     /// With `create`, an absent schema is made and an older one migrated.
     pub fn open(location: Location, create: bool) -> Result<Self> {
         let idle = vec![(location.connect(create)?, Instant::now())];
-        Ok(Self { location, pool: Mutex::new(Pool { idle, lent: 0 }), returned: Condvar::new() })
+        Ok(Self {
+            location,
+            pool: Mutex::new(ConnectionPool { idle, lent: 0 }),
+            returned: Condvar::new(),
+        })
     }
 
     pub fn location(&self) -> &Location {
@@ -55,9 +59,9 @@ impl Store {
         result
     }
 
-    fn borrow(&self) -> Result<Loan<'_>> {
+    fn borrow(&self) -> Result<PoolSlot<'_>> {
         let mut pool = self.pool.lock();
-        let full = |pool: &mut Pool| pool.lent == MAX_CONNECTIONS;
+        let full = |pool: &mut ConnectionPool| pool.lent == MAX_CONNECTIONS;
         if self.returned.wait_while_for(&mut pool, full, MAX_WAIT).timed_out() {
             return Err(Error::Unavailable("all database connections are busy".into()));
         }
@@ -67,17 +71,17 @@ impl Store {
         let connection = idle.and_then(|(mut connection, since)| {
             (since.elapsed() < CHECK_AFTER_IDLE || connection.is_alive()).then_some(connection)
         });
-        Ok(Loan { store: self, connection })
+        Ok(PoolSlot { store: self, connection })
     }
 }
 
 /// A place in the pool, given back even if the borrower panics.
-struct Loan<'a> {
+struct PoolSlot<'a> {
     store: &'a Store,
     connection: Option<Box<dyn Connection>>,
 }
 
-impl Drop for Loan<'_> {
+impl Drop for PoolSlot<'_> {
     fn drop(&mut self) {
         let mut pool = self.store.pool.lock();
         pool.lent -= 1;

@@ -9,8 +9,8 @@ use std::ops::{ControlFlow, Range, RangeInclusive};
 use doorward_ledger::Entry;
 use tokio_postgres::error::SqlState;
 
-pub use self::address::Address;
-use self::session::{Params, Session};
+pub use self::address::PostgresAddress;
+use self::session::{Params, PostgresSession};
 use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
 
 /// Each release that changes the format appends one. The count is the format's version.
@@ -62,13 +62,14 @@ const EVENT_PAGE: &str = "
     ) page WHERE before < 4000000 ORDER BY seq";
 
 pub(crate) struct Postgres {
-    session: Session,
+    session: PostgresSession,
     in_transaction: bool,
 }
 
 impl Postgres {
-    pub(crate) fn open(address: &Address, create: bool) -> Result<Self> {
-        let mut postgres = Self { session: Session::connect(address)?, in_transaction: false };
+    pub(crate) fn open(address: &PostgresAddress, create: bool) -> Result<Self> {
+        let mut postgres =
+            Self { session: PostgresSession::connect(address)?, in_transaction: false };
         postgres.session.script(SETTINGS)?;
         if !crate::pending(MIGRATIONS, postgres.version()?, create)?.is_empty() {
             postgres.migrate()?;

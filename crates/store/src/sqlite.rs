@@ -1,6 +1,6 @@
 //! The embedded store: one file, write-ahead logged, synced at every commit.
 
-mod drain;
+mod wal_copier;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use doorward_ledger::Entry;
 use rusqlite::{ErrorCode, OpenFlags, OptionalExtension, Params, params};
 
-use self::drain::Drain;
+use self::wal_copier::WalCopier;
 use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
 
 /// Each release that changes the format appends one. The count is the format's version.
@@ -30,7 +30,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Sqlite {
     database: rusqlite::Connection,
-    drain: Drain,
+    wal_copier: WalCopier,
 }
 
 impl Sqlite {
@@ -47,7 +47,7 @@ impl Sqlite {
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let database = rusqlite::Connection::open_with_flags(path, flags)?;
-        let mut sqlite = Self { database, drain: Drain::new(path.to_owned()) };
+        let mut sqlite = Self { database, wal_copier: WalCopier::new(path.to_owned()) };
         sqlite.database.busy_handler(Some(wait_for_lock))?;
         sqlite.database.set_prepared_statement_cache_capacity(32);
         // Larger pages than the default waste less room beside events of a few kilobytes.
@@ -125,7 +125,8 @@ impl Connection for Sqlite {
             params![size, generation, time, frontier, state, tag],
         )?;
         self.run("COMMIT", [])?;
-        self.drain.follow(batch.entries.iter().map(|it| it.body.len() + it.payload.len()).sum());
+        self.wal_copier
+            .follow(batch.entries.iter().map(|it| it.body.len() + it.payload.len()).sum());
         Ok(())
     }
 

@@ -5,15 +5,15 @@ use std::cmp::Ordering;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Context, Found, TOOL_FIELDS};
-use super::pattern::Pattern;
+use super::context::{AgtContext, FieldLookup, TOOL_FIELDS};
+use super::pattern::PythonRegex;
 use crate::lenient;
 use crate::name::Name;
-use crate::number::Number;
+use crate::number::ExactNumber;
 
 /// The texts complete a sentence that starts with the field's name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Answer {
+pub(super) enum ConditionResult {
     Yes,
     No,
     /// Yes, of a value that AGT would not have found.
@@ -25,15 +25,16 @@ pub(super) enum Answer {
 }
 
 const OTHER_TYPE: &str = "is not of the type that the rule compares it with";
-const TOO_LONG: Answer = Answer::Error("holds a number too long to handle exactly");
+const TOO_LONG: ConditionResult =
+    ConditionResult::Error("holds a number too long to handle exactly");
 
-impl From<bool> for Answer {
+impl From<bool> for ConditionResult {
     fn from(yes: bool) -> Self {
         if yes { Self::Yes } else { Self::No }
     }
 }
 
-impl Answer {
+impl ConditionResult {
     /// The answer of two readings.
     pub fn agreed(self, other: Self, otherwise: &'static str) -> Self {
         match (self, other) {
@@ -70,7 +71,7 @@ impl Answer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Operator {
+pub(super) enum AgtOperator {
     Eq,
     Ne,
     Gt,
@@ -86,62 +87,66 @@ pub(super) enum Operator {
 #[derive(Debug)]
 pub(super) struct Condition {
     pub field: String,
-    test: Test,
+    test: AgtTest,
     negated: bool,
 }
 
 #[derive(Debug)]
-enum Test {
+enum AgtTest {
     Equal(Value),
     Order(fn(Ordering) -> bool, Value),
     In(Value),
     Contains(Value),
-    Matches(Box<Pattern>),
+    Matches(Box<PythonRegex>),
 }
 
 impl Condition {
     /// Fails with what is wrong with the value.
-    pub fn new(field: String, operator: Operator, value: Value) -> Result<Self, String> {
+    pub fn new(field: String, operator: AgtOperator, value: Value) -> Result<Self, String> {
         let test = match (operator, value) {
-            (Operator::Eq, Value::Null) => {
+            (AgtOperator::Eq, Value::Null) => {
                 return Err(
                     "`eq` with null never matches, because null counts as absent".to_owned()
                 );
             }
-            (Operator::Eq | Operator::Ne, value) => Test::Equal(value),
-            (Operator::Gt, value) => Test::Order(Ordering::is_gt, value),
-            (Operator::Gte, value) => Test::Order(Ordering::is_ge, value),
-            (Operator::Lt, value) => Test::Order(Ordering::is_lt, value),
-            (Operator::Lte, value) => Test::Order(Ordering::is_le, value),
-            (Operator::In | Operator::NotIn, value) => Test::In(value),
-            (Operator::Contains, value) => Test::Contains(value),
-            (Operator::Matches, value) => {
+            (AgtOperator::Eq | AgtOperator::Ne, value) => AgtTest::Equal(value),
+            (AgtOperator::Gt, value) => AgtTest::Order(Ordering::is_gt, value),
+            (AgtOperator::Gte, value) => AgtTest::Order(Ordering::is_ge, value),
+            (AgtOperator::Lt, value) => AgtTest::Order(Ordering::is_lt, value),
+            (AgtOperator::Lte, value) => AgtTest::Order(Ordering::is_le, value),
+            (AgtOperator::In | AgtOperator::NotIn, value) => AgtTest::In(value),
+            (AgtOperator::Contains, value) => AgtTest::Contains(value),
+            (AgtOperator::Matches, value) => {
                 let text = printed(&value).ok_or("the pattern of `matches` must be text")?;
-                Test::Matches(Box::new(
-                    Pattern::new(text).map_err(|why| format!("invalid pattern: {why}"))?,
+                AgtTest::Matches(Box::new(
+                    PythonRegex::new(text).map_err(|why| format!("invalid pattern: {why}"))?,
                 ))
             }
         };
-        Ok(Self { field, test, negated: matches!(operator, Operator::Ne | Operator::NotIn) })
+        Ok(Self { field, test, negated: matches!(operator, AgtOperator::Ne | AgtOperator::NotIn) })
     }
 
-    pub fn ask(&self, context: &Context) -> Answer {
+    pub fn ask(&self, context: &AgtContext) -> ConditionResult {
         const TWICE: &str = "is given both as a key and as a path";
         let ask = |value| self.test.ask(value);
-        let signed = |answer: Answer| if self.negated { answer.not() } else { answer };
+        let signed = |answer: ConditionResult| if self.negated { answer.not() } else { answer };
         match context.find(&self.field) {
             // "Anything but `admin`" has to include no answer at all. `ne null` asks for presence.
-            Found::Nothing if self.negated && !matches!(self.test, Test::Equal(Value::Null)) => {
-                Answer::Unclear("is missing")
+            FieldLookup::Nothing
+                if self.negated && !matches!(self.test, AgtTest::Equal(Value::Null)) =>
+            {
+                ConditionResult::Unclear("is missing")
             }
-            Found::Nothing => Answer::No,
-            Found::One(value) => signed(ask(value)),
-            Found::Nested(value) => match signed(ask(value)) {
-                Answer::Yes => Answer::Nested,
+            FieldLookup::Nothing => ConditionResult::No,
+            FieldLookup::One(value) => signed(ask(value)),
+            FieldLookup::Nested(value) => match signed(ask(value)) {
+                ConditionResult::Yes => ConditionResult::Nested,
                 answer => answer,
             },
-            Found::Both(literal, nested) => signed(ask(literal).agreed(ask(nested), TWICE)),
-            Found::Spellings(bare, versioned) => signed(Answer::any([ask(bare), ask(versioned)])),
+            FieldLookup::Both(literal, nested) => signed(ask(literal).agreed(ask(nested), TWICE)),
+            FieldLookup::Spellings(bare, versioned) => {
+                signed(ConditionResult::any([ask(bare), ask(versioned)]))
+            }
         }
     }
 
@@ -149,38 +154,39 @@ impl Condition {
     pub fn tools(&self) -> Option<Vec<&str>> {
         let names = match &self.test {
             _ if self.negated || !TOOL_FIELDS.contains(&self.field.as_str()) => return None,
-            Test::Equal(name) => std::slice::from_ref(name),
-            Test::In(Value::Array(names)) => names,
+            AgtTest::Equal(name) => std::slice::from_ref(name),
+            AgtTest::In(Value::Array(names)) => names,
             _ => return None,
         };
         names.iter().map(|name| Some(Name::versioned(name.as_str()?).bare)).collect()
     }
 }
 
-impl Test {
-    fn ask(&self, given: &Value) -> Answer {
+impl AgtTest {
+    fn ask(&self, given: &Value) -> ConditionResult {
         match (self, given) {
-            (Self::Equal(Value::Null), _) => Answer::No,
-            (Self::Equal(value), _) if !same_type(given, value) => Answer::Unclear(OTHER_TYPE),
+            (Self::Equal(Value::Null), _) => ConditionResult::No,
+            (Self::Equal(value), _) if !same_type(given, value) => {
+                ConditionResult::Unclear(OTHER_TYPE)
+            }
             (Self::Equal(value), _) => equal(given, value),
             (Self::Order(accepts, value), _) => order(given, value, *accepts),
             (Self::In(Value::Array(items)), _)
                 if !items.is_empty() && !items.iter().any(|item| same_type(given, item)) =>
             {
-                Answer::Unclear(OTHER_TYPE)
+                ConditionResult::Unclear(OTHER_TYPE)
             }
             (Self::In(Value::String(list)), Value::String(word)) => {
                 let listed = list == word
                     || list.split([',', ';', '|']).any(|item| item.trim() == word)
                     || list.split_whitespace().any(|item| item == word);
-                let answer = Answer::from(list.contains(word.as_str()));
+                let answer = ConditionResult::from(list.contains(word.as_str()));
                 answer.agreed(listed.into(), "is only a part of a name in the rule's list")
             }
             (Self::In(value), _) => contains(value, given),
             (Self::Contains(value), _) => contains(given, value),
-            (Self::Matches(pattern), _) => {
-                printed(given).map_or(Answer::Unclear("is not text"), |text| pattern.search(text))
-            }
+            (Self::Matches(pattern), _) => printed(given)
+                .map_or(ConditionResult::Unclear("is not text"), |text| pattern.search(text)),
         }
     }
 }
@@ -202,67 +208,70 @@ fn is_integer(number: &serde_json::Number) -> bool {
     !number.as_str().contains(['.', 'e', 'E'])
 }
 
-fn contains(whole: &Value, part: &Value) -> Answer {
+fn contains(whole: &Value, part: &Value) -> ConditionResult {
     match (whole, part) {
-        (Value::Array(items), _) => Answer::any(items.iter().map(|item| equal(item, part))),
+        (Value::Array(items), _) => {
+            ConditionResult::any(items.iter().map(|item| equal(item, part)))
+        }
         (Value::String(whole), Value::String(part)) => whole.contains(part.as_str()).into(),
         (Value::Object(members), Value::String(key)) => members.contains_key(key).into(),
-        (Value::Object(_), Value::Number(_) | Value::Bool(_)) => Answer::Unclear(OTHER_TYPE),
-        _ => Answer::Error(OTHER_TYPE),
+        (Value::Object(_), Value::Number(_) | Value::Bool(_)) => {
+            ConditionResult::Unclear(OTHER_TYPE)
+        }
+        _ => ConditionResult::Error(OTHER_TYPE),
     }
 }
 
-fn equal(a: &Value, b: &Value) -> Answer {
+fn equal(a: &Value, b: &Value) -> ConditionResult {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => order_numbers(a, b, Ordering::is_eq),
         (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
-            Answer::all(a.iter().zip(b).map(|(a, b)| equal(a, b)))
+            ConditionResult::all(a.iter().zip(b).map(|(a, b)| equal(a, b)))
         }
-        (Value::Object(a), Value::Object(b)) if a.len() == b.len() => {
-            Answer::all(a.iter().map(|(key, a)| b.get(key).map_or(Answer::No, |b| equal(a, b))))
-        }
+        (Value::Object(a), Value::Object(b)) if a.len() == b.len() => ConditionResult::all(
+            a.iter().map(|(key, a)| b.get(key).map_or(ConditionResult::No, |b| equal(a, b))),
+        ),
         _ if same_type(a, b) => (a == b).into(),
-        _ if passes_for(a, b) || passes_for(b, a) => Answer::Unclear(OTHER_TYPE),
-        _ => Answer::No,
+        _ if passes_for(a, b) || passes_for(b, a) => ConditionResult::Unclear(OTHER_TYPE),
+        _ => ConditionResult::No,
     }
 }
 
 /// Whether a lenient tool would take `value` for `other`, which is of another type.
 fn passes_for(value: &Value, other: &Value) -> bool {
     match (value, other) {
-        (Value::String(text), Value::Number(number)) => {
-            lenient::number(text).is_some_and(|read| Some(read) == Number::parse(number.as_str()))
-        }
+        (Value::String(text), Value::Number(number)) => lenient::number(text)
+            .is_some_and(|read| Some(read) == ExactNumber::parse(number.as_str())),
         (Value::String(text), Value::Bool(boolean)) => lenient::boolean(text) == Some(*boolean),
         (Value::Number(number), Value::Bool(boolean)) => {
             number.as_f64() == Some(f64::from(u8::from(*boolean)))
         }
-        (Value::Array(_), _) => contains(value, other) != Answer::No,
+        (Value::Array(_), _) => contains(value, other) != ConditionResult::No,
         _ => false,
     }
 }
 
-fn order(a: &Value, b: &Value, accepts: fn(Ordering) -> bool) -> Answer {
+fn order(a: &Value, b: &Value, accepts: fn(Ordering) -> bool) -> ConditionResult {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => order_numbers(a, b, accepts),
         (Value::String(a), Value::String(b)) => {
-            let as_text = Answer::from(accepts(a.cmp(b)));
+            let as_text = ConditionResult::from(accepts(a.cmp(b)));
             match lenient::number(b).and_then(|b| Some(lenient::number(a)?.cmp(&b))) {
                 Some(order) => as_text.agreed(accepts(order).into(), "is a number written as text"),
                 None => as_text,
             }
         }
         (Value::Array(a), Value::Array(b)) => {
-            match a.iter().zip(b).find(|(a, b)| equal(a, b) != Answer::Yes) {
+            match a.iter().zip(b).find(|(a, b)| equal(a, b) != ConditionResult::Yes) {
                 Some((a, b)) => order(a, b, accepts),
                 None => accepts(a.len().cmp(&b.len())).into(),
             }
         }
         (Value::Bool(a), Value::Bool(b)) => accepts(a.cmp(b)).into(),
         (Value::Bool(_), Value::Number(_)) | (Value::Number(_), Value::Bool(_)) => {
-            Answer::Unclear(OTHER_TYPE)
+            ConditionResult::Unclear(OTHER_TYPE)
         }
-        _ => Answer::Error(OTHER_TYPE),
+        _ => ConditionResult::Error(OTHER_TYPE),
     }
 }
 
@@ -271,26 +280,28 @@ fn order_numbers(
     a: &serde_json::Number,
     b: &serde_json::Number,
     accepts: fn(Ordering) -> bool,
-) -> Answer {
+) -> ConditionResult {
     // Rounding keeps the order of numbers that it keeps apart.
     if let Some((a, b)) = a.as_f64().zip(b.as_f64()).filter(|(a, b)| a != b) {
         return accepts(a.total_cmp(&b)).into();
     }
     let (Some(a), Some(b)) = (readings(a), readings(b)) else { return TOO_LONG };
-    let [exact, rounded] = [0, 1].map(|reading| Answer::from(accepts(a[reading].cmp(&b[reading]))));
+    let [exact, rounded] =
+        [0, 1].map(|reading| ConditionResult::from(accepts(a[reading].cmp(&b[reading]))));
     exact.agreed(rounded, "has more digits than a floating-point number holds")
 }
 
 /// A number by its digits, and as Python holds it.
-fn readings(number: &serde_json::Number) -> Option<[Number; 2]> {
-    let exact = Number::parse(number.as_str())?;
+fn readings(number: &serde_json::Number) -> Option<[ExactNumber; 2]> {
+    let exact = ExactNumber::parse(number.as_str())?;
     if is_integer(number) {
         return Some([exact.clone(), exact]);
     }
     let double = number.as_f64()?;
-    let shortest = Number::parse(&format!("{double:e}"))?;
+    let shortest = ExactNumber::parse(&format!("{double:e}"))?;
     // Only a whole double can equal an integer, so only there do its hidden digits matter.
-    let held = if double.fract() == 0.0 { Number::from_double(double)? } else { shortest.clone() };
+    let held =
+        if double.fract() == 0.0 { ExactNumber::from_double(double)? } else { shortest.clone() };
     // A double's shortest form is how programs write that double, and means no more than it.
     Some([if exact == shortest { held.clone() } else { exact }, held])
 }

@@ -10,31 +10,31 @@ use crate::name::Name;
 pub(super) const TOOL_FIELDS: [&str; 3] = ["tool", "tool_name", "action"];
 
 /// What the gate tells the rules besides the arguments.
-pub(super) struct Caller<'a> {
+pub(super) struct AgtCaller<'a> {
     tool: Value,
     versioned_tool: Option<Value>,
     agent: Value,
     args: &'a Value,
 }
 
-impl<'a> Caller<'a> {
+impl<'a> AgtCaller<'a> {
     pub fn new(call: &Call<'a>, Name { bare, version }: Name) -> Self {
         let versioned_tool = version.map(|version| format!("{bare}@{version}").into());
         Self { tool: bare.into(), versioned_tool, agent: call.agent.into(), args: call.args }
     }
 
-    fn find(&self, field: &str) -> Option<Found<'_>> {
+    fn find(&self, field: &str) -> Option<FieldLookup<'_>> {
         Some(match field {
             _ if TOOL_FIELDS.contains(&field) => match &self.versioned_tool {
-                Some(versioned) => Found::Spellings(&self.tool, versioned),
-                None => Found::One(&self.tool),
+                Some(versioned) => FieldLookup::Spellings(&self.tool, versioned),
+                None => FieldLookup::One(&self.tool),
             },
-            "agent_id" => Found::One(&self.agent),
-            "args" => Found::One(self.args),
+            "agent_id" => FieldLookup::One(&self.agent),
+            "args" => FieldLookup::One(self.args),
             _ => {
                 let (args, path) = (self.args.as_object()?, field.strip_prefix("args.")?);
                 match find(args, path) {
-                    Found::Nested(value) => Found::One(value),
+                    FieldLookup::Nested(value) => FieldLookup::One(value),
                     found => found,
                 }
             }
@@ -42,7 +42,7 @@ impl<'a> Caller<'a> {
     }
 }
 
-pub(super) enum Found<'a> {
+pub(super) enum FieldLookup<'a> {
     /// Absent or null.
     Nothing,
     One(&'a Value),
@@ -54,32 +54,32 @@ pub(super) enum Found<'a> {
     Spellings(&'a Value, &'a Value),
 }
 
-pub(super) struct Context<'a> {
+pub(super) struct AgtContext<'a> {
     members: &'a Map<String, Value>,
-    caller: Option<&'a Caller<'a>>,
+    caller: Option<&'a AgtCaller<'a>>,
     arguments_win: bool,
 }
 
-impl<'a> Context<'a> {
+impl<'a> AgtContext<'a> {
     pub fn plain(members: &'a Map<String, Value>) -> Self {
         Self { members, caller: None, arguments_win: true }
     }
 
-    pub fn gate(args: &'a Map<String, Value>, caller: &'a Caller) -> Self {
+    pub fn gate(args: &'a Map<String, Value>, caller: &'a AgtCaller) -> Self {
         Self { members: args, caller: Some(caller), arguments_win: false }
     }
 
     /// The reading in which an argument named `action` is the `action` that a rule means.
-    pub fn shadowed(args: &'a Map<String, Value>, caller: &'a Caller) -> Self {
+    pub fn shadowed(args: &'a Map<String, Value>, caller: &'a AgtCaller) -> Self {
         Self { arguments_win: true, ..Self::gate(args, caller) }
     }
 
-    pub fn find(&self, field: &str) -> Found<'a> {
+    pub fn find(&self, field: &str) -> FieldLookup<'a> {
         let told = self.caller.and_then(|caller| caller.find(field));
         match told {
             Some(told) if !self.arguments_win => told,
             told => match (find(self.members, field), told) {
-                (Found::Nothing, Some(told)) => told,
+                (FieldLookup::Nothing, Some(told)) => told,
                 (found, _) => found,
             },
         }
@@ -113,15 +113,15 @@ pub(super) fn shadowing<'a>(fields: impl Iterator<Item = &'a str>) -> Vec<String
     keys.into_iter().map(str::to_owned).collect()
 }
 
-fn find<'a>(members: &'a Map<String, Value>, field: &str) -> Found<'a> {
+fn find<'a>(members: &'a Map<String, Value>, field: &str) -> FieldLookup<'a> {
     let nested = field.split_once('.').and_then(|(first, rest)| {
         rest.split('.').try_fold(members.get(first)?, |value, key| value.get(key))
     });
     match (present(members.get(field)), present(nested)) {
-        (None, None) => Found::Nothing,
-        (Some(literal), None) => Found::One(literal),
-        (None, Some(nested)) => Found::Nested(nested),
-        (Some(literal), Some(nested)) => Found::Both(literal, nested),
+        (None, None) => FieldLookup::Nothing,
+        (Some(literal), None) => FieldLookup::One(literal),
+        (None, Some(nested)) => FieldLookup::Nested(nested),
+        (Some(literal), Some(nested)) => FieldLookup::Both(literal, nested),
     }
 }
 

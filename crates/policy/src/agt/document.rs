@@ -6,11 +6,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::Action;
-use super::condition::{Condition, Operator};
-use super::scalar::Values;
-use crate::index::Filed;
-use crate::mistake::{Report, quoted};
+use super::AgtAction;
+use super::condition::{AgtOperator, Condition};
+use super::scalar::AgtValueReader;
+use crate::index::Indexed;
+use crate::mistake::{MistakeReport, quoted};
 use crate::yaml::Spot;
 use crate::{Mistake, Source};
 
@@ -57,16 +57,16 @@ const DEFAULTS_KEYS: &[&str] = &[
 ];
 
 pub(crate) struct Document {
-    pub(super) rules: Vec<Rule>,
-    pub(super) default: Action,
+    pub(super) rules: Vec<AgtRule>,
+    pub(super) default: AgtAction,
     pub(super) tool_allowlist: Vec<String>,
 }
 
 #[derive(Debug)]
-pub(super) struct Rule {
+pub(super) struct AgtRule {
     pub name: Arc<str>,
     pub condition: Condition,
-    pub action: Action,
+    pub action: AgtAction,
     pub priority: i64,
     pub reason: Arc<str>,
 }
@@ -75,22 +75,22 @@ pub(super) struct Rule {
 #[serde(deny_unknown_fields)]
 struct WrittenCondition {
     field: String,
-    operator: Operator,
+    operator: AgtOperator,
     /// Read apart, by the rules of YAML 1.1.
     #[serde(rename = "value")]
     _value: IgnoredAny,
 }
 
 impl Document {
-    pub fn read(source: &Source, root: Spot, report: &mut Report) -> Option<Self> {
+    pub fn read(source: &Source, root: Spot, report: &mut MistakeReport) -> Option<Self> {
         report.keep(check_dialect(root))?;
-        let mut reader = Reader { values: Values::new(source), report };
+        let mut reader = DocumentReader { values: AgtValueReader::new(source), report };
         reader.check_keys(root, KEYS)?;
         reader.refuse_folder_mode(root, "scope", &Value::Null);
         reader.refuse_folder_mode(root, "inherit", &Value::Bool(true));
         reader.warn_of_unenforced(root, &["network_allowlist", "sandbox_mounts"]);
 
-        let mut default = Some(Action::Deny);
+        let mut default = Some(AgtAction::Deny);
         if let Some(defaults) = root.get("defaults") {
             reader.check_keys(defaults, DEFAULTS_KEYS);
             reader.warn_of_unenforced(defaults, &DEFAULTS_KEYS[1..]);
@@ -109,7 +109,7 @@ impl Document {
     }
 }
 
-impl Filed for Rule {
+impl Indexed for AgtRule {
     fn names(&self) -> Option<Vec<&str>> {
         self.condition.tools()
     }
@@ -133,13 +133,13 @@ fn check_dialect(root: Spot) -> Result<(), Mistake> {
     }
 }
 
-struct Reader<'a> {
-    values: Values<'a>,
-    report: &'a mut Report,
+struct DocumentReader<'a> {
+    values: AgtValueReader<'a>,
+    report: &'a mut MistakeReport,
 }
 
-impl Reader<'_> {
-    fn rule(&mut self, spot: Spot) -> Option<Rule> {
+impl DocumentReader<'_> {
+    fn rule(&mut self, spot: Spot) -> Option<AgtRule> {
         if !self.check_keys(spot, RULE_KEYS)? {
             return None;
         }
@@ -165,7 +165,7 @@ impl Reader<'_> {
         };
         let priority = spot.get("priority").map_or(Some(0), |priority| self.priority(priority));
         let (condition, action) = (self.condition(condition?), action?.read(self.report));
-        Some(Rule {
+        Some(AgtRule {
             name: name.into(),
             condition: condition?,
             action: action?,
@@ -179,13 +179,13 @@ impl Reader<'_> {
         let spot = spot.at("value");
         let value = self.values.read(spot, self.report)?;
         let doubt = match (operator, &value) {
-            (Operator::In | Operator::NotIn, Value::String(_)) => {
+            (AgtOperator::In | AgtOperator::NotIn, Value::String(_)) => {
                 Some("this is text, not a list: only whole names in it count as listed")
             }
-            (Operator::In, Value::Array(items)) if items.is_empty() => {
+            (AgtOperator::In, Value::Array(items)) if items.is_empty() => {
                 Some("the list is empty, so the rule never matches")
             }
-            (Operator::Matches, Value::String(pattern)) if pattern.contains('\u{8}') => Some(
+            (AgtOperator::Matches, Value::String(pattern)) if pattern.contains('\u{8}') => Some(
                 "in double quotes `\\b` is a backspace, not a word boundary: use single quotes",
             ),
             _ => None,
@@ -197,7 +197,7 @@ impl Reader<'_> {
     }
 
     fn priority(&mut self, spot: Spot) -> Option<i64> {
-        let whole = |text: &str| crate::number::Number::parse(text.trim())?.whole();
+        let whole = |text: &str| crate::number::ExactNumber::parse(text.trim())?.whole();
         let priority = match self.values.read(spot, self.report)? {
             Value::Bool(boolean) => Some(boolean.into()),
             Value::Number(number) => whole(number.as_str()),

@@ -4,43 +4,48 @@ use std::cmp::Reverse;
 
 use serde_json::{Map, Value};
 
-use super::condition::{Answer, Operator};
-use super::context::{Context, TOOL_FIELDS};
-use super::document::Rule;
-use super::scalar::Values;
-use super::{Action, Document};
-use crate::lint::Check;
-use crate::lint::fields::{Fields, meant};
-use crate::mistake::{Report, listing, quoted};
+use super::condition::{AgtOperator, ConditionResult};
+use super::context::{AgtContext, TOOL_FIELDS};
+use super::document::AgtRule;
+use super::scalar::AgtValueReader;
+use super::{AgtAction, Document};
+use crate::lint::LintCheck;
+use crate::lint::fields::{FieldNames, likely_intended};
+use crate::mistake::{MistakeReport, listing, quoted};
 use crate::yaml::Spot;
 use crate::{Mistake, Source};
 
 /// A rule, with its test as it is written.
-struct Written<'a> {
-    rule: Rule,
+struct LintedAgtRule<'a> {
+    rule: AgtRule,
     spot: Spot<'a>,
-    operator: Operator,
+    operator: AgtOperator,
     value: Value,
 }
 
 /// `fields` are the arguments that the policy knows of; if it is `closed`, there are no others.
 pub(crate) fn check(
     sources: &[&Source],
-    fields: &Fields,
+    fields: &FieldNames,
     closed: bool,
     is_called: &dyn Fn(&str) -> bool,
-) -> Vec<(Check, Mistake)> {
+) -> Vec<(LintCheck, Mistake)> {
     let trees: Vec<_> = sources.iter().filter_map(|it| Some((*it, it.parse().ok()?))).collect();
     // The documents have loaded, so what this reports is known already.
-    let report = &mut Report::default();
+    let report = &mut MistakeReport::default();
     let mut rules = Vec::new();
     for (source, tree) in &trees {
         let Some(document) = Document::read(source, tree.root(), report) else { continue };
-        let values = Values::new(source);
+        let values = AgtValueReader::new(source);
         for (rule, spot) in document.rules.into_iter().zip(tree.root().at("rules").items()) {
             let test = spot.at("condition");
             let read = test.at("operator").read(report).zip(values.read(test.at("value"), report));
-            rules.extend(read.map(|(operator, value)| Written { rule, spot, operator, value }));
+            rules.extend(read.map(|(operator, value)| LintedAgtRule {
+                rule,
+                spot,
+                operator,
+                value,
+            }));
         }
     }
     rules.sort_by_key(|it| Reverse(it.rule.priority));
@@ -49,15 +54,15 @@ pub(crate) fn check(
     known.extend(TOOL_FIELDS.into_iter().chain(["agent_id", "args"]));
     let mut found = Vec::new();
     for (place, written) in rules.iter().enumerate() {
-        let stray = written.stray_field(&known, closed).map(|it| (Check::UnknownField, it));
-        let idle = || written.idle(is_called).map(|it| (Check::NeverFires, it));
-        let shadowed = || written.shadowed(&rules[..place]).map(|it| (Check::Shadowed, it));
+        let stray = written.stray_field(&known, closed).map(|it| (LintCheck::UnknownField, it));
+        let idle = || written.idle(is_called).map(|it| (LintCheck::NeverFires, it));
+        let shadowed = || written.shadowed(&rules[..place]).map(|it| (LintCheck::Shadowed, it));
         found.extend(stray.or_else(idle).or_else(shadowed));
     }
     found
 }
 
-impl Written<'_> {
+impl LintedAgtRule<'_> {
     /// One name for the fields that mean the same at the gate.
     fn subject(&self) -> &str {
         let field = self.rule.condition.field.as_str();
@@ -68,16 +73,18 @@ impl Written<'_> {
         }
     }
 
-    fn stray_field(&self, known: &Fields, closed: bool) -> Option<Mistake> {
+    fn stray_field(&self, known: &FieldNames, closed: bool) -> Option<Mistake> {
         let field = self.subject();
         let first = field.split('.').next().unwrap_or(field);
         if known.contains(field) || known.contains(first) {
             return None;
         }
         let trimmed = Some(field.trim()).filter(|it| *it != field);
-        let meant = meant(first, known).or(trimmed);
+        let meant = likely_intended(first, known).or(trimmed);
         let effect = match self.operator {
-            Operator::Ne | Operator::NotIn if !self.rule.action.permits() => "refuses every call",
+            AgtOperator::Ne | AgtOperator::NotIn if !self.rule.action.permits() => {
+                "refuses every call"
+            }
             _ => "never matches",
         };
         let why = format!(
@@ -110,7 +117,7 @@ impl Written<'_> {
         let (name, other_name) = (quoted(&self.rule.name), quoted(&other.rule.name));
         let how = match (whole, other.rule.action) {
             (Some(_), _) => "comes first, and decides every call that it matches",
-            (None, Action::Audit) => "comes first, and an `audit` allows a call that both match",
+            (None, AgtAction::Audit) => "comes first, and an `audit` allows a call that both match",
             (None, _) => "comes first, and allows a call that both match",
         };
         let mistake = self
@@ -124,8 +131,8 @@ impl Written<'_> {
     /// The only values that it matches, if it lists them.
     fn listed(&self) -> Option<&[Value]> {
         match (self.operator, &self.value) {
-            (Operator::Eq, value) => Some(std::slice::from_ref(value)),
-            (Operator::In, Value::Array(values)) => Some(values),
+            (AgtOperator::Eq, value) => Some(std::slice::from_ref(value)),
+            (AgtOperator::In, Value::Array(values)) => Some(values),
             _ => None,
         }
     }
@@ -135,12 +142,12 @@ impl Written<'_> {
             return listed.contains(value);
         }
         let members = Map::from_iter([(self.rule.condition.field.clone(), value.clone())]);
-        self.rule.condition.ask(&Context::plain(&members)) == Answer::Yes
+        self.rule.condition.ask(&AgtContext::plain(&members)) == ConditionResult::Yes
     }
 
     /// Whether it matches everything that `other` does.
     fn covers(&self, other: &Self) -> bool {
-        use Operator::{Contains, Gt, Gte, Lt, Lte, Matches};
+        use AgtOperator::{Contains, Gt, Gte, Lt, Lte, Matches};
         let matches_all =
             self.operator == Matches && [".", ".*", ".+", ""].iter().any(|it| self.value == *it);
         if self.subject() != other.subject() {
@@ -159,12 +166,12 @@ impl Written<'_> {
 
     /// Whether it allows some of the calls that `refusal` is about, other than as a plain exception.
     fn lets_past(&self, refusal: &Self) -> bool {
-        use Operator::{Gt, Gte, Lt, Lte};
+        use AgtOperator::{Gt, Gte, Lt, Lte};
         if !self.rule.action.permits() || self.subject() != refusal.subject() {
             return self.rule.action.permits();
         }
         let is_exception =
-            self.rule.action == Action::Allow && self.rule.priority > refusal.rule.priority;
+            self.rule.action == AgtAction::Allow && self.rule.priority > refusal.rule.priority;
         match (self.listed(), refusal.listed(), self.operator, refusal.operator) {
             (_, Some(values), ..) => values.iter().any(|it| self.matches(it)),
             _ if is_exception => false,

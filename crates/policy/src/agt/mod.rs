@@ -15,21 +15,21 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use condition::Answer;
-use context::Context;
-use document::Rule;
+use condition::ConditionResult;
+use context::AgtContext;
+use document::AgtRule;
 pub(crate) use document::{Document, KEYS};
 
 use crate::Code;
 use crate::index::Index;
-use crate::mistake::{Report, listing};
+use crate::mistake::{MistakeReport, listing};
 use crate::name::Name;
 use crate::{Call, Layer, Mistake, Mistakes, Objection, Source};
 
 /// AGT documents on their own, outside a Doorward policy.
 #[derive(Debug)]
 pub struct Documents {
-    pool: Pool,
+    pool: AgtRules,
     warnings: Vec<Mistake>,
 }
 
@@ -38,12 +38,12 @@ impl Documents {
     pub fn load(sources: &[Source]) -> Result<Self, Mistakes> {
         let sources: Vec<_> =
             sources.iter().map(|s| Source::normalized(&s.name, &s.text)).collect();
-        let mut report = Report::default();
+        let mut report = MistakeReport::default();
         let documents = sources.iter().filter_map(|source| {
             let tree = report.keep(source.parse())?;
             Document::read(source, tree.root(), &mut report)
         });
-        let pool = Pool::new(documents.collect());
+        let pool = AgtRules::new(documents.collect());
         Ok(Self { pool, warnings: report.finish(&sources)? })
     }
 
@@ -55,9 +55,9 @@ impl Documents {
     pub fn evaluate(&self, context: &Value) -> Evaluation {
         let decision = match context {
             Value::Object(members) => {
-                self.pool.decide(self.pool.rules.all(), &Context::plain(members))
+                self.pool.decide(self.pool.rules.all(), &AgtContext::plain(members))
             }
-            _ => Decision::NotAnObject,
+            _ => AgtDecision::NotAnObject,
         };
         Evaluation {
             allowed: decision.action().permits(),
@@ -72,7 +72,7 @@ impl Documents {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evaluation {
     pub allowed: bool,
-    pub action: Action,
+    pub action: AgtAction,
     /// Absent where a default or an error decided.
     pub matched_rule: Option<Arc<str>>,
     /// Why it was refused.
@@ -83,14 +83,14 @@ pub struct Evaluation {
 /// What a rule or a default of an AGT document does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum AgtAction {
     Allow,
     Audit,
     Deny,
     Block,
 }
 
-impl Action {
+impl AgtAction {
     pub fn permits(self) -> bool {
         matches!(self, Self::Allow | Self::Audit)
     }
@@ -98,15 +98,15 @@ impl Action {
 
 /// The rules of several documents, highest priority first.
 #[derive(Debug)]
-pub(crate) struct Pool {
-    rules: Index<Rule>,
-    default: Action,
+pub(crate) struct AgtRules {
+    rules: Index<AgtRule>,
+    default: AgtAction,
     allowlists: Vec<Vec<String>>,
     /// Arguments that would stand in for something that the gate tells the rules.
     shadowing: Vec<String>,
 }
 
-impl Pool {
+impl AgtRules {
     pub fn new(documents: Vec<Document>) -> Self {
         let defaults = || documents.iter().map(|document| document.default);
         let default = defaults().find(|action| !action.permits()).or_else(|| defaults().next());
@@ -117,7 +117,7 @@ impl Pool {
         let shadowing = context::shadowing(rules.iter().map(|rule| rule.condition.field.as_str()));
         Self {
             rules: Index::new(rules),
-            default: default.unwrap_or(Action::Deny),
+            default: default.unwrap_or(AgtAction::Deny),
             allowlists,
             shadowing,
         }
@@ -131,65 +131,67 @@ impl Pool {
         name: Name,
         tags: &mut Vec<Arc<str>>,
     ) -> Result<(), Objection> {
-        let mut accept = |decision: Decision| {
-            let audited = decision.matched().filter(|rule| rule.action == Action::Audit);
+        let mut accept = |decision: AgtDecision| {
+            let audited = decision.matched().filter(|rule| rule.action == AgtAction::Audit);
             tags.extend(
                 audited.map(|rule| Arc::clone(&rule.name)).filter(|tag| !tags.contains(tag)),
             );
             decision.denial().map_or(Ok(()), Err)
         };
-        let Value::Object(args) = call.args else { return accept(Decision::NotAnObject) };
-        let caller = context::Caller::new(call, name);
-        accept(self.decide(self.rules.candidates(name.bare), &Context::gate(args, &caller)))?;
+        let Value::Object(args) = call.args else { return accept(AgtDecision::NotAnObject) };
+        let caller = context::AgtCaller::new(call, name);
+        accept(self.decide(self.rules.candidates(name.bare), &AgtContext::gate(args, &caller)))?;
         if self.shadowing.iter().any(|key| args.contains_key(key)) {
-            accept(self.decide(self.rules.all(), &Context::shadowed(args, &caller)))?;
+            accept(self.decide(self.rules.all(), &AgtContext::shadowed(args, &caller)))?;
         }
         Ok(())
     }
 
     fn decide<'a>(
         &'a self,
-        rules: impl IntoIterator<Item = &'a Rule>,
-        context: &Context,
-    ) -> Decision<'a> {
+        rules: impl IntoIterator<Item = &'a AgtRule>,
+        context: &AgtContext,
+    ) -> AgtDecision<'a> {
         let decision = rules.into_iter().find_map(|rule| match rule.condition.ask(context) {
-            Answer::Yes => Some(Decision::Matched(rule)),
+            ConditionResult::Yes => Some(AgtDecision::Matched(rule)),
             // Doubt never opens a door: it sets off a rule that refuses, and no other.
-            Answer::Unclear(why) if !rule.action.permits() => Some(Decision::Doubted(rule, why)),
-            Answer::Nested if !rule.action.permits() => Some(Decision::Matched(rule)),
-            Answer::No | Answer::Nested | Answer::Unclear(_) => None,
-            Answer::Error(why) => Some(Decision::Failed(rule, why)),
+            ConditionResult::Unclear(why) if !rule.action.permits() => {
+                Some(AgtDecision::Doubted(rule, why))
+            }
+            ConditionResult::Nested if !rule.action.permits() => Some(AgtDecision::Matched(rule)),
+            ConditionResult::No | ConditionResult::Nested | ConditionResult::Unclear(_) => None,
+            ConditionResult::Error(why) => Some(AgtDecision::Failed(rule, why)),
         });
-        let decision = decision.unwrap_or(Decision::Default(self.default));
+        let decision = decision.unwrap_or(AgtDecision::Default(self.default));
         match self.allowlists.iter().find(|list| !context.names_only(list)) {
-            Some(list) if decision.action().permits() => Decision::Unlisted(list),
+            Some(list) if decision.action().permits() => AgtDecision::Unlisted(list),
             _ => decision,
         }
     }
 }
 
-enum Decision<'a> {
-    Matched(&'a Rule),
-    Doubted(&'a Rule, &'static str),
-    Failed(&'a Rule, &'static str),
-    Default(Action),
+enum AgtDecision<'a> {
+    Matched(&'a AgtRule),
+    Doubted(&'a AgtRule, &'static str),
+    Failed(&'a AgtRule, &'static str),
+    Default(AgtAction),
     Unlisted(&'a [String]),
     NotAnObject,
 }
 
-impl Decision<'_> {
-    fn matched(&self) -> Option<&Rule> {
+impl AgtDecision<'_> {
+    fn matched(&self) -> Option<&AgtRule> {
         match self {
             Self::Matched(rule) | Self::Doubted(rule, _) => Some(rule),
             _ => None,
         }
     }
 
-    fn action(&self) -> Action {
+    fn action(&self) -> AgtAction {
         match self {
             Self::Matched(rule) | Self::Doubted(rule, _) => rule.action,
             Self::Default(action) => *action,
-            Self::Failed(..) | Self::Unlisted(_) | Self::NotAnObject => Action::Deny,
+            Self::Failed(..) | Self::Unlisted(_) | Self::NotAnObject => AgtAction::Deny,
         }
     }
 

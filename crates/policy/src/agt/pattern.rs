@@ -2,8 +2,8 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use super::condition::Answer;
-use super::python::{Spelling, Translation};
+use super::condition::ConditionResult;
+use super::python::{Translation, TranslationOptions};
 
 const MAX_COMPILED_BYTES: usize = 64 << 20;
 /// Each place in the text where no match starts counts too.
@@ -16,15 +16,15 @@ static DISPUTED: LazyLock<regex::Regex> =
     LazyLock::new(|| regex::Regex::new(r"[\w~~[\p{L}\p{N}_]]").expect("the class is valid"));
 
 #[derive(Debug)]
-pub(super) struct Pattern {
+pub(super) struct PythonRegex {
     translation: Translation,
     /// One for each spelling. Few texts need any but the first, so those compile on demand.
     engines: [OnceLock<Result<Engine, String>>; 8],
     /// What the author meant, if double quotes turned a `\b` into a backspace.
-    meant: Option<Box<Pattern>>,
+    meant: Option<Box<PythonRegex>>,
 }
 
-impl Pattern {
+impl PythonRegex {
     pub fn new(text: &str) -> Result<Self, String> {
         let meant = text.contains('\u{8}').then(|| Self::new(&text.replace('\u{8}', r"\b")));
         let pattern = Self {
@@ -32,21 +32,22 @@ impl Pattern {
             engines: Default::default(),
             meant: meant.transpose()?.map(Box::new),
         };
-        pattern.engine(Spelling::default()).as_ref()?;
+        pattern.engine(TranslationOptions::default()).as_ref()?;
         Ok(pattern)
     }
 
-    pub fn search(&self, text: &str) -> Answer {
+    pub fn search(&self, text: &str) -> ConditionResult {
         let python_boundaries =
             self.translation.has_boundary() && !text.is_ascii() && DISPUTED.is_match(text);
         let search = |end_before_newline| {
-            let spelling = Spelling { python_boundaries, end_before_newline, counted: false };
+            let spelling =
+                TranslationOptions { python_boundaries, end_before_newline, counted: false };
             let counted = text.len() > MAX_UNCOUNTED_BYTES && self.translation.backtracks(spelling);
-            let engine = self.engine(Spelling { counted, ..spelling }).as_ref();
+            let engine = self.engine(TranslationOptions { counted, ..spelling }).as_ref();
             let found = engine.ok().and_then(|engine| engine.is_match(text));
             found.map_or(
-                Answer::Error("is too costly to search with the rule's pattern"),
-                Answer::from,
+                ConditionResult::Error("is too costly to search with the rule's pattern"),
+                ConditionResult::from,
             )
         };
         let mut answer = search(false);
@@ -61,7 +62,7 @@ impl Pattern {
         }
     }
 
-    fn engine(&self, spelling: Spelling) -> &Result<Engine, String> {
+    fn engine(&self, spelling: TranslationOptions) -> &Result<Engine, String> {
         let flags = [spelling.python_boundaries, spelling.end_before_newline, spelling.counted];
         let slot = flags.into_iter().fold(0, |slot, flag| 2 * slot + usize::from(flag));
         self.engines[slot].get_or_init(|| {

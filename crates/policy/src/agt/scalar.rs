@@ -7,12 +7,12 @@ use std::sync::LazyLock;
 use regex::RegexSet;
 use serde_json::Value;
 
-use crate::mistake::{Report, quoted};
-use crate::yaml::{Scalar, Spot};
+use crate::mistake::{MistakeReport, quoted};
+use crate::yaml::{Spot, YamlScalar};
 use crate::{Mistake, Source};
 
 #[derive(Clone, Copy)]
-enum Form {
+enum ScalarForm {
     Decimal,
     Radix(u32),
     /// Numeric in JSON, and text in YAML 1.1.
@@ -21,40 +21,43 @@ enum Form {
 }
 
 /// The first that fits decides.
-const FORMS: [(&str, Form); 10] = [
-    (r"[-+]?0[0-7_]+", Form::Misread("an octal number")),
-    (r"[-+]?(0|[1-9][0-9_]*)", Form::Decimal),
-    (r"([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?", Form::Decimal),
-    (r"[-+]?0x[0-9a-fA-F_]+", Form::Radix(16)),
-    (r"[-+]?0b[01_]+", Form::Radix(2)),
-    (r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]+", Form::Exponent),
-    (r"0o[0-7]+|[-+]\.[0-9]+", Form::Misread("text, not a number")),
+const FORMS: [(&str, ScalarForm); 10] = [
+    (r"[-+]?0[0-7_]+", ScalarForm::Misread("an octal number")),
+    (r"[-+]?(0|[1-9][0-9_]*)", ScalarForm::Decimal),
+    (r"([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?", ScalarForm::Decimal),
+    (r"[-+]?0x[0-9a-fA-F_]+", ScalarForm::Radix(16)),
+    (r"[-+]?0b[01_]+", ScalarForm::Radix(2)),
+    (r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]+", ScalarForm::Exponent),
+    (r"0o[0-7]+|[-+]\.[0-9]+", ScalarForm::Misread("text, not a number")),
     (
         r"[-+]?([1-9][0-9_]*(:[0-5]?[0-9])+|[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)",
-        Form::Misread("a number in base 60"),
+        ScalarForm::Misread("a number in base 60"),
     ),
     (
         r"[0-9]{4}-([0-9]{2}-[0-9]{2}|[0-9]{1,2}-[0-9]{1,2}([Tt]| +)[0-9]{1,2}:[0-9]{2}:[0-9]{2}.*)",
-        Form::Misread("a date, which equals no argument"),
+        ScalarForm::Misread("a date, which equals no argument"),
     ),
-    (r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", Form::Misread("a number that JSON does not have")),
+    (
+        r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+        ScalarForm::Misread("a number that JSON does not have"),
+    ),
 ];
 
 static FORM_SET: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(FORMS.map(|(form, _)| format!("^(?:{form})$"))).expect("the forms are valid")
 });
 
-pub(super) struct Values<'a> {
+pub(super) struct AgtValueReader<'a> {
     source: &'a Source,
     is_json: OnceCell<bool>,
 }
 
-impl<'a> Values<'a> {
+impl<'a> AgtValueReader<'a> {
     pub fn new(source: &'a Source) -> Self {
         Self { source, is_json: OnceCell::new() }
     }
 
-    pub fn read(&self, spot: Spot, report: &mut Report) -> Option<Value> {
+    pub fn read(&self, spot: Spot, report: &mut MistakeReport) -> Option<Value> {
         if let Some(scalar) = spot.scalar() {
             let value = self.scalar(scalar, spot, report);
             return report.keep(value);
@@ -67,7 +70,12 @@ impl<'a> Values<'a> {
         members.collect::<Option<_>>().map(Value::Object)
     }
 
-    fn scalar(&self, scalar: &Scalar, spot: Spot, report: &mut Report) -> Result<Value, Mistake> {
+    fn scalar(
+        &self,
+        scalar: &YamlScalar,
+        spot: Spot,
+        report: &mut MistakeReport,
+    ) -> Result<Value, Mistake> {
         let text = scalar.text.as_str();
         let misread = |meaning: &str| {
             spot.mistake(format!("AGT's YAML reads {} as {meaning}", quoted(text)))
@@ -91,12 +99,12 @@ impl<'a> Values<'a> {
         let Some(form) = FORM_SET.matches(text).into_iter().next() else { return Ok(text.into()) };
         let digits = text.trim_start_matches('+').replace('_', "");
         let number = match FORMS[form].1 {
-            Form::Misread(meaning) => return Err(misread(meaning)),
-            Form::Exponent if !self.is_json() => return Err(misread("text, not a number")),
-            Form::Decimal | Form::Exponent => {
+            ScalarForm::Misread(meaning) => return Err(misread(meaning)),
+            ScalarForm::Exponent if !self.is_json() => return Err(misread("text, not a number")),
+            ScalarForm::Decimal | ScalarForm::Exponent => {
                 digits.parse().ok().or_else(|| serde_json::Number::from_f64(digits.parse().ok()?))
             }
-            Form::Radix(radix) => {
+            ScalarForm::Radix(radix) => {
                 let prefix = if radix == 16 { "0x" } else { "0b" };
                 i64::from_str_radix(&digits.replacen(prefix, "", 1), radix).ok().map(Into::into)
             }

@@ -1,10 +1,10 @@
 //! Walks an expression for one call.
 
-use super::value::{Budget, List, Map, Value};
-use super::{Body, Expr, FACTS, Fact, Facts, Fault};
+use super::value::{CelList, CelMap, CelValue, WorkBudget};
+use super::{CelError, Expr, ExpressionBody, FACTS, Fact, Facts};
 
-pub(super) fn run<'a>(expr: &'a Expr, facts: &'a Facts) -> Result<Value<'a>, Fault> {
-    Evaluator { facts, budget: &Budget::new(), locals: Vec::new() }.value(expr)
+pub(super) fn run<'a>(expr: &'a Expr, facts: &'a Facts) -> Result<CelValue<'a>, CelError> {
+    Evaluator { facts, budget: &WorkBudget::new(), locals: Vec::new() }.value(expr)
 }
 
 /// As [`run`], for an expression whose outermost variable is `result`.
@@ -12,22 +12,22 @@ pub(super) fn run_on<'a>(
     expr: &'a Expr,
     facts: &'a Facts,
     result: &'a serde_json::Value,
-    budget: &Budget,
-) -> Result<Value<'a>, Fault> {
-    Evaluator { facts, budget, locals: vec![Value::from_json(result, budget)?] }.value(expr)
+    budget: &WorkBudget,
+) -> Result<CelValue<'a>, CelError> {
+    Evaluator { facts, budget, locals: vec![CelValue::from_json(result, budget)?] }.value(expr)
 }
 
 /// CEL's rule for `&&`, `||`, `all` and `exists`: a decisive answer outweighs errors, wherever
 /// it stands.
 pub(super) fn decide(
     decisive: bool,
-    answers: impl Iterator<Item = Result<bool, Fault>>,
-) -> Result<bool, Fault> {
+    answers: impl Iterator<Item = Result<bool, CelError>>,
+) -> Result<bool, CelError> {
     let mut outcome = Ok(!decisive);
     for answer in answers {
         match answer {
             Ok(answer) if answer == decisive => return Ok(decisive),
-            Err(Fault::TooCostly) => return answer,
+            Err(CelError::TooCostly) => return answer,
             Err(_) if outcome.is_ok() => outcome = answer,
             _ => {}
         }
@@ -37,35 +37,35 @@ pub(super) fn decide(
 
 struct Evaluator<'a, 'b> {
     facts: &'a Facts<'a>,
-    budget: &'b Budget,
-    locals: Vec<Value<'a>>,
+    budget: &'b WorkBudget,
+    locals: Vec<CelValue<'a>>,
 }
 
 impl<'a> Evaluator<'a, '_> {
-    fn value(&mut self, expr: &'a Expr) -> Result<Value<'a>, Fault> {
+    fn value(&mut self, expr: &'a Expr) -> Result<CelValue<'a>, CelError> {
         let budget = self.budget;
         budget.spend(1)?;
         match expr {
-            Expr::Json(json) => Value::from_json(json, budget),
+            Expr::Json(json) => CelValue::from_json(json, budget),
             Expr::Number(number) => budget.admit(Some(number.clone())),
             Expr::Fact(fact) => self.fact(*fact).unwrap_or_else(|| {
                 let name = FACTS.iter().find(|(_, listed)| listed == fact);
-                Err(Fault::Missing(name.map_or("", |(name, _)| name).into()))
+                Err(CelError::Missing(name.map_or("", |(name, _)| name).into()))
             }),
-            Expr::HasFact(fact) => Ok(Value::Bool(self.fact(*fact).is_some())),
+            Expr::HasFact(fact) => Ok(CelValue::Bool(self.fact(*fact).is_some())),
             Expr::Local(depth) => self.locals[*depth].copy(budget),
             Expr::Select { from, field, path } => {
                 let found = self.value(from)?.map()?.get(field, budget);
-                found.unwrap_or_else(|| Err(Fault::Missing(path.clone())))
+                found.unwrap_or_else(|| Err(CelError::Missing(path.clone())))
             }
-            Expr::Has { from, field } => Ok(Value::Bool(self.value(from)?.map()?.has(field))),
+            Expr::Has { from, field } => Ok(CelValue::Bool(self.value(from)?.map()?.has(field))),
             Expr::List(items) => items.iter().map(|item| self.value(item)).collect(),
             Expr::Map(members) => {
                 let members = members.iter().map(|(key, value)| Ok((&**key, self.value(value)?)));
-                Ok(Value::Map(Map::Built(members.collect::<Result<_, _>>()?)))
+                Ok(CelValue::Map(CelMap::Built(members.collect::<Result<_, _>>()?)))
             }
             Expr::Logic { decisive, sides } => {
-                decide(*decisive, sides.iter().map(|side| self.holds(side))).map(Value::Bool)
+                decide(*decisive, sides.iter().map(|side| self.holds(side))).map(CelValue::Bool)
             }
             Expr::Choice(parts) => {
                 let [test, then, otherwise] = &**parts;
@@ -81,33 +81,37 @@ impl<'a> Evaluator<'a, '_> {
                 function.apply(first, second, self.facts, budget)
             }
             Expr::Matches(text, pattern) => {
-                Ok(Value::Bool(pattern.is_match(self.value(text)?.text(budget)?)))
+                Ok(CelValue::Bool(pattern.is_match(self.value(text)?.text(budget)?)))
             }
             Expr::Loop { over, body } => match self.value(over)? {
-                Value::List(list) => self.repeat(&list, body),
-                Value::Map(map) => self.repeat(&map.keys(budget)?, body),
+                CelValue::List(list) => self.repeat(&list, body),
+                CelValue::Map(map) => self.repeat(&map.keys(budget)?, body),
                 other => Err(other.is_not("a list or a map")),
             },
         }
     }
 
-    fn holds(&mut self, expr: &'a Expr) -> Result<bool, Fault> {
+    fn holds(&mut self, expr: &'a Expr) -> Result<bool, CelError> {
         self.value(expr)?.boolean()
     }
 
-    fn repeat(&mut self, list: &List<'a>, body: &'a Body) -> Result<Value<'a>, Fault> {
+    fn repeat(
+        &mut self,
+        list: &CelList<'a>,
+        body: &'a ExpressionBody,
+    ) -> Result<CelValue<'a>, CelError> {
         let items = list.items(self.budget);
         match body {
-            Body::Until { decisive, test } => {
+            ExpressionBody::Until { decisive, test } => {
                 let answers = items.map(|item| self.with(item?, |inner| inner.holds(test)));
-                decide(*decisive, answers).map(Value::Bool)
+                decide(*decisive, answers).map(CelValue::Bool)
             }
-            Body::ExistsOne(test) => {
+            ExpressionBody::ExistsOne(test) => {
                 let answers = items.map(|item| self.with(item?, |inner| inner.holds(test)));
-                let count: Result<usize, Fault> = answers.map(|yes| yes.map(usize::from)).sum();
-                Ok(Value::Bool(count? == 1))
+                let count: Result<usize, CelError> = answers.map(|yes| yes.map(usize::from)).sum();
+                Ok(CelValue::Bool(count? == 1))
             }
-            Body::Collect { filter, item: result } => {
+            ExpressionBody::Collect { filter, item: result } => {
                 let collect = |inner: &mut Self| {
                     let kept = filter.as_ref().map_or(Ok(true), |filter| inner.holds(filter))?;
                     kept.then(|| inner.value(result)).transpose()
@@ -119,7 +123,7 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    fn with<T>(&mut self, local: Value<'a>, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn with<T>(&mut self, local: CelValue<'a>, work: impl FnOnce(&mut Self) -> T) -> T {
         self.locals.push(local);
         let result = work(self);
         self.locals.pop();
@@ -127,10 +131,10 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     /// `None` for a part of the run that was never given.
-    fn fact(&self, fact: Fact) -> Option<Result<Value<'a>, Fault>> {
+    fn fact(&self, fact: Fact) -> Option<Result<CelValue<'a>, CelError>> {
         let Facts { call, name, role, risk, .. } = self.facts;
         Some(Ok(match fact {
-            Fact::Args => return Some(Value::from_json(call.args, self.budget)),
+            Fact::Args => return Some(CelValue::from_json(call.args, self.budget)),
             Fact::Tool => name.bare.into(),
             Fact::Version => name.version.unwrap_or_default().into(),
             Fact::Risk => (*risk).into(),
@@ -138,18 +142,18 @@ impl<'a> Evaluator<'a, '_> {
             Fact::Role => (*role).into(),
             Fact::Person => call.person.name.as_str().into(),
             Fact::Groups => call.person.groups.iter().map(|group| group.as_str().into()).collect(),
-            Fact::Admin => Value::Bool(call.person.admin),
+            Fact::Admin => CelValue::Bool(call.person.admin),
             Fact::RunId => call.run.id.as_str().into(),
             Fact::RunRoot => call.run.root.as_str().into(),
             Fact::Label => call.run.label.as_deref()?.into(),
             Fact::ExternalRef => call.run.external_ref.as_deref()?.into(),
             Fact::Prompt => call.run.prompt.as_deref()?.into(),
-            Fact::Context => Value::Map(Map::Json(&call.run.context)),
-            Fact::Untrusted => Value::Bool(!self.facts.history().sources().is_empty()),
+            Fact::Context => CelValue::Map(CelMap::Json(&call.run.context)),
+            Fact::Untrusted => CelValue::Bool(!self.facts.history().sources().is_empty()),
             Fact::Labels => {
                 self.facts.history().labels().iter().map(|label| label.as_str().into()).collect()
             }
-            Fact::Now => Value::Time(call.now),
+            Fact::Now => CelValue::Time(call.now),
         }))
     }
 }

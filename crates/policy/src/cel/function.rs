@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, TimeDelta, Timelike, Utc};
 
-use super::value::{Budget, Value};
-use super::{Facts, Fault};
+use super::value::{CelValue, WorkBudget};
+use super::{CelError, Facts};
 use crate::name::{Name, glob};
-use crate::number::Number;
+use crate::number::ExactNumber;
 use crate::provenance::Vouched;
 use crate::provenance::text::{has_token, links};
 
@@ -84,19 +84,19 @@ impl Function {
 
     pub fn apply<'a>(
         self,
-        first: Value<'a>,
-        second: Option<Value<'a>>,
+        first: CelValue<'a>,
+        second: Option<CelValue<'a>>,
         facts: &Facts,
-        budget: &Budget,
-    ) -> Result<Value<'a>, Fault> {
+        budget: &WorkBudget,
+    ) -> Result<CelValue<'a>, CelError> {
         let text = || first.text(budget);
         let second = second.as_ref().map(|second| second.text(budget)).transpose()?;
         let other = second.unwrap_or_default();
         match self {
-            Self::Not => first.boolean().map(|boolean| Value::Bool(!boolean)),
-            Self::Negate => Ok(Value::Number(first.number()?.negated())),
+            Self::Not => first.boolean().map(|boolean| CelValue::Bool(!boolean)),
+            Self::Negate => Ok(CelValue::Number(first.number()?.negated())),
             Self::Size => size(&first, budget).map(|size| (size as i64).into()),
-            Self::Test(test) => Ok(Value::Bool(test(text()?, other))),
+            Self::Test(test) => Ok(CelValue::Bool(test(text()?, other))),
             Self::Rewrite(rewrite) => Ok(rewrite(text()?).into()),
             Self::Split => {
                 let parts = text()?.split(other).filter(|p| !(other.is_empty() && p.is_empty()));
@@ -106,25 +106,27 @@ impl Function {
             Self::Double => number(first, budget),
             Self::String => string(first),
             Self::Type => Ok(type_name(&first).into()),
-            Self::Timestamp => timestamp(&first, budget).map(Value::Time),
-            Self::Duration => duration(text()?).map(Value::Duration),
+            Self::Timestamp => timestamp(&first, budget).map(CelValue::Time),
+            Self::Duration => duration(text()?).map(CelValue::Duration),
             Self::Calendar(part, unit) => match (&first, unit) {
-                (Value::Time(time), _) => Ok(part(&local(*time, second)?).into()),
-                (Value::Duration(span), Some(unit)) => Ok((span.num_milliseconds() / unit).into()),
+                (CelValue::Time(time), _) => Ok(part(&local(*time, second)?).into()),
+                (CelValue::Duration(span), Some(unit)) => {
+                    Ok((span.num_milliseconds() / unit).into())
+                }
                 _ => Err(first.is_not("a timestamp")),
             },
             Self::Under => {
-                crate::path::under(text()?, other).map(Value::Bool).map_err(Fault::Invalid)
+                crate::path::under(text()?, other).map(CelValue::Bool).map_err(CelError::Invalid)
             }
-            Self::Host => host(text()?).map(Value::from),
-            Self::Called => called(text()?, facts, budget).map(Value::Bool),
+            Self::Host => host(text()?).map(CelValue::from),
+            Self::Called => called(text()?, facts, budget).map(CelValue::Bool),
             Self::InPrompt => {
-                let prompt = Value::from(facts.call.run.prompt.as_deref().unwrap_or_default());
-                Ok(Value::Bool(has_token(prompt.text(budget)?, &first.token(budget)?)))
+                let prompt = CelValue::from(facts.call.run.prompt.as_deref().unwrap_or_default());
+                Ok(CelValue::Bool(has_token(prompt.text(budget)?, &first.token(budget)?)))
             }
             Self::Trusted => {
                 let value = Vouched::new(facts.call.run, other, &first.token(budget)?);
-                Ok(Value::Bool(facts.history().trusts(&value)))
+                Ok(CelValue::Bool(facts.history().trusts(&value)))
             }
             Self::Links => links(text()?)
                 .map(|link| budget.spend(1).map(|()| link.to_owned().into()))
@@ -142,100 +144,103 @@ impl Function {
                 whole
                     .match_indices(' ')
                     .map(pair)
-                    .collect::<Result<Vec<Value>, _>>()
-                    .map(Value::from_iter)
+                    .collect::<Result<Vec<CelValue>, _>>()
+                    .map(CelValue::from_iter)
             }
         }
     }
 }
 
-fn size(value: &Value, budget: &Budget) -> Result<usize, Fault> {
+fn size(value: &CelValue, budget: &WorkBudget) -> Result<usize, CelError> {
     match value {
-        Value::Text(_) => Ok(value.text(budget)?.chars().count()),
-        Value::List(list) => Ok(list.len()),
-        Value::Map(map) => Ok(map.len()),
+        CelValue::Text(_) => Ok(value.text(budget)?.chars().count()),
+        CelValue::List(list) => Ok(list.len()),
+        CelValue::Map(map) => Ok(map.len()),
         other => Err(other.is_not("text, a list or a map")),
     }
 }
 
-fn number<'a>(value: Value<'a>, budget: &Budget) -> Result<Value<'a>, Fault> {
+fn number<'a>(value: CelValue<'a>, budget: &WorkBudget) -> Result<CelValue<'a>, CelError> {
     match value {
-        Value::Text(text) => {
-            let number = Number::parse(&text).ok_or(Fault::Invalid("the text is not a number"))?;
+        CelValue::Text(text) => {
+            let number =
+                ExactNumber::parse(&text).ok_or(CelError::Invalid("the text is not a number"))?;
             budget.admit(Some(number))
         }
-        Value::Time(time) => Ok(time.timestamp().into()),
-        Value::Number(_) => Ok(value),
+        CelValue::Time(time) => Ok(time.timestamp().into()),
+        CelValue::Number(_) => Ok(value),
         other => Err(other.is_not("a number")),
     }
 }
 
-fn string(value: Value) -> Result<Value, Fault> {
+fn string(value: CelValue) -> Result<CelValue, CelError> {
     match value {
-        Value::Text(_) => Ok(value),
-        Value::Number(number) => Ok(number.to_string().into()),
-        Value::Bool(boolean) => Ok(boolean.to_string().into()),
-        Value::Time(time) => Ok(time.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true).into()),
+        CelValue::Text(_) => Ok(value),
+        CelValue::Number(number) => Ok(number.to_string().into()),
+        CelValue::Bool(boolean) => Ok(boolean.to_string().into()),
+        CelValue::Time(time) => {
+            Ok(time.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true).into())
+        }
         other => Err(other.is_not("text, a number or a timestamp")),
     }
 }
 
-fn type_name(value: &Value) -> &'static str {
+fn type_name(value: &CelValue) -> &'static str {
     match value {
-        Value::Null => "null_type",
-        Value::Bool(_) => "bool",
-        Value::Number(number) if number.is_whole() => "int",
-        Value::Number(_) => "double",
-        Value::Text(_) => "string",
-        Value::List(_) => "list",
-        Value::Map(_) => "map",
-        Value::Time(_) => "timestamp",
-        Value::Duration(_) => "duration",
+        CelValue::Null => "null_type",
+        CelValue::Bool(_) => "bool",
+        CelValue::Number(number) if number.is_whole() => "int",
+        CelValue::Number(_) => "double",
+        CelValue::Text(_) => "string",
+        CelValue::List(_) => "list",
+        CelValue::Map(_) => "map",
+        CelValue::Time(_) => "timestamp",
+        CelValue::Duration(_) => "duration",
     }
 }
 
-fn timestamp(value: &Value, budget: &Budget) -> Result<DateTime<Utc>, Fault> {
+fn timestamp(value: &CelValue, budget: &WorkBudget) -> Result<DateTime<Utc>, CelError> {
     let time = match value {
-        Value::Time(time) => Some(*time),
-        Value::Number(seconds) => seconds.whole().and_then(DateTime::from_timestamp_secs),
+        CelValue::Time(time) => Some(*time),
+        CelValue::Number(seconds) => seconds.whole().and_then(DateTime::from_timestamp_secs),
         _ => DateTime::parse_from_rfc3339(value.text(budget)?).ok().map(|time| time.to_utc()),
     };
-    time.ok_or(Fault::Invalid("a timestamp is not written like `2030-01-31T09:00:00Z`"))
+    time.ok_or(CelError::Invalid("a timestamp is not written like `2030-01-31T09:00:00Z`"))
 }
 
-fn duration(text: &str) -> Result<TimeDelta, Fault> {
+fn duration(text: &str) -> Result<TimeDelta, CelError> {
     let length = text.strip_prefix('-');
     let span = humantime::parse_duration(length.unwrap_or(text)).ok();
     let span = span.and_then(|span| TimeDelta::from_std(span).ok());
     span.map(|span| if length.is_some() { -span } else { span })
-        .ok_or(Fault::Invalid("a duration is not written like `1h30m`"))
+        .ok_or(CelError::Invalid("a duration is not written like `1h30m`"))
 }
 
-fn local(time: DateTime<Utc>, zone: Option<&str>) -> Result<NaiveDateTime, Fault> {
+fn local(time: DateTime<Utc>, zone: Option<&str>) -> Result<NaiveDateTime, CelError> {
     let Some(zone) = zone else { return Ok(time.naive_utc()) };
     let named = || {
         Some(chrono::Offset::fix(time.with_timezone(&zone.parse::<chrono_tz::Tz>().ok()?).offset()))
     };
     let offset = zone.parse::<FixedOffset>().ok().or_else(named);
-    let offset = offset.ok_or(Fault::Invalid("the time zone is unknown"))?;
-    time.naive_utc().checked_add_offset(offset).ok_or(Fault::Invalid("a time is out of range"))
+    let offset = offset.ok_or(CelError::Invalid("the time zone is unknown"))?;
+    time.naive_utc().checked_add_offset(offset).ok_or(CelError::Invalid("a time is out of range"))
 }
 
-fn host(text: &str) -> Result<String, Fault> {
+fn host(text: &str) -> Result<String, CelError> {
     // Clients disagree about where such a URL leads.
     let address = text.split(['?', '#']).next().unwrap_or_default();
     if address.contains(|c: char| c == '\\' || c.is_control()) {
-        return Err(Fault::Invalid(
+        return Err(CelError::Invalid(
             "`host` was given a URL with a backslash or a control character",
         ));
     }
     let url = url::Url::parse(text).ok();
     let host = url.as_ref().and_then(url::Url::host_str);
     host.map(|host| host.trim_end_matches('.').to_ascii_lowercase())
-        .ok_or(Fault::Invalid("`host` needs a whole URL, such as `https://example.com/`"))
+        .ok_or(CelError::Invalid("`host` needs a whole URL, such as `https://example.com/`"))
 }
 
-fn called(pattern: &str, facts: &Facts, budget: &Budget) -> Result<bool, Fault> {
+fn called(pattern: &str, facts: &Facts, budget: &WorkBudget) -> Result<bool, CelError> {
     let history = facts.history();
     budget.spend(history.called.len())?;
     let wanted = Name::versioned(pattern);
@@ -244,7 +249,7 @@ fn called(pattern: &str, facts: &Facts, budget: &Budget) -> Result<bool, Fault> 
             && wanted.version.zip(name.version).is_none_or(|(a, b)| glob(a, b))
     });
     if !found && history.overflowed {
-        return Err(Fault::Invalid(
+        return Err(CelError::Invalid(
             "this run has called too many different tools to recall them all",
         ));
     }

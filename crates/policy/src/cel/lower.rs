@@ -8,11 +8,11 @@ use ::cel::parser::pratt_parser::{Lexer, PrattParser, Token, TokenKind};
 use serde_json::Value as Json;
 
 use super::function::{FUNCTIONS, Function, TYPES};
-use super::operator::Operator;
-use super::{Body, Expr, FACTS};
+use super::operator::CelOperator;
+use super::{Expr, ExpressionBody, FACTS};
 use crate::Mistake;
 use crate::mistake::quoted;
-use crate::number::Number;
+use crate::number::ExactNumber;
 use crate::yaml::Spot;
 
 const MAX_BYTES: usize = 64 << 10;
@@ -100,10 +100,10 @@ impl<'a> Lowering<'a> {
             LiteralValue::Boolean(boolean) => Expr::Json((**boolean).into()),
             LiteralValue::String(text) => Expr::Json((**text).into()),
             LiteralValue::Int(whole) => Expr::Number((**whole).into()),
-            LiteralValue::UInt(whole) => Expr::Number(Number::Decimal((**whole).into())),
+            LiteralValue::UInt(whole) => Expr::Number(ExactNumber::Decimal((**whole).into())),
             LiteralValue::Double(double) => {
                 let place = self.decimals.iter().position(|text| text.parse() == Ok(double.abs()));
-                let exact = place.and_then(|place| Number::parse(self.decimals.remove(place)));
+                let exact = place.and_then(|place| ExactNumber::parse(self.decimals.remove(place)));
                 let exact =
                     exact.ok_or_else(|| self.spot.mistake("a number has too many digits"))?;
                 Expr::Number(if double.is_sign_negative() { exact.negated() } else { exact })
@@ -188,7 +188,7 @@ impl<'a> Lowering<'a> {
         let miscounted = || self.at(name, format!("wrong number of arguments for `{name}`"));
         let pair =
             |arguments: Vec<Expr>| Box::<[Expr; 2]>::try_from(arguments).map_err(|_| miscounted());
-        if let Some(operator) = Operator::named(name) {
+        if let Some(operator) = CelOperator::named(name) {
             return Ok(Expr::Operator(operator, pair(arguments)?));
         }
         let function = match name.as_str() {
@@ -240,21 +240,22 @@ impl<'a> Lowering<'a> {
         self.locals.push(&fold.iter_var);
         let body = match as_call(&fold.loop_step) {
             Some((operators::LOGICAL_AND, [_, test])) => {
-                Body::Until { decisive: false, test: self.expr(test)? }
+                ExpressionBody::Until { decisive: false, test: self.expr(test)? }
             }
             Some((operators::LOGICAL_OR, [_, test])) => {
-                Body::Until { decisive: true, test: self.expr(test)? }
+                ExpressionBody::Until { decisive: true, test: self.expr(test)? }
             }
             Some((operators::CONDITIONAL, [test, step, _])) => match appended(step) {
-                Some(item) => {
-                    Body::Collect { filter: Some(self.expr(test)?), item: self.expr(item)? }
-                }
-                None => Body::ExistsOne(self.expr(test)?),
+                Some(item) => ExpressionBody::Collect {
+                    filter: Some(self.expr(test)?),
+                    item: self.expr(item)?,
+                },
+                None => ExpressionBody::ExistsOne(self.expr(test)?),
             },
             _ => {
                 let item =
                     appended(&fold.loop_step).ok_or_else(|| self.unsupported("such loops"))?;
-                Body::Collect { filter: None, item: self.expr(item)? }
+                ExpressionBody::Collect { filter: None, item: self.expr(item)? }
             }
         };
         self.locals.pop();

@@ -13,11 +13,11 @@ use std::cell::Cell;
 use std::fmt;
 
 use function::Function;
-use operator::Operator;
-use value::{Budget, Value};
+use operator::CelOperator;
+use value::{CelValue, WorkBudget};
 
 use crate::name::Name;
-use crate::number::Number;
+use crate::number::ExactNumber;
 use crate::yaml::Spot;
 use crate::{Call, History, Mistake};
 
@@ -52,46 +52,50 @@ impl Expression {
     }
 
     /// Each text and number in its value for `result`, however deep in lists.
-    pub fn texts(&self, facts: &Facts, result: &serde_json::Value) -> Result<Vec<String>, Fault> {
-        let budget = Budget::new();
+    pub fn texts(
+        &self,
+        facts: &Facts,
+        result: &serde_json::Value,
+    ) -> Result<Vec<String>, CelError> {
+        let budget = WorkBudget::new();
         let (mut waiting, mut texts) =
             (vec![evaluate::run_on(&self.0, facts, result, &budget)?], Vec::new());
         while let Some(value) = waiting.pop() {
             match value {
-                Value::List(list) => waiting
+                CelValue::List(list) => waiting
                     .extend(list.items(&budget).collect::<Result<Vec<_>, _>>()?.into_iter().rev()),
-                Value::Null => {}
+                CelValue::Null => {}
                 single => texts.push(single.token(&budget)?.into_owned()),
             }
         }
         Ok(texts)
     }
 
-    pub fn holds(&self, facts: &Facts) -> Result<bool, Fault> {
+    pub fn holds(&self, facts: &Facts) -> Result<bool, CelError> {
         evaluate::run(&self.0, facts)?.boolean()
     }
 
-    pub fn number(&self, facts: &Facts) -> Result<Number, Fault> {
+    pub fn number(&self, facts: &Facts) -> Result<ExactNumber, CelError> {
         evaluate::run(&self.0, facts)?.number().cloned()
     }
 
-    pub fn json(&self, facts: &Facts) -> Result<serde_json::Value, Fault> {
+    pub fn json(&self, facts: &Facts) -> Result<serde_json::Value, CelError> {
         evaluate::run(&self.0, facts)?.to_json()
     }
 
     /// The value as the text that totals and cases are filed under. Every spelling of a number
     /// gives one text, so that `7`, `7.0` and `"7"` cannot pass for three cases.
-    pub fn key<'a>(&'a self, facts: &'a Facts) -> Result<Cow<'a, str>, Fault> {
+    pub fn key<'a>(&'a self, facts: &'a Facts) -> Result<Cow<'a, str>, CelError> {
         match evaluate::run(&self.0, facts)? {
-            Value::Text(text) if text.is_empty() => Err(Fault::Invalid("the text is empty")),
-            Value::Text(text) => {
+            CelValue::Text(text) if text.is_empty() => Err(CelError::Invalid("the text is empty")),
+            CelValue::Text(text) => {
                 // JSON's syntax decides what is a number, which keeps `007` apart from `7`.
-                let number =
-                    Number::parse(&text).filter(|_| text.parse::<serde_json::Number>().is_ok());
+                let number = ExactNumber::parse(&text)
+                    .filter(|_| text.parse::<serde_json::Number>().is_ok());
                 Ok(number.map_or(text, |number| number.to_string().into()))
             }
-            Value::Number(number) => Ok(number.to_string().into()),
-            Value::Bool(boolean) => Ok(boolean.to_string().into()),
+            CelValue::Number(number) => Ok(number.to_string().into()),
+            CelValue::Bool(boolean) => Ok(boolean.to_string().into()),
             other => Err(other.is_not("text or a number")),
         }
     }
@@ -99,18 +103,18 @@ impl Expression {
 
 /// Why an expression has no value. Holds only the author's words and ours, never the caller's.
 #[derive(Clone, Debug)]
-pub(crate) enum Fault {
+pub(crate) enum CelError {
     Missing(Box<str>),
     Type { expected: &'static str, found: &'static str },
     Invalid(&'static str),
     TooCostly,
 }
 
-impl Fault {
+impl CelError {
     const NUMBER_OUT_OF_RANGE: Self = Self::Invalid("a number is too long to handle exactly");
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CelError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Missing(field) => write!(f, "`{field}` is missing"),
@@ -124,7 +128,7 @@ impl fmt::Display for Fault {
 #[derive(Debug)]
 enum Expr {
     Json(serde_json::Value),
-    Number(Number),
+    Number(ExactNumber),
     Fact(Fact),
     /// A loop's variable, counted from the outermost loop.
     Local(usize),
@@ -146,17 +150,17 @@ enum Expr {
         sides: Box<[Expr; 2]>,
     },
     Choice(Box<[Expr; 3]>),
-    Operator(Operator, Box<[Expr; 2]>),
+    Operator(CelOperator, Box<[Expr; 2]>),
     Function(Function, Vec<Expr>),
     Matches(Box<Expr>, regex::Regex),
     Loop {
         over: Box<Expr>,
-        body: Box<Body>,
+        body: Box<ExpressionBody>,
     },
 }
 
 #[derive(Debug)]
-enum Body {
+enum ExpressionBody {
     /// `all` if `decisive` is false, `exists` if it is true.
     Until {
         decisive: bool,

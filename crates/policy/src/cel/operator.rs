@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 
 use ::cel::common::ast::operators as symbols;
 
-use super::Fault;
+use super::CelError;
 use super::evaluate::decide;
-use super::value::{Budget, Value};
-use crate::number::Number;
+use super::value::{CelValue, WorkBudget};
+use crate::number::ExactNumber;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Operator {
+pub(super) enum CelOperator {
     Equal,
     NotEqual,
     Order(fn(Ordering) -> bool),
@@ -23,7 +23,7 @@ pub(super) enum Operator {
     Remainder,
 }
 
-impl Operator {
+impl CelOperator {
     pub fn named(symbol: &str) -> Option<Self> {
         Some(match symbol {
             symbols::EQUALS => Self::Equal,
@@ -45,25 +45,25 @@ impl Operator {
 
     pub fn apply<'a>(
         self,
-        a: &Value<'a>,
-        b: &Value<'a>,
-        budget: &Budget,
-    ) -> Result<Value<'a>, Fault> {
+        a: &CelValue<'a>,
+        b: &CelValue<'a>,
+        budget: &WorkBudget,
+    ) -> Result<CelValue<'a>, CelError> {
         match self {
-            Self::Equal => equal(a, b, budget).map(Value::Bool),
-            Self::NotEqual => equal(a, b, budget).map(|same| Value::Bool(!same)),
-            Self::Order(accepts) => order(a, b, budget).map(|order| Value::Bool(accepts(order))),
-            Self::In => contains(b, a, budget).map(Value::Bool),
+            Self::Equal => equal(a, b, budget).map(CelValue::Bool),
+            Self::NotEqual => equal(a, b, budget).map(|same| CelValue::Bool(!same)),
+            Self::Order(accepts) => order(a, b, budget).map(|order| CelValue::Bool(accepts(order))),
+            Self::In => contains(b, a, budget).map(CelValue::Bool),
             Self::Index => index(a, b, budget),
             Self::Add => add(a, b, budget),
             Self::Subtract => match (a, b) {
-                (Value::Time(a), Value::Time(b)) => Ok(Value::Duration(*a - *b)),
-                (_, Value::Duration(b)) => add(a, &Value::Duration(-*b), budget),
+                (CelValue::Time(a), CelValue::Time(b)) => Ok(CelValue::Duration(*a - *b)),
+                (_, CelValue::Duration(b)) => add(a, &CelValue::Duration(-*b), budget),
                 _ => budget.admit(a.number()?.plus(&b.number()?.negated())),
             },
             Self::Multiply => budget.admit(a.number()?.times(b.number()?)),
-            Self::Divide | Self::Remainder if *b.number()? == Number::ZERO => {
-                Err(Fault::Invalid("a number is divided by zero"))
+            Self::Divide | Self::Remainder if *b.number()? == ExactNumber::ZERO => {
+                Err(CelError::Invalid("a number is divided by zero"))
             }
             Self::Divide => budget.admit(a.number()?.over(b.number()?)),
             Self::Remainder => budget.admit(a.number()?.remainder(b.number()?)),
@@ -73,18 +73,18 @@ impl Operator {
 
 /// Values of different types are unequal, unless a lenient tool would take one for the other.
 /// Then neither answer is safe, and it is an error.
-fn equal(a: &Value, b: &Value, budget: &Budget) -> Result<bool, Fault> {
+fn equal(a: &CelValue, b: &CelValue, budget: &WorkBudget) -> Result<bool, CelError> {
     match (a, b) {
-        (Value::Null, Value::Null) => Ok(true),
-        (Value::Null, _) | (_, Value::Null) => Ok(false),
-        (Value::Text(a), Value::Text(b)) if a.len() != b.len() => Ok(false),
-        (Value::List(a), Value::List(b)) => {
+        (CelValue::Null, CelValue::Null) => Ok(true),
+        (CelValue::Null, _) | (_, CelValue::Null) => Ok(false),
+        (CelValue::Text(a), CelValue::Text(b)) if a.len() != b.len() => Ok(false),
+        (CelValue::List(a), CelValue::List(b)) => {
             let pairs = a.items(budget).zip(b.items(budget));
             Ok(a.len() == b.len() && decide(false, pairs.map(|(a, b)| equal(&a?, &b?, budget)))?)
         }
-        (Value::Map(a), Value::Map(b)) if a.len() != b.len() => Ok(false),
-        (Value::Map(a), Value::Map(b)) => {
-            let same = |key: Value| {
+        (CelValue::Map(a), CelValue::Map(b)) if a.len() != b.len() => Ok(false),
+        (CelValue::Map(a), CelValue::Map(b)) => {
+            let same = |key: CelValue| {
                 let key = key.text(budget)?;
                 let pair = a.get(key, budget).zip(b.get(key, budget));
                 pair.map_or(Ok(false), |(a, b)| equal(&a?, &b?, budget))
@@ -99,65 +99,78 @@ fn equal(a: &Value, b: &Value, budget: &Budget) -> Result<bool, Fault> {
     }
 }
 
-fn passes_for(value: &Value, other: &Value, budget: &Budget) -> Result<bool, Fault> {
+fn passes_for(value: &CelValue, other: &CelValue, budget: &WorkBudget) -> Result<bool, CelError> {
     Ok(match (value, other) {
-        (Value::Text(_), Value::Number(number)) => {
+        (CelValue::Text(_), CelValue::Number(number)) => {
             crate::lenient::number(value.text(budget)?).as_ref() == Some(number)
         }
-        (Value::Text(_), Value::Bool(boolean)) => {
+        (CelValue::Text(_), CelValue::Bool(boolean)) => {
             crate::lenient::boolean(value.text(budget)?) == Some(*boolean)
         }
-        (Value::Number(number), Value::Bool(boolean)) => (*number != Number::ZERO) == *boolean,
-        (Value::List(_), _) => contains(value, other, budget)?,
+        (CelValue::Number(number), CelValue::Bool(boolean)) => {
+            (*number != ExactNumber::ZERO) == *boolean
+        }
+        (CelValue::List(_), _) => contains(value, other, budget)?,
         _ => false,
     })
 }
 
-fn order(a: &Value, b: &Value, budget: &Budget) -> Result<Ordering, Fault> {
+fn order(a: &CelValue, b: &CelValue, budget: &WorkBudget) -> Result<Ordering, CelError> {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) => Ok(a.cmp(b)),
-        (Value::Text(_), Value::Text(_)) => Ok(a.text(budget)?.cmp(b.text(budget)?)),
-        (Value::Bool(a), Value::Bool(b)) => Ok(a.cmp(b)),
-        (Value::Time(a), Value::Time(b)) => Ok(a.cmp(b)),
-        (Value::Duration(a), Value::Duration(b)) => Ok(a.cmp(b)),
-        (_, Value::Null | Value::List(_) | Value::Map(_)) => Err(b.is_not("a value with an order")),
+        (CelValue::Number(a), CelValue::Number(b)) => Ok(a.cmp(b)),
+        (CelValue::Text(_), CelValue::Text(_)) => Ok(a.text(budget)?.cmp(b.text(budget)?)),
+        (CelValue::Bool(a), CelValue::Bool(b)) => Ok(a.cmp(b)),
+        (CelValue::Time(a), CelValue::Time(b)) => Ok(a.cmp(b)),
+        (CelValue::Duration(a), CelValue::Duration(b)) => Ok(a.cmp(b)),
+        (_, CelValue::Null | CelValue::List(_) | CelValue::Map(_)) => {
+            Err(b.is_not("a value with an order"))
+        }
         _ => Err(a.is_not(b.kind())),
     }
 }
 
-fn contains(whole: &Value, part: &Value, budget: &Budget) -> Result<bool, Fault> {
+fn contains(whole: &CelValue, part: &CelValue, budget: &WorkBudget) -> Result<bool, CelError> {
     match whole {
-        Value::List(list) => {
+        CelValue::List(list) => {
             decide(true, list.items(budget).map(|item| equal(part, &item?, budget)))
         }
-        Value::Map(map) => Ok(map.has(part.text(budget)?)),
+        CelValue::Map(map) => Ok(map.has(part.text(budget)?)),
         other => Err(other.is_not("a list or a map")),
     }
 }
 
-fn index<'a>(whole: &Value<'a>, key: &Value, budget: &Budget) -> Result<Value<'a>, Fault> {
+fn index<'a>(
+    whole: &CelValue<'a>,
+    key: &CelValue,
+    budget: &WorkBudget,
+) -> Result<CelValue<'a>, CelError> {
     match whole {
-        Value::List(list) => {
+        CelValue::List(list) => {
             let position = key.number()?.whole().and_then(|whole| whole.try_into().ok());
             list.get(position.unwrap_or(usize::MAX), budget)
         }
-        Value::Map(map) => map
+        CelValue::Map(map) => map
             .get(key.text(budget)?, budget)
-            .unwrap_or(Err(Fault::Invalid("a map has no such key"))),
+            .unwrap_or(Err(CelError::Invalid("a map has no such key"))),
         other => Err(other.is_not("a list or a map")),
     }
 }
 
-fn add<'a>(a: &Value<'a>, b: &Value<'a>, budget: &Budget) -> Result<Value<'a>, Fault> {
-    const TOO_FAR: Fault = Fault::Invalid("a time is out of range");
+fn add<'a>(
+    a: &CelValue<'a>,
+    b: &CelValue<'a>,
+    budget: &WorkBudget,
+) -> Result<CelValue<'a>, CelError> {
+    const TOO_FAR: CelError = CelError::Invalid("a time is out of range");
     match (a, b) {
-        (Value::Text(_), _) => Ok([a.text(budget)?, b.text(budget)?].concat().into()),
-        (Value::List(a), Value::List(b)) => a.items(budget).chain(b.items(budget)).collect(),
-        (Value::Time(time), Value::Duration(span)) | (Value::Duration(span), Value::Time(time)) => {
-            time.checked_add_signed(*span).map(Value::Time).ok_or(TOO_FAR)
+        (CelValue::Text(_), _) => Ok([a.text(budget)?, b.text(budget)?].concat().into()),
+        (CelValue::List(a), CelValue::List(b)) => a.items(budget).chain(b.items(budget)).collect(),
+        (CelValue::Time(time), CelValue::Duration(span))
+        | (CelValue::Duration(span), CelValue::Time(time)) => {
+            time.checked_add_signed(*span).map(CelValue::Time).ok_or(TOO_FAR)
         }
-        (Value::Duration(a), Value::Duration(b)) => {
-            a.checked_add(b).map(Value::Duration).ok_or(TOO_FAR)
+        (CelValue::Duration(a), CelValue::Duration(b)) => {
+            a.checked_add(b).map(CelValue::Duration).ok_or(TOO_FAR)
         }
         _ => budget.admit(a.number()?.plus(b.number()?)),
     }

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::function::Function;
-use super::operator::Operator;
-use super::{Body, Expr, Expression, FACTS, Fact};
-use crate::number::Number;
+use super::operator::CelOperator;
+use super::{Expr, Expression, ExpressionBody, FACTS, Fact};
+use crate::number::ExactNumber;
 
 /// The variables that a run tree's history gives.
 pub(crate) const HISTORY: [&str; 4] = ["run.called", "run.untrusted", "run.labels", "trusted"];
@@ -46,23 +46,23 @@ impl Expression {
     }
 
     /// Words for its terms. Unless it never holds, it [implies](Self::implies) another only if it
-    /// has one of that one's [`needed_marks`](Self::needed_marks).
-    pub fn marks(&self) -> Vec<String> {
-        joined(&self.0, false).into_iter().flat_map(marks).collect()
+    /// has one of that one's [`needed_term_keys`](Self::needed_term_keys).
+    pub fn term_keys(&self) -> Vec<String> {
+        joined(&self.0, false).into_iter().flat_map(term_keys).collect()
     }
 
     /// `None` if anything may imply it.
-    pub fn needed_marks(&self) -> Option<Vec<String>> {
+    pub fn needed_term_keys(&self) -> Option<Vec<String>> {
         let alternatives = joined(&self.0, true).into_iter().map(|alternative| {
             let mut terms = joined(alternative, false).into_iter();
-            terms.rfind(|term| !matches!(term, Expr::Json(Json::Bool(true)))).map(marks)
+            terms.rfind(|term| !matches!(term, Expr::Json(Json::Bool(true)))).map(term_keys)
         });
-        alternatives.collect::<Option<Vec<_>>>().map(|marks| marks.concat())
+        alternatives.collect::<Option<Vec<_>>>().map(|keys| keys.concat())
     }
 
     /// The only names of tools for which it can hold, if it lists them.
     pub fn tools(&self) -> Option<Vec<&str>> {
-        let mut tests = joined(&self.0, false).into_iter().filter_map(Test::of);
+        let mut tests = joined(&self.0, false).into_iter().filter_map(RangeTest::of);
         tests.find_map(|test| match test.range {
             Range::Texts(names) if test.path == ["tool"] => Some(names),
             _ => None,
@@ -78,7 +78,7 @@ impl<'a> Survey<'a> {
 
     fn visit(&mut self, expr: &'a Expr) {
         if let Some(path) = path(expr) {
-            if let (["run.labels", label], Expr::Operator(Operator::In, _)) = (&path[..], expr) {
+            if let (["run.labels", label], Expr::Operator(CelOperator::In, _)) = (&path[..], expr) {
                 self.labels.insert(label);
             }
             self.paths.insert(path);
@@ -106,8 +106,10 @@ impl<'a> Survey<'a> {
                 arguments.iter().collect()
             }
             Expr::Loop { over, body } => match &**body {
-                Body::Until { test, .. } | Body::ExistsOne(test) => vec![over, test],
-                Body::Collect { filter, item } => {
+                ExpressionBody::Until { test, .. } | ExpressionBody::ExistsOne(test) => {
+                    vec![over, test]
+                }
+                ExpressionBody::Collect { filter, item } => {
                     [&**over, item].into_iter().chain(filter).collect()
                 }
             },
@@ -125,9 +127,9 @@ fn path(expr: &Expr) -> Option<Vec<&str>> {
     let (from, member) = match expr {
         Expr::Fact(fact) | Expr::HasFact(fact) => return Some(vec![name(fact)?]),
         Expr::Select { from, field, .. } | Expr::Has { from, field } => (&**from, &**field),
-        Expr::Operator(Operator::Index, sides) => (&sides[0], text(&sides[1])?),
+        Expr::Operator(CelOperator::Index, sides) => (&sides[0], text(&sides[1])?),
         // Only these are sure to be searched for a name, rather than for a value.
-        Expr::Operator(Operator::In, sides)
+        Expr::Operator(CelOperator::In, sides)
             if matches!(sides[1], Expr::Fact(Fact::Args | Fact::Context | Fact::Labels)) =>
         {
             (&sides[1], text(&sides[0])?)
@@ -162,7 +164,7 @@ fn is_impossible(expr: &Expr) -> bool {
         Expr::Logic { decisive: true, sides } => sides.iter().all(is_impossible),
         Expr::Logic { decisive: false, .. } => {
             let terms = joined(expr, false);
-            let tests: Vec<_> = terms.iter().filter_map(|term| Test::of(term)).collect();
+            let tests: Vec<_> = terms.iter().filter_map(|term| RangeTest::of(term)).collect();
             let negates = |term: &&Expr| match term {
                 Expr::Function(Function::Not, inner) => terms.iter().any(|it| same(it, &inner[0])),
                 _ => false,
@@ -171,9 +173,9 @@ fn is_impossible(expr: &Expr) -> bool {
                 || tests.iter().any(|a| tests.iter().any(|b| a.excludes(b)))
         }
         Expr::Operator(operator, sides) => match (operator, &**sides) {
-            (Operator::In, [_, Expr::Json(Json::Array(items))]) => items.is_empty(),
-            (Operator::Order(accepts), [Expr::Number(a), Expr::Number(b)]) => !accepts(a.cmp(b)),
-            (Operator::Equal, [Expr::Number(a), Expr::Number(b)]) => a != b,
+            (CelOperator::In, [_, Expr::Json(Json::Array(items))]) => items.is_empty(),
+            (CelOperator::Order(accepts), [Expr::Number(a), Expr::Number(b)]) => !accepts(a.cmp(b)),
+            (CelOperator::Equal, [Expr::Number(a), Expr::Number(b)]) => a != b,
             _ => false,
         },
         _ => false,
@@ -181,19 +183,19 @@ fn is_impossible(expr: &Expr) -> bool {
 }
 
 fn implies(a: &Expr, b: &Expr) -> bool {
-    match Test::of(a).zip(Test::of(b)) {
+    match RangeTest::of(a).zip(RangeTest::of(b)) {
         Some((a, b)) => a.path == b.path && a.range.is_within(&b.range),
         None => matches!(b, Expr::Json(Json::Bool(true))) || same(a, b),
     }
 }
 
 /// Where one term implies another, they share one of these.
-fn marks(term: &Expr) -> Vec<String> {
-    match Test::of(term) {
-        Some(Test { path, range: Range::Texts(texts) }) => {
+fn term_keys(term: &Expr) -> Vec<String> {
+    match RangeTest::of(term) {
+        Some(RangeTest { path, range: Range::Texts(texts) }) => {
             texts.iter().map(|text| format!("{path:?} {text}")).collect()
         }
-        Some(Test { path, .. }) => vec![format!("{path:?}")],
+        Some(RangeTest { path, .. }) => vec![format!("{path:?}")],
         None => vec![format!("{term:?}")],
     }
 }
@@ -204,7 +206,7 @@ fn same(a: &Expr, b: &Expr) -> bool {
 }
 
 /// A part of a variable, compared with constants.
-struct Test<'a> {
+struct RangeTest<'a> {
     path: Vec<&'a str>,
     range: Range<'a>,
 }
@@ -212,26 +214,26 @@ struct Test<'a> {
 enum Range<'a> {
     Texts(Vec<&'a str>),
     /// The lower and the upper end, if there is one.
-    Numbers(Option<End<'a>>, Option<End<'a>>),
+    Numbers(Option<RangeEnd<'a>>, Option<RangeEnd<'a>>),
 }
 
 /// A place just below, at or just above a number.
-type End<'a> = (&'a Number, Ordering);
+type RangeEnd<'a> = (&'a ExactNumber, Ordering);
 
-impl<'a> Test<'a> {
+impl<'a> RangeTest<'a> {
     fn of(expr: &'a Expr) -> Option<Self> {
         let Expr::Operator(operator, sides) = expr else { return None };
         let flipped = path(&sides[0]).is_none();
         let (variable, constant) = (&sides[usize::from(flipped)], &sides[usize::from(!flipped)]);
         let range = match (operator, constant) {
-            (Operator::Equal, Expr::Json(Json::String(text))) => Range::Texts(vec![text]),
-            (Operator::In, Expr::Json(Json::Array(items))) if !flipped => {
+            (CelOperator::Equal, Expr::Json(Json::String(text))) => Range::Texts(vec![text]),
+            (CelOperator::In, Expr::Json(Json::Array(items))) if !flipped => {
                 Range::Texts(items.iter().map(Json::as_str).collect::<Option<_>>()?)
             }
-            (Operator::Equal, Expr::Number(at)) => {
+            (CelOperator::Equal, Expr::Number(at)) => {
                 Range::Numbers(Some((at, Ordering::Equal)), Some((at, Ordering::Equal)))
             }
-            (Operator::Order(accepts), Expr::Number(at)) => {
+            (CelOperator::Order(accepts), Expr::Number(at)) => {
                 let above = accepts(Ordering::Greater) != flipped;
                 let inward = if above { Ordering::Greater } else { Ordering::Less };
                 let end =

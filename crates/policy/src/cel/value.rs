@@ -7,48 +7,48 @@ use std::rc::Rc;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value as Json;
 
-use super::Fault;
-use crate::number::Number;
+use super::CelError;
+use crate::number::ExactNumber;
 
 #[derive(Clone, Debug)]
-pub(super) enum Value<'a> {
+pub(super) enum CelValue<'a> {
     Null,
     Bool(bool),
-    Number(Number),
+    Number(ExactNumber),
     Text(Cow<'a, str>),
-    List(List<'a>),
-    Map(Map<'a>),
+    List(CelList<'a>),
+    Map(CelMap<'a>),
     Time(DateTime<Utc>),
     Duration(TimeDelta),
 }
 
-impl<'a> Value<'a> {
-    pub fn from_json(json: &'a Json, budget: &Budget) -> Result<Self, Fault> {
+impl<'a> CelValue<'a> {
+    pub fn from_json(json: &'a Json, budget: &WorkBudget) -> Result<Self, CelError> {
         budget.spend(1)?;
         Ok(match json {
             Json::Null => Self::Null,
             Json::Bool(boolean) => Self::Bool(*boolean),
-            Json::Number(digits) => budget.admit(Number::parse(digits.as_str()))?,
+            Json::Number(digits) => budget.admit(ExactNumber::parse(digits.as_str()))?,
             Json::String(text) => text.as_str().into(),
-            Json::Array(items) => Self::List(List::Json(items)),
-            Json::Object(members) => Self::Map(Map::Json(members)),
+            Json::Array(items) => Self::List(CelList::Json(items)),
+            Json::Object(members) => Self::Map(CelMap::Json(members)),
         })
     }
 
-    pub fn to_json(&self) -> Result<Json, Fault> {
+    pub fn to_json(&self) -> Result<Json, CelError> {
         Ok(match self {
             Self::Null => Json::Null,
             Self::Bool(boolean) => (*boolean).into(),
             Self::Number(number) => {
-                Json::Number(number.to_string().parse().map_err(|_| Fault::NUMBER_OUT_OF_RANGE)?)
+                Json::Number(number.to_string().parse().map_err(|_| CelError::NUMBER_OUT_OF_RANGE)?)
             }
             Self::Text(text) => (**text).into(),
-            Self::List(List::Json(items)) => (*items).into(),
-            Self::List(List::Built(items)) => {
+            Self::List(CelList::Json(items)) => (*items).into(),
+            Self::List(CelList::Built(items)) => {
                 items.iter().map(Self::to_json).collect::<Result<_, _>>()?
             }
-            Self::Map(Map::Json(members)) => (*members).clone().into(),
-            Self::Map(Map::Built(members)) => {
+            Self::Map(CelMap::Json(members)) => (*members).clone().into(),
+            Self::Map(CelMap::Built(members)) => {
                 let members = members.iter().map(|(key, value)| Ok((*key, value.to_json()?)));
                 members.collect::<Result<_, _>>()?
             }
@@ -70,18 +70,18 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn is_not(&self, expected: &'static str) -> Fault {
-        Fault::Type { expected, found: self.kind() }
+    pub fn is_not(&self, expected: &'static str) -> CelError {
+        CelError::Type { expected, found: self.kind() }
     }
 
-    pub fn boolean(&self) -> Result<bool, Fault> {
+    pub fn boolean(&self) -> Result<bool, CelError> {
         match self {
             Self::Bool(boolean) => Ok(*boolean),
             other => Err(other.is_not("true or false")),
         }
     }
 
-    pub fn number(&self) -> Result<&Number, Fault> {
+    pub fn number(&self) -> Result<&ExactNumber, CelError> {
         match self {
             Self::Number(number) => Ok(number),
             other => Err(other.is_not("a number")),
@@ -89,7 +89,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whoever asks for text is about to read it, and pays by its length.
-    pub fn text(&self, budget: &Budget) -> Result<&str, Fault> {
+    pub fn text(&self, budget: &WorkBudget) -> Result<&str, CelError> {
         match self {
             Self::Text(text) => budget.spend(text.len() / BYTES_PER_STEP).map(|()| &**text),
             other => Err(other.is_not("text")),
@@ -97,7 +97,7 @@ impl<'a> Value<'a> {
     }
 
     /// Text as it is, or a number's digits.
-    pub fn token(&self, budget: &Budget) -> Result<Cow<'_, str>, Fault> {
+    pub fn token(&self, budget: &WorkBudget) -> Result<Cow<'_, str>, CelError> {
         match self {
             Self::Number(number) => Ok(number.to_string().into()),
             Self::Text(_) => self.text(budget).map(Cow::Borrowed),
@@ -105,14 +105,14 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn map(&self) -> Result<&Map<'a>, Fault> {
+    pub fn map(&self) -> Result<&CelMap<'a>, CelError> {
         match self {
             Self::Map(map) => Ok(map),
             other => Err(other.is_not("a map")),
         }
     }
 
-    pub fn copy(&self, budget: &Budget) -> Result<Self, Fault> {
+    pub fn copy(&self, budget: &WorkBudget) -> Result<Self, CelError> {
         budget.spend(1)?;
         if let Self::Text(Cow::Owned(text)) = self {
             budget.spend(text.len() / BYTES_PER_STEP)?;
@@ -121,37 +121,37 @@ impl<'a> Value<'a> {
     }
 }
 
-impl<'a> From<&'a str> for Value<'a> {
+impl<'a> From<&'a str> for CelValue<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(Cow::Borrowed(text))
     }
 }
 
-impl From<String> for Value<'_> {
+impl From<String> for CelValue<'_> {
     fn from(text: String) -> Self {
         Self::Text(Cow::Owned(text))
     }
 }
 
-impl From<i64> for Value<'_> {
+impl From<i64> for CelValue<'_> {
     fn from(whole: i64) -> Self {
         Self::Number(whole.into())
     }
 }
 
-impl<'a> FromIterator<Value<'a>> for Value<'a> {
+impl<'a> FromIterator<CelValue<'a>> for CelValue<'a> {
     fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
-        Self::List(List::Built(items.into_iter().collect()))
+        Self::List(CelList::Built(items.into_iter().collect()))
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum List<'a> {
+pub(super) enum CelList<'a> {
     Json(&'a [Json]),
-    Built(Rc<[Value<'a>]>),
+    Built(Rc<[CelValue<'a>]>),
 }
 
-impl<'a> List<'a> {
+impl<'a> CelList<'a> {
     pub fn len(&self) -> usize {
         match self {
             Self::Json(items) => items.len(),
@@ -159,26 +159,29 @@ impl<'a> List<'a> {
         }
     }
 
-    pub fn get(&self, position: usize, budget: &Budget) -> Result<Value<'a>, Fault> {
+    pub fn get(&self, position: usize, budget: &WorkBudget) -> Result<CelValue<'a>, CelError> {
         let item = match self {
-            Self::Json(items) => items.get(position).map(|item| Value::from_json(item, budget)),
+            Self::Json(items) => items.get(position).map(|item| CelValue::from_json(item, budget)),
             Self::Built(items) => items.get(position).map(|item| item.copy(budget)),
         };
-        item.unwrap_or(Err(Fault::Invalid("a list has no item at that position")))
+        item.unwrap_or(Err(CelError::Invalid("a list has no item at that position")))
     }
 
-    pub fn items(&self, budget: &Budget) -> impl Iterator<Item = Result<Value<'a>, Fault>> {
+    pub fn items(
+        &self,
+        budget: &WorkBudget,
+    ) -> impl Iterator<Item = Result<CelValue<'a>, CelError>> {
         (0..self.len()).map(|position| self.get(position, budget))
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Map<'a> {
+pub(super) enum CelMap<'a> {
     Json(&'a serde_json::Map<String, Json>),
-    Built(Rc<[(&'a str, Value<'a>)]>),
+    Built(Rc<[(&'a str, CelValue<'a>)]>),
 }
 
-impl<'a> Map<'a> {
+impl<'a> CelMap<'a> {
     pub fn len(&self) -> usize {
         match self {
             Self::Json(members) => members.len(),
@@ -193,18 +196,18 @@ impl<'a> Map<'a> {
         }
     }
 
-    pub fn get(&self, key: &str, budget: &Budget) -> Option<Result<Value<'a>, Fault>> {
+    pub fn get(&self, key: &str, budget: &WorkBudget) -> Option<Result<CelValue<'a>, CelError>> {
         match self {
-            Self::Json(members) => members.get(key).map(|value| Value::from_json(value, budget)),
+            Self::Json(members) => members.get(key).map(|value| CelValue::from_json(value, budget)),
             Self::Built(members) => {
                 members.iter().find(|(name, _)| *name == key).map(|(_, value)| value.copy(budget))
             }
         }
     }
 
-    pub fn keys(&self, budget: &Budget) -> Result<List<'a>, Fault> {
+    pub fn keys(&self, budget: &WorkBudget) -> Result<CelList<'a>, CelError> {
         budget.spend(self.len())?;
-        Ok(List::Built(match self {
+        Ok(CelList::Built(match self {
             Self::Json(members) => members.keys().map(|key| key.as_str().into()).collect(),
             Self::Built(members) => members.iter().map(|(key, _)| (*key).into()).collect(),
         }))
@@ -216,24 +219,24 @@ const BYTES_PER_STEP: usize = 64;
 const STEPS_PER_RATIO: usize = 1000;
 
 /// The work that one evaluation may still do. Counted, not timed, so that all nodes agree.
-pub(super) struct Budget(Cell<usize>);
+pub(super) struct WorkBudget(Cell<usize>);
 
-impl Budget {
+impl WorkBudget {
     pub fn new() -> Self {
         Self(Cell::new(MAX_STEPS))
     }
 
-    pub fn spend(&self, steps: usize) -> Result<(), Fault> {
+    pub fn spend(&self, steps: usize) -> Result<(), CelError> {
         let left = self.0.get().checked_sub(steps);
         self.0.set(left.unwrap_or(0));
-        left.map(drop).ok_or(Fault::TooCostly)
+        left.map(drop).ok_or(CelError::TooCostly)
     }
 
     /// Takes a number that was just read or worked out, and charges for a long one.
-    pub fn admit<'a>(&self, number: Option<Number>) -> Result<Value<'a>, Fault> {
-        if !matches!(number, Some(Number::Decimal(_))) {
+    pub fn admit<'a>(&self, number: Option<ExactNumber>) -> Result<CelValue<'a>, CelError> {
+        if !matches!(number, Some(ExactNumber::Decimal(_))) {
             self.spend(STEPS_PER_RATIO)?;
         }
-        number.map(Value::Number).ok_or(Fault::NUMBER_OUT_OF_RANGE)
+        number.map(CelValue::Number).ok_or(CelError::NUMBER_OUT_OF_RANGE)
     }
 }

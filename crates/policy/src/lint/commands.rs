@@ -1,8 +1,8 @@
 //! Grants of a command that admit any program, since the granted one runs what it is told to.
 
-use super::rules::Argv;
-use super::{Check, Lint, listed};
-use crate::file::Action;
+use super::rules::WrittenCommand;
+use super::{LintCheck, Linter, listed};
+use crate::file::RuleAction;
 use crate::mistake::quoted;
 
 /// They run the code or the script that their arguments give. A script that is named fixes that.
@@ -39,7 +39,7 @@ const SUITES: &[(&str, &str)] = &[
 
 /// Whether a grant of `words` lets the agent choose what runs.
 pub(crate) fn admits_any_program(words: &[String]) -> bool {
-    let Argv { program, arguments, is_open } = Argv::new(words);
+    let WrittenCommand { program, arguments, is_open } = WrittenCommand::new(words);
     let unversioned = program
         .trim_end_matches(".exe")
         .trim_end_matches(|it: char| it == '.' || it.is_ascii_digit());
@@ -55,17 +55,20 @@ pub(crate) fn admits_any_program(words: &[String]) -> bool {
                 || SUITES.iter().find(|(name, _)| *name == unversioned).is_some_and(runs))
 }
 
-impl Lint<'_> {
+impl Linter<'_> {
     pub(super) fn check_commands(&mut self) {
         for role in &self.roles {
             let grants =
                 role.written.exec.iter().zip(role.section.at(role.name).at("exec").items());
             for (words, spot) in grants.filter(|(words, _)| admits_any_program(words)) {
-                let granted = Argv::new(words);
+                let granted = WrittenCommand::new(words);
                 let is_stopped = self.rules.iter().any(|rule| {
                     let written = rule.written;
                     rule.is_enforced()
-                        && matches!(written.action, Some(Action::Deny | Action::RequireApproval))
+                        && matches!(
+                            written.action,
+                            Some(RuleAction::Deny | RuleAction::RequireApproval)
+                        )
                         && written.when.is_none()
                         && written.matches.is_none()
                         && written
@@ -74,7 +77,7 @@ impl Lint<'_> {
                             .is_none_or(|it| it.iter().any(|it| it == role.name))
                         && listed(&written.exec)
                             .iter()
-                            .any(|it| Argv::of_rule(it).contains(&granted))
+                            .any(|it| WrittenCommand::of_rule(it).contains(&granted))
                 });
                 let why = match granted.program {
                     _ if is_stopped => continue,
@@ -86,7 +89,7 @@ impl Lint<'_> {
                     quoted(&words.join(" "))
                 ));
                 let help = "name the subcommand or script before `...`, list whole commands, or hold it with a rule";
-                self.found.push((Check::AnyProgram, mistake.help(help)));
+                self.found.push((LintCheck::AnyProgram, mistake.help(help)));
             }
         }
     }

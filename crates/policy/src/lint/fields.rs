@@ -4,23 +4,23 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Check, Lint, listed, patterns_meet};
+use super::{LintCheck, Linter, listed, patterns_meet};
 use crate::Mistake;
 use crate::cel::Expression;
 use crate::mistake::{nearest, quoted};
 use crate::name::Name;
 use crate::yaml::Spot;
 
-/// Names that many tools use. Where no schema says more, a slip for one of these is reported.
+/// Names that many tools use. Where no schema says more, a typo of one of these is reported.
 const COMMON: &str = "account address amount command content context currency customer database destination domain \
     email endpoint environment file_path filename message method operation password quantity query recipient region \
     resource subject token_count username";
 
 /// Names of fields.
-pub(crate) type Fields<'a> = BTreeSet<&'a str>;
+pub(crate) type FieldNames<'a> = BTreeSet<&'a str>;
 
-/// The name among `known`, or the common one, that `field` is most likely a slip for.
-pub(crate) fn meant<'a>(field: &str, known: &Fields<'a>) -> Option<&'a str> {
+/// The name among `known`, or the common one, that `field` is most likely a typo of.
+pub(crate) fn likely_intended<'a>(field: &str, known: &FieldNames<'a>) -> Option<&'a str> {
     let common = || COMMON.split_whitespace();
     if known.contains(field) {
         return None;
@@ -42,7 +42,7 @@ pub(crate) fn meant<'a>(field: &str, known: &Fields<'a>) -> Option<&'a str> {
 }
 
 /// Every name that `schema` gives a member, at any depth.
-fn declared<'a>(schema: &'a Value, names: &mut Fields<'a>) {
+fn declared<'a>(schema: &'a Value, names: &mut FieldNames<'a>) {
     names.extend(schema["properties"].as_object().into_iter().flatten().map(|(it, _)| it.as_str()));
     names.extend(schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str));
     let members = schema.as_object().into_iter().flat_map(|members| members.values());
@@ -57,9 +57,9 @@ fn lists_members(schema: &Value) -> bool {
 }
 
 /// The first member of `path` that `schema` leaves out, with the names that it has there.
-fn lacked<'a>(schema: &'a Value, path: &[&'a str]) -> Option<(&'a str, Fields<'a>)> {
+fn lacked<'a>(schema: &'a Value, path: &[&'a str]) -> Option<(&'a str, FieldNames<'a>)> {
     let (member, rest) = path.split_first().filter(|_| lists_members(schema))?;
-    let mut names = Fields::new();
+    let mut names = FieldNames::new();
     declared(schema, &mut names);
     if names.contains(member) {
         lacked(&schema["properties"][member], rest)
@@ -68,10 +68,10 @@ fn lacked<'a>(schema: &'a Value, path: &[&'a str]) -> Option<(&'a str, Fields<'a
     }
 }
 
-impl<'a> Lint<'a> {
+impl<'a> Linter<'a> {
     /// The arguments that schemas and tests name, and whether the tools can have no others.
-    pub(super) fn known_fields(&self) -> (Fields<'a>, bool) {
-        let mut names = Fields::new();
+    pub(super) fn known_fields(&self) -> (FieldNames<'a>, bool) {
+        let mut names = FieldNames::new();
         self.tools()
             .filter_map(|(_, it)| it.schema.as_ref())
             .for_each(|it| declared(it, &mut names));
@@ -109,7 +109,9 @@ impl<'a> Lint<'a> {
             let schemas = schemas.filter(|_| only_tools).unwrap_or_default();
             let limit = rule.spot.at("limit");
             for spot in [rule.spot.get("when"), limit.get("sum"), limit.get("by")] {
-                found.extend(spot.into_iter().flat_map(|spot| strays(spot, &schemas, &known)));
+                found.extend(
+                    spot.into_iter().flat_map(|spot| unknown_arguments(spot, &schemas, &known)),
+                );
             }
         }
         for (file, tree) in self.files {
@@ -119,17 +121,19 @@ impl<'a> Lint<'a> {
                 let schemas = self.schemas(&written.roles, &tools.unwrap_or(vec!["*"]));
                 let schemas = schemas.unwrap_or_default();
                 found.extend(
-                    spot.get("case").into_iter().flat_map(|it| strays(it, &schemas, &known)),
+                    spot.get("case")
+                        .into_iter()
+                        .flat_map(|it| unknown_arguments(it, &schemas, &known)),
                 );
             }
         }
-        self.found.extend(found.into_iter().map(|mistake| (Check::UnknownField, mistake)));
+        self.found.extend(found.into_iter().map(|mistake| (LintCheck::UnknownField, mistake)));
     }
 }
 
 /// The arguments that the expression at `spot` reads and none of `schemas` has or, without any,
-/// that look like slips.
-fn strays(spot: Spot, schemas: &[(&str, &Value)], known: &Fields) -> Vec<Mistake> {
+/// that look like typos.
+fn unknown_arguments(spot: Spot, schemas: &[(&str, &Value)], known: &FieldNames) -> Vec<Mistake> {
     let text = spot.scalar().map_or("", |scalar| &scalar.text);
     let Ok(expression) = Expression::compile(text, spot) else { return Vec::new() };
     let stray = |path: &Vec<&str>| {
@@ -143,7 +147,11 @@ fn strays(spot: Spot, schemas: &[(&str, &Value)], known: &Fields) -> Vec<Mistake
             }
             None => {
                 let field = *members.first()?;
-                (field, "no tool is known to have the field".into(), Some(meant(field, known)?))
+                (
+                    field,
+                    "no tool is known to have the field".into(),
+                    Some(likely_intended(field, known)?),
+                )
             }
         };
         let help = meant.map_or("correct it, or add it to the schema".into(), |it| {

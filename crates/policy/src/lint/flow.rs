@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::fields::offset;
-use super::rules::Argv;
-use super::{Check, Lint, Role, Rule, commands, listed, names_meet};
-use crate::file::Action;
+use super::rules::WrittenCommand;
+use super::{LintCheck, LintedRole, LintedRule, Linter, commands, listed, names_meet};
+use crate::file::RuleAction;
 use crate::mistake::{listing, quoted};
 use crate::name::Name;
 use crate::provenance::Returns;
@@ -35,13 +35,13 @@ fn says(name: &str, words: &str) -> bool {
         .any(|it| words.split_whitespace().any(|word| word == it))
 }
 
-impl Lint<'_> {
+impl Linter<'_> {
     pub(super) fn check_flow(&mut self) {
         let returns = || self.policy.tools.values().map(|tool| &tool.returns);
         let kinds: BTreeSet<_> =
             returns().flat_map(|it| &it.vouches).map(|(kind, _)| kind.as_str()).collect();
         let labels: BTreeSet<_> = returns().flat_map(|it| &it.labels).map(String::as_str).collect();
-        for Rule { written, spot, when } in &self.rules {
+        for LintedRule { written, spot, when } in &self.rules {
             let Some((when, text)) = when.as_ref().zip(written.when.as_ref()) else { continue };
             let survey = when.survey();
             for (asked, given, what) in [
@@ -51,16 +51,19 @@ impl Lint<'_> {
                 for name in asked.difference(given) {
                     let why = format!("no tool {what} {}", quoted(name));
                     let mistake = spot.at("when").mistake_within(offset(text, name), why);
-                    self.found
-                        .push((Check::NotProvided, mistake.suggest(name, given.iter().copied())));
+                    self.found.push((
+                        LintCheck::NotProvided,
+                        mistake.suggest(name, given.iter().copied()),
+                    ));
                 }
             }
         }
         let unguarded: Vec<_> = self.roles.iter().filter_map(|role| self.unguarded(role)).collect();
-        self.found.extend(unguarded.into_iter().map(|mistake| (Check::UnguardedWayOut, mistake)));
+        self.found
+            .extend(unguarded.into_iter().map(|mistake| (LintCheck::UnguardedWayOut, mistake)));
     }
 
-    fn unguarded(&self, role: &Role) -> Option<crate::Mistake> {
+    fn unguarded(&self, role: &LintedRole) -> Option<crate::Mistake> {
         let grants = &role.written.tools;
         let described = self.tools().map(|(name, _)| name);
         let described = described.filter(|name| grants.iter().any(|grant| names_meet(grant, name)));
@@ -86,11 +89,11 @@ impl Lint<'_> {
         let open_tools =
             tools.iter().copied().filter(|name| says(name, WAY_OUT) && !is_guarded(name));
         let open_programs = role.written.exec.iter().filter_map(|words| {
-            let granted = Argv::new(words);
+            let granted = WrittenCommand::new(words);
             let mut guarded = guards.iter().flat_map(|rule| listed(&rule.written.exec));
             let reaches_out = granted.is_open && NETWORK_PROGRAMS.contains(&granted.program);
             ((reaches_out || commands::admits_any_program(words))
-                && !guarded.any(|it| Argv::of_rule(it).contains(&granted)))
+                && !guarded.any(|it| WrittenCommand::of_rule(it).contains(&granted)))
             .then_some(granted.program)
         });
         let ways: Vec<_> = open_tools.chain(open_programs).collect();
@@ -107,12 +110,12 @@ impl Lint<'_> {
     }
 }
 
-impl Rule<'_> {
+impl LintedRule<'_> {
     /// Whether it stops calls of `role` by their provenance, or stops them all.
     fn guards(&self, role: &str) -> bool {
         let written = self.written;
         self.is_enforced()
-            && matches!(written.action, Some(Action::Deny | Action::RequireApproval))
+            && matches!(written.action, Some(RuleAction::Deny | RuleAction::RequireApproval))
             && written.roles.as_ref().is_none_or(|roles| roles.iter().any(|it| it == role))
             && self.when.as_ref().map_or(written.matches.is_none(), |when| {
                 let survey = when.survey();

@@ -9,17 +9,17 @@ mod rules;
 use serde::Serialize;
 
 use crate::cel::Expression;
-use crate::file::{self, File};
-use crate::mistake::Report;
+use crate::file::{self, WrittenPolicy};
+use crate::mistake::MistakeReport;
 use crate::name::{Name, glob};
-use crate::source::Gathered;
+use crate::source::ParsedFiles;
 use crate::yaml::Spot;
 use crate::{Documents, Mistake, Mistakes, Policy, Source, agt};
 
 /// One thing that the lint found.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
-    pub check: Check,
+    pub check: LintCheck,
     #[serde(flatten)]
     pub mistake: Mistake,
 }
@@ -27,7 +27,7 @@ pub struct Finding {
 /// The sorts of finding. Their names are stable, for programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Check {
+pub enum LintCheck {
     NeverFires,
     Shadowed,
     UnknownField,
@@ -41,8 +41,8 @@ pub enum Check {
 impl Policy {
     /// The findings, in the order of the files.
     pub fn lint(&self) -> Vec<Finding> {
-        let Gathered { files, .. } = self.sources().gather();
-        let mut lint = Lint::new(self, &files);
+        let ParsedFiles { files, .. } = self.sources().gather();
+        let mut lint = Linter::new(self, &files);
         lint.check_rules();
         lint.check_fields();
         lint.check_commands();
@@ -69,17 +69,17 @@ impl Documents {
 }
 
 fn present(
-    found: impl IntoIterator<Item = (Check, Mistake)>,
+    found: impl IntoIterator<Item = (LintCheck, Mistake)>,
     warnings: &[Mistake],
     sources: &[Source],
 ) -> Vec<Finding> {
     let quote = |(check, mistake)| {
-        let mut report = Report::default();
+        let mut report = MistakeReport::default();
         report.warn(mistake);
         Some(Finding { check, mistake: report.finish(sources).ok()?.pop()? })
     };
     let warned =
-        warnings.iter().map(|it| Finding { check: Check::LoadWarning, mistake: it.clone() });
+        warnings.iter().map(|it| Finding { check: LintCheck::LoadWarning, mistake: it.clone() });
     let mut findings: Vec<_> = found.into_iter().filter_map(quote).chain(warned).collect();
     findings.sort_by_cached_key(|Finding { mistake, .. }| {
         (sources.iter().position(|it| it.name == mistake.file), mistake.line, mistake.column)
@@ -89,31 +89,31 @@ fn present(
 }
 
 /// A policy as it is written, and what has been found in it so far.
-struct Lint<'a> {
+struct Linter<'a> {
     policy: &'a Policy,
-    files: &'a [(File, crate::yaml::Tree)],
-    roles: Vec<Role<'a>>,
-    rules: Vec<Rule<'a>>,
-    found: Vec<(Check, Mistake)>,
+    files: &'a [(WrittenPolicy, crate::yaml::YamlTree)],
+    roles: Vec<LintedRole<'a>>,
+    rules: Vec<LintedRule<'a>>,
+    found: Vec<(LintCheck, Mistake)>,
 }
 
-struct Role<'a> {
+struct LintedRole<'a> {
     name: &'a str,
-    written: &'a file::Role,
+    written: &'a file::WrittenRole,
     section: Spot<'a>,
     has_agent: bool,
     /// One of its agents is only observed, and so can call what it is not granted.
     is_observed: bool,
 }
 
-struct Rule<'a> {
-    written: &'a file::Rule,
+struct LintedRule<'a> {
+    written: &'a file::WrittenRule,
     spot: Spot<'a>,
     when: Option<Expression>,
 }
 
-impl<'a> Lint<'a> {
-    fn new(policy: &'a Policy, files: &'a [(File, crate::yaml::Tree)]) -> Self {
+impl<'a> Linter<'a> {
+    fn new(policy: &'a Policy, files: &'a [(WrittenPolicy, crate::yaml::YamlTree)]) -> Self {
         let (mut roles, mut rules) = (Vec::new(), Vec::new());
         for (file, tree) in files {
             for (name, written) in &file.roles {
@@ -121,29 +121,29 @@ impl<'a> Lint<'a> {
                 let (has_agent, is_observed) =
                     (agents().count() > 0, agents().any(|it| it.observe));
                 let section = tree.root().at("roles");
-                roles.push(Role { name, written, section, has_agent, is_observed });
+                roles.push(LintedRole { name, written, section, has_agent, is_observed });
             }
             for (written, spot) in file.rules.iter().zip(tree.root().at("rules").items()) {
                 let when = written.when.as_ref().and_then(|it| Expression::compile(it, spot).ok());
-                rules.push(Rule { written, spot, when });
+                rules.push(LintedRule { written, spot, when });
             }
         }
         Self { policy, files, roles, rules, found: Vec::new() }
     }
 
-    fn tools(&self) -> impl Iterator<Item = (&'a str, &'a file::Tool)> + use<'a> {
+    fn tools(&self) -> impl Iterator<Item = (&'a str, &'a file::WrittenTool)> + use<'a> {
         self.files.iter().flat_map(|(file, _)| &file.tools).map(|(name, it)| (name.as_str(), it))
     }
 
     /// The roles that a rule's list means.
-    fn roles_among(&self, listed: &[String]) -> impl Iterator<Item = &Role<'a>> {
+    fn roles_among(&self, listed: &[String]) -> impl Iterator<Item = &LintedRole<'a>> {
         self.roles
             .iter()
             .filter(|it| listed.is_empty() || listed.iter().any(|name| name == it.name))
     }
 
     /// Whether one of `roles` can make a call that `name`, as a rule writes it, covers.
-    fn can_call(&self, roles: &[String], grants: Grants, name: &str) -> bool {
+    fn can_call(&self, roles: &[String], grants: GrantList, name: &str) -> bool {
         self.roles_among(roles).any(|role| {
             role.is_observed || grants(role.written).iter().any(|grant| names_meet(grant, name))
         })
@@ -151,7 +151,7 @@ impl<'a> Lint<'a> {
 }
 
 /// One of a role's lists of names.
-type Grants = fn(&file::Role) -> &Vec<String>;
+type GrantList = fn(&file::WrittenRole) -> &Vec<String>;
 
 /// Whether some call fits both names or patterns.
 fn names_meet(a: &str, b: &str) -> bool {
@@ -176,10 +176,10 @@ fn listed<T>(list: &Option<Vec<T>>) -> &[T] {
     list.as_deref().unwrap_or_default()
 }
 
-impl Rule<'_> {
+impl LintedRule<'_> {
     /// The tools that it covers, as names and patterns.
     fn tools(&self) -> Vec<&str> {
-        let file::Rule { tools, exec, .. } = self.written;
+        let file::WrittenRule { tools, exec, .. } = self.written;
         let names_nothing =
             exec.is_none() && rules::LISTS.iter().all(|it| (it.rule)(self.written).is_none());
         if names_nothing { vec!["*"] } else { listed(tools).iter().map(String::as_str).collect() }

@@ -2,43 +2,44 @@
 
 use std::hash::BuildHasher;
 
-use super::{Check, Grants, Lint, Rule, listed, names_meet, patterns_meet};
-use crate::file::{self, Action, TextOr};
-use crate::index::{Filed, Index};
+use super::{GrantList, LintCheck, LintedRule, Linter, listed, names_meet, patterns_meet};
+use crate::Mistake;
+use crate::file::{self, RuleAction, TextOr};
+use crate::index::{Index, Indexed};
 use crate::mistake::{listing, nearest, quoted};
 use crate::name::{Name, glob};
-use crate::{Mistake, number::Number};
+use crate::number::ExactNumber;
 
 /// A key that lists names, in a rule and in a role.
-pub(super) struct List {
+pub(super) struct NameListKey {
     key: &'static str,
-    pub rule: fn(&file::Rule) -> &Option<Vec<String>>,
-    role: Grants,
+    pub rule: fn(&file::WrittenRule) -> &Option<Vec<String>>,
+    role: GrantList,
 }
 
-pub(super) const LISTS: [List; 5] = [
-    List { key: "tools", rule: |it| &it.tools, role: |it| &it.tools },
-    List { key: "models", rule: |it| &it.models, role: |it| &it.models },
-    List { key: "spawn", rule: |it| &it.spawn, role: |it| &it.spawn },
-    List { key: "resources", rule: |it| &it.resources, role: |it| &it.resources },
-    List { key: "prompts", rule: |it| &it.prompts, role: |it| &it.prompts },
+pub(super) const LISTS: [NameListKey; 5] = [
+    NameListKey { key: "tools", rule: |it| &it.tools, role: |it| &it.tools },
+    NameListKey { key: "models", rule: |it| &it.models, role: |it| &it.models },
+    NameListKey { key: "spawn", rule: |it| &it.spawn, role: |it| &it.spawn },
+    NameListKey { key: "resources", rule: |it| &it.resources, role: |it| &it.resources },
+    NameListKey { key: "prompts", rule: |it| &it.prompts, role: |it| &it.prompts },
 ];
 
-impl Lint<'_> {
+impl Linter<'_> {
     pub(super) fn check_rules(&mut self) {
         let mut found = Vec::new();
         let index = Index::new(self.rules.iter().enumerate().collect());
-        let marks: Vec<_> = self.rules.iter().map(Marks::of).collect();
+        let hashes: Vec<_> = self.rules.iter().map(RuleHashes::of).collect();
         for &(place, rule) in index.all() {
             if let Some(mistake) = self.never_fires(rule) {
-                found.push((Check::NeverFires, mistake));
+                found.push((LintCheck::NeverFires, mistake));
                 continue;
             }
-            found.extend(self.slips(rule).into_iter().map(|it| (Check::NeverFires, it)));
+            found.extend(self.likely_typos(rule).into_iter().map(|it| (LintCheck::NeverFires, it)));
             // Of two that say the same, the later one is the spare.
-            let is_shadow = |&&(other_place, other): &&(usize, &Rule)| {
+            let is_shadow = |&&(other_place, other): &&(usize, &LintedRule)| {
                 other_place != place
-                    && marks[other_place].may_shadow(&marks[place])
+                    && hashes[other_place].may_shadow(&hashes[place])
                     && other.shadows(rule)
                     && (other_place < place || !rule.shadows(other))
             };
@@ -46,7 +47,7 @@ impl Lint<'_> {
                 Some(tool) => index.candidates(Name::versioned(tool).bare).find(is_shadow),
                 None => index.all().iter().find(is_shadow),
             };
-            found.extend(shadow.map(|(_, other)| (Check::Shadowed, shadowed(rule, other))));
+            found.extend(shadow.map(|(_, other)| (LintCheck::Shadowed, shadowed(rule, other))));
         }
         for (file, tree) in self.files {
             for (written, spot) in file.separate.iter().zip(tree.root().at("separate").items()) {
@@ -60,15 +61,15 @@ impl Lint<'_> {
                 };
                 if written.roles.iter().filter(acts).count() < 2 {
                     let why = "this separation can never fire: fewer than two of its roles are granted its tools";
-                    found.push((Check::NeverFires, spot.mistake(why)));
+                    found.push((LintCheck::NeverFires, spot.mistake(why)));
                 }
             }
         }
         self.found.extend(found);
     }
 
-    fn never_fires(&self, rule: &Rule) -> Option<Mistake> {
-        let Rule { written, spot, when } = rule;
+    fn never_fires(&self, rule: &LintedRule) -> Option<Mistake> {
+        let LintedRule { written, spot, when } = rule;
         let because = |key, why: &str| {
             spot.at(key)
                 .mistake(format!("the rule {} can never fire: {why}", quoted(&written.name)))
@@ -94,7 +95,7 @@ impl Lint<'_> {
             };
             let names = listing(listed((list.rule)(written)));
             let mistake = because(list.key, &format!("{whose} is granted {names}"));
-            return Some(match self.meant(roles, list, name) {
+            return Some(match self.likely_intended(roles, list, name) {
                 Some(meant) => mistake.suggest(name, [meant]),
                 None => mistake,
             });
@@ -109,14 +110,14 @@ impl Lint<'_> {
     }
 
     /// Names in a rule's lists that nobody is granted, and that look like one that somebody is.
-    fn slips(&self, rule: &Rule) -> Vec<Mistake> {
+    fn likely_typos(&self, rule: &LintedRule) -> Vec<Mistake> {
         let roles = listed(&rule.written.roles);
         let mut slips = Vec::new();
         for list in &LISTS {
             let names = listed((list.rule)(rule.written));
             for (name, spot) in names.iter().zip(rule.spot.at(list.key).items()) {
                 if !self.can_call(roles, list.role, name)
-                    && let Some(meant) = self.meant(roles, list, name)
+                    && let Some(meant) = self.likely_intended(roles, list, name)
                     && !names.iter().any(|listed| names_meet(listed, meant))
                 {
                     let why = format!("no role that this rule covers is granted {}", quoted(name));
@@ -127,40 +128,41 @@ impl Lint<'_> {
         slips
     }
 
-    fn meant(&self, roles: &[String], list: &List, name: &str) -> Option<&str> {
+    fn likely_intended(&self, roles: &[String], list: &NameListKey, name: &str) -> Option<&str> {
         let granted = self.roles_among(roles).flat_map(|role| (list.role)(role.written));
         nearest(name, granted.map(String::as_str))
     }
 
     fn can_run(&self, roles: &[String], command: &TextOr<Vec<String>>) -> bool {
-        let covered = Argv::of_rule(command);
+        let covered = WrittenCommand::of_rule(command);
         self.roles_among(roles).any(|role| {
-            role.is_observed || role.written.exec.iter().any(|it| Argv::new(it).meets(&covered))
+            role.is_observed
+                || role.written.exec.iter().any(|it| WrittenCommand::new(it).meets(&covered))
         })
     }
 }
 
-impl Filed for (usize, &Rule<'_>) {
+impl Indexed for (usize, &LintedRule<'_>) {
     fn names(&self) -> Option<Vec<&str>> {
         Some(self.1.tools().into_iter().map(|tool| Name::versioned(tool).bare).collect())
     }
 }
 
 /// Hashes of a rule's pattern and terms, which settle most pairs of rules at once.
-struct Marks {
+struct RuleHashes {
     own: Vec<u64>,
     /// A rule that it shadows has one of these.
     needed: Option<Vec<u64>>,
 }
 
-impl Marks {
-    fn of(rule: &Rule) -> Self {
+impl RuleHashes {
+    fn of(rule: &LintedRule) -> Self {
         let hasher = foldhash::fast::FixedState::default();
-        let hashed = |marks: Vec<String>| marks.iter().map(|it| hasher.hash_one(it)).collect();
+        let hashed = |keys: Vec<String>| keys.iter().map(|it| hasher.hash_one(it)).collect();
         let (pattern, when) = (rule.pattern().map(|it| hasher.hash_one(it)), rule.when.as_ref());
-        let mut own: Vec<_> = when.map(|it| hashed(it.marks())).unwrap_or_default();
+        let mut own: Vec<_> = when.map(|it| hashed(it.term_keys())).unwrap_or_default();
         own.extend(pattern);
-        let needed = pattern.map(|it| vec![it]).or_else(|| when?.needed_marks().map(hashed));
+        let needed = pattern.map(|it| vec![it]).or_else(|| when?.needed_term_keys().map(hashed));
         Self { own, needed }
     }
 
@@ -169,7 +171,7 @@ impl Marks {
     }
 }
 
-fn shadowed(rule: &Rule, other: &Rule) -> Mistake {
+fn shadowed(rule: &LintedRule, other: &LintedRule) -> Mistake {
     let (name, other_name) = (quoted(&rule.written.name), quoted(&other.written.name));
     let how = match other.written.limit {
         Some(_) => "is at least as tight, on the same total",
@@ -180,7 +182,7 @@ fn shadowed(rule: &Rule, other: &Rule) -> Mistake {
     mistake.help(format!("{other_name} is at {}:{}", other.spot.file, other.spot.line()))
 }
 
-impl Rule<'_> {
+impl LintedRule<'_> {
     /// Whether its pattern is a regex, and one text for all spellings.
     fn pattern(&self) -> Option<(bool, String)> {
         self.written.matches.as_ref().map(|pattern| match pattern {
@@ -195,23 +197,23 @@ impl Rule<'_> {
         let outweighs = match (&this.limit, &that.limit) {
             (Some(a), Some(b)) => {
                 (&a.sum, a.per, &a.by) == (&b.sum, b.per, &b.by)
-                    && Number::parse(&a.max) <= Number::parse(&b.max)
+                    && ExactNumber::parse(&a.max) <= ExactNumber::parse(&b.max)
             }
             // An audit rule tags a call that is denied, too.
-            _ => this.action == Some(Action::Deny) && that.action != Some(Action::Audit),
+            _ => this.action == Some(RuleAction::Deny) && that.action != Some(RuleAction::Audit),
         };
         let covers = |outer: &str, inner: &str| {
             let (outer, inner) = (Name::versioned(outer), Name::versioned(inner));
             glob(outer.bare, inner.bare)
                 && outer.version.is_none_or(|it| inner.version.is_some_and(|inner| glob(it, inner)))
         };
-        let covers_list = |list: &List| {
+        let covers_list = |list: &NameListKey| {
             let outer = listed((list.rule)(this));
             listed((list.rule)(that)).iter().all(|inner| outer.iter().any(|it| covers(it, inner)))
         };
         let covers_command = |inner| {
-            let inner = Argv::of_rule(inner);
-            listed(&this.exec).iter().any(|outer| Argv::of_rule(outer).contains(&inner))
+            let inner = WrittenCommand::of_rule(inner);
+            listed(&this.exec).iter().any(|outer| WrittenCommand::of_rule(outer).contains(&inner))
         };
         let has_role = |role| listed(&this.roles).contains(role);
         outweighs
@@ -229,13 +231,13 @@ impl Rule<'_> {
 }
 
 /// A command as it is written, with its program's folder left out.
-pub(super) struct Argv<'a> {
+pub(super) struct WrittenCommand<'a> {
     pub program: &'a str,
     pub arguments: &'a [String],
     pub is_open: bool,
 }
 
-impl<'a> Argv<'a> {
+impl<'a> WrittenCommand<'a> {
     pub fn new(words: &'a [String]) -> Self {
         let is_open = words.last().is_some_and(|last| last == crate::command::FURTHER_ARGUMENTS);
         let fixed = &words[..words.len() - usize::from(is_open)];

@@ -7,19 +7,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::form::{Form, MAX_BYTES, at_most, same};
+use super::form::{MAX_BYTES, ObjectSchema, at_most, same};
 use crate::Mistake;
-use crate::cel::{Expression, Facts, Fault};
+use crate::cel::{CelError, Expression, Facts};
 use crate::file::TextOr;
 use crate::yaml::Spot;
 
 /// Each criterion, with CEL for the argument that it commits to.
-pub(crate) type Bind = std::collections::BTreeMap<String, TextOr<Written>>;
+pub(crate) type WrittenBindings = std::collections::BTreeMap<String, TextOr<WrittenBinding>>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Binding")]
-pub(crate) struct Written {
+pub(crate) struct WrittenBinding {
     /// CEL. Each of these that the call has must fit. With none, the criterion is not bound.
     to: Vec<String>,
     /// Default: as the contract type has it, or `equal`.
@@ -53,7 +53,7 @@ enum Optional {
 
 /// What a call has for one criterion.
 #[derive(Clone, Debug)]
-pub(super) enum Argument {
+pub(super) enum BoundArgument {
     Given(Value),
     /// Only a mandate without this criterion fits.
     Missing,
@@ -66,9 +66,9 @@ pub(super) type Bindings = IndexMap<String, Binding>;
 
 /// `defaults`, with those in `written` in their place.
 pub(super) fn compile(
-    written: &Bind,
+    written: &WrittenBindings,
     spot: Spot,
-    criteria: &Form,
+    criteria: &ObjectSchema,
     defaults: &Bindings,
 ) -> Result<Bindings, Mistake> {
     let mut bindings = defaults.clone();
@@ -88,7 +88,11 @@ pub(super) fn compile(
 }
 
 impl Binding {
-    fn compile(written: &TextOr<Written>, spot: Spot, compare: Compare) -> Result<Self, Mistake> {
+    fn compile(
+        written: &TextOr<WrittenBinding>,
+        spot: Spot,
+        compare: Compare,
+    ) -> Result<Self, Mistake> {
         let source = |(text, spot): (&String, Spot)| {
             Expression::compile(text, spot).map(|expression| (text.clone(), expression))
         };
@@ -114,13 +118,13 @@ impl Binding {
     pub fn find(
         &self,
         criterion: &str,
-        criteria: &Form,
+        criteria: &ObjectSchema,
         facts: &Facts,
-    ) -> Result<Argument, String> {
+    ) -> Result<BoundArgument, String> {
         let mut found: Option<(&str, Value)> = None;
         for (text, source) in self.sources.iter() {
             let value = match source.json(facts) {
-                Ok(Value::Null) | Err(Fault::Missing(_)) => continue,
+                Ok(Value::Null) | Err(CelError::Missing(_)) => continue,
                 Ok(value) if value.to_string().len() <= MAX_BYTES => {
                     criteria.typed(criterion, value)
                 }
@@ -141,10 +145,10 @@ impl Binding {
             Optional::When(condition) => condition.holds(facts).unwrap_or(false),
         };
         match found {
-            Some((_, value)) => Ok(Argument::Given(value)),
-            None if excused() => Ok(Argument::Excused),
+            Some((_, value)) => Ok(BoundArgument::Given(value)),
+            None if excused() => Ok(BoundArgument::Excused),
             None if criteria.requires(criterion) => Err(self.missing(criterion)),
-            None => Ok(Argument::Missing),
+            None => Ok(BoundArgument::Missing),
         }
     }
 

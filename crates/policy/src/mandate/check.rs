@@ -5,16 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::form::{Form, at_most, number, same, time};
+use super::form::{ObjectSchema, at_most, number, same, time};
 use crate::Mistake;
-use crate::number::Number;
+use crate::number::ExactNumber;
 use crate::yaml::Spot;
 
 /// Compares a member of the evidence with the criterion under `equal`, `at_most` or `before`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Check")]
-pub(super) struct Written {
+pub(super) struct WrittenCheck {
     /// With `before`, the default is the time of the receipt.
     evidence: Option<String>,
     equal: Option<String>,
@@ -26,18 +26,18 @@ pub(super) struct Written {
 }
 
 #[derive(Debug)]
-pub(super) struct Check {
+pub(super) struct EvidenceCheck {
     pub evidence: Option<String>,
     pub criterion: String,
-    test: Test,
+    test: EvidenceTest,
     pub sentence: String,
 }
 
 #[derive(Debug, PartialEq)]
-enum Test {
+enum EvidenceTest {
     Equal,
-    Within(Number),
-    WithinPercent(Number),
+    Within(ExactNumber),
+    WithinPercent(ExactNumber),
     AtMost,
     Before,
 }
@@ -52,22 +52,26 @@ pub struct CheckResult {
     pub passed: bool,
 }
 
-impl Check {
+impl EvidenceCheck {
     pub fn compile(
-        written: &Written,
+        written: &WrittenCheck,
         spot: Spot,
-        criteria: &Form,
-        evidence: &Form,
+        criteria: &ObjectSchema,
+        evidence: &ObjectSchema,
     ) -> Result<Self, Mistake> {
         let (key, criterion, test, verb) =
             match (&written.equal, &written.within, &written.at_most, &written.before) {
-                (Some(it), None, None, None) => ("equal", it, Test::Equal, "equals".into()),
+                (Some(it), None, None, None) => ("equal", it, EvidenceTest::Equal, "equals".into()),
                 (Some(it), Some(margin), None, None) => {
                     let test = tolerance(margin, spot.at("within"))?;
                     ("equal", it, test, format!("is within {margin} of"))
                 }
-                (None, None, Some(it), None) => ("at_most", it, Test::AtMost, "is at most".into()),
-                (None, None, None, Some(it)) => ("before", it, Test::Before, "is before".into()),
+                (None, None, Some(it), None) => {
+                    ("at_most", it, EvidenceTest::AtMost, "is at most".into())
+                }
+                (None, None, None, Some(it)) => {
+                    ("before", it, EvidenceTest::Before, "is before".into())
+                }
                 _ => {
                     let why = "a check takes exactly one of `equal`, `at_most` and `before`";
                     return Err(spot.mistake(why).help("`within` goes with `equal`"));
@@ -79,7 +83,7 @@ impl Check {
                 evidence.check_member(field, spot.at("evidence"))?;
                 format!("evidence.{field}")
             }
-            None if test == Test::Before => "the receipt".to_owned(),
+            None if test == EvidenceTest::Before => "the receipt".to_owned(),
             None => return Err(spot.mistake("missing key `evidence`")),
         };
         Ok(Self {
@@ -106,11 +110,11 @@ impl Check {
     }
 
     pub fn wants_equality(&self) -> bool {
-        self.test == Test::Equal
+        self.test == EvidenceTest::Equal
     }
 }
 
-impl Test {
+impl EvidenceTest {
     /// `None` for values of the wrong sort.
     fn passes(&self, delivered: &Value, committed: &Value) -> Option<bool> {
         let gap = || Some(magnitude(number(delivered)?.plus(&number(committed)?.negated())?));
@@ -126,15 +130,15 @@ impl Test {
     }
 }
 
-fn magnitude(number: Number) -> Number {
+fn magnitude(number: ExactNumber) -> ExactNumber {
     if number.is_negative() { number.negated() } else { number }
 }
 
-fn tolerance(text: &str, spot: Spot) -> Result<Test, Mistake> {
-    let margin = |digits| Number::parse(digits).filter(|margin| !margin.is_negative());
+fn tolerance(text: &str, spot: Spot) -> Result<EvidenceTest, Mistake> {
+    let margin = |digits| ExactNumber::parse(digits).filter(|margin| !margin.is_negative());
     let test = match text.strip_suffix('%') {
-        Some(digits) => margin(digits).map(Test::WithinPercent),
-        None => margin(text).map(Test::Within),
+        Some(digits) => margin(digits).map(EvidenceTest::WithinPercent),
+        None => margin(text).map(EvidenceTest::Within),
     };
     test.ok_or_else(|| spot.mistake("a tolerance is a number from 0, such as `0.05` or `2%`"))
 }

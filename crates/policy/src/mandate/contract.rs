@@ -8,17 +8,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::binding::{self, Bind, Bindings};
-use super::check::{self, Check, CheckResult};
-use super::form::{self, Form};
+use super::binding::{self, Bindings, WrittenBindings};
+use super::check::{self, CheckResult, EvidenceCheck};
+use super::form::{self, ObjectSchema};
 use crate::Mistake;
-use crate::mistake::{Report, quoted};
-use crate::yaml::{Spot, Tree};
+use crate::mistake::{MistakeReport, quoted};
+use crate::yaml::{Spot, YamlTree};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Contract")]
-pub(crate) struct Written {
+pub(crate) struct WrittenContract {
     /// Tells an agent what the type is for.
     #[serde(default)]
     description: String,
@@ -26,20 +26,21 @@ pub(crate) struct Written {
     criteria: Value,
     /// A JSON Schema for what a receipt reports.
     evidence: Value,
-    examples: Examples,
+    examples: WrittenExamples,
     /// The criterion that holds the time at which a mandate expires.
     deadline: Option<String>,
     /// Each criterion, with CEL for the argument that it commits to.
     #[serde(default)]
-    bind: Bind,
+    bind: WrittenBindings,
     /// A receipt fulfils its mandate if all of these pass.
-    checks: Vec<check::Written>,
+    checks: Vec<check::WrittenCheck>,
 }
 
 /// Shown to an agent that gets either wrong.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Examples {
+#[schemars(rename = "Examples")]
+struct WrittenExamples {
     criteria: Map<String, Value>,
     evidence: Map<String, Value>,
 }
@@ -49,15 +50,15 @@ struct Examples {
 pub struct Contract {
     pub name: String,
     pub description: String,
-    pub criteria: Form,
-    pub evidence: Form,
+    pub criteria: ObjectSchema,
+    pub evidence: ObjectSchema,
     deadline: Option<String>,
     pub(super) bindings: Bindings,
-    checks: Vec<Check>,
+    checks: Vec<EvidenceCheck>,
 }
 
 impl Contract {
-    fn compile(name: &str, written: &Written, section: Spot) -> Result<Self, Mistake> {
+    fn compile(name: &str, written: &WrittenContract, section: Spot) -> Result<Self, Mistake> {
         // The name stands unquoted in paths and command lines.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
         if !name.starts_with(char::is_alphanumeric) || !name.bytes().all(is_plain) {
@@ -65,13 +66,16 @@ impl Contract {
             return Err(section.key(name).mistake(why));
         }
         let (spot, examples) = (section.at(name), &written.examples);
-        let criteria = Form::compile("criteria", &written.criteria, &examples.criteria, spot)?;
-        let evidence = Form::compile("evidence", &written.evidence, &examples.evidence, spot)?;
+        let criteria =
+            ObjectSchema::compile("criteria", &written.criteria, &examples.criteria, spot)?;
+        let evidence =
+            ObjectSchema::compile("evidence", &written.evidence, &examples.evidence, spot)?;
         if let Some(deadline) = &written.deadline {
             criteria.check_member(deadline, spot.at("deadline"))?;
         }
         let checks = written.checks.iter().zip(spot.at("checks").items());
-        let checks = checks.map(|(check, spot)| Check::compile(check, spot, &criteria, &evidence));
+        let checks =
+            checks.map(|(check, spot)| EvidenceCheck::compile(check, spot, &criteria, &evidence));
         Ok(Self {
             name: name.to_owned(),
             description: written.description.trim().to_owned(),
@@ -136,14 +140,18 @@ pub(crate) struct Contracts(Vec<Arc<Contract>>);
 
 static BUILT_IN: LazyLock<Vec<Arc<Contract>>> = LazyLock::new(|| {
     const SOUND: &str = "the built-in contract types are tested";
-    let tree = Tree::parse("built_in.yaml", include_str!("built_in.yaml")).expect(SOUND);
-    let written: BTreeMap<String, Written> = tree.root().read(&mut Report::default()).expect(SOUND);
+    let tree = YamlTree::parse("built_in.yaml", include_str!("built_in.yaml")).expect(SOUND);
+    let written: BTreeMap<String, WrittenContract> =
+        tree.root().read(&mut MistakeReport::default()).expect(SOUND);
     let compiled = written.iter().map(|(name, it)| Contract::compile(name, it, tree.root()));
     compiled.map(|contract| Arc::new(contract.expect(SOUND))).collect()
 });
 
 impl Contracts {
-    pub fn compile(written: BTreeMap<&str, (&Written, Spot)>, report: &mut Report) -> Self {
+    pub fn compile(
+        written: BTreeMap<&str, (&WrittenContract, Spot)>,
+        report: &mut MistakeReport,
+    ) -> Self {
         let compiled = written.into_iter().filter_map(|(name, (contract, section))| {
             if BUILT_IN.iter().any(|built_in| built_in.name == name) {
                 let mistake = section.key(name).mistake(format!("{} is built in", quoted(name)));

@@ -4,30 +4,30 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::binding::{self, Argument, Bindings};
+use super::binding::{self, Bindings, BoundArgument};
 use super::contract::{Contract, Contracts};
-use super::evidence::{Mapping, Recipe};
+use super::evidence::{EvidenceSources, Mapping};
 use crate::Code;
 use crate::cel::Facts;
-use crate::file::{self, Action};
+use crate::file::{self, RuleAction};
 use crate::mistake::quoted;
 use crate::yaml::Spot;
 use crate::{Layer, Mistake, Objection};
 
 #[derive(Debug)]
-pub(crate) struct Terms {
+pub(crate) struct MandateTerms {
     rule: Arc<str>,
     pub contract: Arc<Contract>,
     directive: String,
     bindings: Bindings,
-    evidence: Option<Recipe>,
+    evidence: Option<EvidenceSources>,
     receipt_first: bool,
 }
 
-impl Terms {
+impl MandateTerms {
     /// Refuses the keys of a mandate rule on a rule of another sort.
-    pub fn check_keys(written: &file::Rule, spot: Spot) -> Result<(), Mistake> {
-        let (strays, why): (&[&str], _) = if written.action == Some(Action::RequireMandate) {
+    pub fn check_keys(written: &file::WrittenRule, spot: Spot) -> Result<(), Mistake> {
+        let (strays, why): (&[&str], _) = if written.action == Some(RuleAction::RequireMandate) {
             let keys = &["models", "exec", "spawn", "resources", "prompts"];
             (keys, "does not go with `require_mandate`, which is for tools")
         } else {
@@ -42,7 +42,7 @@ impl Terms {
 
     pub fn compile(
         rule: &Arc<str>,
-        written: &file::Rule,
+        written: &file::WrittenRule,
         message: Option<&str>,
         spot: Spot,
         contracts: &Contracts,
@@ -56,8 +56,8 @@ impl Terms {
             mistake.suggest(name, contracts.all().map(|contract| contract.name.as_str()))
         })?;
         let evidence = written.evidence.as_ref();
-        let evidence =
-            evidence.map(|it| Recipe::compile(it, spot.at("evidence"), &contract.evidence));
+        let evidence = evidence
+            .map(|it| EvidenceSources::compile(it, spot.at("evidence"), &contract.evidence));
         let generated = || {
             format!(
                 "The rule `{rule}` needs a mandate of type `{name}` for this call: a record of \
@@ -94,9 +94,9 @@ impl Terms {
 /// One rule's demand that a call come with a mandate. It holds arguments; its objections do not.
 #[derive(Clone, Debug)]
 pub struct Demand {
-    terms: Arc<Terms>,
+    terms: Arc<MandateTerms>,
     /// One for each binding, or why there is none.
-    arguments: Vec<Result<Argument, String>>,
+    arguments: Vec<Result<BoundArgument, String>>,
     /// Present if a door files the receipt itself.
     pub mapping: Option<Mapping>,
     pub observed: bool,
@@ -116,7 +116,7 @@ impl Demand {
     pub fn criteria(&self) -> Map<String, Value> {
         let pairs = self.terms.bindings.keys().zip(&self.arguments);
         let given = pairs.filter_map(|(criterion, argument)| match argument {
-            Ok(Argument::Given(value)) => Some((criterion.clone(), value.clone())),
+            Ok(BoundArgument::Given(value)) => Some((criterion.clone(), value.clone())),
             _ => None,
         });
         given.collect()
@@ -128,16 +128,18 @@ impl Demand {
         for ((criterion, binding), argument) in self.terms.bindings.iter().zip(&self.arguments) {
             let argument = argument.as_ref().map_err(|why| self.unbound(why))?;
             match (argument, criteria.get(criterion)) {
-                (Argument::Given(given), Some(committed)) if !binding.fits(given, committed) => {
+                (BoundArgument::Given(given), Some(committed))
+                    if !binding.fits(given, committed) =>
+                {
                     let places = binding.places();
                     return Err(mismatch(format!(
                         "commits to another `{criterion}` than the call has in {places}"
                     )));
                 }
-                (Argument::Given(_), None) => {
+                (BoundArgument::Given(_), None) => {
                     return Err(mismatch(format!("leaves out the call's `{criterion}`")));
                 }
-                (Argument::Missing, Some(_)) => {
+                (BoundArgument::Missing, Some(_)) => {
                     return Err(self.unbound(&binding.missing(criterion)));
                 }
                 _ => {}
@@ -167,7 +169,11 @@ impl Demand {
 
     /// The objection of a dry run, which knows of no mandate but one that is `supposed` to have
     /// these criteria.
-    pub(crate) fn rehearse(&self, named: bool, supposed: Option<&Value>) -> Option<Objection> {
+    pub(crate) fn dry_run_objection(
+        &self,
+        named: bool,
+        supposed: Option<&Value>,
+    ) -> Option<Objection> {
         match supposed.map(|criteria| self.contract().criteria.read(criteria)) {
             Some(Ok(criteria)) => self.fit(&criteria).err(),
             Some(Err(why)) => Some(

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::form::{Form, MAX_BYTES};
+use super::form::{MAX_BYTES, ObjectSchema};
 use crate::Mistake;
 use crate::cel::{Expression, Facts};
 use crate::yaml::Spot;
 
 /// Where a rule finds each member of the evidence.
 #[derive(Debug)]
-pub(super) struct Recipe {
+pub(super) struct EvidenceSources {
     /// JSON pointers into the result.
     in_result: Vec<(String, String)>,
     in_call: Vec<(String, Expression)>,
@@ -25,11 +25,11 @@ pub struct Mapping {
     known: Map<String, Value>,
 }
 
-impl Recipe {
+impl EvidenceSources {
     pub fn compile(
         written: &BTreeMap<String, String>,
         spot: Spot,
-        evidence: &Form,
+        evidence: &ObjectSchema,
     ) -> Result<Self, Mistake> {
         let mut sources = Self { in_result: Vec::new(), in_call: Vec::new() };
         for (field, text) in written {

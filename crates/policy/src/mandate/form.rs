@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::Mistake;
 use crate::mistake::quoted;
-use crate::number::Number;
-use crate::schema::Schema;
+use crate::number::ExactNumber;
+use crate::schema::CompiledSchema;
 use crate::yaml::Spot;
 
 /// The most that criteria or evidence may take as JSON.
@@ -14,15 +14,15 @@ pub const MAX_BYTES: usize = 16 << 10;
 
 /// A JSON Schema for an object, and an object that fits it.
 #[derive(Debug)]
-pub struct Form {
+pub struct ObjectSchema {
     /// `criteria` or `evidence`.
     name: &'static str,
     pub schema: Value,
     pub example: Value,
-    validator: Schema,
+    validator: CompiledSchema,
 }
 
-impl Form {
+impl ObjectSchema {
     pub(super) fn compile(
         name: &'static str,
         schema: &Value,
@@ -31,7 +31,7 @@ impl Form {
     ) -> Result<Self, Mistake> {
         let form = Self {
             name,
-            validator: Schema::compile(schema, contract.at(name))?,
+            validator: CompiledSchema::compile(schema, contract.at(name))?,
             schema: schema.clone(),
             example: example.clone().into(),
         };
@@ -52,7 +52,7 @@ impl Form {
         let typed =
             members.iter().map(|(field, it)| (field.clone(), self.typed(field, it.clone())));
         let typed = Value::Object(typed.collect());
-        self.validator.misfit(self.name, &typed).map_or(Ok(typed), Err)
+        self.validator.mismatch(self.name, &typed).map_or(Ok(typed), Err)
     }
 
     /// Where the schema asks for a number, text that spells a plain decimal is that number.
@@ -109,8 +109,8 @@ pub(super) fn at_most(value: &Value, ceiling: &Value) -> bool {
     number(value).zip(number(ceiling)).is_some_and(|(value, ceiling)| value <= ceiling)
 }
 
-pub(super) fn number(value: &Value) -> Option<Number> {
-    Number::parse(value.as_number()?.as_str())
+pub(super) fn number(value: &Value) -> Option<ExactNumber> {
+    ExactNumber::parse(value.as_number()?.as_str())
 }
 
 pub(super) fn time(value: &Value) -> Option<DateTime<Utc>> {

@@ -3,12 +3,12 @@
 //! The policy ties a call's arguments to criteria, and compares criteria with evidence. Whoever
 //! holds the mandates says whether one exists, whose it is and whether it is still unused.
 
+mod agledger;
 mod binding;
 mod check;
 mod contract;
 mod demand;
 mod evidence;
-mod foreign;
 mod form;
 mod settings;
 
@@ -16,17 +16,17 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-pub(crate) use self::binding::Bind;
+pub(crate) use self::agledger::{is_mandate_policy, read_mandate_policy};
+pub(crate) use self::binding::WrittenBindings;
 pub use self::check::CheckResult;
 pub use self::contract::Contract;
-pub(crate) use self::contract::{Contracts, Written as WrittenContract};
+pub(crate) use self::contract::{Contracts, WrittenContract};
 pub use self::demand::Demand;
-pub(crate) use self::demand::Terms;
+pub(crate) use self::demand::MandateTerms;
 pub use self::evidence::Mapping;
-pub(crate) use self::foreign::{is_mandate_policy, read_mandate_policy};
-pub use self::form::{Form, MAX_BYTES};
-pub use self::settings::Settings;
-pub(crate) use self::settings::Written as WrittenSettings;
+pub use self::form::{MAX_BYTES, ObjectSchema};
+pub use self::settings::MandateSettings;
+pub(crate) use self::settings::WrittenMandateSettings;
 use crate::name::{Name, Names};
 use crate::rule::{Effect, Rule};
 use crate::{Kind, Policy};

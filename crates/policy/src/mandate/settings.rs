@@ -11,7 +11,7 @@ use crate::{Mistake, file};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Mandates")]
-pub(crate) struct Written {
+pub(crate) struct WrittenMandateSettings {
     /// How many mandates one person's agent may have unused or without a receipt. Default: 1000.
     max_open: Option<usize>,
     /// How long a mandate with no deadline can be used. Default: `24h`.
@@ -22,13 +22,13 @@ pub(crate) struct Written {
 
 /// How many mandates may be open, and for how long.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
+pub struct MandateSettings {
     pub max_open: usize,
     pub expires: Duration,
     pub receipt_due: Duration,
 }
 
-impl Default for Settings {
+impl Default for MandateSettings {
     fn default() -> Self {
         Self {
             max_open: 1000,
@@ -38,8 +38,8 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
-    pub(crate) fn compile(written: &Written, spot: Spot) -> Result<Self, Mistake> {
+impl MandateSettings {
+    pub(crate) fn compile(written: &WrittenMandateSettings, spot: Spot) -> Result<Self, Mistake> {
         if written.max_open == Some(0) {
             return Err(spot.at("max_open").mistake("`max_open` must be at least 1"));
         }

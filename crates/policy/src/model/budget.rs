@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Model;
-use super::request::{Endpoint, Input, size};
+use super::request::{Endpoint, InputBound, size};
 use crate::mistake::quoted;
 use crate::name::glob;
-use crate::number::Number;
-use crate::policy::Defined;
+use crate::number::ExactNumber;
+use crate::policy::Definitions;
 use crate::yaml::Spot;
 use crate::{Counter, Mistake, file};
 
@@ -81,7 +81,8 @@ pub(super) struct Price {
 impl Price {
     pub fn compile(written: &WrittenPrice, spot: Spot) -> Result<Self, Mistake> {
         let read = |key, text: Option<&String>| {
-            let price = Number::parse(text.unwrap_or(&written.input)).and_then(|it| it.decimal());
+            let price =
+                ExactNumber::parse(text.unwrap_or(&written.input)).and_then(|it| it.decimal());
             let sound = |price: &Decimal| {
                 (Decimal::ZERO..=MAX_PRICE.into()).contains(price) && price.scale() <= PRICE_PLACES
             };
@@ -138,7 +139,7 @@ impl Model {
         let each = largest(caps, unset).unwrap_or(unset).saturating_add(predicted);
         let output = each.saturating_mul(largest(&["n", "best_of"], MAX_CHOICES).unwrap_or(1));
 
-        let seen = Input::of(request);
+        let seen = InputBound::of(request);
         let input = seen.tokens.max(if seen.is_partial { self.max_input_tokens } else { 0 });
         let plain = Usage { input, output, ..Usage::default() };
         let cached = [Usage { cache_write: input, ..plain }, Usage { cache_read: input, ..plain }];
@@ -157,7 +158,11 @@ impl Meter {
     }
 
     /// Refuses a budget that covers something that it could not measure.
-    pub(crate) fn check(rule: &file::Rule, spot: Spot, defined: &Defined) -> Result<(), Mistake> {
+    pub(crate) fn check(
+        rule: &file::WrittenRule,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<(), Mistake> {
         let meter = rule.limit.as_ref().and_then(|limit| Self::named(limit.sum.as_ref()?));
         let Some(meter) = meter else { return Ok(()) };
         let sum = spot.at("limit").at("sum");

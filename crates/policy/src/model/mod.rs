@@ -27,15 +27,15 @@ pub enum Api {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Model")]
-pub(crate) struct Written {
+pub(crate) struct WrittenModel {
     api: Api,
     /// The base URL, as the provider's SDK takes it. Default: OpenAI's or Anthropic's own.
     url: Option<String>,
     /// The provider's name for the model. Default: the same name.
     model: Option<String>,
     /// Leave it out for a provider that needs none.
-    #[schemars(with = "Option<file::Secret>")]
-    key: Option<TextOr<file::Secret>>,
+    #[schemars(with = "Option<file::WrittenSecret>")]
+    key: Option<TextOr<file::WrittenSecret>>,
     /// For a million tokens. A limit with `sum: cost` needs it.
     price: Option<WrittenPrice>,
     /// What a budget reserves for input that the provider fetches or holds. Default: 1000000.
@@ -43,13 +43,14 @@ pub(crate) struct Written {
     /// What a budget reserves for a call that sets no maximum. Default: 128000.
     max_output_tokens: Option<u64>,
     /// How much of each request is stored. Default: `turn`.
-    record: Option<Record>,
+    record: Option<RecordedContent>,
 }
 
 /// Only what follows the model's last words, or the whole conversation each time.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Record {
+#[schemars(rename = "Record")]
+enum RecordedContent {
     Turn,
     Whole,
 }
@@ -65,11 +66,11 @@ pub struct Model {
     price: Option<Price>,
     max_input_tokens: u64,
     max_output_tokens: u64,
-    record: Record,
+    record: RecordedContent,
 }
 
 impl Model {
-    pub(crate) fn compile(name: &str, written: &Written, spot: Spot) -> Result<Self, Mistake> {
+    pub(crate) fn compile(name: &str, written: &WrittenModel, spot: Spot) -> Result<Self, Mistake> {
         let url = written.url.as_deref().unwrap_or(match written.api {
             Api::OpenAi => "https://api.openai.com/v1",
             Api::Anthropic => "https://api.anthropic.com",
@@ -97,13 +98,13 @@ impl Model {
             price: price.transpose()?,
             max_input_tokens: written.max_input_tokens.unwrap_or(1_000_000),
             max_output_tokens: written.max_output_tokens.unwrap_or(128_000),
-            record: written.record.unwrap_or(Record::Turn),
+            record: written.record.unwrap_or(RecordedContent::Turn),
         })
     }
 
     /// What to store in place of `request`, if that is less than all of it.
     pub fn abridge(&self, request: &Value) -> Option<Value> {
-        (self.record == Record::Turn).then(|| request::latest_turn(request)).flatten()
+        (self.record == RecordedContent::Turn).then(|| request::latest_turn(request)).flatten()
     }
 
     /// Where the provider serves `endpoint`.

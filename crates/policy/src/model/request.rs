@@ -96,13 +96,13 @@ impl Endpoint {
 }
 
 /// A bound on a request's input. A token covers at least one byte.
-pub(super) struct Input {
+pub(super) struct InputBound {
     pub tokens: u64,
     /// Whether the provider will add input that the request does not show.
     pub is_partial: bool,
 }
 
-impl Input {
+impl InputBound {
     pub fn of(request: &Value) -> Self {
         let has = |key: &str| !request[key].is_null();
         let mut input = Self {

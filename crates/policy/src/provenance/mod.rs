@@ -21,7 +21,7 @@ use crate::{Call, Kind, Mistake, Person, Policy, Run, json, model};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Returns")]
-pub(crate) struct Written {
+pub(crate) struct WrittenReturns {
     /// No outsider can write any part of them. Otherwise calling the tool sets `run.untrusted`.
     #[serde(default)]
     trusted: bool,
@@ -41,7 +41,7 @@ pub(crate) struct Returns {
 }
 
 impl Returns {
-    pub fn compile(written: &Written, spot: Spot) -> Result<Self, Mistake> {
+    pub fn compile(written: &WrittenReturns, spot: Spot) -> Result<Self, Mistake> {
         let vouch = |(kind, text): (&String, &String)| {
             Ok((kind.clone(), Expression::compile_on_result(text, spot.at("vouches").at(kind))?))
         };

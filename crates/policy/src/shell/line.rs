@@ -31,19 +31,19 @@ const PLAIN: &str = "program list pipeline subshell compound_statement if_statem
 /// The shell gives these a meaning of their own where a program's name would stand.
 const RESERVED: &str = "! { } [[ ]] case coproc do done elif else esac fi for function if in select then time until while";
 
-pub(super) struct Line {
-    pub commands: Vec<Argv>,
+pub(super) struct ShellLine {
+    pub commands: Vec<ShellCommand>,
     /// False if the line may run something that is not among `commands`.
     pub understood: bool,
 }
 
-pub(super) struct Argv {
+pub(super) struct ShellCommand {
     pub words: Vec<String>,
     /// How many words come before the first whose value is settled only when the line runs.
     pub known: usize,
 }
 
-impl Line {
+impl ShellLine {
     pub fn parse(source: &str) -> Self {
         let odd = source.contains(|it: char| {
             (it.is_control() || it.is_whitespace() || it == '\u{feff}') && !" \t\n".contains(it)
@@ -190,7 +190,7 @@ impl Line {
         let words: Vec<Word> = words.into_iter().collect();
         let known = words.iter().take_while(|word| !word.expands).count();
         self.commands
-            .push(Argv { words: words.into_iter().map(|word| word.text).collect(), known });
+            .push(ShellCommand { words: words.into_iter().map(|word| word.text).collect(), known });
     }
 }
 

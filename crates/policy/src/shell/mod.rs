@@ -8,7 +8,7 @@ mod word;
 
 use serde_json::{Value, json};
 
-use self::line::{Argv, Line};
+use self::line::{ShellCommand, ShellLine};
 use crate::Code;
 use crate::rule::Effect;
 use crate::{Approvers, Call, Judgement, Kind, Layer, Objection, Policy, Requirement};
@@ -32,7 +32,7 @@ impl Shell {
 
     /// The words of each command in a call's line, and whether those are all that it runs.
     pub fn commands(&self, args: &Value) -> Option<(Vec<Vec<String>>, bool)> {
-        let Line { commands, understood } = read(args.get(&self.argument)?)?;
+        let ShellLine { commands, understood } = read(args.get(&self.argument)?)?;
         Some((commands.into_iter().map(|argv| argv.words).collect(), understood))
     }
 
@@ -57,7 +57,7 @@ impl Shell {
                         .into();
             }
             understood &=
-                !hangs_on_unknown_words(policy, argv, part.role.as_deref().unwrap_or_default());
+                !depends_on_unknown_words(policy, argv, part.role.as_deref().unwrap_or_default());
             judgement.absorb(part);
         }
         if !understood {
@@ -67,20 +67,23 @@ impl Shell {
 }
 
 /// Some hosts send an argv in place of a line.
-fn read(value: &Value) -> Option<Line> {
+fn read(value: &Value) -> Option<ShellLine> {
     match value {
-        Value::String(text) => Some(Line::parse(text)),
+        Value::String(text) => Some(ShellLine::parse(text)),
         Value::Array(words) if !words.is_empty() => {
             let words: Vec<_> =
                 words.iter().map(|word| word.as_str().map(str::to_owned)).collect::<Option<_>>()?;
-            Some(Line { commands: vec![Argv { known: words.len(), words }], understood: true })
+            Some(ShellLine {
+                commands: vec![ShellCommand { known: words.len(), words }],
+                understood: true,
+            })
         }
         _ => None,
     }
 }
 
 /// Whether a rule might refuse the command once its variables and patterns have their values.
-fn hangs_on_unknown_words(policy: &Policy, argv: &Argv, role: &str) -> bool {
+fn depends_on_unknown_words(policy: &Policy, argv: &ShellCommand, role: &str) -> bool {
     let known = &argv.words[..argv.known];
     argv.known < argv.words.len()
         && policy.rules.all().iter().any(|rule| {
@@ -89,7 +92,7 @@ fn hangs_on_unknown_words(policy: &Policy, argv: &Argv, role: &str) -> bool {
 }
 
 /// Says which part of the line is meant without quoting it, since a reason cannot be erased.
-fn locate(argv: &Argv, position: usize, count: usize) -> String {
+fn locate(argv: &ShellCommand, position: usize, count: usize) -> String {
     match argv.words.first().map(String::as_str) {
         Some(sign @ (line::READ | line::WRITE)) => {
             format!("A redirection is judged as the command `{sign} FILE`. ")

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::line::{Argv, Line, WRITE};
+use super::line::{ShellCommand, ShellLine, WRITE};
 
 /// None of these is a program, a builtin or a path outside the scratch folder.
 #[rustfmt::skip]
@@ -54,13 +54,13 @@ fn whatever_bash_runs_of_an_understood_line_was_found() {
     let mut missed = Vec::new();
     for _ in 0..cases {
         let text = lines.new_tree(&mut runner).unwrap().current();
-        let line = Line::parse(&text);
+        let line = ShellLine::parse(&text);
         if !line.understood {
             continue;
         }
         understood += 1;
         for ran in run_in_bash(&text, folder.path()) {
-            let fits = |argv: &Argv| {
+            let fits = |argv: &ShellCommand| {
                 ran.starts_with(&argv.words[..argv.known])
                     && (argv.known < argv.words.len() || ran.len() == argv.known)
             };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{calls, entry, yaml};
 use crate::Gaps;
-use crate::number::Number;
+use crate::number::ExactNumber;
 
 const MAX_ARGUMENTS: usize = 32;
 /// Fewer calls than this show no habit.
@@ -20,21 +20,21 @@ const RESERVED: &str = "as break const continue else false for function if impor
     return true var void while";
 
 #[derive(Default)]
-pub(super) struct Arguments {
+pub(super) struct SeenArguments {
     calls: u64,
-    members: BTreeMap<String, Member>,
+    members: BTreeMap<String, SeenArgument>,
     /// Some call may have had any arguments at all.
     pub has_unseen: bool,
 }
 
 #[derive(Default)]
-struct Member {
+struct SeenArgument {
     calls: u64,
-    habit: Habit,
+    habit: SeenValues,
 }
 
 #[derive(Default)]
-enum Habit {
+enum SeenValues {
     #[default]
     Unseen,
     Range(Decimal, Decimal),
@@ -51,7 +51,7 @@ pub(super) struct Bound<'a> {
     pub evidence: String,
 }
 
-impl Arguments {
+impl SeenArguments {
     pub fn add(&mut self, args: &Value, gaps: &Gaps) {
         self.calls += 1;
         // No argument has an empty name here, so this asks whether the names themselves are lost.
@@ -60,11 +60,11 @@ impl Arguments {
             if self.members.len() < MAX_ARGUMENTS && is_plain(name)
                 || self.members.contains_key(name)
             {
-                let member = entry(&mut self.members, name, Member::default);
+                let member = entry(&mut self.members, name, SeenArgument::default);
                 member.calls += 1;
                 let habit = std::mem::take(&mut member.habit);
                 let is_lost = gaps.touch(&["args", name]);
-                member.habit = habit.with(value).filter(|_| !is_lost).unwrap_or(Habit::Free);
+                member.habit = habit.with(value).filter(|_| !is_lost).unwrap_or(SeenValues::Free);
             }
         }
     }
@@ -74,14 +74,14 @@ impl Arguments {
             self.members.iter().filter(|(_, it)| !self.has_unseen && it.calls >= MIN_CALLS);
         members.filter_map(|(name, member)| {
             let (test, demand, seen) = match &member.habit {
-                Habit::Range(least, most) if !is_identifier(name) => {
+                SeenValues::Range(least, most) if !is_identifier(name) => {
                     let (least, most) = (literal(*least), literal(*most));
                     let test = format!("(args.{name} < {least} || args.{name} > {most})");
                     let range = format!("from {least} to {most}");
                     (test, range.clone(), range)
                 }
                 // A set whose values seldom came again is probably not complete.
-                Habit::Values(values) if member.calls >= 2 * values.len() as u64 => {
+                SeenValues::Values(values) if member.calls >= 2 * values.len() as u64 => {
                     let listed = values.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
                     let counted = values.iter().map(|(value, count)| format!("{value} ({count})"));
                     let test = format!("!(args.{name} in [{listed}])");
@@ -99,13 +99,13 @@ impl Arguments {
     }
 }
 
-impl Habit {
+impl SeenValues {
     /// `None` once the values keep to nothing.
     fn with(self, value: &Value) -> Option<Self> {
         let word = match (&self, value) {
             (Self::Free, _) => return None,
             (_, Value::Number(digits)) => {
-                let number = Number::parse(digits.as_str())?.decimal()?;
+                let number = ExactNumber::parse(digits.as_str())?.decimal()?;
                 return match self {
                     Self::Unseen => Some(Self::Range(number, number)),
                     Self::Range(least, most) => {

@@ -13,12 +13,12 @@ const MAX_BYTES: usize = 1024;
 
 /// Each grant with its count of calls, by the program and its first argument.
 #[derive(Default)]
-pub(super) struct Commands {
+pub(super) struct SeenCommands {
     families: BTreeMap<Vec<String>, BTreeMap<Vec<String>, u64>>,
     grants: usize,
 }
 
-impl Commands {
+impl SeenCommands {
     pub fn add(&mut self, mut words: Vec<String>) -> Result<(), &'static str> {
         let mut bytes = 0;
         let unfit = words.iter().position(|word| {

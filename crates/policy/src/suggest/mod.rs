@@ -12,8 +12,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::arguments::Arguments;
-use self::commands::Commands;
+use self::arguments::SeenArguments;
+use self::commands::SeenCommands;
 use crate::name::Name;
 use crate::{Call, Gaps, Kind, Policy, command, model};
 use doorward_content::MASK;
@@ -36,7 +36,7 @@ pub struct Suggestion {
 pub struct Evidence<'a> {
     /// It gives agents their roles, and the suggestion its settings.
     active: &'a Policy,
-    roles: BTreeMap<Arc<str>, Role>,
+    roles: BTreeMap<Arc<str>, RoleUsage>,
     /// Those that the active policy no longer has, with the role that they had.
     former_agents: BTreeMap<String, Arc<str>>,
     calls: u64,
@@ -47,13 +47,13 @@ pub struct Evidence<'a> {
 }
 
 #[derive(Default)]
-struct Role {
+struct RoleUsage {
     calls: u64,
     /// By the role's key, how often each name was called.
     names: BTreeMap<&'static str, BTreeMap<String, u64>>,
     /// By the tool's bare name, as rules cover it.
-    arguments: BTreeMap<String, Arguments>,
-    commands: Commands,
+    arguments: BTreeMap<String, SeenArguments>,
+    commands: SeenCommands,
     /// Some requests to models were not kept whole, so they may have used any provider's tool.
     has_unseen_requests: bool,
     /// Someone who is not in its present `groups` has used it.
@@ -118,7 +118,7 @@ impl<'a> Evidence<'a> {
         let bare = Name::versioned(call.name).bare;
         let shell = self.active.tools.get(bare).and_then(|tool| tool.shell.as_ref());
         let Some(shell) = shell else {
-            entry(&mut role.arguments, bare, Arguments::default).add(call.args, gaps);
+            entry(&mut role.arguments, bare, SeenArguments::default).add(call.args, gaps);
             return Ok(());
         };
         let (commands, understood) =
@@ -131,7 +131,7 @@ impl<'a> Evidence<'a> {
     }
 }
 
-impl Role {
+impl RoleUsage {
     fn grant(
         &mut self,
         key: &'static str,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Evidence, Role, Suggestion, calls, yaml};
-use crate::source::Gathered;
+use super::{Evidence, RoleUsage, Suggestion, calls, yaml};
+use crate::source::ParsedFiles;
 use crate::yaml::Spot;
 
 /// The sections that are written anew or left behind. All others are copied.
@@ -11,7 +11,7 @@ const REPLACED: [&str; 7] = ["roles", "agents", "tools", "rules", "separate", "i
 
 impl Evidence<'_> {
     pub fn suggest(&self) -> Suggestion {
-        let Gathered { files, documents, .. } = self.active.sources().gather();
+        let ParsedFiles { files, documents, .. } = self.active.sources().gather();
         // A file in another format has no section that could be copied.
         let roots = files.iter().map(|(_, tree)| tree.root());
         let roots: Vec<_> =
@@ -92,7 +92,7 @@ impl Evidence<'_> {
     fn roles(&self, written: &BTreeMap<&str, Spot>) -> Vec<String> {
         let names: BTreeSet<_> =
             written.keys().copied().chain(self.roles.keys().map(|it| &**it)).collect();
-        let (mut out, unused) = (Vec::new(), Role::default());
+        let (mut out, unused) = (Vec::new(), RoleUsage::default());
         for name in names {
             let role = self.roles.get(name).unwrap_or(&unused);
             let given = |key| written.get(name).and_then(|spot| spot.get(key));

@@ -8,13 +8,13 @@ use serde::de::{self, DeserializeOwned, Expected, IntoDeserializer, Unexpected, 
 
 use super::{Shape, Spot};
 use crate::Mistake;
-use crate::mistake::{Report, nearest, quoted};
+use crate::mistake::{MistakeReport, nearest, quoted};
 
 impl Spot<'_> {
     /// Reports every unknown key, up to the first mistake of another sort.
-    pub fn read<T: DeserializeOwned>(self, report: &mut Report) -> Option<T> {
+    pub fn read<T: DeserializeOwned>(self, report: &mut MistakeReport) -> Option<T> {
         let unknown = RefCell::new(Vec::new());
-        let result = T::deserialize(Reader { spot: self, unknown: &unknown });
+        let result = T::deserialize(TreeDeserializer { spot: self, unknown: &unknown });
         let mut mistakes = unknown.into_inner();
         let value = result.map_err(|error| mistakes.push(error.placed(self))).ok();
         let sound = mistakes.is_empty();
@@ -89,12 +89,12 @@ impl de::Error for Error {
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
+struct TreeDeserializer<'a> {
     spot: Spot<'a>,
     unknown: &'a RefCell<Vec<Mistake>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TreeDeserializer<'a> {
     fn place<T>(self, result: Result<T, Error>) -> Result<T, Error> {
         result.map_err(|error| Error::Placed(error.placed(self.spot)))
     }
@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl<'de> IntoDeserializer<'de, Error> for Reader<'_> {
+impl<'de> IntoDeserializer<'de, Error> for TreeDeserializer<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -121,7 +121,7 @@ impl<'de> IntoDeserializer<'de, Error> for Reader<'_> {
     }
 }
 
-impl<'de> de::Deserializer<'de> for Reader<'_> {
+impl<'de> de::Deserializer<'de> for TreeDeserializer<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -10,12 +10,12 @@ use indexmap::IndexMap;
 use crate::Mistake;
 
 /// A parsed file.
-pub(crate) struct Tree {
+pub(crate) struct YamlTree {
     file: String,
-    root: Rc<Node>,
+    root: Rc<YamlNode>,
 }
 
-impl Tree {
+impl YamlTree {
     pub fn parse(file: &str, text: &str) -> Result<Self, Mistake> {
         Ok(Self { file: file.to_owned(), root: parse::parse(file, text)? })
     }
@@ -25,7 +25,7 @@ impl Tree {
     }
 }
 
-struct Node {
+struct YamlNode {
     line: usize,
     column: usize,
     shape: Shape,
@@ -35,26 +35,26 @@ struct Node {
 }
 
 enum Shape {
-    Scalar(Scalar),
-    List(Vec<Rc<Node>>),
-    Map(IndexMap<String, Member>),
+    Scalar(YamlScalar),
+    List(Vec<Rc<YamlNode>>),
+    Map(IndexMap<String, YamlMember>),
 }
 
 #[derive(Clone)]
-struct Member {
-    key: Rc<Node>,
-    value: Rc<Node>,
+struct YamlMember {
+    key: Rc<YamlNode>,
+    value: Rc<YamlNode>,
 }
 
 /// Left as text, because the formats disagree about what unquoted text means.
-pub(crate) struct Scalar {
+pub(crate) struct YamlScalar {
     pub text: String,
     pub quoted: bool,
     /// How far from the node's column the text starts, if it stands in the file letter for letter.
     inset: Option<usize>,
 }
 
-impl Scalar {
+impl YamlScalar {
     pub fn is_null(&self) -> bool {
         !self.quoted && matches!(&*self.text, "" | "~" | "null" | "Null" | "NULL")
     }
@@ -77,15 +77,15 @@ impl Scalar {
 #[derive(Clone, Copy)]
 pub(crate) struct Spot<'a> {
     pub file: &'a str,
-    node: &'a Node,
+    node: &'a YamlNode,
 }
 
 impl<'a> Spot<'a> {
-    fn to(self, node: &'a Node) -> Self {
+    fn to(self, node: &'a YamlNode) -> Self {
         Self { node, ..self }
     }
 
-    fn member(self, key: &str) -> Option<&'a Member> {
+    fn member(self, key: &str) -> Option<&'a YamlMember> {
         match &self.node.shape {
             Shape::Map(members) => members.get(key),
             _ => None,
@@ -126,7 +126,7 @@ impl<'a> Spot<'a> {
         members.into_iter().flat_map(IndexMap::keys).map(String::as_str)
     }
 
-    pub fn scalar(self) -> Option<&'a Scalar> {
+    pub fn scalar(self) -> Option<&'a YamlScalar> {
         match &self.node.shape {
             Shape::Scalar(scalar) => Some(scalar),
             _ => None,
@@ -134,7 +134,7 @@ impl<'a> Spot<'a> {
     }
 
     pub fn is_null(self) -> bool {
-        self.scalar().is_some_and(Scalar::is_null)
+        self.scalar().is_some_and(YamlScalar::is_null)
     }
 
     pub fn line(self) -> usize {

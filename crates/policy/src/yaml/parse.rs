@@ -6,7 +6,7 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 use indexmap::IndexMap;
 
-use super::{Member, Node, Scalar, Shape};
+use super::{Shape, YamlMember, YamlNode, YamlScalar};
 use crate::mistake::quoted;
 use crate::{MAX_FILE_BYTES, Mistake};
 
@@ -16,11 +16,11 @@ const MAX_WEIGHT: usize = 4 * MAX_FILE_BYTES;
 /// Text copied from a web page has these where it shows spaces, and YAML takes them for letters.
 const NO_BREAK_SPACE: char = '\u{a0}';
 
-pub(super) fn parse(file: &str, text: &str) -> Result<Rc<Node>, Mistake> {
+pub(super) fn parse(file: &str, text: &str) -> Result<Rc<YamlNode>, Mistake> {
     // As PyYAML has it, so that the pattern at the very end of an AGT document stays the same.
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     let events = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader { file, text, events, anchors: HashMap::new(), weight: 0 };
+    let mut reader = TreeBuilder { file, text, events, anchors: HashMap::new(), weight: 0 };
     let mut root = None;
     loop {
         match reader.next()? {
@@ -34,20 +34,26 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Rc<Node>, Mistake> {
         }
     }
     Ok(root.unwrap_or_else(|| {
-        let nothing = Scalar { text: String::new(), quoted: false, inset: None };
-        Rc::new(Node { line: 1, column: 1, shape: Shape::Scalar(nothing), weight: 0, height: 0 })
+        let nothing = YamlScalar { text: String::new(), quoted: false, inset: None };
+        Rc::new(YamlNode {
+            line: 1,
+            column: 1,
+            shape: Shape::Scalar(nothing),
+            weight: 0,
+            height: 0,
+        })
     }))
 }
 
-struct Reader<'a> {
+struct TreeBuilder<'a> {
     file: &'a str,
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Rc<Node>>,
+    anchors: HashMap<usize, Rc<YamlNode>>,
     weight: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TreeBuilder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Mistake> {
         let invalid = |line, column, why| Mistake::new(self.file, line, column, why);
         match self.events.next() {
@@ -67,7 +73,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next node, or `None` where the enclosing list or mapping ends.
-    fn node(&mut self, depth: usize) -> Result<Option<Rc<Node>>, Mistake> {
+    fn node(&mut self, depth: usize) -> Result<Option<Rc<YamlNode>>, Mistake> {
         let (event, span) = self.next()?;
         let weight_before = self.weight;
         self.grow(span, NODE_WEIGHT, depth)?;
@@ -94,7 +100,7 @@ impl<'a> Reader<'a> {
                     && span.start.col() + value.chars().count() + 2 * inset == span.end.col();
                 let quoted = !plain || tag.is_some();
                 let inset = verbatim.then_some(inset);
-                (Shape::Scalar(Scalar { text: value.into_owned(), quoted, inset }), anchor_id)
+                (Shape::Scalar(YamlScalar { text: value.into_owned(), quoted, inset }), anchor_id)
             }
             Event::SequenceStart { anchor_id, tag: None, .. } => {
                 let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
@@ -113,7 +119,7 @@ impl<'a> Reader<'a> {
             Shape::List(items) => items.iter().map(|item| item.height + 1).max(),
             Shape::Map(members) => members.values().map(|member| member.value.height + 1).max(),
         };
-        let node = Rc::new(Node {
+        let node = Rc::new(YamlNode {
             line: span.start.line(),
             column: span.start.col() + 1,
             shape,
@@ -126,10 +132,10 @@ impl<'a> Reader<'a> {
         Ok(Some(node))
     }
 
-    fn members(&mut self, depth: usize) -> Result<IndexMap<String, Member>, Mistake> {
+    fn members(&mut self, depth: usize) -> Result<IndexMap<String, YamlMember>, Mistake> {
         let file = self.file;
-        let mistake = |at: &Node, why: String| Mistake::new(file, at.line, at.column, why);
-        let mut members = IndexMap::<String, Member>::new();
+        let mistake = |at: &YamlNode, why: String| Mistake::new(file, at.line, at.column, why);
+        let mut members = IndexMap::<String, YamlMember>::new();
         let mut merged = Vec::new();
         while let Some(key) = self.node(depth)? {
             let (Shape::Scalar(name), Some(value)) = (&key.shape, self.node(depth)?) else {
@@ -144,7 +150,7 @@ impl<'a> Reader<'a> {
                 let twice = mistake(&key, format!("duplicate key {}", quoted(&name.text)));
                 return Err(twice.help(format!("it is first given on line {}", first.key.line)));
             } else {
-                members.insert(name.text.clone(), Member { key, value });
+                members.insert(name.text.clone(), YamlMember { key, value });
             }
         }
         for node in merged {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use doorward_policy::{Check, Documents, Finding, Policy, Source};
+use doorward_policy::{Documents, Finding, LintCheck, Policy, Source};
 
 use crate::support::load;
 
@@ -20,17 +20,17 @@ fn lint(files: &[(&str, &str)]) -> Vec<Finding> {
     load(files).unwrap_or_else(|mistakes| panic!("{mistakes}")).lint()
 }
 
-fn checks(text: &str) -> Vec<Check> {
+fn checks(text: &str) -> Vec<LintCheck> {
     lint(&[("doorward.yaml", text)]).iter().map(|finding| finding.check).collect()
 }
 
-fn of_rules(rules: &[&str]) -> Vec<Check> {
+fn of_rules(rules: &[&str]) -> Vec<LintCheck> {
     let rules = rules.iter().enumerate().map(|(n, rule)| format!("  - {{name: r{n}, {rule}}}\n"));
     checks(&format!("{SHOP}rules:\n{}", rules.collect::<String>()))
 }
 
 /// Each rule is `field operator value action priority`.
-fn of_document(rules: &[[&str; 5]]) -> Vec<Check> {
+fn of_document(rules: &[[&str; 5]]) -> Vec<LintCheck> {
     let rules = rules.iter().map(|[field, operator, value, action, priority]| {
         format!("  - {{name: r, condition: {{field: '{field}', operator: {operator}, value: {value}}}, action: {action}, priority: {priority}}}\n")
     });
@@ -70,7 +70,11 @@ fn a_rule_that_no_call_can_set_off_is_named() {
         "when: has(args.to) && !has(args.to)",
         "tools: [pay], when: tool == 'read_order'",
     ] {
-        assert_eq!(of_rules(&[&format!("{rule}, action: deny")]), [Check::NeverFires], "{rule}");
+        assert_eq!(
+            of_rules(&[&format!("{rule}, action: deny")]),
+            [LintCheck::NeverFires],
+            "{rule}"
+        );
     }
     for rule in [
         "tools: ['*_user']",
@@ -98,12 +102,12 @@ fn a_rule_is_shadowed_only_by_one_that_covers_all_its_calls() {
         ("tools: [pay], roles: [clerk], action: deny", false),
         ("matches: x, action: deny", false),
     ] {
-        assert_eq!(of_rules(&[hold, other]) == [Check::Shadowed], shadows, "{other}");
+        assert_eq!(of_rules(&[hold, other]) == [LintCheck::Shadowed], shadows, "{other}");
     }
-    assert_eq!(of_rules(&["action: deny", "action: deny"]), [Check::Shadowed]);
+    assert_eq!(of_rules(&["action: deny", "action: deny"]), [LintCheck::Shadowed]);
     let limits =
         ["limit: {max: 9, per: day}", "limit: {max: 5, per: day}", "limit: {max: 7, per: hour}"];
-    assert_eq!(of_rules(&limits), [Check::Shadowed]);
+    assert_eq!(of_rules(&limits), [LintCheck::Shadowed]);
 }
 
 #[test]
@@ -120,7 +124,7 @@ fn a_field_that_no_call_has_is_named_where_it_stands() {
         ("tools: [read_order], when: has(args.recipients), action: deny", false),
         ("tools: [pay, read_order], when: has(args.order), action: deny", false),
     ] {
-        assert_eq!(of_rules(&[rule]) == [Check::UnknownField], stray, "{rule}");
+        assert_eq!(of_rules(&[rule]) == [LintCheck::UnknownField], stray, "{rule}");
     }
 }
 
@@ -137,7 +141,7 @@ fn a_grant_that_admits_any_program_is_named() {
         "env, A=1",
         "git, config",
     ] {
-        assert_eq!(of_grant(&format!("{program}, '...'")), [Check::AnyProgram], "{program}");
+        assert_eq!(of_grant(&format!("{program}, '...'")), [LintCheck::AnyProgram], "{program}");
     }
     for grant in ["git, status, '...'", "python3, report.py, '...'", "wc, '...'", "sh, build.sh"] {
         assert_eq!(of_grant(grant), [], "{grant}");
@@ -150,12 +154,12 @@ fn provenance_needs_both_its_rules_and_its_sources() {
         "roles: {r: {tools: [read_customer, fetch_page, send_email]}}\nagents: {a: {role: r}}\n";
     let with =
         |when: &str| checks(&format!("{role}rules: [{{name: g, when: '{when}', action: deny}}]"));
-    assert_eq!(checks(role), [Check::UnguardedWayOut]);
-    assert_eq!(with("size(args.body) > 9"), [Check::UnguardedWayOut]);
+    assert_eq!(checks(role), [LintCheck::UnguardedWayOut]);
+    assert_eq!(with("size(args.body) > 9"), [LintCheck::UnguardedWayOut]);
     assert_eq!(with("run.untrusted && !in_prompt(args.to)"), []);
     assert_eq!(
         with(r#"!trusted(args.to, "staff") || "secret" in run.labels"#),
-        [Check::NotProvided; 2]
+        [LintCheck::NotProvided; 2]
     );
 }
 
@@ -166,7 +170,7 @@ fn a_documents_slips_and_shadows_are_named() {
     {
         assert_eq!(
             of_document(&[[field, "eq", "x", "deny", "0"]]),
-            [Check::UnknownField],
+            [LintCheck::UnknownField],
             "{field}"
         );
     }
@@ -182,12 +186,15 @@ fn a_documents_slips_and_shadows_are_named() {
         (["tool", "eq", "pay", "audit", "-1"], deny_large, false),
         (["tool", "eq", "x", "allow", "1"], ["tool", "matches", "'^.'", "deny", "0"], false),
     ] {
-        assert_eq!(of_document(&[first, second]) == [Check::Shadowed], shadows, "{first:?}");
+        assert_eq!(of_document(&[first, second]) == [LintCheck::Shadowed], shadows, "{first:?}");
     }
     let document = "defaults: {action: allow, max_tokens: 9}\nrules:\n  - {name: r, condition: {field: tool, operator: eq, value: Pay}, action: deny}";
     let findings =
         lint(&[("doorward.yaml", &format!("{SHOP}include: [agt.yaml]")), ("agt.yaml", document)]);
     let places: Vec<_> =
         findings.iter().map(|it| (it.check, &*it.mistake.file, it.mistake.line)).collect();
-    assert_eq!(places, [(Check::LoadWarning, "agt.yaml", 1), (Check::NeverFires, "agt.yaml", 3)]);
+    assert_eq!(
+        places,
+        [(LintCheck::LoadWarning, "agt.yaml", 1), (LintCheck::NeverFires, "agt.yaml", 3)]
+    );
 }

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use self::sys::Resource;
 use self::watch::Watch;
-use self::wire::{DOORS_PORT, Message, Tag};
+use self::wire::{DOORS_PORT, InitMessage, Tag};
 
 const TICK: Duration = Duration::from_millis(50);
 const EVERYONE: i32 = -1;
@@ -51,14 +51,14 @@ fn main() -> Result<()> {
         let doors = TcpListener::bind((Ipv4Addr::LOCALHOST, DOORS_PORT))?;
         sys::send_descriptor(control.as_fd(), doors.as_fd())?;
     }
-    send(&control, Message::default().add(Tag::Landlock, version.to_string()))?;
+    send(&control, InitMessage::default().add(Tag::Landlock, version.to_string()))?;
 
     let Ok(order) = receive(&control) else { return Ok(()) };
     let status = match start(&order, merged)? {
         Ok(child) => supervise(child, control.clone(), watch)?,
         Err(status) => status,
     };
-    let mut report = Message::default();
+    let mut report = InitMessage::default();
     report.add(Tag::Status, status.to_string());
     if let Some(limit) = BREACH.get() {
         report.add(Tag::Limit, limit);
@@ -79,7 +79,7 @@ fn close_all_but(kept: &[Option<RawFd>]) -> Result<()> {
     Ok(())
 }
 
-fn confine(setup: &Message, watch: &Watch) -> Result<u32> {
+fn confine(setup: &InitMessage, watch: &Watch) -> Result<u32> {
     if setup.has(Tag::Root) {
         // These are the machine's own nodes, and root owns them.
         [c"/dev/null", c"/dev/zero", c"/dev/full", c"/dev/random", c"/dev/urandom", c"/dev/tty"]
@@ -105,7 +105,7 @@ fn confine(setup: &Message, watch: &Watch) -> Result<u32> {
 }
 
 /// The command's process id or, if it cannot start, the status that a shell would give.
-fn start(order: &Message, merged: Option<File>) -> Result<std::result::Result<i32, i32>> {
+fn start(order: &InitMessage, merged: Option<File>) -> Result<std::result::Result<i32, i32>> {
     let mut argv = order.all(Tag::Argument);
     let program = argv.next().ok_or(ErrorKind::InvalidInput)?;
     let variables: Vec<&OsStr> = order.all(Tag::Variable).collect();
@@ -141,7 +141,8 @@ fn supervise(child: i32, control: Arc<UnixStream>, watch: Watch) -> Result<i32> 
                     group @ 2.. => sys::kill(-group, signal),
                     _ => sys::kill(0, signal),
                 },
-                Err(error) if error.kind() == ErrorKind::WouldBlock => match watch.breach() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => match watch.exceeded_limit()
+                {
                     Ok(None) => continue,
                     Ok(Some(limit)) => {
                         let _ = BREACH.set(limit);
@@ -164,14 +165,14 @@ fn supervise(child: i32, control: Arc<UnixStream>, watch: Watch) -> Result<i32> 
     Ok(status)
 }
 
-fn receive(mut control: &UnixStream) -> Result<Message> {
+fn receive(mut control: &UnixStream) -> Result<InitMessage> {
     let mut length = [0; 4];
     control.read_exact(&mut length)?;
     let mut body = vec![0; u32::from_ne_bytes(length) as usize];
     control.read_exact(&mut body)?;
-    Ok(Message(body))
+    Ok(InitMessage(body))
 }
 
-fn send(mut control: &UnixStream, message: &Message) -> Result<()> {
+fn send(mut control: &UnixStream, message: &InitMessage) -> Result<()> {
     control.write_all(&message.framed())
 }

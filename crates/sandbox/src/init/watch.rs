@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Result};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::wire::{Message, Tag};
+use super::wire::{InitMessage, Tag};
 
 const NO_SUCH_PROCESS: i32 = 3;
 
@@ -18,7 +18,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(setup: &Message) -> Result<Self> {
+    pub fn new(setup: &InitMessage) -> Result<Self> {
         let covers = setup.all(Tag::Covered).map(PathBuf::from);
         Ok(Self {
             memory: setup.parsed(Tag::Memory).unwrap_or_default(),
@@ -30,7 +30,7 @@ impl Watch {
     }
 
     /// The limit that has been passed, if any.
-    pub fn breach(&self) -> Result<Option<&'static str>> {
+    pub fn exceeded_limit(&self) -> Result<Option<&'static str>> {
         if self.covers.iter().any(|(path, first)| identity(path).ok() != Some(*first)) {
             return Ok(Some("uncovered"));
         }

@@ -41,9 +41,9 @@ pub enum Tag {
 
 /// On the wire, it follows its length in four bytes.
 #[derive(Default)]
-pub struct Message(pub Vec<u8>);
+pub struct InitMessage(pub Vec<u8>);
 
-impl Message {
+impl InitMessage {
     pub fn add(&mut self, tag: Tag, value: impl AsRef<OsStr>) -> &mut Self {
         let value = value.as_ref().as_bytes();
         self.0.push(tag as u8);

@@ -19,12 +19,12 @@ use crate::{Error, Result};
 
 /// How to reach a PostgreSQL database.
 #[derive(Clone)]
-pub struct Address {
+pub struct PostgresAddress {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
 }
 
-impl FromStr for Address {
+impl FromStr for PostgresAddress {
     type Err = Error;
 
     fn from_str(url: &str) -> Result<Self> {
@@ -63,7 +63,7 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for PostgresAddress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let host = match self.config.get_hosts().first() {
             Some(Host::Tcp(name)) => name.clone(),
@@ -159,7 +159,8 @@ mod tests {
     fn no_part_of_a_password_is_shown() {
         let shown = |password: &str| {
             let url = format!("postgres://app:{password}@localhost/db?sslmode=disable");
-            url.parse::<Address>().map_or_else(|error| error.to_string(), |it| it.to_string())
+            url.parse::<PostgresAddress>()
+                .map_or_else(|error| error.to_string(), |it| it.to_string())
         };
         assert_eq!(shown("a?sslmode=b&&c"), "postgres://localhost:5432/db");
         assert!(shown("a@secret").ends_with("as %40"));

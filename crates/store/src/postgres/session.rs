@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Row, Statement};
 
-use super::Address;
+use super::PostgresAddress;
 use crate::{Error, Result};
 
 /// A server that stops answering must not hold calls for ever.
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
-pub(super) struct Session {
+pub(super) struct PostgresSession {
     client: Client,
     statements: HashMap<&'static str, Statement>,
     /// Present until dropped. It runs only while a caller waits, on the caller's thread.
@@ -24,8 +24,8 @@ pub(super) struct Session {
     stalled: bool,
 }
 
-impl Session {
-    pub(super) fn connect(address: &Address) -> Result<Self> {
+impl PostgresSession {
+    pub(super) fn connect(address: &PostgresAddress) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Unavailable(error.to_string()))?;
         let connect = async {
@@ -91,7 +91,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for PostgresSession {
     /// Unlike a plain drop, this is allowed inside an async task.
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {

@@ -1,6 +1,6 @@
 //! All that starts with a `(`, and references back to it.
 
-use super::{ALWAYS, Flags, Parser, Piece};
+use super::{ALWAYS, Flags, Parser, RegexPiece};
 
 impl<'a> Parser<'a> {
     pub(super) fn group(&mut self, depth: usize) -> Result<(), String> {
@@ -37,10 +37,10 @@ impl<'a> Parser<'a> {
             self.groups.push(None);
             "(".to_owned()
         };
-        self.pieces.push(Piece::Open(open));
+        self.pieces.push(RegexPiece::Open(open));
         self.alternatives(depth + 1)?;
         self.flags = outer;
-        self.pieces.push(Piece::Close);
+        self.pieces.push(RegexPiece::Close);
         self.eat(")").then_some(()).ok_or_else(|| "a `(` is never closed".to_owned())
     }
 

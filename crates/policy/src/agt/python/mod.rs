@@ -13,7 +13,7 @@ const ALWAYS: &str = r"(?!\z.)";
 
 /// Which of the costlier, exact forms a text calls for.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Spelling {
+pub(super) struct TranslationOptions {
     pub python_boundaries: bool,
     /// Whether `$` also matches before a final line break, as in Python.
     pub end_before_newline: bool,
@@ -24,12 +24,12 @@ pub(super) struct Spelling {
 
 #[derive(Debug)]
 pub(super) struct Translation {
-    pieces: Vec<Piece>,
+    pieces: Vec<RegexPiece>,
     backtracks: bool,
 }
 
 #[derive(Debug, PartialEq)]
-enum Piece {
+enum RegexPiece {
     Text(String),
     Open(String),
     Or,
@@ -57,38 +57,38 @@ impl Translation {
     }
 
     pub fn has_end(&self) -> bool {
-        self.pieces.contains(&Piece::End)
+        self.pieces.contains(&RegexPiece::End)
     }
 
     pub fn has_boundary(&self) -> bool {
-        self.pieces.iter().any(|piece| matches!(piece, Piece::Boundary { .. }))
+        self.pieces.iter().any(|piece| matches!(piece, RegexPiece::Boundary { .. }))
     }
 
     /// Whether this spelling needs the engine that backtracks.
-    pub fn backtracks(&self, spelling: Spelling) -> bool {
-        let looks_ahead = |(at, piece)| piece == &Piece::End && !self.is_last(at);
+    pub fn backtracks(&self, spelling: TranslationOptions) -> bool {
+        let looks_ahead = |(at, piece)| piece == &RegexPiece::End && !self.is_last(at);
         self.backtracks
             || spelling.python_boundaries
             || spelling.end_before_newline && self.pieces.iter().enumerate().any(looks_ahead)
     }
 
     /// The pattern for Rust's engines.
-    pub fn spell(&self, spelling: Spelling) -> String {
+    pub fn spell(&self, spelling: TranslationOptions) -> String {
         let mut text = String::new();
         for (position, piece) in self.pieces.iter().enumerate() {
             match piece {
-                Piece::Text(part) | Piece::Open(part) => text += part,
-                Piece::Or => text += "|",
-                Piece::Close => text += ")",
-                Piece::End if !spelling.end_before_newline => text += r"\z",
-                Piece::End if !self.backtracks && self.is_last(position) => text += r"\n?\z",
-                Piece::End => text += r"(?=\n?\z)",
-                Piece::Turn if spelling.counted => text += ALWAYS,
-                Piece::Turn => {}
-                Piece::Boundary { negated } if spelling.python_boundaries => {
+                RegexPiece::Text(part) | RegexPiece::Open(part) => text += part,
+                RegexPiece::Or => text += "|",
+                RegexPiece::Close => text += ")",
+                RegexPiece::End if !spelling.end_before_newline => text += r"\z",
+                RegexPiece::End if !self.backtracks && self.is_last(position) => text += r"\n?\z",
+                RegexPiece::End => text += r"(?=\n?\z)",
+                RegexPiece::Turn if spelling.counted => text += ALWAYS,
+                RegexPiece::Turn => {}
+                RegexPiece::Boundary { negated } if spelling.python_boundaries => {
                     text += &boundary(class::WORD, *negated);
                 }
-                Piece::Boundary { negated } => text += if *negated { r"\B" } else { r"\b" },
+                RegexPiece::Boundary { negated } => text += if *negated { r"\B" } else { r"\b" },
             }
         }
         text
@@ -100,10 +100,10 @@ impl Translation {
         let mut skipping = 0_usize;
         self.pieces[position + 1..].iter().all(|piece| {
             match piece {
-                Piece::Close => skipping = skipping.saturating_sub(1),
-                Piece::Or => skipping = skipping.max(1),
+                RegexPiece::Close => skipping = skipping.saturating_sub(1),
+                RegexPiece::Or => skipping = skipping.max(1),
                 _ if skipping == 0 => return false,
-                Piece::Open(_) => skipping += 1,
+                RegexPiece::Open(_) => skipping += 1,
                 _ => {}
             }
             true
@@ -129,7 +129,7 @@ struct Flags {
 struct Parser<'a> {
     rest: &'a str,
     flags: Flags,
-    pieces: Vec<Piece>,
+    pieces: Vec<RegexPiece>,
     /// The name of each capturing group so far.
     groups: Vec<Option<&'a str>>,
     /// The groups that conditions ask about, which may come later.
@@ -162,10 +162,10 @@ impl Parser<'_> {
                     self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
                     continue;
                 }
-                '|' => self.pieces.push(Piece::Or),
+                '|' => self.pieces.push(RegexPiece::Or),
                 '^' => self.push(if multiline { "(?m:^)" } else { r"\A" }),
                 '$' if multiline => self.push("(?m:$)"),
-                '$' => self.pieces.push(Piece::End),
+                '$' => self.pieces.push(RegexPiece::End),
                 '.' => self.push(if dot_all { "(?s:.)" } else { "." }),
                 '(' => self.group(depth)?,
                 '[' => self.class().map(|class| self.push_class(class))?,
@@ -213,16 +213,16 @@ impl Parser<'_> {
 
     fn apply(&mut self, start: usize, repeat: String) {
         if repeat == "*" || repeat == "+" || repeat.ends_with(",}") {
-            self.pieces.insert(start, Piece::Open("(?:".to_owned()));
-            self.pieces.extend([Piece::Turn, Piece::Close]);
+            self.pieces.insert(start, RegexPiece::Open("(?:".to_owned()));
+            self.pieces.extend([RegexPiece::Turn, RegexPiece::Close]);
         }
         self.push(repeat);
         if self.eat("?") {
             self.push("?");
         } else if self.eat("+") {
             self.backtracks = true;
-            self.pieces.insert(start, Piece::Open("(?>".to_owned()));
-            self.pieces.push(Piece::Close);
+            self.pieces.insert(start, RegexPiece::Open("(?>".to_owned()));
+            self.pieces.push(RegexPiece::Close);
         }
     }
 
@@ -236,7 +236,7 @@ impl Parser<'_> {
                 self.push(boundary(class::ASCII_WORD, letter == 'B'));
             }
             Some(letter @ ('b' | 'B')) => {
-                self.pieces.push(Piece::Boundary { negated: letter == 'B' })
+                self.pieces.push(RegexPiece::Boundary { negated: letter == 'B' })
             }
             _ => return false,
         }
@@ -245,7 +245,7 @@ impl Parser<'_> {
     }
 
     fn push(&mut self, text: impl Into<String>) {
-        self.pieces.push(Piece::Text(text.into()));
+        self.pieces.push(RegexPiece::Text(text.into()));
     }
 
     fn push_class(&mut self, class: Class) {

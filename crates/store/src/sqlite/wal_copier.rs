@@ -10,14 +10,14 @@ use super::Sqlite;
 
 const BYTES_BETWEEN_COPIES: usize = 2 << 20;
 
-pub(super) struct Drain {
+pub(super) struct WalCopier {
     path: PathBuf,
     written: usize,
     /// Started when first needed. It ends when this is dropped.
     thread: Option<SyncSender<()>>,
 }
 
-impl Drain {
+impl WalCopier {
     pub(super) fn new(path: PathBuf) -> Self {
         Self { path, written: 0, thread: None }
     }

@@ -3,25 +3,25 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::file::{self, Action, File};
-use crate::mistake::Report;
+use crate::file::{self, RuleAction, WrittenPolicy};
+use crate::mistake::MistakeReport;
 use crate::yaml::Spot;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Written {
+struct AgLedgerPolicy {
     #[serde(rename = "version")]
     _version: Option<String>,
     #[serde(rename = "agledger")]
     _service: Option<Value>,
     default_action: Option<String>,
     #[serde(default)]
-    rules: Vec<Rule>,
+    rules: Vec<AgLedgerRule>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Rule {
+struct AgLedgerRule {
     name: String,
     tools: Vec<String>,
     require: Option<String>,
@@ -36,8 +36,8 @@ pub(crate) fn is_mandate_policy(root: Spot) -> bool {
         && (root.get("agledger").is_some() || rules.any(|rule| rule.get("contractType").is_some()))
 }
 
-pub(crate) fn read_mandate_policy(root: Spot, report: &mut Report) -> Option<File> {
-    let written: Written = root.read(report)?;
+pub(crate) fn read_mandate_policy(root: Spot, report: &mut MistakeReport) -> Option<WrittenPolicy> {
+    let written: AgLedgerPolicy = root.read(report)?;
     if written.default_action.is_some_and(|action| action != "allow") {
         let mistake = root.at("defaultAction").mistake("`defaultAction` can only be `allow`");
         report
@@ -50,14 +50,14 @@ pub(crate) fn read_mandate_policy(root: Spot, report: &mut Report) -> Option<Fil
         if rule.validate == Some(false) {
             report.warn(spot.at("validate").mistake("a mandate's id is always validated"));
         }
-        file::Rule {
+        file::WrittenRule {
             name: rule.name,
             tools: Some(rule.tools),
-            action: Some(Action::RequireMandate),
+            action: Some(RuleAction::RequireMandate),
             contract: Some(rule.contract_type),
             message: rule.directive,
-            ..file::Rule::default()
+            ..file::WrittenRule::default()
         }
     });
-    Some(File { rules: rules.collect(), ..File::default() })
+    Some(WrittenPolicy { rules: rules.collect(), ..WrittenPolicy::default() })
 }
