@@ -16,9 +16,9 @@ mod jwt;
 #[path = "../../crates/policy/src/shell/line.rs"]
 mod line;
 mod model;
-#[path = "../../crates/policy/src/number.rs"]
+#[path = "../../crates/policy/src/data/number.rs"]
 mod number;
-#[path = "../../crates/policy/src/provenance/text.rs"]
+#[path = "../../crates/policy/src/data/text.rs"]
 mod provenance;
 #[path = "../../crates/server/src/sse.rs"]
 mod sse;

@@ -2,69 +2,58 @@
 //!
 //! [`Policy::load`] compiles the files once. [`Policy::judge`] then says all that can be said about
 //! a [`Call`] on its own, and [`Judgement::settle`] finishes the verdict against stored totals.
+//!
+//! The modules form layers, and each imports only from those named before it:
+//!
+//! 1. `data` and `syntax`: numbers, JSON and names; source files, YAML and mistakes.
+//! 2. `file`: every section of `doorward.yaml` as it is written. `schema`: JSON Schema.
+//! 3. `counter`, `call` and `verdict`: totals, the question and the answer.
+//! 4. `cel`, `shell` and `agt`: the other languages that a policy reads.
+//! 5. `mandate`, `settings`, `model` and `rules`: the sections, compiled.
+//! 6. `policy`: loads all of them, and judges.
+//! 7. `lint` and `suggest`: tools for a policy's author.
 
 mod agt;
-mod auth;
 mod call;
 mod cel;
-mod claim;
-mod command;
-mod doubt;
+mod counter;
+mod data;
 mod file;
-mod index;
-pub mod json;
-mod judgement;
-mod lenient;
-mod limit;
 mod lint;
 pub mod mandate;
-mod mistake;
 pub mod model;
-mod name;
-mod narrowing;
-mod number;
-mod offer;
-mod oidc;
-mod path;
 mod policy;
-mod provenance;
-mod result_rule;
-mod role;
-mod rule;
-mod sandbox;
+mod rules;
 mod schema;
-mod separation;
-mod server;
 mod settings;
 mod shell;
-mod source;
 mod suggest;
-mod test;
-mod tool;
+mod syntax;
 mod verdict;
-mod yaml;
 
 pub use agt::{AgtAction, Documents, Evaluation};
-pub use auth::{Auth, ClientAuth, Grant, OAuthClient, is_private_endpoint};
+pub use call::history::{History, Vouched};
 pub use call::{Call, Person, Run};
-pub use claim::{Claim, Counter, Lifetime};
+pub use counter::{Counter, Lifetime};
+pub use data::json;
 pub use doorward_ledger::{Code, Kind, Layer, Verdict};
-pub use doubt::{Doubt, Gaps, PossibleCharge};
-pub use file::schema;
-pub use judgement::{DryRun, Judgement, Settlement};
+pub use file::{ClientAuth, NotifyFormat, OidcApi, SpawnCaps, Witness, schema};
 pub use lint::{Finding, LintCheck};
-pub use mistake::{Mistake, Mistakes};
-pub use narrowing::Narrowing;
-pub use oidc::{Oidc, OidcApi};
 pub use policy::Policy;
-pub use provenance::{History, Vouched};
-pub use result_rule::Screening;
-pub use role::Agent;
+pub use policy::doubt::{Doubt, Gaps, PossibleCharge};
+pub use policy::examples::TestResult;
+pub use policy::judgement::{DryRun, Judgement, Settlement};
+pub use policy::screening::Screening;
+pub use rules::claim::Claim;
+pub use rules::narrowing::Narrowing;
+pub use rules::role::Agent;
 pub use rust_decimal::Decimal;
-pub use sandbox::{AgentSandbox, Profile, SandboxSettings, SpawnCaps};
-pub use server::{Address, Program, Server};
-pub use settings::{Notify, NotifyFormat, Secret, Settings, Witness};
-pub use source::{MAX_FILE_BYTES, Source, Sources};
+pub use settings::auth::{Auth, Grant, OAuthClient, is_private_endpoint};
+pub use settings::oidc::Oidc;
+pub use settings::sandbox::{AgentSandbox, Profile, SandboxSettings};
+pub use settings::server::{Address, Program, Server};
+pub use settings::{Notify, Secret, Settings};
 pub use suggest::{Evidence, Suggestion};
-pub use test::TestResult;
+pub use syntax::mistake::{Mistake, Mistakes};
+pub use syntax::source::{MAX_FILE_BYTES, Source, Sources};
 pub use verdict::{Approvers, Objection, Requirement};

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Layer, Person, Verdict};
+use crate::call::Person;
+use crate::{Code, Layer, Verdict};
 
 /// Why a call is held or denied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,4 +93,12 @@ impl Approvers {
         };
         qualified && (self.allow_self || person.name != requester)
     }
+}
+
+/// The reason of a rule that denies without a message.
+pub(crate) fn forbidden_by(rule: &str) -> String {
+    format!(
+        "The rule `{rule}` forbids this call. Do not repeat it: find another way, or ask the \
+         person you work for."
+    )
 }

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::context::{AgtContext, FieldLookup, TOOL_FIELDS};
 use super::pattern::PythonRegex;
-use crate::lenient;
-use crate::name::Name;
-use crate::number::ExactNumber;
+use crate::data::lenient;
+use crate::data::name::Name;
+use crate::data::number::ExactNumber;
 
 /// The texts complete a sentence that starts with the field's name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum ConditionResult {
+pub(crate) enum ConditionResult {
     Yes,
     No,
     /// Yes, of a value that AGT would not have found.
@@ -71,7 +71,7 @@ impl ConditionResult {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum AgtOperator {
+pub(crate) enum AgtOperator {
     Eq,
     Ne,
     Gt,
@@ -85,7 +85,7 @@ pub(super) enum AgtOperator {
 }
 
 #[derive(Debug)]
-pub(super) struct Condition {
+pub(crate) struct Condition {
     pub field: String,
     test: AgtTest,
     negated: bool,

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use crate::Call;
-use crate::name::Name;
+use crate::call::Call;
+use crate::data::name::Name;
 
-pub(super) const TOOL_FIELDS: [&str; 3] = ["tool", "tool_name", "action"];
+pub(crate) const TOOL_FIELDS: [&str; 3] = ["tool", "tool_name", "action"];
 
 /// What the gate tells the rules besides the arguments.
-pub(super) struct AgtCaller<'a> {
+pub(crate) struct AgtCaller<'a> {
     tool: Value,
     versioned_tool: Option<Value>,
     agent: Value,
@@ -42,7 +42,7 @@ impl<'a> AgtCaller<'a> {
     }
 }
 
-pub(super) enum FieldLookup<'a> {
+pub(crate) enum FieldLookup<'a> {
     /// Absent or null.
     Nothing,
     One(&'a Value),
@@ -54,7 +54,7 @@ pub(super) enum FieldLookup<'a> {
     Spellings(&'a Value, &'a Value),
 }
 
-pub(super) struct AgtContext<'a> {
+pub(crate) struct AgtContext<'a> {
     members: &'a Map<String, Value>,
     caller: Option<&'a AgtCaller<'a>>,
     arguments_win: bool,
@@ -101,7 +101,7 @@ impl<'a> AgtContext<'a> {
 }
 
 /// The arguments that would shadow what the gate says under any of `fields`.
-pub(super) fn shadowing<'a>(fields: impl Iterator<Item = &'a str>) -> Vec<String> {
+pub(crate) fn shadowing<'a>(fields: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut keys = BTreeSet::new();
     for field in fields {
         if field.starts_with("args.") {

@@ -9,10 +9,12 @@ use serde_json::Value;
 use super::AgtAction;
 use super::condition::{AgtOperator, Condition};
 use super::scalar::AgtValueReader;
-use crate::index::Indexed;
-use crate::mistake::{MistakeReport, quoted};
-use crate::yaml::Spot;
-use crate::{Mistake, Source};
+use crate::data::index::Indexed;
+use crate::data::number::ExactNumber;
+use crate::syntax::mistake::{self, Mistake, MistakeReport, quoted};
+use crate::syntax::source::Source;
+use crate::syntax::yaml::Spot;
+use crate::verdict;
 
 /// The keys at the top of a document.
 pub(crate) const KEYS: &[&str] = &[
@@ -57,13 +59,13 @@ const DEFAULTS_KEYS: &[&str] = &[
 ];
 
 pub(crate) struct Document {
-    pub(super) rules: Vec<AgtRule>,
-    pub(super) default: AgtAction,
-    pub(super) tool_allowlist: Vec<String>,
+    pub(crate) rules: Vec<AgtRule>,
+    pub(crate) default: AgtAction,
+    pub(crate) tool_allowlist: Vec<String>,
 }
 
 #[derive(Debug)]
-pub(super) struct AgtRule {
+pub(crate) struct AgtRule {
     pub name: Arc<str>,
     pub condition: Condition,
     pub action: AgtAction,
@@ -160,7 +162,7 @@ impl DocumentReader<'_> {
         let message =
             spot.get("message").map_or(Some(String::new()), |text| text.read(self.report))?;
         let reason = match message.trim() {
-            "" => crate::rule::forbidden_by(&name).into(),
+            "" => verdict::forbidden_by(&name).into(),
             message => message.into(),
         };
         let priority = spot.get("priority").map_or(Some(0), |priority| self.priority(priority));
@@ -197,7 +199,7 @@ impl DocumentReader<'_> {
     }
 
     fn priority(&mut self, spot: Spot) -> Option<i64> {
-        let whole = |text: &str| crate::number::ExactNumber::parse(text.trim())?.whole();
+        let whole = |text: &str| ExactNumber::parse(text.trim())?.whole();
         let priority = match self.values.read(spot, self.report)? {
             Value::Bool(boolean) => Some(boolean.into()),
             Value::Number(number) => whole(number.as_str()),
@@ -244,7 +246,7 @@ impl DocumentReader<'_> {
             owner.keys().filter(|key| keys.contains(key) && is_set(owner.at(key))).collect();
         if let Some(first) = set.first() {
             let message =
-                format!("no decision depends on {}, here or in AGT", crate::mistake::listing(&set));
+                format!("no decision depends on {}, here or in AGT", mistake::listing(&set));
             self.report.warn(owner.key(first).mistake(message));
         }
     }

@@ -1,13 +1,12 @@
 //! Policy documents of Microsoft's Agent Governance Toolkit (AGT). They decide as they do in AGT,
 //! except where AGT fails open.
 
-mod condition;
-mod context;
-mod document;
-pub(crate) mod lint;
+pub(crate) mod condition;
+pub(crate) mod context;
+pub(crate) mod document;
 mod pattern;
 mod python;
-mod scalar;
+pub(crate) mod scalar;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -15,16 +14,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use condition::ConditionResult;
-use context::AgtContext;
-use document::AgtRule;
-pub(crate) use document::{Document, KEYS};
-
-use crate::Code;
-use crate::index::Index;
-use crate::mistake::{MistakeReport, listing};
-use crate::name::Name;
-use crate::{Call, Layer, Mistake, Mistakes, Objection, Source};
+use self::condition::ConditionResult;
+use self::context::AgtContext;
+use self::document::AgtRule;
+pub(crate) use self::document::{Document, KEYS};
+use crate::call::Call;
+use crate::data::index::Index;
+use crate::data::name::Name;
+use crate::syntax::mistake::{Mistake, MistakeReport, Mistakes, listing};
+use crate::syntax::source::Source;
+use crate::verdict::Objection;
+use crate::{Code, Layer};
 
 /// AGT documents on their own, outside a Doorward policy.
 #[derive(Debug)]

@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use regex::RegexSet;
 use serde_json::Value;
 
-use crate::mistake::{MistakeReport, quoted};
-use crate::yaml::{Spot, YamlScalar};
-use crate::{Mistake, Source};
+use crate::data::{json, number};
+use crate::syntax::mistake::{Mistake, MistakeReport, quoted};
+use crate::syntax::source::Source;
+use crate::syntax::yaml::{Spot, YamlScalar};
 
 #[derive(Clone, Copy)]
 enum ScalarForm {
@@ -47,7 +48,7 @@ static FORM_SET: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(FORMS.map(|(form, _)| format!("^(?:{form})$"))).expect("the forms are valid")
 });
 
-pub(super) struct AgtValueReader<'a> {
+pub(crate) struct AgtValueReader<'a> {
     source: &'a Source,
     is_json: OnceCell<bool>,
 }
@@ -109,11 +110,11 @@ impl<'a> AgtValueReader<'a> {
                 i64::from_str_radix(&digits.replacen(prefix, "", 1), radix).ok().map(Into::into)
             }
         };
-        let number = number.filter(|number| crate::number::is_in_range(number.as_str()));
+        let number = number.filter(|number| number::is_in_range(number.as_str()));
         number.map(Value::Number).ok_or_else(|| spot.mistake("this number is out of range"))
     }
 
     fn is_json(&self) -> bool {
-        *self.is_json.get_or_init(|| crate::json::parse(self.source.text.as_bytes()).is_ok())
+        *self.is_json.get_or_init(|| json::parse(self.source.text.as_bytes()).is_ok())
     }
 }

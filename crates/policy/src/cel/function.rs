@@ -6,10 +6,11 @@ use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, TimeDelta, Timelike
 
 use super::value::{CelValue, WorkBudget};
 use super::{CelError, Facts};
-use crate::name::{Name, glob};
-use crate::number::ExactNumber;
-use crate::provenance::Vouched;
-use crate::provenance::text::{has_token, links};
+use crate::call::history::Vouched;
+use crate::data::name::{Name, glob};
+use crate::data::number::ExactNumber;
+use crate::data::path;
+use crate::data::text::{has_token, links};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Function {
@@ -116,7 +117,7 @@ impl Function {
                 _ => Err(first.is_not("a timestamp")),
             },
             Self::Under => {
-                crate::path::under(text()?, other).map(CelValue::Bool).map_err(CelError::Invalid)
+                path::under(text()?, other).map(CelValue::Bool).map_err(CelError::Invalid)
             }
             Self::Host => host(text()?).map(CelValue::from),
             Self::Called => called(text()?, facts, budget).map(CelValue::Bool),

@@ -1,19 +1,18 @@
 //! Turns parsed CEL into our own tree, resolving every name on the way.
 
-use ::cel::common::ast::{
+use cel::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr as Parsed, IdedExpr, LiteralValue, MapExpr,
     SelectExpr, operators,
 };
-use ::cel::parser::pratt_parser::{Lexer, PrattParser, Token, TokenKind};
+use cel::parser::pratt_parser::{Lexer, PrattParser, Token, TokenKind};
 use serde_json::Value as Json;
 
 use super::function::{FUNCTIONS, Function, TYPES};
 use super::operator::CelOperator;
 use super::{Expr, ExpressionBody, FACTS};
-use crate::Mistake;
-use crate::mistake::quoted;
-use crate::number::ExactNumber;
-use crate::yaml::Spot;
+use crate::data::number::ExactNumber;
+use crate::syntax::mistake::{Mistake, quoted};
+use crate::syntax::yaml::Spot;
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: u16 = 32;

@@ -12,14 +12,15 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
 
-use function::Function;
-use operator::CelOperator;
-use value::{CelValue, WorkBudget};
-
-use crate::name::Name;
-use crate::number::ExactNumber;
-use crate::yaml::Spot;
-use crate::{Call, History, Mistake};
+use self::function::Function;
+use self::operator::CelOperator;
+use self::value::{CelValue, WorkBudget};
+use crate::call::Call;
+use crate::call::history::History;
+use crate::data::name::Name;
+use crate::data::number::ExactNumber;
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
 
 /// A call, with what the policy knows about it.
 pub(crate) struct Facts<'a> {

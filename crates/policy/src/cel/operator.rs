@@ -7,7 +7,8 @@ use ::cel::common::ast::operators as symbols;
 use super::CelError;
 use super::evaluate::decide;
 use super::value::{CelValue, WorkBudget};
-use crate::number::ExactNumber;
+use crate::data::lenient;
+use crate::data::number::ExactNumber;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum CelOperator {
@@ -102,10 +103,10 @@ fn equal(a: &CelValue, b: &CelValue, budget: &WorkBudget) -> Result<bool, CelErr
 fn passes_for(value: &CelValue, other: &CelValue, budget: &WorkBudget) -> Result<bool, CelError> {
     Ok(match (value, other) {
         (CelValue::Text(_), CelValue::Number(number)) => {
-            crate::lenient::number(value.text(budget)?).as_ref() == Some(number)
+            lenient::number(value.text(budget)?).as_ref() == Some(number)
         }
         (CelValue::Text(_), CelValue::Bool(boolean)) => {
-            crate::lenient::boolean(value.text(budget)?) == Some(*boolean)
+            lenient::boolean(value.text(budget)?) == Some(*boolean)
         }
         (CelValue::Number(number), CelValue::Bool(boolean)) => {
             (*number != ExactNumber::ZERO) == *boolean

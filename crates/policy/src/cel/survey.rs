@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::function::Function;
 use super::operator::CelOperator;
 use super::{Expr, Expression, ExpressionBody, FACTS, Fact};
-use crate::number::ExactNumber;
+use crate::data::number::ExactNumber;
 
 /// The variables that a run tree's history gives.
 pub(crate) const HISTORY: [&str; 4] = ["run.called", "run.untrusted", "run.labels", "trusted"];

@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value as Json;
 
 use super::CelError;
-use crate::number::ExactNumber;
+use crate::data::number::ExactNumber;
 
 #[derive(Clone, Debug)]
 pub(super) enum CelValue<'a> {

@@ -3,7 +3,7 @@
 use super::rules::WrittenCommand;
 use super::{LintCheck, Linter, listed};
 use crate::file::RuleAction;
-use crate::mistake::quoted;
+use crate::syntax::mistake::quoted;
 
 /// They run the code or the script that their arguments give. A script that is named fixes that.
 const INTERPRETERS: &str = "sh bash dash zsh ksh fish csh tcsh ash pwsh powershell cmd python pypy ipython node nodejs \

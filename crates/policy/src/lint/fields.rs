@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{LintCheck, Linter, listed, patterns_meet};
-use crate::Mistake;
 use crate::cel::Expression;
-use crate::mistake::{nearest, quoted};
-use crate::name::Name;
-use crate::yaml::Spot;
+use crate::data::name::Name;
+use crate::syntax::mistake::{self, Mistake, nearest, quoted};
+use crate::syntax::yaml::Spot;
 
 /// Names that many tools use. Where no schema says more, a typo of one of these is reported.
 const COMMON: &str = "account address amount command content context currency customer database destination domain \
@@ -142,7 +141,7 @@ fn unknown_arguments(spot: Spot, schemas: &[(&str, &Value)], known: &FieldNames)
         let (field, why, meant) = match lacks.collect::<Option<Vec<_>>>()?.first() {
             Some((field, names)) => {
                 let tools: Vec<_> = schemas.iter().map(|(name, _)| name).collect();
-                let why = format!("the schema of {} has no field", crate::mistake::listing(&tools));
+                let why = format!("the schema of {} has no field", mistake::listing(&tools));
                 (*field, why, nearest(field, names.iter().copied()))
             }
             None => {

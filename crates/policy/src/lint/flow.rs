@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::fields::offset;
 use super::rules::WrittenCommand;
 use super::{LintCheck, LintedRole, LintedRule, Linter, commands, listed, names_meet};
+use crate::data::name::Name;
 use crate::file::RuleAction;
-use crate::mistake::{listing, quoted};
-use crate::name::Name;
-use crate::provenance::Returns;
+use crate::rules::tool::Returns;
+use crate::syntax::mistake::{Mistake, listing, quoted};
 
 // Words in a tool's name. They stand in where the policy does not say what a tool returns.
 const PRIVATE: &str = "secret secrets private credential credentials password customer customers patient patients payroll \
@@ -63,7 +63,7 @@ impl Linter<'_> {
             .extend(unguarded.into_iter().map(|mistake| (LintCheck::UnguardedWayOut, mistake)));
     }
 
-    fn unguarded(&self, role: &LintedRole) -> Option<crate::Mistake> {
+    fn unguarded(&self, role: &LintedRole) -> Option<Mistake> {
         let grants = &role.written.tools;
         let described = self.tools().map(|(name, _)| name);
         let described = described.filter(|name| grants.iter().any(|grant| names_meet(grant, name)));

@@ -1,20 +1,23 @@
 //! What loads, but does not do what it seems to: rules that cannot fire, and grants that admit more
 //! than they say.
 
+mod agt;
 pub(crate) mod commands;
-pub(crate) mod fields;
+mod fields;
 mod flow;
 mod rules;
 
 use serde::Serialize;
 
+use crate::agt::Documents;
 use crate::cel::Expression;
-use crate::file::{self, WrittenPolicy};
-use crate::mistake::MistakeReport;
-use crate::name::{Name, glob};
-use crate::source::ParsedFiles;
-use crate::yaml::Spot;
-use crate::{Documents, Mistake, Mistakes, Policy, Source, agt};
+use crate::data::name::{Name, glob};
+use crate::file::{self, WrittenPolicy, WrittenRole, WrittenRule, WrittenTool};
+use crate::policy::Policy;
+use crate::policy::include::ParsedFiles;
+use crate::syntax::mistake::{Mistake, MistakeReport, Mistakes};
+use crate::syntax::source::Source;
+use crate::syntax::yaml::{Spot, YamlTree};
 
 /// One thing that the lint found.
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +44,7 @@ pub enum LintCheck {
 impl Policy {
     /// The findings, in the order of the files.
     pub fn lint(&self) -> Vec<Finding> {
-        let ParsedFiles { files, .. } = self.sources().gather();
+        let ParsedFiles { files, .. } = ParsedFiles::of(self.sources());
         let mut lint = Linter::new(self, &files);
         lint.check_rules();
         lint.check_fields();
@@ -51,7 +54,7 @@ impl Policy {
         let documents: Vec<_> = self.sources().files.iter().filter(|it| !is_own(it)).collect();
         let (fields, closed) = lint.known_fields();
         let is_called = |tool: &str| lint.can_call(&[], |role| &role.tools, tool);
-        let found = agt::lint::check(&documents, &fields, closed, &is_called);
+        let found = agt::check(&documents, &fields, closed, &is_called);
         present(found.into_iter().chain(lint.found), self.warnings(), &self.sources().files)
     }
 }
@@ -63,7 +66,7 @@ impl Documents {
         let sources: Vec<_> =
             sources.iter().map(|it| Source::normalized(&it.name, &it.text)).collect();
         let documents: Vec<_> = sources.iter().collect();
-        let found = agt::lint::check(&documents, &Default::default(), false, &|_| true);
+        let found = agt::check(&documents, &Default::default(), false, &|_| true);
         Ok(present(found, loaded.warnings(), &sources))
     }
 }
@@ -91,7 +94,7 @@ fn present(
 /// A policy as it is written, and what has been found in it so far.
 struct Linter<'a> {
     policy: &'a Policy,
-    files: &'a [(WrittenPolicy, crate::yaml::YamlTree)],
+    files: &'a [(WrittenPolicy, YamlTree)],
     roles: Vec<LintedRole<'a>>,
     rules: Vec<LintedRule<'a>>,
     found: Vec<(LintCheck, Mistake)>,
@@ -99,7 +102,7 @@ struct Linter<'a> {
 
 struct LintedRole<'a> {
     name: &'a str,
-    written: &'a file::WrittenRole,
+    written: &'a WrittenRole,
     section: Spot<'a>,
     has_agent: bool,
     /// One of its agents is only observed, and so can call what it is not granted.
@@ -107,13 +110,13 @@ struct LintedRole<'a> {
 }
 
 struct LintedRule<'a> {
-    written: &'a file::WrittenRule,
+    written: &'a WrittenRule,
     spot: Spot<'a>,
     when: Option<Expression>,
 }
 
 impl<'a> Linter<'a> {
-    fn new(policy: &'a Policy, files: &'a [(WrittenPolicy, crate::yaml::YamlTree)]) -> Self {
+    fn new(policy: &'a Policy, files: &'a [(WrittenPolicy, YamlTree)]) -> Self {
         let (mut roles, mut rules) = (Vec::new(), Vec::new());
         for (file, tree) in files {
             for (name, written) in &file.roles {
@@ -131,7 +134,7 @@ impl<'a> Linter<'a> {
         Self { policy, files, roles, rules, found: Vec::new() }
     }
 
-    fn tools(&self) -> impl Iterator<Item = (&'a str, &'a file::WrittenTool)> + use<'a> {
+    fn tools(&self) -> impl Iterator<Item = (&'a str, &'a WrittenTool)> + use<'a> {
         self.files.iter().flat_map(|(file, _)| &file.tools).map(|(name, it)| (name.as_str(), it))
     }
 
@@ -151,7 +154,7 @@ impl<'a> Linter<'a> {
 }
 
 /// One of a role's lists of names.
-type GrantList = fn(&file::WrittenRole) -> &Vec<String>;
+type GrantList = fn(&WrittenRole) -> &Vec<String>;
 
 /// Whether some call fits both names or patterns.
 fn names_meet(a: &str, b: &str) -> bool {
@@ -179,7 +182,7 @@ fn listed<T>(list: &Option<Vec<T>>) -> &[T] {
 impl LintedRule<'_> {
     /// The tools that it covers, as names and patterns.
     fn tools(&self) -> Vec<&str> {
-        let file::WrittenRule { tools, exec, .. } = self.written;
+        let WrittenRule { tools, exec, .. } = self.written;
         let names_nothing =
             exec.is_none() && rules::LISTS.iter().all(|it| (it.rule)(self.written).is_none());
         if names_nothing { vec!["*"] } else { listed(tools).iter().map(String::as_str).collect() }

@@ -3,17 +3,17 @@
 use std::hash::BuildHasher;
 
 use super::{GrantList, LintCheck, LintedRule, Linter, listed, names_meet, patterns_meet};
-use crate::Mistake;
-use crate::file::{self, RuleAction, TextOr};
-use crate::index::{Index, Indexed};
-use crate::mistake::{listing, nearest, quoted};
-use crate::name::{Name, glob};
-use crate::number::ExactNumber;
+use crate::data::index::{Index, Indexed};
+use crate::data::name::{Name, glob};
+use crate::data::number::ExactNumber;
+use crate::file::{RuleAction, TextOr, WrittenRule};
+use crate::rules::command::{self, FURTHER_ARGUMENTS};
+use crate::syntax::mistake::{Mistake, listing, nearest, quoted};
 
 /// A key that lists names, in a rule and in a role.
 pub(super) struct NameListKey {
     key: &'static str,
-    pub rule: fn(&file::WrittenRule) -> &Option<Vec<String>>,
+    pub rule: fn(&WrittenRule) -> &Option<Vec<String>>,
     role: GrantList,
 }
 
@@ -239,9 +239,9 @@ pub(super) struct WrittenCommand<'a> {
 
 impl<'a> WrittenCommand<'a> {
     pub fn new(words: &'a [String]) -> Self {
-        let is_open = words.last().is_some_and(|last| last == crate::command::FURTHER_ARGUMENTS);
+        let is_open = words.last().is_some_and(|last| last == FURTHER_ARGUMENTS);
         let fixed = &words[..words.len() - usize::from(is_open)];
-        let program = fixed.first().map_or("", |it| crate::command::file_name(it));
+        let program = fixed.first().map_or("", |it| command::file_name(it));
         Self { program, arguments: fixed.get(1..).unwrap_or_default(), is_open }
     }
 

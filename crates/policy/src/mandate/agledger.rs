@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::file::{self, RuleAction, WrittenPolicy};
-use crate::mistake::MistakeReport;
-use crate::yaml::Spot;
+use crate::file::{RuleAction, WrittenPolicy, WrittenRule};
+use crate::syntax::mistake::MistakeReport;
+use crate::syntax::yaml::Spot;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -50,13 +50,13 @@ pub(crate) fn read_mandate_policy(root: Spot, report: &mut MistakeReport) -> Opt
         if rule.validate == Some(false) {
             report.warn(spot.at("validate").mistake("a mandate's id is always validated"));
         }
-        file::WrittenRule {
+        WrittenRule {
             name: rule.name,
             tools: Some(rule.tools),
             action: Some(RuleAction::RequireMandate),
             contract: Some(rule.contract_type),
             message: rule.directive,
-            ..file::WrittenRule::default()
+            ..WrittenRule::default()
         }
     });
     Some(WrittenPolicy { rules: rules.collect(), ..WrittenPolicy::default() })

@@ -3,38 +3,13 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::form::{MAX_BYTES, ObjectSchema, at_most, same};
-use crate::Mistake;
 use crate::cel::{CelError, Expression, Facts};
-use crate::file::TextOr;
-use crate::yaml::Spot;
-
-/// Each criterion, with CEL for the argument that it commits to.
-pub(crate) type WrittenBindings = std::collections::BTreeMap<String, TextOr<WrittenBinding>>;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Binding")]
-pub(crate) struct WrittenBinding {
-    /// CEL. Each of these that the call has must fit. With none, the criterion is not bound.
-    to: Vec<String>,
-    /// Default: as the contract type has it, or `equal`.
-    compare: Option<Compare>,
-    /// CEL for when the call may have none of them.
-    #[schemars(extend("type" = ["string", "boolean"]))]
-    optional: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Compare {
-    Equal,
-    AtMost,
-}
+use crate::file::{Compare, TextOr, WrittenBinding, WrittenBindings};
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
 
 #[derive(Clone, Debug)]
 pub(super) struct Binding {

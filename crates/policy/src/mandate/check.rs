@@ -6,24 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::form::{ObjectSchema, at_most, number, same, time};
-use crate::Mistake;
-use crate::number::ExactNumber;
-use crate::yaml::Spot;
-
-/// Compares a member of the evidence with the criterion under `equal`, `at_most` or `before`.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Check")]
-pub(super) struct WrittenCheck {
-    /// With `before`, the default is the time of the receipt.
-    evidence: Option<String>,
-    equal: Option<String>,
-    /// A tolerance for `equal`, such as `0.05` or `2%`.
-    #[schemars(extend("type" = ["string", "number"]))]
-    within: Option<String>,
-    at_most: Option<String>,
-    before: Option<String>,
-}
+use crate::data::number::ExactNumber;
+use crate::file::WrittenCheck;
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
 
 #[derive(Debug)]
 pub(super) struct EvidenceCheck {

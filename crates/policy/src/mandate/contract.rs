@@ -4,46 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::binding::{self, Bindings, WrittenBindings};
-use super::check::{self, CheckResult, EvidenceCheck};
+use super::binding::{self, Bindings};
+use super::check::{CheckResult, EvidenceCheck};
 use super::form::{self, ObjectSchema};
-use crate::Mistake;
-use crate::mistake::{MistakeReport, quoted};
-use crate::yaml::{Spot, YamlTree};
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Contract")]
-pub(crate) struct WrittenContract {
-    /// Tells an agent what the type is for.
-    #[serde(default)]
-    description: String,
-    /// A JSON Schema for what a mandate commits to.
-    criteria: Value,
-    /// A JSON Schema for what a receipt reports.
-    evidence: Value,
-    examples: WrittenExamples,
-    /// The criterion that holds the time at which a mandate expires.
-    deadline: Option<String>,
-    /// Each criterion, with CEL for the argument that it commits to.
-    #[serde(default)]
-    bind: WrittenBindings,
-    /// A receipt fulfils its mandate if all of these pass.
-    checks: Vec<check::WrittenCheck>,
-}
-
-/// Shown to an agent that gets either wrong.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Examples")]
-struct WrittenExamples {
-    criteria: Map<String, Value>,
-    evidence: Map<String, Value>,
-}
+use crate::file::WrittenContract;
+use crate::syntax::mistake::{Mistake, MistakeReport, quoted};
+use crate::syntax::yaml::{Spot, YamlTree};
 
 /// One type of commitment.
 #[derive(Debug)]

@@ -7,12 +7,12 @@ use serde_json::{Map, Value};
 use super::binding::{self, Bindings, BoundArgument};
 use super::contract::{Contract, Contracts};
 use super::evidence::{EvidenceSources, Mapping};
-use crate::Code;
 use crate::cel::Facts;
-use crate::file::{self, RuleAction};
-use crate::mistake::quoted;
-use crate::yaml::Spot;
-use crate::{Layer, Mistake, Objection};
+use crate::file::{RuleAction, WrittenRule};
+use crate::syntax::mistake::{Mistake, quoted};
+use crate::syntax::yaml::Spot;
+use crate::verdict::Objection;
+use crate::{Code, Layer};
 
 #[derive(Debug)]
 pub(crate) struct MandateTerms {
@@ -26,7 +26,7 @@ pub(crate) struct MandateTerms {
 
 impl MandateTerms {
     /// Refuses the keys of a mandate rule on a rule of another sort.
-    pub fn check_keys(written: &file::WrittenRule, spot: Spot) -> Result<(), Mistake> {
+    pub fn check_keys(written: &WrittenRule, spot: Spot) -> Result<(), Mistake> {
         let (strays, why): (&[&str], _) = if written.action == Some(RuleAction::RequireMandate) {
             let keys = &["models", "exec", "spawn", "resources", "prompts"];
             (keys, "does not go with `require_mandate`, which is for tools")
@@ -42,7 +42,7 @@ impl MandateTerms {
 
     pub fn compile(
         rule: &Arc<str>,
-        written: &file::WrittenRule,
+        written: &WrittenRule,
         message: Option<&str>,
         spot: Spot,
         contracts: &Contracts,

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::form::{MAX_BYTES, ObjectSchema};
-use crate::Mistake;
 use crate::cel::{Expression, Facts};
-use crate::yaml::Spot;
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
 
 /// Where a rule finds each member of the evidence.
 #[derive(Debug)]

@@ -3,11 +3,10 @@
 use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
-use crate::Mistake;
-use crate::mistake::quoted;
-use crate::number::ExactNumber;
+use crate::data::number::ExactNumber;
 use crate::schema::CompiledSchema;
-use crate::yaml::Spot;
+use crate::syntax::mistake::{Mistake, quoted};
+use crate::syntax::yaml::Spot;
 
 /// The most that criteria or evidence may take as JSON.
 pub const MAX_BYTES: usize = 16 << 10;

@@ -2,23 +2,9 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::yaml::Spot;
-use crate::{Mistake, file};
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Mandates")]
-pub(crate) struct WrittenMandateSettings {
-    /// How many mandates one person's agent may have unused or without a receipt. Default: 1000.
-    max_open: Option<usize>,
-    /// How long a mandate with no deadline can be used. Default: `24h`.
-    expires: Option<String>,
-    /// How soon after its use a mandate with no deadline needs its receipt. Default: `1h`.
-    receipt_due: Option<String>,
-}
+use crate::file::{self, WrittenMandateSettings};
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
 
 /// How many mandates may be open, and for how long.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,18 +1,17 @@
 //! Budgets: the most that a call can use is reserved, and what it did use is settled.
 
 use rust_decimal::Decimal;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Model;
 use super::request::{Endpoint, InputBound, size};
-use crate::mistake::quoted;
-use crate::name::glob;
-use crate::number::ExactNumber;
-use crate::policy::Definitions;
-use crate::yaml::Spot;
-use crate::{Counter, Mistake, file};
+use crate::counter::Counter;
+use crate::data::name::glob;
+use crate::data::number::ExactNumber;
+use crate::file::{MergedEntries, WrittenModel, WrittenPrice, WrittenRule};
+use crate::syntax::mistake::{Mistake, quoted};
+use crate::syntax::yaml::Spot;
 
 /// The most answers that one request may ask for.
 const MAX_CHOICES: u64 = 128;
@@ -51,22 +50,6 @@ pub struct Reservation {
     pub counter: Counter,
     pub meter: Meter,
     pub amount: Decimal,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Price")]
-pub(super) struct WrittenPrice {
-    #[schemars(with = "f64")]
-    input: String,
-    #[schemars(with = "f64")]
-    output: String,
-    /// Default: as `input`.
-    #[schemars(with = "Option<f64>")]
-    cache_read: Option<String>,
-    /// Default: as `input`.
-    #[schemars(with = "Option<f64>")]
-    cache_write: Option<String>,
 }
 
 /// For a million tokens.
@@ -159,9 +142,9 @@ impl Meter {
 
     /// Refuses a budget that covers something that it could not measure.
     pub(crate) fn check(
-        rule: &file::WrittenRule,
+        rule: &WrittenRule,
         spot: Spot,
-        defined: &Definitions,
+        models: &MergedEntries<WrittenModel>,
     ) -> Result<(), Mistake> {
         let meter = rule.limit.as_ref().and_then(|limit| Self::named(limit.sum.as_ref()?));
         let Some(meter) = meter else { return Ok(()) };
@@ -171,10 +154,8 @@ impl Meter {
             let mistake = sum.mistake("only calls to models have `tokens` and `cost`");
             return Err(mistake.help("give the rule `models`, and no other kind of call"));
         };
-        let priced =
-            |name: &&str| defined.models.get(name).is_some_and(|(it, _)| it.price.is_some());
-        let matched =
-            defined.models.keys().copied().filter(|name| listed.iter().any(|it| glob(it, name)));
+        let priced = |name: &&str| models.get(name).is_some_and(|(it, _)| it.price.is_some());
+        let matched = models.keys().copied().filter(|name| listed.iter().any(|it| glob(it, name)));
         let named = listed.iter().map(String::as_str).filter(|name| !name.contains('*'));
         match named.chain(matched).find(|name| meter == Self::Cost && !priced(name)) {
             Some(name) => {

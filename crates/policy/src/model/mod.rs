@@ -3,57 +3,17 @@
 mod budget;
 mod request;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::Value;
 
+use self::budget::Price;
 pub use self::budget::{Meter, Reservation, Usage};
-use self::budget::{Price, WrittenPrice};
 pub use self::request::Endpoint;
 pub(crate) use self::request::{omitted_members, provider_tools};
-use crate::file::{self, TextOr};
-use crate::settings::check_url;
-use crate::yaml::Spot;
-use crate::{Mistake, Secret};
-
-/// The wire format that a provider speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    OpenAi,
-    Anthropic,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Model")]
-pub(crate) struct WrittenModel {
-    api: Api,
-    /// The base URL, as the provider's SDK takes it. Default: OpenAI's or Anthropic's own.
-    url: Option<String>,
-    /// The provider's name for the model. Default: the same name.
-    model: Option<String>,
-    /// Leave it out for a provider that needs none.
-    #[schemars(with = "Option<file::WrittenSecret>")]
-    key: Option<TextOr<file::WrittenSecret>>,
-    /// For a million tokens. A limit with `sum: cost` needs it.
-    price: Option<WrittenPrice>,
-    /// What a budget reserves for input that the provider fetches or holds. Default: 1000000.
-    max_input_tokens: Option<u64>,
-    /// What a budget reserves for a call that sets no maximum. Default: 128000.
-    max_output_tokens: Option<u64>,
-    /// How much of each request is stored. Default: `turn`.
-    record: Option<RecordedContent>,
-}
-
-/// Only what follows the model's last words, or the whole conversation each time.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(rename = "Record")]
-enum RecordedContent {
-    Turn,
-    Whole,
-}
+pub use crate::file::Api;
+use crate::file::{RecordedContent, WrittenModel};
+use crate::settings::{Secret, check_url};
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
 
 /// A model that the door can reach.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::Api;
+use crate::file::Api;
 
 /// Framing that a provider adds to any prompt, and to one with tools.
 const PROMPT_TOKENS: u64 = 8;

@@ -8,7 +8,7 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use crate::mistake::{quoted, shortened};
+use crate::syntax::mistake::{quoted, shortened};
 
 #[derive(Debug)]
 pub(super) struct Wording {

@@ -11,9 +11,9 @@ use tree_sitter::{Node, ParseOptions, Parser, Tree};
 use super::word::Word;
 
 /// Redirections and assignments are judged as commands with these names.
-pub(super) const READ: &str = "<";
-pub(super) const WRITE: &str = ">";
-pub(super) const ASSIGN: &str = "export";
+pub(crate) const READ: &str = "<";
+pub(crate) const WRITE: &str = ">";
+pub(crate) const ASSIGN: &str = "export";
 
 const MAX_BYTES: usize = 256 << 10;
 const MAX_COMMANDS: usize = 500;
@@ -31,13 +31,13 @@ const PLAIN: &str = "program list pipeline subshell compound_statement if_statem
 /// The shell gives these a meaning of their own where a program's name would stand.
 const RESERVED: &str = "! { } [[ ]] case coproc do done elif else esac fi for function if in select then time until while";
 
-pub(super) struct ShellLine {
+pub(crate) struct ShellLine {
     pub commands: Vec<ShellCommand>,
     /// False if the line may run something that is not among `commands`.
     pub understood: bool,
 }
 
-pub(super) struct ShellCommand {
+pub(crate) struct ShellCommand {
     pub words: Vec<String>,
     /// How many words come before the first whose value is settled only when the line runs.
     pub known: usize,

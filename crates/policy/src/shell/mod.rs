@@ -1,23 +1,22 @@
-//! Shell lines. Each command in one is judged as an exec call, and what is not understood is held.
+//! Shell lines: which commands a line runs, and whether that can be known beforehand.
 
-mod line;
+pub(crate) mod line;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
 mod word;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::line::{ShellCommand, ShellLine};
-use crate::Code;
-use crate::rule::Effect;
-use crate::{Approvers, Call, Judgement, Kind, Layer, Objection, Policy, Requirement};
+use crate::verdict::{Approvers, Requirement};
 
 /// A tool's argument that holds a shell line.
 #[derive(Debug)]
 pub(crate) struct Shell {
     pub argument: String,
-    unclear: Requirement,
+    /// What holds a line that is not understood.
+    pub unclear: Requirement,
 }
 
 impl Shell {
@@ -35,39 +34,10 @@ impl Shell {
         let ShellLine { commands, understood } = read(args.get(&self.argument)?)?;
         Some((commands.into_iter().map(|argv| argv.words).collect(), understood))
     }
-
-    /// Adds what the policy says of each command in the line to the tool call's `judgement`.
-    pub fn judge(&self, policy: &Policy, call: &Call, judgement: &mut Judgement) {
-        let Some(line) = call.args.get(&self.argument).and_then(read) else {
-            let reason =
-                format!("Give the shell line as text, in the argument `{}`.", self.argument);
-            return judgement.object(
-                Objection::deny(Layer::Schema, Code::InvalidArguments, reason),
-                judgement.observing,
-            );
-        };
-        let mut understood = line.understood;
-        for (position, argv) in line.commands.iter().enumerate() {
-            let (name, args) =
-                (argv.words.first().map_or("", String::as_str), json!({"command": argv.words}));
-            let mut part = policy.judge(&Call { kind: Kind::Exec, name, args: &args, ..*call });
-            for objection in part.denial.iter_mut().chain(&mut part.observed) {
-                objection.reason =
-                    format!("{}{}", locate(argv, position, line.commands.len()), objection.reason)
-                        .into();
-            }
-            understood &=
-                !depends_on_unknown_words(policy, argv, part.role.as_deref().unwrap_or_default());
-            judgement.absorb(part);
-        }
-        if !understood {
-            judgement.require(&self.unclear, judgement.observing);
-        }
-    }
 }
 
 /// Some hosts send an argv in place of a line.
-fn read(value: &Value) -> Option<ShellLine> {
+pub(crate) fn read(value: &Value) -> Option<ShellLine> {
     match value {
         Value::String(text) => Some(ShellLine::parse(text)),
         Value::Array(words) if !words.is_empty() => {
@@ -79,28 +49,5 @@ fn read(value: &Value) -> Option<ShellLine> {
             })
         }
         _ => None,
-    }
-}
-
-/// Whether a rule might refuse the command once its variables and patterns have their values.
-fn depends_on_unknown_words(policy: &Policy, argv: &ShellCommand, role: &str) -> bool {
-    let known = &argv.words[..argv.known];
-    argv.known < argv.words.len()
-        && policy.rules.all().iter().any(|rule| {
-            !rule.observe && !matches!(rule.effect, Effect::Audit) && rule.may_cover(known, role)
-        })
-}
-
-/// Says which part of the line is meant without quoting it, since a reason cannot be erased.
-fn locate(argv: &ShellCommand, position: usize, count: usize) -> String {
-    match argv.words.first().map(String::as_str) {
-        Some(sign @ (line::READ | line::WRITE)) => {
-            format!("A redirection is judged as the command `{sign} FILE`. ")
-        }
-        Some(line::ASSIGN) => {
-            "Setting a variable is judged as the command `export NAME=VALUE`. ".into()
-        }
-        _ if count > 1 => format!("Part {} of {count} of this line is refused. ", position + 1),
-        _ => String::new(),
     }
 }

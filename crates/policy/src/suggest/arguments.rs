@@ -6,8 +6,8 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::{calls, entry, yaml};
-use crate::Gaps;
-use crate::number::ExactNumber;
+use crate::data::number::ExactNumber;
+use crate::policy::doubt::Gaps;
 
 const MAX_ARGUMENTS: usize = 32;
 /// Fewer calls than this show no habit.

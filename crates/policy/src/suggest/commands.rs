@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::command::FURTHER_ARGUMENTS;
-use crate::lint::commands::admits_any_program;
 use doorward_content::MASK;
+
+use crate::lint::commands::admits_any_program;
+use crate::rules::command::FURTHER_ARGUMENTS;
 
 /// Past this many forms of one command, what they share is granted with any further arguments.
 const MAX_FORMS: usize = 12;

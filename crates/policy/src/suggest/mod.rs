@@ -9,14 +9,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use doorward_content::MASK;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::arguments::SeenArguments;
 use self::commands::SeenCommands;
-use crate::name::Name;
-use crate::{Call, Gaps, Kind, Policy, command, model};
-use doorward_content::MASK;
+use crate::call::Call;
+use crate::data::name::Name;
+use crate::data::path;
+use crate::policy::Policy;
+use crate::policy::doubt::Gaps;
+use crate::rules::command;
+use crate::{Kind, model};
 
 /// Agents choose the names, so there has to be an end to them.
 const MAX_NAMES: usize = 5000;
@@ -96,7 +101,7 @@ impl<'a> Evidence<'a> {
                 return Err("the policy has no agent by the child's name");
             }
             Kind::Spawn => "spawn",
-            Kind::Resource if crate::server::has_dot_segment(call.name) => {
+            Kind::Resource if path::has_dot_segment(call.name) => {
                 return Err("a URI with `..` in it cannot be granted");
             }
             Kind::Resource => "resources",

@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Evidence, RoleUsage, Suggestion, calls, yaml};
-use crate::source::ParsedFiles;
-use crate::yaml::Spot;
+use crate::mandate;
+use crate::policy::include::ParsedFiles;
+use crate::syntax::yaml::Spot;
 
 /// The sections that are written anew or left behind. All others are copied.
 const REPLACED: [&str; 7] = ["roles", "agents", "tools", "rules", "separate", "include", "tests"];
 
 impl Evidence<'_> {
     pub fn suggest(&self) -> Suggestion {
-        let ParsedFiles { files, documents, .. } = self.active.sources().gather();
+        let ParsedFiles { files, documents, .. } = ParsedFiles::of(self.active.sources());
         // A file in another format has no section that could be copied.
         let roots = files.iter().map(|(_, tree)| tree.root());
-        let roots: Vec<_> =
-            roots.filter(|root| !crate::mandate::is_mandate_policy(*root)).collect();
+        let roots: Vec<_> = roots.filter(|root| !mandate::is_mandate_policy(*root)).collect();
         let entries = |section: &str| -> BTreeMap<&str, Spot> {
             let sections = roots.iter().filter_map(|root| root.get(section));
             sections.flat_map(|spot| spot.keys().map(move |name| (name, spot.at(name)))).collect()

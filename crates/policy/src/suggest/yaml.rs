@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::yaml::Spot;
+use crate::syntax::yaml::Spot;
 
 /// In double quotes and plain ASCII, which YAML and CEL read alike and a comment can hold.
 pub(super) fn quoted(text: &str) -> String {

@@ -4,7 +4,7 @@
 mod class;
 mod group;
 
-use class::{Class, Escape};
+use self::class::{Class, Escape};
 
 const MAX_BYTES: usize = 16 << 10;
 const MAX_DEPTH: usize = 40;

@@ -1,0 +1,124 @@
+//! What a run tree has done and read. It only grows, and its size is bounded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Run;
+use crate::counter;
+
+const MAX_NAMES: usize = 1000;
+const MAX_SOURCES: usize = 32;
+/// Past this, further values are simply not trusted.
+const MAX_VOUCHED: usize = 2048;
+
+/// A value of some kind that a tool vouched for. It is a digest, so a history holds no results.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Vouched(#[serde(with = "hex")] [u8; 16]);
+
+impl Vouched {
+    pub fn new(run: &Run, kind: &str, value: &str) -> Self {
+        let digest = Sha256::digest(counter::key(&[&run.root, kind, value]));
+        Self(std::array::from_fn(|i| digest[i]))
+    }
+}
+
+/// What a run tree has been allowed to do so far, and what it has learnt from that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    pub(crate) called: BTreeSet<String>,
+    /// Further such names, each of which holds a secret: sealed, by fingerprint.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    concealed: BTreeMap<String, String>,
+    /// Set once names were dropped, after which "never called" cannot be known.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) overflowed: bool,
+    sources: Vec<String>,
+    labels: BTreeSet<String>,
+    first_hand: Arc<BTreeSet<Vouched>>,
+    reported: Arc<BTreeSet<Vouched>>,
+}
+
+impl History {
+    /// The first calls whose results were untrusted, by name. Empty if there was none.
+    pub fn sources(&self) -> &[String] {
+        &self.sources
+    }
+
+    pub fn labels(&self) -> &BTreeSet<String> {
+        &self.labels
+    }
+
+    /// The history once a result has vouched for `values`, or `None` if that changes nothing.
+    pub fn after_result(&self, values: &[Vouched], first_hand: bool) -> Option<Self> {
+        let mut next = self.clone();
+        let known = if first_hand { &mut next.first_hand } else { &mut next.reported };
+        let before = known.len();
+        for value in values {
+            if known.len() < MAX_VOUCHED && !known.contains(value) {
+                Arc::make_mut(known).insert(value.clone());
+            }
+        }
+        (known.len() > before).then_some(next)
+    }
+
+    /// The history as a door's call sees it, or `None` if that is the same. Whoever can report a
+    /// result can make one up, and must not thereby steer a credential that only Doorward holds.
+    pub fn without_reported(&self) -> Option<Self> {
+        (!self.reported.is_empty()).then(|| Self { reported: Arc::default(), ..self.clone() })
+    }
+
+    /// Takes `name`, which was just called and holds a secret, out of the clear.
+    pub fn conceal(&mut self, name: &str, masked: &str, fingerprint: String, sealed: String) {
+        if self.called.remove(name) && !self.concealed.contains_key(&fingerprint) {
+            self.overflowed |= self.concealed.len() == MAX_NAMES;
+            self.concealed.extend((!self.overflowed).then_some((fingerprint, sealed)));
+        }
+        if let Some(at) = self.sources.iter().position(|source| source == name) {
+            self.sources.remove(at);
+            if !self.sources.iter().any(|source| source == masked) {
+                self.sources.insert(at, masked.to_owned());
+            }
+        }
+    }
+
+    /// The history with its concealed names, for rules to read, or `None` if it has none.
+    /// `unseal` is given each fingerprint and sealed name.
+    pub fn revealed(&self, unseal: impl Fn(&str, &str) -> Option<String>) -> Option<Self> {
+        let mut revealed = (!self.concealed.is_empty()).then(|| self.clone())?;
+        for (fingerprint, sealed) in &self.concealed {
+            let name = unseal(fingerprint, sealed);
+            revealed.overflowed |= name.is_none();
+            revealed.called.extend(name);
+        }
+        Some(revealed)
+    }
+
+    pub(crate) fn trusts(&self, value: &Vouched) -> bool {
+        self.first_hand.contains(value) || self.reported.contains(value)
+    }
+
+    pub(crate) fn after_call(
+        &self,
+        name: &str,
+        untrusted: bool,
+        labels: &[String],
+    ) -> Option<Self> {
+        let new_name = !self.overflowed && !self.called.contains(name);
+        let new_source = untrusted
+            && self.sources.len() < MAX_SOURCES
+            && !self.sources.iter().any(|source| source == name);
+        if !new_name && !new_source && labels.iter().all(|label| self.labels.contains(label)) {
+            return None;
+        }
+        let mut next = self.clone();
+        next.overflowed |= new_name && next.called.len() == MAX_NAMES;
+        next.called.extend((new_name && !next.overflowed).then(|| name.to_owned()));
+        next.sources.extend(new_source.then(|| name.to_owned()));
+        next.labels.extend(labels.iter().cloned());
+        Some(next)
+    }
+}

@@ -1,0 +1,120 @@
+//! `doorward.yaml` as it is written. The doc comments here are what editors show.
+
+mod common;
+mod mandates;
+mod models;
+mod roles;
+mod rules;
+mod sandbox;
+mod servers;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+
+use self::common::WrittenPattern;
+pub(crate) use self::common::{MergedEntries, Mode, TextOr, WrittenSecret, duration, filled};
+pub(crate) use self::mandates::{
+    Compare, WrittenBinding, WrittenBindings, WrittenCheck, WrittenContract, WrittenMandateSettings,
+};
+pub use self::models::Api;
+pub(crate) use self::models::{RecordedContent, WrittenModel, WrittenPrice};
+pub(crate) use self::roles::{Risk, WrittenAgent, WrittenReturns, WrittenRole, WrittenTool};
+pub(crate) use self::rules::{
+    Per, RuleAction, WrittenApprovers, WrittenLimit, WrittenResultRule, WrittenRule,
+    WrittenSeparation, WrittenTest,
+};
+pub use self::sandbox::SpawnCaps;
+pub(crate) use self::sandbox::WrittenSandbox;
+pub use self::servers::ClientAuth;
+pub(crate) use self::servers::{WrittenAuth, WrittenGrant, WrittenHeader, WrittenServer};
+pub use self::settings::{NotifyFormat, OidcApi, Witness};
+use self::settings::{WrittenApprovals, WrittenRuns};
+pub(crate) use self::settings::{WrittenNotify, WrittenOidc, WrittenOidcConsole};
+
+/// The JSON Schema of a policy file, for editors.
+pub fn schema() -> Value {
+    schemars::schema_for!(WrittenPolicy).to_value()
+}
+
+/// What agents may do. Whatever no role grants is denied.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "Doorward policy")]
+pub(crate) struct WrittenPolicy {
+    /// Tools that need more than a name.
+    pub tools: BTreeMap<String, WrittenTool>,
+    /// What each role grants.
+    pub roles: BTreeMap<String, WrittenRole>,
+    /// Each agent has one role.
+    pub agents: BTreeMap<String, WrittenAgent>,
+    /// Rules only ever restrict, and their order does not matter.
+    pub rules: Vec<WrittenRule>,
+    /// Segregation of duties.
+    pub separate: Vec<WrittenSeparation>,
+    /// What to mask, on top of well-known credentials.
+    pub redact: Vec<WrittenPattern>,
+    /// Rules that keep a result from the agent.
+    pub deny_results: Vec<WrittenResultRule>,
+    /// The models behind the model door, by the names that agents use.
+    pub models: BTreeMap<String, WrittenModel>,
+    /// The MCP servers behind the tool door.
+    pub servers: BTreeMap<String, WrittenServer>,
+    /// Contract types for mandates, besides `ACH-TXN-v1` and `ACH-PROC-v1`.
+    pub contracts: BTreeMap<String, WrittenContract>,
+    pub mandates: Option<WrittenMandateSettings>,
+    /// Doorward files, AGT policy documents and mandate policies, relative to this file.
+    pub include: Vec<String>,
+    /// Run by `doorward policy test`.
+    pub tests: Vec<WrittenTest>,
+    pub approvals: Option<WrittenApprovals>,
+    /// Groups that may read every run. Default: `[auditors]`.
+    pub auditors: Option<Vec<String>>,
+    pub runs: Option<WrittenRuns>,
+    pub oidc: Option<WrittenOidc>,
+    /// What all that Doorward starts is given: agents, commands and stdio servers.
+    pub sandbox: Option<WrittenSandbox>,
+    /// What commands are given, on top of `sandbox`.
+    pub exec: Option<WrittenSandbox>,
+    pub spawn: Option<SpawnCaps>,
+    /// Where to announce held calls.
+    pub notify: Vec<WrittenNotify>,
+    /// Who countersigns the ledger's checkpoints.
+    pub witnesses: Vec<Witness>,
+}
+
+// Serde's own untagged enums hide what was wrong with the longer form, and where.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = TextOr<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("text")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(TextOr::Text(text.to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(SeqAccessDeserializer::new(items)).map(TextOr::Long)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(members)).map(TextOr::Long)
+            }
+        }
+
+        reader.deserialize_string(Either(PhantomData))
+    }
+}

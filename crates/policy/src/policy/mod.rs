@@ -1,0 +1,336 @@
+//! A policy, compiled from its files.
+
+pub(crate) mod doubt;
+pub(crate) mod examples;
+pub(crate) mod include;
+pub(crate) mod judgement;
+mod mandates;
+mod offer;
+mod provenance;
+pub(crate) mod screening;
+mod shell;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use doorward_content::{Pattern, Sieve};
+use foldhash::HashMap;
+
+use self::examples::PolicyTest;
+use self::include::{ParsedFiles, gather};
+use crate::call::Person;
+use crate::data::index::Index;
+use crate::file::{MergedEntries, WrittenPolicy};
+use crate::mandate::Contracts;
+use crate::model::Model;
+use crate::rules::definitions::Definitions;
+use crate::rules::narrowing::{Narrowing, ToolList};
+use crate::rules::result_rule::ResultRule;
+use crate::rules::role::Agent;
+use crate::rules::rule::Rule;
+use crate::rules::separation::Separation;
+use crate::rules::tool::Tool;
+use crate::settings::server::Server;
+use crate::settings::{Secret, Settings};
+use crate::syntax::mistake::{Mistake, MistakeReport, Mistakes, quoted};
+use crate::syntax::source::{Source, Sources};
+use crate::syntax::yaml::{Spot, YamlTree};
+use crate::verdict::Objection;
+use crate::{Code, Layer, agt};
+
+/// What agents may do. Immutable, so one can be shared by every thread that judges.
+#[derive(Debug)]
+pub struct Policy {
+    sources: Sources,
+    hash: String,
+    warnings: Vec<Mistake>,
+    settings: Settings,
+    redact: Vec<Pattern>,
+    models: BTreeMap<String, Arc<Model>>,
+    servers: Vec<Server>,
+    pub(crate) tool_list: Option<ToolList>,
+    pub(crate) result_rules: Vec<ResultRule>,
+    pub(crate) result_sieve: Sieve,
+    agents: indexmap::IndexMap<Arc<str>, Agent, foldhash::fast::RandomState>,
+    pub(crate) tools: HashMap<String, Tool>,
+    pub(crate) documents: Option<agt::AgtRules>,
+    pub(crate) contracts: Contracts,
+    pub(crate) rules: Index<Rule>,
+    pub(crate) rule_sieve: Sieve,
+    pub(crate) separations: Index<Separation>,
+    pub(crate) tests: Vec<PolicyTest>,
+}
+
+impl Policy {
+    /// Loads `root_name` and all that it includes. `read` is given each file's name relative to
+    /// the root's folder, unless the policy itself gave an absolute path.
+    pub fn load(
+        root_name: &str,
+        read: &mut dyn FnMut(&str) -> io::Result<String>,
+    ) -> Result<Self, Mistakes> {
+        let mut report = MistakeReport::default();
+        let mut gathered = gather(root_name, read, &mut report);
+        if report.has_errors() {
+            // What the unread files define would only be reported as undefined.
+            gathered.files.clear();
+        }
+        let mut policy = Self::assemble(gathered, &mut report);
+        policy.warnings = report.finish(&policy.sources.files)?;
+        Ok(policy)
+    }
+
+    /// Compiles the sources of a policy that was loaded earlier, or elsewhere.
+    pub fn compile(sources: &Sources) -> Result<Self, Mistakes> {
+        let mut policy = Self::load(sources.root(), &mut |name| sources.read(name))?;
+        Narrowing::of(sources)
+            .and_then(|it| policy.narrow(&it))
+            .map_err(|it| Mistakes(vec![it]))?;
+        Ok(policy)
+    }
+
+    /// The same files with `narrowing` in place of any that they had.
+    pub fn narrowed(self, narrowing: &Narrowing) -> Result<Self, Mistakes> {
+        let sources = narrowing.apply_to(&self.sources);
+        if sources == self.sources { Ok(self) } else { Self::compile(&sources) }
+    }
+
+    fn narrow(&mut self, narrowing: &Narrowing) -> Result<(), Mistake> {
+        let (tool_list, patterns) = narrowing.compile()?;
+        self.tool_list = tool_list;
+        self.redact.extend(patterns);
+        self.sources = narrowing.apply_to(&self.sources);
+        self.hash = self.sources.hash();
+        Ok(())
+    }
+
+    /// Every secret that the policy names. Each must be readable at start, and is masked.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let notify = self.settings.notify.iter().flat_map(|it| it.secret.iter().chain([&it.url]));
+        let models = self.models.values().flat_map(|model| &model.key);
+        let oidc = self.settings.oidc.iter().flat_map(|oidc| oidc.secrets());
+        notify
+            .chain(models)
+            .chain(self.servers.iter().flat_map(Server::secrets))
+            .chain(oidc)
+            .chain(self.settings.sandboxes.secrets())
+            .filter(|secret| !matches!(secret, Secret::Plain(_)))
+    }
+
+    /// In the order of their names.
+    pub fn servers(&self) -> &[Server] {
+        &self.servers
+    }
+
+    pub fn model(&self, name: &str) -> Option<&Arc<Model>> {
+        self.models.get(name)
+    }
+
+    /// The models that `agent` is granted, in the order of their names.
+    pub fn models_of(&self, agent: &str) -> impl Iterator<Item = (&str, &Model)> {
+        let agent = self.agent(agent);
+        let models = self.models.iter().map(|(name, model)| (name.as_str(), &**model));
+        models.filter(move |(name, _)| agent.is_some_and(|agent| agent.grants.has_model(name)))
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    /// The files that were read for it, without what `POLICY_*` variables add.
+    pub fn files(&self) -> Vec<Source> {
+        Narrowing::default().apply_to(&self.sources).files
+    }
+
+    /// Whether both were read from the same texts, whatever their files are called.
+    pub fn reads_the_same_as(&self, other: &Self) -> bool {
+        let texts = |policy: &Self| policy.files().into_iter().map(|file| file.text);
+        texts(self).eq(texts(other))
+    }
+
+    /// 32 hex digits of SHA-256 over the sources.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    /// What loaded, but may not do what its author expects.
+    pub fn warnings(&self) -> &[Mistake] {
+        &self.warnings
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn redact_patterns(&self) -> &[Pattern] {
+        &self.redact
+    }
+
+    /// In the order of their names.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.values()
+    }
+
+    pub fn agent(&self, name: &str) -> Option<&Agent> {
+        self.agents.get(name)
+    }
+
+    /// Whether `person` may open a run as `agent`.
+    pub fn admits(&self, agent: &str, person: &Person) -> Result<(), Objection> {
+        self.identify(agent)?.admits(person)
+    }
+
+    pub(crate) fn identify(&self, agent: &str) -> Result<&Agent, Objection> {
+        self.agent(agent).ok_or_else(|| {
+            let reason = format!(
+                "The policy has no agent named {}. Check the name, or have the policy's author \
+                 add it under `agents`.",
+                quoted(agent)
+            );
+            Objection::deny(Layer::Identity, Code::AgentNotFound, reason)
+        })
+    }
+
+    fn assemble(gathered: ParsedFiles, report: &mut MistakeReport) -> Self {
+        let ParsedFiles { sources, files, documents } = gathered;
+        let defined = Definitions {
+            roles: merged(&files, "roles", |file| &file.roles, report),
+            agents: merged(&files, "agents", |file| &file.agents, report),
+            contracts: Contracts::compile(
+                merged(&files, "contracts", |file| &file.contracts, report),
+                report,
+            ),
+            models: merged(&files, "models", |file| &file.models, report),
+        };
+        let models = defined.models.iter().filter_map(|(&name, (model, section))| {
+            let model = report.keep(Model::compile(name, model, section.at(name)))?;
+            Some((name.to_owned(), Arc::new(model)))
+        });
+        let models = models.collect();
+        let tools = merged(&files, "tools", |file| &file.tools, report).into_iter();
+        let tools = tools.filter_map(|(name, (tool, section))| {
+            Some((name.to_owned(), report.keep(Tool::compile(name, tool, section))?))
+        });
+        let tools = tools.collect();
+        check_rule_names(&files, report);
+
+        // By name, so that the order in the files never decides which rule is named.
+        let mut rules = each(
+            &files,
+            "rules",
+            |file| &file.rules,
+            report,
+            |rule, spot| Rule::compile(rule, spot, &defined),
+        );
+        rules.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let mut separations = each(
+            &files,
+            "separate",
+            |file| &file.separate,
+            report,
+            |given, spot| Separation::compile(given, spot, &defined),
+        );
+        separations.sort_by(|a, b| a.name().cmp(b.name()));
+        Separation::warn_of_idle(&files, &defined, report);
+
+        let result_rules = each(
+            &files,
+            "deny_results",
+            |file| &file.deny_results,
+            report,
+            |rule, spot| ResultRule::compile(rule, spot, &defined),
+        );
+
+        let settings = Settings::compile(&files, report);
+        Self {
+            hash: sources.hash(),
+            sources,
+            warnings: Vec::new(),
+            redact: each(
+                &files,
+                "redact",
+                |file| &file.redact,
+                report,
+                |given, at| given.compile(at),
+            ),
+            models,
+            servers: Server::compile_all(
+                merged(&files, "servers", |file| &file.servers, report),
+                &settings.sandboxes.base,
+                report,
+            ),
+            settings,
+            tool_list: None,
+            result_sieve: Sieve::new(result_rules.iter().map(ResultRule::whole_pattern)),
+            result_rules,
+            agents: defined.agents(report).into_iter().map(|a| (Arc::clone(&a.name), a)).collect(),
+            tools,
+            documents: (!documents.is_empty()).then(|| agt::AgtRules::new(documents)),
+            contracts: defined.contracts.clone(),
+            rule_sieve: Sieve::new(rules.iter().map(|rule| rule.matches.as_ref())),
+            rules: Index::new(rules),
+            separations: Index::new(separations),
+            tests: each(
+                &files,
+                "tests",
+                |file| &file.tests,
+                report,
+                |test, spot| PolicyTest::compile(test, spot, &defined),
+            ),
+        }
+    }
+}
+
+fn merged<'a, T>(
+    files: &'a [(WrittenPolicy, YamlTree)],
+    key: &str,
+    section: fn(&WrittenPolicy) -> &BTreeMap<String, T>,
+    report: &mut MistakeReport,
+) -> MergedEntries<'a, T> {
+    let mut all = MergedEntries::new();
+    for (file, tree) in files {
+        let spot = tree.root().at(key);
+        for (name, entry) in section(file) {
+            if let Some((_, first)) = all.insert(name, (entry, spot)) {
+                report.error(duplicate(name, spot.key(name), first.key(name)));
+            }
+        }
+    }
+    all
+}
+
+/// Compiles the items of a list section in all files.
+fn each<T, Compiled>(
+    files: &[(WrittenPolicy, YamlTree)],
+    key: &str,
+    section: fn(&WrittenPolicy) -> &Vec<T>,
+    report: &mut MistakeReport,
+    compile: impl Fn(&T, Spot) -> Result<Compiled, Mistake>,
+) -> Vec<Compiled> {
+    let items =
+        files.iter().flat_map(|(file, tree)| section(file).iter().zip(tree.root().at(key).items()));
+    items.filter_map(|(item, spot)| report.keep(compile(item, spot))).collect()
+}
+
+fn check_rule_names(files: &[(WrittenPolicy, YamlTree)], report: &mut MistakeReport) {
+    let mut seen = HashMap::default();
+    let sections = files
+        .iter()
+        .flat_map(|(_, tree)| ["rules", "separate", "deny_results"].map(|key| tree.root().at(key)));
+    for spot in sections.flat_map(Spot::items).filter_map(|rule| rule.get("name")) {
+        let name = spot.scalar().map_or("", |name| &name.text);
+        if name.trim().is_empty() {
+            report.error(spot.mistake("a rule's name may not be blank"));
+        } else if let Some(first) = seen.insert(name, spot) {
+            report.error(duplicate(name, spot, first));
+        }
+    }
+}
+
+fn duplicate(name: &str, again: Spot, first: Spot) -> Mistake {
+    again.mistake(format!("{} is defined twice", quoted(name))).help(format!(
+        "it is also at {}:{}",
+        first.file,
+        first.line()
+    ))
+}

@@ -1,0 +1,32 @@
+//! What an agent is shown of all that a server offers.
+
+use super::Policy;
+use crate::Kind;
+use crate::call::Person;
+use crate::data::name::Name;
+use crate::data::path::has_dot_segment;
+
+impl Policy {
+    /// Whether a call by this name would pass the identity and grant layers. Rules may still deny it.
+    pub fn offers(&self, agent: &str, person: &Person, kind: Kind, name: &str) -> bool {
+        let Some(agent) = self.agent(agent).filter(|agent| agent.admits(person).is_ok()) else {
+            return false;
+        };
+        let mut name = Name::new(kind, name);
+        let tool = self.tools.get(name.bare).filter(|_| kind == Kind::Tool);
+        let declared = tool.and_then(|tool| tool.version.as_deref());
+        name.version = name.version.or(declared);
+        let is_off = match kind {
+            Kind::Tool => self.tool_list.as_ref().is_some_and(|list| list.check(name).is_err()),
+            Kind::Resource => has_dot_segment(name.bare),
+            _ => false,
+        };
+        let names = agent.grants.names(kind);
+        agent.observe || !is_off && names.is_some_and(|names| names.admit(name, declared))
+    }
+
+    /// False if [`Self::offers`] is false for every name of this kind.
+    pub fn offers_any(&self, agent: &str, kind: Kind) -> bool {
+        self.agent(agent).is_some_and(|agent| agent.observe || agent.grants.names(kind).is_some())
+    }
+}

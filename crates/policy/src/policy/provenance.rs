@@ -1,0 +1,103 @@
+//! Provenance: how a call and its result change what a run has read, and which values it trusts.
+
+use std::borrow::Cow;
+
+use chrono::DateTime;
+use serde_json::Value;
+
+use super::Policy;
+use crate::call::history::{History, Vouched};
+use crate::call::{Call, Person, Run};
+use crate::cel::{Expression, Facts};
+use crate::data::json;
+use crate::data::name::Name;
+use crate::rules::tool::Returns;
+use crate::{Kind, model};
+
+impl Call<'_> {
+    /// Whether a model is asked to use its provider's tools, which read from outside the gate.
+    pub fn uses_provider_tools(&self) -> bool {
+        self.kind == Kind::Model && !model::provider_tools(self.args).is_empty()
+    }
+}
+
+impl History {
+    /// As [`Policy::history_after`], for a call to `model` that [uses its provider's tools](Call::uses_provider_tools).
+    pub fn after_provider_tools(&self, model: &str) -> Option<Self> {
+        self.after_call(model, true, &[])
+    }
+}
+
+impl Policy {
+    /// The history once a call is allowed, or `None` if that changes nothing. The run counts as
+    /// having read the result from then on, whether or not one is ever reported.
+    pub fn history_after(&self, history: &History, kind: Kind, name: &str) -> Option<History> {
+        let returns = self.returns(kind, name);
+        // A model's answer, like a child's, is made of what the tree has read by other calls.
+        let untrusted =
+            !matches!(kind, Kind::Model | Kind::Spawn) && !returns.is_some_and(|it| it.trusted);
+        history.after_call(name, untrusted, returns.map_or(&[], |it| &it.labels))
+    }
+
+    /// The history of a run that has called these tools, for a dry run.
+    pub fn history_of(&self, tools: &[String]) -> History {
+        tools.iter().fold(History::default(), |history, tool| {
+            self.history_after(&history, Kind::Tool, tool).unwrap_or(history)
+        })
+    }
+
+    /// The values that `tool` vouches for in its `output`. An expression that fails vouches for nothing.
+    pub fn vouched(
+        &self,
+        tool: &str,
+        agent: &str,
+        person: &Person,
+        run: &Run,
+        output: &Value,
+    ) -> Vec<Vouched> {
+        let Some(returns) = self.returns(Kind::Tool, tool).filter(|it| !it.vouches.is_empty())
+        else {
+            return Vec::new();
+        };
+        let (history, output) = (&History::default(), &*content(output));
+        // A policy has no clock, and what is vouched for must be the same in a replay.
+        let call = &Call {
+            kind: Kind::Tool,
+            name: tool,
+            args: &Value::Null,
+            agent,
+            person,
+            run,
+            history,
+            now: DateTime::UNIX_EPOCH,
+        };
+        let role = self.agent(agent).map_or("", |agent| &agent.role);
+        let facts =
+            Facts { call, name: Name::versioned(tool), role, risk: "", read_history: false.into() };
+        let values = |(kind, expression): &(String, Expression)| {
+            let texts = expression.texts(&facts, output).unwrap_or_default();
+            texts.iter().map(|text| Vouched::new(run, kind, text)).collect::<Vec<_>>()
+        };
+        returns.vouches.iter().flat_map(values).collect()
+    }
+
+    fn returns(&self, kind: Kind, name: &str) -> Option<&Returns> {
+        self.tools
+            .get(Name::new(kind, name).bare)
+            .filter(|_| kind == Kind::Tool)
+            .map(|tool| &tool.returns)
+    }
+}
+
+/// What an MCP tool's result holds: its structured content, or its only text, as JSON if it is that.
+/// Any other output is itself.
+fn content(output: &Value) -> Cow<'_, Value> {
+    match (output["content"].as_array().map(Vec::as_slice), &output["structuredContent"]) {
+        (Some(_), structured) if !structured.is_null() => Cow::Borrowed(structured),
+        (Some([part]), _) if part["type"] == "text" => {
+            let parsed = part["text"].as_str().and_then(|text| json::parse(text.as_bytes()).ok());
+            parsed.map_or(Cow::Borrowed(&part["text"]), Cow::Owned)
+        }
+        _ => Cow::Borrowed(output),
+    }
+}

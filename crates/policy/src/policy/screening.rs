@@ -1,0 +1,46 @@
+//! Judging a result before the agent sees it.
+
+use doorward_content::MASK;
+use serde_json::Value;
+
+use super::Policy;
+use crate::data::name::Name;
+use crate::verdict::Objection;
+
+/// What the rules say of a result.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Screening {
+    pub denial: Option<Objection>,
+    /// A denial that `mode: observe` kept from being enforced.
+    pub observed: Option<Objection>,
+}
+
+impl Policy {
+    /// Judges the `parts` of a result, before they are masked. `tool` gave it, if that is known.
+    pub fn screen(&self, agent: &str, tool: Option<&str>, parts: &[&Value]) -> Screening {
+        let agent = self.agent(agent);
+        // The record masks names too, and such a name could have been any tool's.
+        let could_be_any = tool.is_some_and(|tool| tool.contains(MASK));
+        let (tool, mut screening) = (tool.map(Name::versioned), Screening::default());
+        let may_match = self.result_sieve.sift(parts);
+        for (position, rule) in self.result_rules.iter().enumerate() {
+            let covered = rule
+                .tools
+                .as_ref()
+                .is_none_or(|it| could_be_any || tool.is_some_and(|tool| it.cover(tool)))
+                && (rule.roles.is_empty()
+                    || agent.is_none_or(|agent| rule.roles.iter().any(|it| **it == *agent.role)));
+            if covered
+                && may_match(position)
+                && parts.iter().any(|part| rule.found_at(part, &rule.path))
+            {
+                let observed = rule.observe || agent.is_some_and(|agent| agent.observe);
+                let slot = if observed { &mut screening.observed } else { &mut screening.denial };
+                if slot.as_ref().is_none_or(|first| rule.objection.rule < first.rule) {
+                    *slot = Some(rule.objection.clone());
+                }
+            }
+        }
+        screening
+    }
+}

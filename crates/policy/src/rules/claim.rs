@@ -1,0 +1,78 @@
+//! What a verdict still owes to history, as guards on keyed totals. The policy states them and
+//! does the sums; whoever holds the totals supplies them.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use rust_decimal::Decimal;
+
+use crate::counter::Counter;
+use crate::data::number::ExactNumber;
+use crate::file::Per;
+use crate::model::{Meter, Reservation};
+use crate::verdict::Objection;
+
+/// A condition on totals that the call has to meet, and what it then adds to them.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub(crate) guard: Guard,
+    pub(crate) per: Per,
+    pub(crate) refusal: Arc<Objection>,
+    pub(crate) observed: bool,
+    /// Present where the amount is a reservation.
+    pub(crate) meter: Option<Meter>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Guard {
+    /// Add `amount` if the total stays within `max`.
+    Add { key: String, amount: Decimal, max: Decimal },
+    /// Set `own` if `rival` was never set.
+    Precede { own: String, rival: String },
+}
+
+impl Claim {
+    /// The total that the claim depends on.
+    pub(crate) fn reads(&self, now: DateTime<Utc>) -> Counter {
+        let (Guard::Add { key, .. } | Guard::Precede { rival: key, .. }) = &self.guard;
+        self.per.counter(key, now)
+    }
+
+    /// Adds the amount of `other` to this claim's, if both are on one total.
+    pub(crate) fn merge(&mut self, other: &Self) -> bool {
+        match (&mut self.guard, &other.guard) {
+            (Guard::Add { key, amount, .. }, Guard::Add { key: same, amount: more, .. })
+                if key == same =>
+            {
+                *amount = amount.saturating_add(*more);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn reservation(&self, now: DateTime<Utc>) -> Option<Reservation> {
+        let Guard::Add { amount, .. } = self.guard else { return None };
+        self.meter.map(|meter| Reservation { counter: self.reads(now), meter, amount })
+    }
+
+    /// Whether the claim is met, and what to write if the call goes ahead.
+    pub(crate) fn settle(
+        &self,
+        now: DateTime<Utc>,
+        total: &mut dyn FnMut(&Counter) -> Decimal,
+    ) -> (bool, Option<(Counter, Decimal)>) {
+        let counter = self.reads(now);
+        let before = total(&counter);
+        match &self.guard {
+            Guard::Add { amount, max, .. } => {
+                let after = ExactNumber::Decimal(before).plus(&ExactNumber::Decimal(*amount));
+                let after = after.and_then(|after| after.decimal());
+                (after.is_some_and(|after| after <= *max), after.map(|after| (counter, after)))
+            }
+            Guard::Precede { own, .. } => {
+                (before.is_zero(), Some((self.per.counter(own, now), Decimal::ONE)))
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Command lines, as grants and rules describe them.
+
+use serde_json::Value;
+
+use crate::call::Call;
+use crate::data::name;
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
+
+pub(crate) const FURTHER_ARGUMENTS: &str = "...";
+
+/// An exact argv, or the start of one.
+#[derive(Debug)]
+pub(crate) struct CommandPattern {
+    program: String,
+    arguments: Vec<String>,
+    open_ended: bool,
+}
+
+impl CommandPattern {
+    pub fn compile(argv: &[String], spot: Spot) -> Result<Self, Mistake> {
+        let open_ended = argv.last().is_some_and(|last| last == FURTHER_ARGUMENTS);
+        let fixed = &argv[..argv.len() - usize::from(open_ended)];
+        if fixed.iter().any(|word| word == FURTHER_ARGUMENTS) {
+            return Err(spot.mistake("`...` can only be the last word of a command"));
+        }
+        let (program, arguments) =
+            fixed.split_first().ok_or_else(|| spot.mistake("a command starts with a program"))?;
+        Ok(Self { program: program.clone(), arguments: arguments.to_vec(), open_ended })
+    }
+
+    pub fn any_use_of(program: &str) -> Self {
+        Self { program: program.to_owned(), arguments: Vec::new(), open_ended: true }
+    }
+
+    /// How a grant reads it: the program is spelt as in the policy, unless that is `*`.
+    pub fn admits(&self, argv: &[Value]) -> bool {
+        argv.first().is_some_and(|program| self.program == "*" || *program == *self.program)
+            && self.fits_arguments(argv)
+    }
+
+    /// How a rule reads it: the program counts in whatever folder it lies.
+    pub fn covers(&self, argv: &[Value]) -> bool {
+        let program = argv.first().and_then(Value::as_str).unwrap_or_default();
+        self.covers_program(program) && self.fits_arguments(argv)
+    }
+
+    /// Whether a rule could cover a command that starts with `words`, whatever follows them.
+    pub fn may_cover(&self, words: &[String]) -> bool {
+        words.split_first().is_none_or(|(program, given)| {
+            self.covers_program(program)
+                && self.arguments.iter().zip(given).all(|(wanted, given)| wanted == given)
+        })
+    }
+
+    fn covers_program(&self, program: &str) -> bool {
+        name::glob(file_name(&self.program), file_name(program))
+    }
+
+    fn fits_arguments(&self, argv: &[Value]) -> bool {
+        let given = argv.get(1..).unwrap_or_default();
+        let wanted = self.arguments.len();
+        (given.len() == wanted || self.open_ended && given.len() > wanted)
+            && self.arguments.iter().zip(given).all(|(wanted, given)| given == wanted)
+    }
+}
+
+/// Empty, and so granted to nobody, unless the call has a list of text under `command`.
+pub(crate) fn argv<'a>(call: &Call<'a>) -> &'a [Value] {
+    let argv = call.args.get("command").and_then(Value::as_array);
+    argv.filter(|argv| argv.iter().all(Value::is_string)).map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn file_name(program: &str) -> &str {
+    program.rsplit_once('/').map_or(program, |(_, name)| name)
+}

@@ -1,0 +1,209 @@
+//! Agents, and what their roles grant them.
+
+use std::sync::Arc;
+
+use super::command::{self, CommandPattern};
+use super::definitions::Definitions;
+use crate::call::{Call, Person};
+use crate::data::name::{Name, Names};
+use crate::data::path;
+use crate::file::{self, Mode, WrittenAgent, WrittenRole};
+use crate::syntax::mistake::{Mistake, listing, nearest, quoted};
+use crate::syntax::yaml::Spot;
+use crate::verdict::Objection;
+use crate::{Code, Kind, Layer, model};
+
+/// An agent that the policy knows.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub name: Arc<str>,
+    pub role: Arc<str>,
+    /// Whether its verdicts are recorded without being enforced.
+    pub observe: bool,
+    /// How Doorward starts it.
+    pub command: Option<Vec<String>>,
+    pub(crate) grants: Arc<Role>,
+}
+
+impl Agent {
+    /// Whose runs may use it. Empty means anyone's.
+    pub fn groups(&self) -> &[String] {
+        &self.grants.groups
+    }
+
+    /// The commands that it is granted, as they are written.
+    pub fn commands(&self) -> &[String] {
+        &self.grants.exec.written
+    }
+
+    pub fn may_spawn(&self, child: &str) -> bool {
+        self.grants.spawn.compiled.admit(Name::new(Kind::Spawn, child), None)
+    }
+
+    pub(crate) fn compile(
+        name: &str,
+        written: &WrittenAgent,
+        spot: Spot,
+        grants: Arc<Role>,
+    ) -> Result<Self, Mistake> {
+        Ok(Self {
+            name: name.into(),
+            role: written.role.as_str().into(),
+            observe: written.mode == Some(Mode::Observe),
+            command: file::filled(&written.command, spot, "command")?.map(<[_]>::to_vec),
+            grants,
+        })
+    }
+
+    pub(crate) fn admits(&self, person: &Person) -> Result<(), Objection> {
+        let groups = &self.grants.groups;
+        if groups.is_empty() || groups.iter().any(|group| person.groups.contains(group)) {
+            return Ok(());
+        }
+        let reason = format!(
+            "The agent `{}` works only for members of {}. Have one of them start the run.",
+            self.name,
+            listing(groups)
+        );
+        Err(Objection::deny(Layer::Identity, Code::PersonNotInGroup, reason))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Role {
+    name: String,
+    /// Empty means anyone.
+    pub groups: Vec<String>,
+    tools: Grants<Names>,
+    models: Grants<Names>,
+    pub provider_tools: Names,
+    exec: Grants<Vec<CommandPattern>>,
+    spawn: Grants<Names>,
+    resources: Grants<Names>,
+    prompts: Grants<Names>,
+}
+
+#[derive(Debug)]
+struct Grants<T> {
+    compiled: T,
+    /// For telling a refused agent what it has.
+    written: Vec<String>,
+}
+
+impl Role {
+    pub fn compile(
+        name: &str,
+        written: &WrittenRole,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
+        defined.check_children(&written.spawn, spot.at("spawn"))?;
+        let commands = written.exec.iter().zip(spot.at("exec").items());
+        let exec = Grants {
+            compiled: commands
+                .map(|(argv, at)| CommandPattern::compile(argv, at))
+                .collect::<Result<_, _>>()?,
+            written: written.exec.iter().map(|argv| argv.join(" ")).collect(),
+        };
+        let grants = |kind, list: &[String]| Grants {
+            compiled: Names::new(kind, list),
+            written: list.to_vec(),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            groups: file::filled(&written.groups, spot, "groups")?.unwrap_or_default().to_vec(),
+            tools: grants(Kind::Tool, &written.tools),
+            models: grants(Kind::Model, &written.models),
+            provider_tools: Names::new(Kind::Model, &written.provider_tools),
+            exec,
+            spawn: grants(Kind::Spawn, &written.spawn),
+            resources: grants(Kind::Resource, &written.resources),
+            prompts: grants(Kind::Prompt, &written.prompts),
+        })
+    }
+
+    /// The names that it grants of a kind. A command has none.
+    pub fn names(&self, kind: Kind) -> Option<&Names> {
+        let grants = match kind {
+            Kind::Tool => &self.tools,
+            Kind::Model => &self.models,
+            Kind::Spawn => &self.spawn,
+            Kind::Resource => &self.resources,
+            Kind::Prompt => &self.prompts,
+            Kind::Exec => return None,
+        };
+        (!grants.written.is_empty()).then_some(&grants.compiled)
+    }
+
+    pub fn has_model(&self, name: &str) -> bool {
+        self.models.compiled.admit(Name::new(Kind::Model, name), None)
+    }
+
+    /// What a provider runs passes no other door, so it needs a grant of its own.
+    fn check_provider_tools(&self, call: &Call) -> Result<(), Objection> {
+        let mut needed = model::provider_tools(call.args).into_iter();
+        let missing =
+            needed.find(|it| !self.provider_tools.admit(Name::new(Kind::Model, it), None));
+        let Some(tool) = missing else { return Ok(()) };
+        // The type is the agent's text, and a reason cannot be erased.
+        let is_word = tool.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let reason = format!(
+            "The role `{}` may not have the provider run {}. Send the request without it, or have \
+             the policy's author list it under `provider_tools`.",
+            self.name,
+            if is_word { quoted(tool) } else { "that tool".to_owned() },
+        );
+        Err(Objection::deny(Layer::Grant, Code::ProviderToolNotGranted, reason))
+    }
+
+    /// `declared` is the version that the policy gives the tool.
+    pub fn check(&self, call: &Call, name: Name, declared: Option<&str>) -> Result<(), Objection> {
+        let (grants, code, noun) = match call.kind {
+            Kind::Tool => (&self.tools, Code::SkillNotGranted, "tool"),
+            Kind::Model => (&self.models, Code::ModelNotGranted, "model"),
+            Kind::Spawn => (&self.spawn, Code::SpawnNotGranted, "child agent"),
+            Kind::Prompt => (&self.prompts, Code::PromptNotGranted, "prompt"),
+            Kind::Resource if path::has_dot_segment(call.name) => {
+                let reason =
+                    "A URI with `.` or `..` in its path is never granted. Give it without.";
+                return Err(Objection::deny(Layer::Grant, Code::ResourceNotGranted, reason));
+            }
+            Kind::Resource => (&self.resources, Code::ResourceNotGranted, "resource"),
+            Kind::Exec => {
+                let argv = command::argv(call);
+                if self.exec.compiled.iter().any(|command| command.admits(argv)) {
+                    return Ok(());
+                }
+                let advice = offer("command", &self.exec.written);
+                let reason =
+                    format!("The role `{}` is not granted this command. {advice}", self.name);
+                return Err(Objection::deny(Layer::Grant, Code::ExecNotGranted, reason));
+            }
+        };
+        if grants.compiled.admit(name, declared) {
+            return if call.kind == Kind::Model { self.check_provider_tools(call) } else { Ok(()) };
+        }
+        let reason = format!(
+            "The role `{}` is not granted the {noun} {}. {}{}",
+            self.name,
+            quoted(call.name),
+            likely_meant(call.name, &grants.written)
+                .map_or_else(String::new, |meant| format!("Did you mean `{meant}`? ")),
+            offer(noun, &grants.written),
+        );
+        Err(Objection::deny(Layer::Grant, code, reason))
+    }
+}
+
+fn likely_meant<'a>(called: &str, granted: &'a [String]) -> Option<&'a str> {
+    // Refusals are the agent's to provoke, so they must stay cheap.
+    const MAX_COMPARED: usize = 200;
+    nearest(called, granted.iter().take(MAX_COMPARED).map(String::as_str))
+}
+
+fn offer(noun: &str, granted: &[String]) -> String {
+    if granted.is_empty() {
+        return format!("It has no {noun}s: go on without, or ask the person you work for.");
+    }
+    format!("Use one that it has: {}.", listing(granted))
+}

@@ -1,0 +1,237 @@
+//! Rules: which calls each one is about, and what it does to them.
+
+use std::sync::Arc;
+
+use doorward_content::Pattern;
+
+use super::command::{self, CommandPattern};
+use super::definitions::Definitions;
+use super::limit::RuleLimit;
+use super::role::Agent;
+use crate::cel::{CelError, Expression, Facts};
+use crate::data::index::Indexed;
+use crate::data::name::{Name, Names};
+use crate::file::{self, Mode, RuleAction, TextOr, WrittenApprovers, WrittenRule, filled};
+use crate::mandate::MandateTerms;
+use crate::model::Meter;
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
+use crate::verdict::{Approvers, Objection, Requirement, forbidden_by};
+use crate::{Code, Kind, Layer};
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub name: Arc<str>,
+    pub observe: bool,
+    pub effect: Effect,
+    selector: Selector,
+    pub when: Option<Expression>,
+    pub matches: Option<Pattern>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    Deny(Objection),
+    Approval(Requirement),
+    Mandate(Arc<MandateTerms>),
+    Audit,
+    Limit(Box<RuleLimit>),
+}
+
+impl Rule {
+    pub fn compile(
+        written: &WrittenRule,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
+        let name: Arc<str> = written.name.as_str().into();
+        Meter::check(written, spot, &defined.models)?;
+        let when = written.when.as_ref().map(|text| Expression::compile(text, spot.at("when")));
+        let matches = written.matches.as_ref().map(|pattern| pattern.compile(spot.at("matches")));
+        Ok(Self {
+            selector: Selector::compile(written, spot, defined)?,
+            when: when.transpose()?,
+            matches: matches.transpose()?,
+            effect: Effect::compile(&name, written, spot, defined)?,
+            observe: written.mode == Some(Mode::Observe),
+            name,
+        })
+    }
+
+    /// Whether the rule could be about a command of `role` that starts with `words`.
+    pub fn may_cover(&self, words: &[String], role: &str) -> bool {
+        self.selector.selects_role(role)
+            && self.selector.commands.iter().any(|command| command.may_cover(words))
+    }
+
+    /// Whether the rule could be about any tool that `agent` is granted.
+    pub fn concerns(&self, agent: &Agent) -> bool {
+        let Some(granted) = agent.grants.names(Kind::Tool) else { return false };
+        let is_granted =
+            |bare: &&str| bare.contains('*') || granted.cover(Name { bare, version: None });
+        self.selector.selects_role(&agent.role)
+            && self.names().is_none_or(|names| names.iter().any(is_granted))
+    }
+
+    /// The lists of tools that the rule is about, if it is about `role`.
+    pub fn tools_for(&self, role: &str) -> impl Iterator<Item = &Names> {
+        let selected = self.selector.selects_role(role);
+        let lists = self.selector.named.iter();
+        lists.filter(move |(kind, _)| selected && *kind == Kind::Tool).map(|(_, names)| names)
+    }
+
+    /// Whether the rule could be about a call of `role` to this tool.
+    pub fn names_tool(&self, tool: Name, role: &str) -> bool {
+        self.selector.selects_role(role) && self.selector.selects_name(Kind::Tool, tool)
+    }
+
+    /// Whether its lists and roles cover the call, whatever its conditions say.
+    pub fn selects(&self, facts: &Facts) -> bool {
+        self.selector.selects(facts)
+    }
+
+    /// A rule that cannot be evaluated denies, whatever it would have done.
+    pub fn applies(&self, facts: &Facts) -> Result<bool, Objection> {
+        if !self.selector.selects(facts)
+            || self.matches.as_ref().is_some_and(|pattern| !pattern.found_in_json(facts.call.args))
+        {
+            return Ok(false);
+        }
+        self.when.as_ref().map_or(Ok(true), |when| when.holds(facts)).map_err(|fault| {
+            let advice = match &fault {
+                CelError::Missing(field) => format!(
+                    "Call again with it. If it is optional, the policy's author can guard the rule \
+                     with `has({field})`."
+                ),
+                _ => "Correct the arguments and call again.".to_owned(),
+            };
+            let reason =
+                format!("The rule `{}` cannot judge this call: {fault}. {advice}", self.name);
+            Objection::deny(Layer::Rule, Code::RuleError, reason).by(&self.name)
+        })
+    }
+}
+
+impl Indexed for Rule {
+    fn names(&self) -> Option<Vec<&str>> {
+        let Selector { named, commands, .. } = &self.selector;
+        commands.is_empty().then(|| named.iter().flat_map(|(_, names)| names.listed()).collect())
+    }
+}
+
+impl Effect {
+    fn compile(
+        name: &Arc<str>,
+        written: &WrittenRule,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
+        MandateTerms::check_keys(written, spot)?;
+        if written.approvers.is_some() && written.action != Some(RuleAction::RequireApproval) {
+            let why = "`approvers` goes only with `action: require_approval`";
+            return Err(spot.key("approvers").mistake(why));
+        }
+        let message = written.message.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let reason = |stock: String| message.map_or_else(|| stock.into(), Arc::from);
+        match (written.action, &written.limit) {
+            (None, None) => Err(spot
+                .mistake(format!("the rule `{name}` does nothing"))
+                .help("give it an `action` (deny, require_approval, require_mandate or audit) or a `limit`")),
+            (Some(_), Some(_)) => Err(spot
+                .key("action")
+                .mistake("a rule has an `action` or a `limit`, not both")
+                .help("a limit denies by itself once it is used up")),
+            (None, Some(limit)) => {
+                Ok(Self::Limit(Box::new(RuleLimit::compile(name, limit, message, spot.at("limit"))?)))
+            }
+            (Some(RuleAction::Audit), None) => Ok(Self::Audit),
+            (Some(RuleAction::RequireMandate), None) => {
+                let terms = MandateTerms::compile(name, written, message, spot, &defined.contracts)?;
+                Ok(Self::Mandate(Arc::new(terms)))
+            }
+            (Some(RuleAction::Deny), None) => {
+                let reason = reason(forbidden_by(name));
+                Ok(Self::Deny(Objection::deny(Layer::Rule, Code::RuleDenied, reason).by(name)))
+            }
+            (Some(RuleAction::RequireApproval), None) => Ok(Self::Approval(Requirement {
+                rule: Some(Arc::clone(name)),
+                reason: reason(format!("The rule `{name}` needs a person to approve this call.")),
+                approvers: match &written.approvers {
+                    Some(given) => approvers(given, spot.at("approvers"))?,
+                    None => Approvers::default(),
+                },
+            })),
+        }
+    }
+}
+
+pub(crate) fn approvers(written: &WrittenApprovers, spot: Spot) -> Result<Approvers, Mistake> {
+    if written.count == Some(0) {
+        return Err(spot.at("count").mistake("`count` must be at least 1"));
+    }
+    let default = Approvers::default();
+    let expires = written.expires.as_ref().map(|text| file::duration(text, spot.at("expires")));
+    Ok(Approvers {
+        groups: filled(&written.groups, spot, "groups")?.unwrap_or_default().to_vec(),
+        count: written.count.unwrap_or(default.count),
+        expires: expires.transpose()?.unwrap_or(default.expires),
+        allow_self: written.allow_self,
+    })
+}
+
+#[derive(Debug)]
+struct Selector {
+    named: Vec<(Kind, Names)>,
+    commands: Vec<CommandPattern>,
+    /// Empty means every role.
+    roles: Vec<String>,
+}
+
+impl Selector {
+    fn compile(written: &WrittenRule, spot: Spot, defined: &Definitions) -> Result<Self, Mistake> {
+        let mut named = Vec::new();
+        for (kind, key, list) in [
+            (Kind::Tool, "tools", &written.tools),
+            (Kind::Model, "models", &written.models),
+            (Kind::Spawn, "spawn", &written.spawn),
+            (Kind::Resource, "resources", &written.resources),
+            (Kind::Prompt, "prompts", &written.prompts),
+        ] {
+            named.extend(filled(list, spot, key)?.map(|list| (kind, Names::new(kind, list))));
+        }
+        defined.check_children(written.spawn.as_deref().unwrap_or_default(), spot.at("spawn"))?;
+        let commands = filled(&written.exec, spot, "exec")?.unwrap_or_default().iter();
+        let commands = commands.zip(spot.at("exec").items()).map(|(command, spot)| match command {
+            TextOr::Text(program) if program.contains(' ') => Err(spot
+                .mistake("this is a command line, not the name of a program")
+                .help("write it as a list, such as `[git, push, \"...\"]`")),
+            TextOr::Text(program) => Ok(CommandPattern::any_use_of(program)),
+            TextOr::Long(argv) => CommandPattern::compile(argv, spot),
+        });
+        let commands: Vec<_> = commands.collect::<Result<_, _>>()?;
+        if named.is_empty() && commands.is_empty() {
+            named.push((Kind::Tool, Names::every_tool()));
+        }
+        let roles = filled(&written.roles, spot, "roles")?.unwrap_or_default();
+        defined.check_roles(roles, spot.at("roles"))?;
+        Ok(Self { named, commands, roles: roles.to_vec() })
+    }
+
+    fn selects(&self, facts: &Facts) -> bool {
+        let covered = match facts.call.kind {
+            Kind::Exec => {
+                self.commands.iter().any(|command| command.covers(command::argv(facts.call)))
+            }
+            called => self.selects_name(called, facts.name),
+        };
+        covered && self.selects_role(facts.role)
+    }
+
+    fn selects_name(&self, called: Kind, name: Name) -> bool {
+        self.named.iter().any(|(kind, names)| *kind == called && names.cover(name))
+    }
+
+    fn selects_role(&self, role: &str) -> bool {
+        self.roles.is_empty() || self.roles.iter().any(|selected| selected == role)
+    }
+}

@@ -1,0 +1,141 @@
+//! Segregation of duties: once one role has acted on a case, its partners may not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::claim::{Claim, Guard};
+use super::definitions::Definitions;
+use crate::cel::{Expression, Facts};
+use crate::counter::key;
+use crate::data::index::Indexed;
+use crate::data::name::Names;
+use crate::file::{self, Per, WrittenPolicy, WrittenSeparation};
+use crate::syntax::mistake::{Mistake, MistakeReport};
+use crate::syntax::yaml::{Spot, YamlTree};
+use crate::verdict::Objection;
+use crate::{Code, Kind, Layer};
+
+#[derive(Debug)]
+pub(crate) struct Separation {
+    name: Arc<str>,
+    /// What the record of past acts is filed under. Adding a role or a tool leaves it alone.
+    pub identity: String,
+    /// Each role, with what its partners are told once it has acted.
+    roles: Vec<(String, Arc<Objection>)>,
+    pub case: Option<Expression>,
+    tools: Names,
+}
+
+impl Separation {
+    pub fn compile(
+        written: &WrittenSeparation,
+        spot: Spot,
+        defined: &Definitions,
+    ) -> Result<Self, Mistake> {
+        if !defined.resembles_no_role(&written.roles) {
+            defined.check_roles(&written.roles, spot.at("roles"))?;
+        }
+        let roles: Vec<_> =
+            BTreeSet::from_iter(written.roles.iter().cloned()).into_iter().collect();
+        if roles.len() < 2 {
+            return Err(spot
+                .at("roles")
+                .mistake("it takes at least two different roles to separate"));
+        }
+        let name = written.name.clone().unwrap_or_else(|| format!("separate:{}", roles.join("+")));
+        let name: Arc<str> = name.into();
+        let scope = if written.case.is_some() { "on this case" } else { "in this piece of work" };
+        let refusal = |role: &str| {
+            let reason = written.message.clone().unwrap_or_else(|| {
+                format!(
+                    "The role `{role}` has already acted {scope}, and its duties are kept apart \
+                     from this agent's. Leave this step to the person you work for."
+                )
+            });
+            Arc::new(Objection::deny(Layer::Separation, Code::SodViolation, reason).by(&name))
+        };
+        let case = written.case.as_ref().map(|text| Expression::compile(text, spot.at("case")));
+        let tools = file::filled(&written.tools, spot, "tools")?;
+        Ok(Self {
+            identity: written.name.clone().or_else(|| written.case.clone()).unwrap_or_default(),
+            roles: roles.into_iter().map(|role| (role.clone(), refusal(&role))).collect(),
+            case: case.transpose()?,
+            tools: tools.map_or_else(Names::every_tool, |tools| Names::new(Kind::Tool, tools)),
+            name,
+        })
+    }
+
+    /// An entry may come before all of its roles. It is idle until they exist, and the author is told.
+    pub fn warn_of_idle(
+        files: &[(WrittenPolicy, YamlTree)],
+        defined: &Definitions,
+        report: &mut MistakeReport,
+    ) {
+        for (file, tree) in files {
+            for (written, spot) in file.separate.iter().zip(tree.root().at("separate").items()) {
+                if defined.resembles_no_role(&written.roles) {
+                    let idle = "none of these roles is defined, so this separates nothing";
+                    report.warn(spot.at("roles").mistake(idle));
+                }
+            }
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn covers(&self, facts: &Facts) -> bool {
+        self.roles.iter().any(|(role, _)| role == facts.role) && self.tools.cover(facts.name)
+    }
+
+    pub fn claim(
+        &self,
+        facts: &Facts,
+        observed: bool,
+        claims: &mut Vec<Claim>,
+    ) -> Result<(), Objection> {
+        if !self.covers(facts) {
+            return Ok(());
+        }
+        let mut claim = |per, scope: &str, case: &str| {
+            let key =
+                |actor, barred| key(&["separate", &self.identity, scope, case, actor, barred]);
+            for (partner, refusal) in self.roles.iter().filter(|(role, _)| role != facts.role) {
+                let guard = Guard::Precede {
+                    own: key(facts.role, partner),
+                    rival: key(partner, facts.role),
+                };
+                claims.push(Claim {
+                    meter: None,
+                    guard,
+                    per,
+                    refusal: Arc::clone(refusal),
+                    observed,
+                });
+            }
+        };
+        let Some(case) = &self.case else {
+            claim(Per::Run, "run", "");
+            if let Some(shared) = facts.call.run.external_ref.as_deref().filter(|r| !r.is_empty()) {
+                claim(Per::Ever, "externalRef", shared);
+            }
+            return Ok(());
+        };
+        let case = case.key(facts).map_err(|fault| {
+            let reason = format!(
+                "Duties are kept apart by case, and this call's case cannot be told: {fault}. \
+                 Correct that and call again."
+            );
+            Objection::deny(Layer::Separation, Code::SodCaseUnreadable, reason).by(&self.name)
+        })?;
+        claim(Per::Ever, "case", &case);
+        Ok(())
+    }
+}
+
+impl Indexed for Separation {
+    fn names(&self) -> Option<Vec<&str>> {
+        Some(self.tools.listed().collect())
+    }
+}

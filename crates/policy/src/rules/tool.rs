@@ -1,0 +1,98 @@
+//! What the policy says about a tool itself, whoever calls it and in whatever version.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::rule;
+use crate::cel::Expression;
+use crate::data::name::Name;
+use crate::file::{Risk, WrittenReturns, WrittenTool};
+use crate::schema::CompiledSchema;
+use crate::shell::Shell;
+use crate::syntax::mistake::Mistake;
+use crate::syntax::yaml::Spot;
+use crate::verdict::{Approvers, Objection, Requirement};
+use crate::{Code, Layer};
+
+#[derive(Debug)]
+pub(crate) struct Tool {
+    name: String,
+    pub version: Option<String>,
+    pub risk: &'static str,
+    pub approval: Option<Requirement>,
+    pub shell: Option<Shell>,
+    pub returns: Returns,
+    pub schema: Option<CompiledSchema>,
+}
+
+impl Tool {
+    pub fn compile(name: &str, written: &WrittenTool, section: Spot) -> Result<Self, Mistake> {
+        if Name::versioned(name).version.is_some() || name.contains('*') {
+            let mistake = section.key(name).mistake("a tool is listed here by its bare name");
+            return Err(mistake.help("give its version as `version`, and use a rule for a pattern"));
+        }
+        let schema = written
+            .schema
+            .as_ref()
+            .map(|schema| CompiledSchema::compile(schema, section.at(name).at("schema")));
+        let at = section.at(name);
+        let approvers = match &written.approvers {
+            Some(_) if written.risk != Some(Risk::High) && written.shell.is_none() => {
+                return Err(at
+                    .key("approvers")
+                    .mistake("`approvers` goes only with `risk: high` or `shell`"));
+            }
+            Some(given) => rule::approvers(given, at.at("approvers"))?,
+            None => Approvers::default(),
+        };
+        let shell =
+            written.shell.as_deref().map(|argument| Shell::new(argument, approvers.clone()));
+        let returns =
+            written.returns.as_ref().map(|returns| Returns::compile(returns, at.at("returns")));
+        let returns = returns.transpose()?.unwrap_or_default();
+        let approval = (written.risk == Some(Risk::High)).then(|| Requirement {
+            rule: None,
+            reason: format!("`{name}` is a high-risk tool, so a person must approve each call.")
+                .into(),
+            approvers,
+        });
+        let risk = written.risk.map_or("", |risk| match risk {
+            Risk::Low => "low",
+            Risk::Medium => "medium",
+            Risk::High => "high",
+        });
+        let (name, version) = (name.to_owned(), written.version.clone());
+        Ok(Self { name, version, risk, approval, shell, returns, schema: schema.transpose()? })
+    }
+
+    pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {
+        let Some(why) = self.schema.as_ref().and_then(|schema| schema.mismatch("args", args))
+        else {
+            return Ok(());
+        };
+        let reason: Arc<str> = format!(
+            "The arguments do not fit the schema of `{}`: {why}. Correct them and call again.",
+            self.name
+        )
+        .into();
+        Err(Objection::deny(Layer::Schema, Code::InvalidArguments, reason))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Returns {
+    pub trusted: bool,
+    pub labels: Vec<String>,
+    pub vouches: Vec<(String, Expression)>,
+}
+
+impl Returns {
+    pub fn compile(written: &WrittenReturns, spot: Spot) -> Result<Self, Mistake> {
+        let vouch = |(kind, text): (&String, &String)| {
+            Ok((kind.clone(), Expression::compile_on_result(text, spot.at("vouches").at(kind))?))
+        };
+        let vouches = written.vouches.iter().map(vouch).collect::<Result<_, _>>()?;
+        Ok(Self { trusted: written.trusted, labels: written.labels.clone(), vouches })
+    }
+}

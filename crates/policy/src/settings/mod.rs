@@ -1,0 +1,172 @@
+//! The sections that judge no call, but tell the gate how to run.
+
+pub(crate) mod auth;
+pub(crate) mod oidc;
+pub(crate) mod sandbox;
+pub(crate) mod server;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use self::oidc::Oidc;
+use self::sandbox::SandboxSettings;
+use crate::file::{
+    self, NotifyFormat, TextOr, Witness, WrittenNotify, WrittenPolicy, WrittenSecret,
+};
+use crate::mandate::MandateSettings;
+use crate::syntax::mistake::{Mistake, MistakeReport};
+use crate::syntax::yaml::{Spot, YamlTree};
+
+/// How the gate runs under a policy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// How many approvals one agent may have waiting.
+    pub max_pending: usize,
+    /// How long the tool door waits for a held call's approval.
+    pub hold_wait: Duration,
+    pub mandates: MandateSettings,
+    /// Groups that may read every run.
+    pub auditors: Vec<String>,
+    pub abandon_after: Duration,
+    pub notify: Vec<Notify>,
+    pub witnesses: Vec<Witness>,
+    pub sandboxes: SandboxSettings,
+    pub oidc: Option<Oidc>,
+}
+
+/// Where to announce held calls.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notify {
+    pub url: Secret,
+    pub format: NotifyFormat,
+    /// Present exactly when the format is `Webhook`.
+    pub secret: Option<Secret>,
+}
+
+/// Where to find a value that may not belong in git.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Secret {
+    Plain(String),
+    Env(String),
+    File(String),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_pending: 50,
+            mandates: Default::default(),
+            hold_wait: Duration::from_secs(25),
+            auditors: vec!["auditors".to_owned()],
+            abandon_after: Duration::from_secs(24 * 3600),
+            notify: Vec::new(),
+            witnesses: Vec::new(),
+            sandboxes: SandboxSettings::default(),
+            oidc: None,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn compile(files: &[(WrittenPolicy, YamlTree)], report: &mut MistakeReport) -> Self {
+        let sandboxes = SandboxSettings::compile(files, report);
+        let mut settings = Self { sandboxes, ..Self::default() };
+        let mut given = HashSet::new();
+        for (file, tree) in files {
+            let root = tree.root();
+            for key in
+                ["approvals", "auditors", "mandates", "oidc", "runs", "sandbox", "exec", "spawn"]
+            {
+                if root.get(key).is_some() && !given.insert(key) {
+                    report.error(root.key(key).mistake(format!("`{key}` is set in two files")));
+                }
+            }
+            if let Some(most) = file.approvals.as_ref().and_then(|given| given.max_pending) {
+                if most == 0 {
+                    let spot = root.at("approvals").at("max_pending");
+                    report.error(spot.mistake("`max_pending` must be at least 1"));
+                }
+                settings.max_pending = most;
+            }
+            if let Some(text) = file.approvals.as_ref().and_then(|given| given.wait.as_ref())
+                && let Some(wait) =
+                    report.keep(file::duration(text, root.at("approvals").at("wait")))
+            {
+                settings.hold_wait = wait;
+            }
+            if let Some(given) = &file.mandates {
+                let mandates = MandateSettings::compile(given, root.at("mandates"));
+                settings.mandates = report.keep(mandates).unwrap_or_default();
+            }
+            if let Some(auditors) = &file.auditors {
+                settings.auditors.clone_from(auditors);
+            }
+            if let Some(text) = file.runs.as_ref().and_then(|runs| runs.abandon_after.as_ref())
+                && let Some(idle) =
+                    report.keep(file::duration(text, root.at("runs").at("abandon_after")))
+            {
+                settings.abandon_after = idle;
+            }
+            if let Some(oidc) = &file.oidc {
+                let agents = files.iter().flat_map(|(file, _)| file.agents.keys());
+                let agents: Vec<_> = agents.map(String::as_str).collect();
+                settings.oidc = report.keep(Oidc::compile(oidc, root.at("oidc"), &agents));
+            }
+            for (notify, spot) in file.notify.iter().zip(root.at("notify").items()) {
+                settings.notify.extend(report.keep(Notify::compile(notify, spot)));
+            }
+            for (witness, spot) in file.witnesses.iter().zip(root.at("witnesses").items()) {
+                report.keep(check_url(&witness.url, spot.at("url")));
+                settings.witnesses.push(witness.clone());
+            }
+        }
+        settings
+    }
+}
+
+impl Notify {
+    fn compile(written: &WrittenNotify, spot: Spot) -> Result<Self, Mistake> {
+        const WHERE: &str = "give `secret: {env: NAME}` or `secret: {file: PATH}`";
+        let url = Secret::compile(&written.url, spot.at("url"))?;
+        if let Secret::Plain(url) = &url {
+            check_url(url, spot.at("url"))?;
+        }
+        let format = written.format.unwrap_or(NotifyFormat::Webhook);
+        let secret = written.secret.as_ref().map(|given| Secret::compile(given, spot.at("secret")));
+        match (format, secret.transpose()?) {
+            (NotifyFormat::Slack, Some(_)) => Err(spot
+                .key("secret")
+                .mistake("Slack messages are not signed, so take no `secret`")),
+            (NotifyFormat::Webhook, None) => {
+                Err(spot.mistake("a webhook needs a `secret` to sign with").help(WHERE))
+            }
+            (_, Some(Secret::Plain(_))) => {
+                let mistake = spot.key("secret").mistake("a secret may not stand in the policy");
+                Err(mistake.help(WHERE).unquoted())
+            }
+            (_, secret) => Ok(Self { url, format, secret }),
+        }
+    }
+}
+
+impl Secret {
+    pub(crate) fn compile(written: &TextOr<WrittenSecret>, spot: Spot) -> Result<Self, Mistake> {
+        match written {
+            TextOr::Text(text) => Ok(Self::Plain(text.clone())),
+            TextOr::Long(WrittenSecret { env: Some(name), file: None }) => {
+                Ok(Self::Env(name.clone()))
+            }
+            TextOr::Long(WrittenSecret { env: None, file: Some(path) }) => {
+                Ok(Self::File(path.clone()))
+            }
+            TextOr::Long(_) => Err(spot.mistake("a secret takes exactly one of `env` and `file`")),
+        }
+    }
+}
+
+pub(crate) fn check_url(text: &str, spot: Spot) -> Result<url::Url, Mistake> {
+    match url::Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err(spot.mistake("expected a URL that starts with `https://` or `http://`")),
+    }
+}
