@@ -3,6 +3,7 @@
 mod ask;
 mod decide;
 mod erase;
+pub(crate) mod outbox;
 mod view;
 
 use std::time::Duration;
@@ -18,10 +19,10 @@ pub(crate) use self::ask::{Ask, Standing};
 pub use self::decide::Choice;
 pub use self::view::{ApprovalView, RequirementView, VoteView};
 use crate::Result;
-use crate::keyring::Sealed;
-use crate::run_state::RunRow;
-use crate::state::Slot;
-use crate::transaction::Transaction;
+use crate::database::state::Slot;
+use crate::database::transaction::Transaction;
+use crate::installation::keyring::Sealed;
+use crate::runs::state::RunRow;
 
 /// Keys that fall due when an approval expires, and again when it can be forgotten.
 pub(crate) const PREFIX: &str = "approval/";
@@ -195,7 +196,11 @@ pub(crate) fn fall_due(transaction: &mut Transaction, id: Uuid) -> Result<()> {
 
 /// The approvals that could still allow a call.
 pub(crate) fn live(connection: &mut dyn doorward_store::Connection) -> Result<Vec<Uuid>> {
-    let rows =
-        crate::state::scan(connection, "asked/", doorward_store::Order::Ascending, u32::MAX)?;
-    rows.iter().map(crate::state::decode).collect()
+    let rows = crate::database::state::scan(
+        connection,
+        "asked/",
+        doorward_store::Order::Ascending,
+        u32::MAX,
+    )?;
+    rows.iter().map(crate::database::state::decode).collect()
 }

@@ -1,20 +1,19 @@
 //! Reading and proving the record. A [`Reader`] needs no signing key and writes nothing.
 
 mod backup;
-mod contents;
-mod erase;
+
 mod export;
 mod feed;
 mod openings;
 mod read_ahead;
-mod record;
+
 mod replay;
 mod search;
 mod spool;
 mod suggest;
 mod timeline;
 mod verify;
-mod walk;
+pub(crate) mod walk;
 mod words;
 
 use std::path::PathBuf;
@@ -22,10 +21,7 @@ use std::sync::Arc;
 
 use doorward_store::Store;
 
-pub use self::contents::Contents;
 pub use self::feed::Progress;
-pub use self::record::Record;
-pub(crate) use self::record::{spans, visit};
 pub use self::replay::{Cause, Change, Example, Replay, Span, Unknown};
 pub use self::search::{EventFilter, Events};
 pub use self::spool::{Spool, scratch_file};
@@ -33,7 +29,7 @@ pub use self::timeline::{Timeline, Tree};
 pub(crate) use self::verify::SpotCheck;
 pub use self::verify::{Demands, Proven};
 pub use self::words::visible;
-use crate::keyring::Keyring;
+use crate::installation::keyring::Keyring;
 use crate::{Error, Installation, Log, Result};
 
 /// A read-only handle on an installation. Its methods block, and check no permission.

@@ -7,8 +7,9 @@ use doorward_store::Order;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use crate::index::{Facet, first_id_at};
-use crate::places::{self, Place};
+use crate::runs::index::{Facet, first_id_at};
+use crate::runs::positions;
+use crate::runs::positions::Position;
 use crate::{ApprovalView, Caller, Error, Gate, Reader, Record, Result, RunState, RunSummary};
 
 const MAX_CHILDREN: usize = 12;
@@ -137,7 +138,7 @@ impl Reader {
         damage: &mut Option<Damage>,
     ) -> Result<Vec<Line>> {
         self.store.with(|connection| {
-            let places = places::read(connection, run, numbers.clone())?;
+            let places = positions::read(connection, run, numbers.clone())?;
             let records = Record::read_all(connection, &places)?;
             // What is verified is the event at a place, so each must be at the place that it names.
             let moved = records.iter().zip(&places).zip(numbers.clone()).any(|((it, place), n)| {
@@ -147,7 +148,7 @@ impl Reader {
                 *damage =
                     Some(Damage::overall(format!("events of run {run} are missing or moved")));
             }
-            let line = |(record, place): (Record, Place)| {
+            let line = |(record, place): (Record, Position)| {
                 let was_allowed = record.event.is_call_with(Verdict::Allow);
                 Line { record, depth, unknown: was_allowed && place.result.is_none(), left_out: 0 }
             };

@@ -8,16 +8,17 @@ use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
 use crate::audit::{Reader, SpotCheck};
+use crate::calls::results;
+use crate::database::sequencer::Sequencer;
+use crate::database::transaction::Transaction;
 use crate::heavy::blocking;
-use crate::keyring::{KeyFile, Keyring};
-use crate::log::Log;
+use crate::identity::caller;
+use crate::installation::keyring::{KeyFile, Keyring};
+use crate::log::checkpoints;
 use crate::metrics::Metrics;
 use crate::policies::ActivePolicy;
-use crate::sequencer::Sequencer;
-use crate::transaction::Transaction;
 use crate::{
-    Caller, Error, Installation, Result, Suspensions, checkpoints, doors, folder, identity,
-    results, runs, witnesses,
+    Caller, Error, Installation, Log, Result, Suspensions, installation, permits, runs, witnesses,
 };
 
 /// One process's handle on an installation. Any number may be open at once.
@@ -27,10 +28,10 @@ pub struct Gate {
     pub(crate) sequencer: Sequencer,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) policy: RwLock<Option<Arc<ActivePolicy>>>,
-    pub(crate) callers: identity::Cache,
+    pub(crate) callers: caller::Cache,
     pub(crate) tokens: crate::oidc::Tokens,
     pub(crate) runs: runs::Cache,
-    pub(crate) door_runs: doors::Cache,
+    pub(crate) door_runs: permits::Cache,
     pub(crate) calls: results::Cache,
     pub(crate) signing: checkpoints::Signing,
     pub(crate) witnessing: witnesses::Witnessing,
@@ -66,7 +67,7 @@ impl Gate {
 
     pub(crate) async fn connect(installation: Installation) -> Result<Arc<Self>> {
         let reader = blocking(move || {
-            folder::create_private(&installation.folder)?;
+            installation::create_private(&installation.folder)?;
             let mut reader = Reader::connect(installation, true)?;
             reader.keyring = Some(Arc::new(Self::keyring(&reader)?));
             Ok(reader)
@@ -80,10 +81,10 @@ impl Gate {
             keyring,
             metrics,
             policy: RwLock::default(),
-            callers: identity::cache(),
+            callers: caller::cache(),
             tokens: Default::default(),
             runs: runs::cache(),
-            door_runs: doors::cache(),
+            door_runs: permits::cache(),
             calls: results::cache(),
             signing: Default::default(),
             witnessing: Default::default(),
@@ -163,7 +164,7 @@ impl Gate {
         let (event, key) = (caller.sign(event), caller.key_slot());
         self.sequencer
             .control(move |transaction| {
-                identity::require_live(transaction, key.as_ref())?;
+                caller::require_live(transaction, key.as_ref())?;
                 step(transaction, event)
             })
             .await

@@ -7,9 +7,11 @@ use chrono::Utc;
 use doorward_store::Connection;
 use uuid::Uuid;
 
-use crate::state::Slot;
-use crate::transaction::Transaction;
-use crate::{Gate, Result, approvals, claims, mandates, notifications, runs};
+use crate::approvals::outbox;
+use crate::database::state::Slot;
+use crate::database::transaction::Transaction;
+use crate::limits::totals;
+use crate::{Gate, Result, approvals, mandates, runs};
 
 const TICK: Duration = Duration::from_millis(250);
 const SIGNING_INTERVAL: Duration = Duration::from_millis(500);
@@ -31,8 +33,8 @@ impl Chore {
         let mut chores = Vec::new();
         for row in connection.due(Utc::now().timestamp_millis(), DUE_AT_ONCE)? {
             let mut chore = Self { key: row.key.into(), leftovers: Vec::new() };
-            if let Some(root) = chore.id_after(claims::RELEASED) {
-                chore.leftovers = claims::released_keys(connection, root, DUE_AT_ONCE)?;
+            if let Some(root) = chore.id_after(totals::RELEASED) {
+                chore.leftovers = totals::released_keys(connection, root, DUE_AT_ONCE)?;
             }
             chores.push(chore);
         }
@@ -93,8 +95,8 @@ impl Gate {
                         approvals::fall_due(transaction, id)?;
                     } else if let Some(id) = chore.id_after(mandates::PREFIX) {
                         mandates::fall_due(transaction, id)?;
-                    } else if let Some(id) = chore.id_after(notifications::PREFIX) {
-                        messages.extend(notifications::take(transaction, id)?);
+                    } else if let Some(id) = chore.id_after(outbox::PREFIX) {
+                        messages.extend(outbox::take(transaction, id)?);
                     } else if chore.leftovers.len() < DUE_AT_ONCE as usize {
                         transaction.remove(&slot);
                     }
@@ -105,8 +107,10 @@ impl Gate {
                 }
                 Ok(messages)
             };
-            for (message, approval) in
-                self.sequencer.run(crate::sequencer::Priority::Control, reads, step).await?
+            for (message, approval) in self
+                .sequencer
+                .run(crate::database::sequencer::Priority::Control, reads, step)
+                .await?
             {
                 tokio::spawn(self.clone().notify(message, approval, console.clone()));
             }

@@ -26,10 +26,10 @@ pub(crate) use self::present::{Presented, Standing};
 pub(crate) use self::receipt::Delivery;
 pub use self::receipt::Receipt;
 pub use self::view::{MandateCall, MandateFilter, MandateView, Mandates, pair_up};
-use crate::keyring::{Keyring, Sealed};
-use crate::run_state::RunRow;
-use crate::state::Slot;
-use crate::transaction::{Attachment, Transaction};
+use crate::database::state::Slot;
+use crate::database::transaction::{Attachment, Transaction};
+use crate::installation::keyring::{Keyring, Sealed};
+use crate::runs::state::RunRow;
 use crate::{Caller, Error, Result};
 
 /// Keys that fall due when a mandate expires, when its receipt is overdue, and when it can be forgotten.

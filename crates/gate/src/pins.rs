@@ -14,8 +14,8 @@ use serde_json::Value;
 
 pub use self::difference::Difference;
 use crate::Conflict;
-use crate::state::{self, Slot};
-use crate::transaction::{Attachment, Transaction};
+use crate::database::state::{self, Slot};
+use crate::database::transaction::{Attachment, Transaction};
 use crate::{Caller, Error, Gate, Result, sized};
 
 const PREFIX: &str = "pins/";

@@ -11,11 +11,9 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Conflict;
-use crate::audit::Record;
-use crate::state::{self, Slot};
-use crate::transaction::{Attachment, Transaction};
-use crate::{Caller, Error, Gate, Reader, Result};
+use crate::database::state::{self, Slot};
+use crate::database::transaction::{Attachment, Transaction};
+use crate::{Caller, Conflict, Error, Gate, Reader, Record, Result};
 
 const HISTORY: &str = "policy/";
 
@@ -94,7 +92,7 @@ pub fn resolve(secret: &Secret) -> Result<String> {
             Ok(std::env::var(name).unwrap_or_default()),
             format!("the environment variable {name}"),
         ),
-        Secret::File(path) => (crate::folder::read_text(path), format!("the file {path}")),
+        Secret::File(path) => (crate::installation::read_text(path), format!("the file {path}")),
     };
     match value.map_err(|error| lacking(&place, &error))?.trim() {
         "" => Err(lacking(&place, &"it is absent or empty")),

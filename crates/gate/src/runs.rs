@@ -1,7 +1,12 @@
 //! Runs, and who may act in or read one.
 
+pub(crate) mod children;
 pub(crate) mod close;
+pub(crate) mod hosting;
+pub(crate) mod index;
 pub(crate) mod open;
+pub(crate) mod positions;
+pub(crate) mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +18,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::keyring::Sealed;
-use crate::run_state::RunRow;
-use crate::state::Slot;
+use self::state::RunRow;
+use crate::database::state::Slot;
+use crate::installation::keyring::Sealed;
 use crate::{Caller, Error, Gate, PersonToken, Result, RunFilter, RunState, Runs};
 
 /// Far more than most values take as text.

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use doorward_ledger::{Event, EventType};
-use doorward_policy::Code;
-use doorward_policy::{Layer, Objection};
+use doorward_policy::{Code, Layer, Objection};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::run_state::RunRow;
-use crate::state::Slot;
+use crate::database::state::Slot;
+use crate::runs::state::RunRow;
 use crate::{Caller, Error, Gate, Result, RunState, name};
 
 /// What to suspend or resume.

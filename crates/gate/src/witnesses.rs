@@ -9,7 +9,8 @@ use doorward_policy::Witness;
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 
-use crate::{Error, Gate, Result, checkpoints, http};
+use crate::log::checkpoints;
+use crate::{Error, Gate, Result, http};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;

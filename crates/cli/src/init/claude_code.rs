@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use doorward_gate::folder;
+use doorward_gate::installation;
 use doorward_policy::Person;
 use serde_json::{Map, Value, json};
 
@@ -44,13 +44,16 @@ pub fn set_up(file: &Path, local: &Local) -> Result<Exit> {
             gate.create_key(operator, person, Vec::new()).await?,
         ))
     })?;
-    folder::replace(&key_file, agent_key.as_bytes())?;
+    installation::replace(&key_file, agent_key.as_bytes())?;
     if is_new {
         std::fs::write(file, include_str!("../../assets/claude-code.yaml"))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
     std::fs::create_dir_all(".claude")?;
-    folder::replace(Path::new(SETTINGS), format!("{:#}\n", Value::Object(settings)).as_bytes())?;
+    installation::replace(
+        Path::new(SETTINGS),
+        format!("{:#}\n", Value::Object(settings)).as_bytes(),
+    )?;
 
     let policy = policy_file::option_for(file);
     let data = local.data.as_ref().map(|data| format!(" --data {}", data.display()));

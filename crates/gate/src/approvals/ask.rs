@@ -1,17 +1,16 @@
 //! The approval layer of a check: ask for an approval, wait on it, or use it up.
 
 use doorward_ledger::Event;
-use doorward_policy::Code;
-use doorward_policy::{History, Kind, Layer, Objection, Requirement};
+use doorward_policy::{Code, History, Kind, Layer, Objection, Requirement};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Approval, Status};
-use crate::keyring::{Keyring, Sealed};
+use super::{Approval, Status, outbox};
+use crate::database::state::Slot;
+use crate::database::transaction::Transaction;
+use crate::installation::keyring::{Keyring, Sealed};
 use crate::runs::later;
-use crate::state::Slot;
-use crate::transaction::Transaction;
-use crate::{ActivePolicy, Result, RunState, notifications};
+use crate::{ActivePolicy, Result, RunState};
 
 /// Sealed arguments are base64, so this is 4 MiB of JSON.
 const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
@@ -77,7 +76,7 @@ impl Ask {
                 let id = Uuid::now_v7();
                 transaction.put(&self.slot, id);
                 transaction.put(&Approval::args_slot(&self.call), self.args);
-                notifications::enqueue(transaction, active, id);
+                outbox::enqueue(transaction, active, id);
                 Approval {
                     id,
                     status: Status::Pending,
@@ -160,7 +159,7 @@ impl Approval {
             );
             standing.objection = Some(Objection { reason: reason.into(), ..hold });
             if self.status == Status::Approved {
-                notifications::enqueue(transaction, active, id);
+                outbox::enqueue(transaction, active, id);
             }
             if changed {
                 self.status = Status::Pending;

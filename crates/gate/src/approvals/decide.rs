@@ -7,10 +7,10 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Approval, ApprovalView, Status, Vote};
-use crate::Conflict;
-use crate::run_state::RunRow;
-use crate::transaction::{Attachment, Transaction};
-use crate::{Caller, Error, Gate, Result, identity};
+use crate::database::transaction::{Attachment, Transaction};
+use crate::identity::caller;
+use crate::runs::state::RunRow;
+use crate::{Caller, Conflict, Error, Gate, Result};
 
 const MAX_REASON_BYTES: usize = 4096;
 
@@ -38,7 +38,7 @@ impl Gate {
         let reason = self.active_policy().await?.redactor.mask(reason.trim()).into_owned();
         let (reason, voter) = (Attachment::new(&json!({ "reason": reason })), caller.clone());
         let step = move |transaction: &mut Transaction| {
-            identity::require_live(transaction, voter.key_slot().as_ref())?;
+            caller::require_live(transaction, voter.key_slot().as_ref())?;
             let approval = transaction
                 .get(&Approval::slot(id))?
                 .cloned()
@@ -46,9 +46,10 @@ impl Gate {
             approval.vote(transaction, &voter, choice, reason)
         };
         // An agent's attempts must not share the priority that keeps the kill switch open.
-        let priority = caller
-            .require_person()
-            .map_or(crate::sequencer::Priority::Agent(0), |_| crate::sequencer::Priority::Control);
+        let priority =
+            caller.require_person().map_or(crate::database::sequencer::Priority::Agent(0), |_| {
+                crate::database::sequencer::Priority::Control
+            });
         self.sequencer.run(priority, Vec::new(), step).await??;
         self.approvals_changed.notify_waiters();
         self.approval(caller, id, std::time::Duration::ZERO).await

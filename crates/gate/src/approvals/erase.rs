@@ -1,7 +1,7 @@
 //! What an erasure does to approvals.
 
 use super::{Approval, Status, live};
-use crate::transaction::Transaction;
+use crate::database::transaction::Transaction;
 use crate::{Gate, Record, Result};
 
 impl Gate {

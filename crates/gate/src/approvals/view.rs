@@ -12,9 +12,9 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{Approval, Choice, PENDING, Status};
-use crate::audit::Record;
-use crate::keyring::Keyring;
-use crate::{Caller, Decision, Error, Gate, Result, state};
+use crate::database::state;
+use crate::installation::keyring::Keyring;
+use crate::{Caller, Decision, Error, Gate, Record, Result};
 
 /// How often a waiting caller looks for a decision that was made on another node.
 const POLL: Duration = Duration::from_millis(250);

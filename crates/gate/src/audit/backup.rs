@@ -8,13 +8,13 @@ use doorward_store::{Batch, Connection, Row};
 
 use super::Proven;
 use super::walk::Selection;
-use crate::head::{self, StateDigest};
+use crate::database::head;
+use crate::database::head::StateDigest;
+use crate::database::transaction::Transaction;
 use crate::heavy::blocking;
-use crate::keyring::KeyFile;
-use crate::transaction::Transaction;
-use crate::{
-    Error, Gate, Installation, Log, Reader, Result, approvals, checkpoints, folder, mandates,
-};
+use crate::installation::keyring::KeyFile;
+use crate::log::checkpoints;
+use crate::{Error, Gate, Installation, Log, Reader, Result, approvals, installation, mandates};
 
 const BYTES_AT_ONCE: usize = 8 << 20;
 
@@ -37,7 +37,7 @@ impl Reader {
         let occupied = || {
             Error::Invalid(format!("{} already holds a ledger; give a new one", target.database))
         };
-        folder::create_private(&target.folder)?;
+        installation::create_private(&target.folder)?;
         if target.checkpoint_file().exists() {
             return Err(Error::Invalid(format!(
                 "{} already holds a checkpoint; give a new folder",

@@ -14,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::record::visit;
+use crate::log::record::visit;
 use crate::{Error, Reader, Result};
 
 /// Each batch is its own query, so that no snapshot of the database stays open.

@@ -8,9 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::Record;
 use super::feed::Line;
-use crate::{Error, Reader, Result, RunState};
+use crate::{Error, Reader, Record, Result, RunState};
 
 pub(super) struct Opening {
     pub root: Uuid,

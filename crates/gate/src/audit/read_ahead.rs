@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use doorward_ledger::Entry;
 use doorward_store::Connection;
 
-use super::record::visit;
+use crate::log::record::visit;
 use crate::{Error, Result};
 
 /// A shorter stretch is read before a thread would have started.

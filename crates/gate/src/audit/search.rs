@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::record::{PAGE_BYTES, visit};
-use super::{Record, walk};
-use crate::index::unversioned;
-use crate::places;
-use crate::{Reader, Result};
+use super::walk;
+use crate::log::record::{PAGE_BYTES, visit};
+use crate::runs::index::unversioned;
+use crate::runs::positions;
+use crate::{Reader, Record, Result};
 
 /// A page ends after this many events have been looked at, however few matched.
 const MAX_SCANNED: u64 = 200_000;
@@ -154,7 +154,7 @@ impl Reader {
     pub fn run_events(&self, run: Uuid, from: u64, limit: Option<usize>) -> Result<Events> {
         let limit = limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT) as u64;
         self.store.with(|connection| {
-            let places = places::read(connection, run, from..from.saturating_add(limit + 1))?;
+            let places = positions::read(connection, run, from..from.saturating_add(limit + 1))?;
             let events = Record::read_all(connection, &places[..places.len().min(limit as usize)])?;
             let next = events.last().and_then(|record| record.event.n).map_or(from, |n| n + 1);
             let more = events.len() < places.len();

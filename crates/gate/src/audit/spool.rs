@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
 
-use super::Record;
+use crate::Record;
 
 /// A file that touches the disk only once it is large.
 pub fn scratch_file() -> BufWriter<SpooledTempFile> {

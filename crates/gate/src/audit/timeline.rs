@@ -6,9 +6,9 @@ use doorward_ledger::{Damage, Event, EventType, Item, Scope};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Demands, Proven, Record, Spool};
-use crate::places;
-use crate::{Error, Reader, Result, RunSummary, index};
+use super::{Demands, Proven, Spool};
+use crate::runs::{index, positions};
+use crate::{Error, Reader, Record, Result, RunSummary};
 
 /// The events of a run tree in log order, and whether they verified.
 #[derive(Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl Reader {
         self.store.with(|connection| {
             let mut seqs = Vec::new();
             for run in [run].into_iter().chain(index::descendants(connection, run)?) {
-                seqs.extend(places::seqs(connection, run)?);
+                seqs.extend(positions::seqs(connection, run)?);
             }
             seqs.sort_unstable();
             let mut records = Spool::default();

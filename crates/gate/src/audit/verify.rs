@@ -9,8 +9,9 @@ use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::walk::Selection;
-use crate::checkpoints::View;
-use crate::{Error, Gate, Reader, Result, head};
+use crate::database::head;
+use crate::log::checkpoints::View;
+use crate::{Error, Gate, Reader, Result};
 
 /// How many events a spot check reads at the end of the log, and again further back.
 const SPOT_EVENTS: u64 = 1024;

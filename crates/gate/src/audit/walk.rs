@@ -9,9 +9,10 @@ use doorward_store::Connection;
 use uuid::Uuid;
 
 use super::read_ahead::each_event;
-use super::record::visit;
+use crate::log::record::visit;
 use crate::policies::Version;
-use crate::{Error, Result, index, places};
+use crate::runs::{index, positions};
+use crate::{Error, Result};
 
 /// How many items are worked out between two requests for hashes.
 const GAPS_AT_ONCE: usize = 512;
@@ -52,7 +53,7 @@ impl Selection {
     fn tree(connection: &mut dyn Connection, run: Uuid) -> Result<Self> {
         let mut seqs = Vec::new();
         for id in [run].into_iter().chain(index::descendants(connection, run)?) {
-            match places::seqs(connection, id)? {
+            match positions::seqs(connection, id)? {
                 none if none.is_empty() && id == run => return Err(Error::NotFound("run")),
                 none if none.is_empty() => {
                     return Err(Error::damaged(format!("the state of run {id} is missing")));
@@ -82,7 +83,7 @@ impl Selection {
             .collect();
         for run in runs {
             let outside =
-                places::seqs(connection, run)?.into_iter().filter(|seq| !range.contains(seq));
+                positions::seqs(connection, run)?.into_iter().filter(|seq| !range.contains(seq));
             single.extend(outside.map(|seq| (seq, false)));
         }
         Ok(Self { range, single })
@@ -179,7 +180,7 @@ impl Selection {
 }
 
 /// The events from `since` to just before `until`. Times never fall along the log.
-pub(super) fn between(
+pub(crate) fn between(
     connection: &mut dyn Connection,
     since: Option<DateTime<Utc>>,
     until: Option<DateTime<Utc>>,

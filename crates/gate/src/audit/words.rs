@@ -7,7 +7,7 @@ use doorward_ledger::{Event, EventType, Kind, Layer, Via};
 use regex::Regex;
 use serde_json::Value;
 
-use super::Record;
+use crate::Record;
 
 /// `text` with each control, invisible or direction-changing character spelt as `\uXXXX`.
 /// Inside a JSON string the result still means the same.

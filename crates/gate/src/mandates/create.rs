@@ -12,15 +12,14 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Book, Mandate, MandateStatus, MandateView, NextStep, measure};
-use crate::Conflict;
-use crate::keyring::Sealed;
-use crate::keys::Key;
+use crate::database::sequencer::Priority;
+use crate::database::state::Slot;
+use crate::database::transaction::{Attachment, Transaction};
+use crate::identity::caller;
+use crate::installation::keyring::Sealed;
 use crate::policies::Version;
 use crate::runs::{close, later};
-use crate::sequencer::Priority;
-use crate::state::Slot;
-use crate::transaction::{Attachment, Transaction};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, identity, name, suspensions};
+use crate::{ActivePolicy, Caller, Conflict, Error, Gate, Key, Result, Run, name, suspensions};
 
 /// What an agent commits to.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -142,7 +141,7 @@ impl Draft {
         run: &Run,
         agent: String,
     ) -> Result<Option<Mandate>> {
-        identity::require_live(transaction, key.as_ref())?;
+        caller::require_live(transaction, key.as_ref())?;
         if transaction.get(&run.slot)?.is_none_or(|run| run.closed.is_some()) {
             return Err(close::closed_error());
         }

@@ -8,12 +8,12 @@ use doorward_store::Connection;
 use uuid::Uuid;
 
 use super::{Mandate, MandateStatus, MandateView, PREFIX, view};
-use crate::Conflict;
-use crate::audit::{self, Record};
-use crate::places;
-use crate::sequencer::Priority;
-use crate::transaction::Transaction;
-use crate::{Caller, Error, Gate, Result, identity};
+use crate::database::sequencer::Priority;
+use crate::database::transaction::Transaction;
+use crate::identity::caller;
+use crate::log::record::{spans, visit};
+use crate::runs::positions;
+use crate::{Caller, Conflict, Error, Gate, Record, Result};
 
 /// The error for acting on a mandate that has ended.
 pub(super) fn ended(status: MandateStatus) -> Error {
@@ -27,7 +27,7 @@ impl Gate {
     pub async fn cancel_mandate(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
         let by = caller.clone();
         let step = move |transaction: &mut Transaction| {
-            identity::require_live(transaction, by.key_slot().as_ref())?;
+            caller::require_live(transaction, by.key_slot().as_ref())?;
             let admin = by.require_admin().is_ok();
             let mandate = transaction.get(&Mandate::slot(id))?;
             let mandate = mandate.filter(|mandate| admin || mandate.belongs_to(&by));
@@ -123,8 +123,8 @@ pub(crate) fn commitments_used_in(
 ) -> Result<Vec<u64>> {
     let mut cited = BTreeSet::new();
     for &run in runs {
-        for span in audit::spans(places::seqs(connection, run)?) {
-            audit::visit(connection, span, |entry| {
+        for span in spans(positions::seqs(connection, run)?) {
+            visit(connection, span, |entry| {
                 let used = |event: &Event| event.detail.contains_key("mandates");
                 cited.extend(entry.event().into_iter().filter(used).flat_map(|event| event.cites));
                 Ok(ControlFlow::Continue(()))

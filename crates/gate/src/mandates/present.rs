@@ -10,8 +10,8 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{Book, Mandate, MandateRef, MandateStatus, Use};
+use crate::database::transaction::Transaction;
 use crate::runs::later;
-use crate::transaction::Transaction;
 use crate::{ActivePolicy, Result, Via};
 
 /// A call needs one mandate of each type that its rules name, so more than this is no honest list.

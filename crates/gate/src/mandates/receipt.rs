@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Mandate, MandateRef, MandateStatus, MandateView, measure};
-use crate::Conflict;
+use crate::database::sequencer::Priority;
+use crate::database::state::Slot;
+use crate::database::transaction::{Attachment, Transaction};
+use crate::identity::caller;
 use crate::policies::Version;
-use crate::sequencer::Priority;
-use crate::state::Slot;
-use crate::transaction::{Attachment, Transaction};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, Via, identity};
+use crate::{ActivePolicy, Caller, Conflict, Error, Gate, Result, Via};
 
 /// What came of the call that used a mandate.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -67,7 +67,7 @@ impl Gate {
             let reads = reads.cloned().collect();
             let (caller, receipt) = (caller.clone(), receipt.clone());
             let step = move |transaction: &mut Transaction| {
-                identity::require_live(transaction, key.as_ref())?;
+                caller::require_live(transaction, key.as_ref())?;
                 if !active.is_active(transaction)? {
                     return Ok(None);
                 }

@@ -10,9 +10,8 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{FLAGGED, Mandate, MandateRef, MandateStatus, NextStep, PREFIX};
-use crate::audit::Record;
-use crate::state::{self, Stored};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, Via};
+use crate::database::state::{self, Stored};
+use crate::{ActivePolicy, Caller, Error, Gate, Record, Result, Via};
 
 const PAGE_ROWS: u32 = 256;
 /// A listing looks through this many pages before it hands back a cursor.

@@ -6,12 +6,14 @@ use doorward_ledger::{Event, EventType};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{brief_slot, history_slot, later};
-use crate::run_state::RunRow;
-use crate::sequencer::Priority;
-use crate::state::Slot;
-use crate::transaction::Transaction;
-use crate::{Caller, Conflict, Error, Gate, Result, RunState, claims, identity, spawns};
+use super::state::RunRow;
+use super::{brief_slot, children, history_slot, later};
+use crate::database::sequencer::Priority;
+use crate::database::state::Slot;
+use crate::database::transaction::Transaction;
+use crate::identity::caller;
+use crate::limits::totals;
+use crate::{Caller, Conflict, Error, Gate, Result, RunState};
 
 /// Keys that fall due when a run may have gone quiet.
 pub(crate) const IDLE: &str = "idle/";
@@ -41,11 +43,11 @@ impl Gate {
         let run = self.load_run(id).await?;
         let run = run.filter(|run| caller.acts_in(&run.opening) || caller.require_admin().is_ok());
         let (slot, key) = (run.ok_or(Error::NotFound("run"))?.slot.clone(), caller.key_slot());
-        let children = spawns::slot(id);
+        let children = children::slot(id);
         let reads =
             key.iter().map(Slot::key).chain([slot.key(), children.key()]).cloned().collect();
         let close = move |transaction: &mut Transaction| {
-            identity::require_live(transaction, key.as_ref())?;
+            caller::require_live(transaction, key.as_ref())?;
             close(transaction, &slot, false)
         };
         self.sequencer.run(Priority::Agent(0), reads, close).await
@@ -69,7 +71,7 @@ fn close(transaction: &mut Transaction, slot: &Slot<RunRow>, abandoned: bool) ->
     if run.closed.is_some() {
         return Err(closed_error());
     }
-    let (events, children) = (run.events, spawns::slot(run.id));
+    let (events, children) = (run.events, children::slot(run.id));
     if let Some(runs) = transaction.get(&children)?.map(|children| children.runs.clone()) {
         transaction.remove(&children);
         for child in runs {
@@ -85,7 +87,7 @@ fn close(transaction: &mut Transaction, slot: &Slot<RunRow>, abandoned: bool) ->
     transaction.remove(&idle_slot(run.id));
     if run.ancestors.is_empty() {
         transaction.remove(&history_slot(run.id));
-        claims::release_run(transaction, run.id);
+        totals::release_run(transaction, run.id);
     }
     Ok(run)
 }

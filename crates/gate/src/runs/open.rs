@@ -7,18 +7,16 @@ use doorward_policy::{Objection, Person};
 use uuid::Uuid;
 
 use super::close::{self, Closer};
+use super::index::Facet;
+use super::state::RunRow;
 use super::{Brief, Run, brief_slot};
-use crate::index::Facet;
-use crate::keyring::Sealed;
-use crate::keys::Key;
+use crate::database::sequencer::Priority;
+use crate::database::state::Slot;
+use crate::database::transaction::{Attachment, Transaction};
+use crate::identity::caller;
+use crate::installation::keyring::Sealed;
 use crate::policies::Version;
-use crate::run_state::RunRow;
-use crate::sequencer::Priority;
-use crate::state::Slot;
-use crate::transaction::{Attachment, Transaction};
-use crate::{
-    ActivePolicy, Caller, Error, Gate, Login, PersonToken, Result, RunState, identity, name,
-};
+use crate::{ActivePolicy, Caller, Error, Gate, Key, Login, PersonToken, Result, RunState, name};
 
 /// A sealed brief is base64, so this is 4 MiB of JSON.
 const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
@@ -177,7 +175,7 @@ enum Opened {
 impl Opening {
     fn apply(self, transaction: &mut Transaction) -> Result<Opened> {
         let Self { id, person, login, agent, ancestors, active, event, .. } = self;
-        identity::require_live(transaction, self.key.as_ref())?;
+        caller::require_live(transaction, self.key.as_ref())?;
         if !active.is_active(transaction)? {
             return Ok(Opened::StalePolicy);
         }
@@ -193,7 +191,7 @@ impl Opening {
             return Ok(Opened::Refused(Error::Refused(Objection { reason, ..refusal })));
         }
         if let Some(&parent) = ancestors.last() {
-            crate::spawns::adopt(transaction, parent, id)?;
+            crate::runs::children::adopt(transaction, parent, id)?;
         }
         if let Some(slot) = &self.kept_in {
             if let Some(&kept) = transaction.get(slot)?

@@ -13,10 +13,10 @@ use super::report::{Cause, Outcome};
 use super::totals::Reserved;
 use super::trees::{Deed, Tree};
 use super::{Approval, Replayer};
-use crate::audit::Record;
 use crate::audit::feed::{Arguments, Line};
 use crate::audit::openings::Opening;
-use crate::{Result, spawns};
+use crate::runs::children;
+use crate::{Record, Result};
 
 /// What the policy makes of a call, with what it then adds to the totals.
 pub(super) enum Ruling {
@@ -240,7 +240,8 @@ impl Replayer<'_> {
     ) -> Result<Ruling> {
         let (mut settlement, mut cause) = self.settle(judgement, line, root, tree);
         let starts_child = call.kind == Kind::Spawn && line.through_door;
-        let unfit = || starts_child.then(|| spawns::unfit(&self.draft, call.name, call.person))?;
+        let unfit =
+            || starts_child.then(|| children::unfit(&self.draft, call.name, call.person))?;
         if let Some(denial) = settlement.denial.take().or_else(unfit) {
             return Ok(Ruling::Refused(denial));
         }

@@ -1,0 +1,97 @@
+//! The half of recording a result that runs under the log's lock.
+
+use std::sync::Arc;
+
+use doorward_ledger::{Event, EventType};
+use doorward_policy::{Screening, Vouched};
+
+use super::results::denied;
+use crate::database::state::Slot;
+use crate::database::transaction::{Attachment, Transaction};
+use crate::identity::caller;
+use crate::limits::budgets::Corrections;
+use crate::mandates::Delivery;
+use crate::policies::Version;
+use crate::runs::children;
+use crate::runs::positions::CallPosition;
+use crate::runs::state::RunRow;
+use crate::{ActivePolicy, Key, Result, Run, Via};
+
+/// What a result brings to the record under any policy.
+pub(super) struct Filing {
+    pub(super) run: Arc<Run>,
+    pub(super) key: Option<Slot<Key>>,
+    pub(super) call: CallPosition,
+    pub(super) via: Via,
+    pub(super) ends_child: bool,
+    pub(super) event: Event,
+    pub(super) corrections: Corrections,
+    pub(super) delivery: Option<Delivery>,
+    /// The call is known to have another result.
+    pub(super) conflicts: bool,
+}
+
+/// What one policy made of a result.
+pub(super) struct Screened {
+    pub(super) active: Arc<ActivePolicy>,
+    pub(super) screening: Screening,
+    pub(super) vouched: Vec<Vouched>,
+    pub(super) attachment: Attachment,
+}
+
+pub(super) enum Filed {
+    Done,
+    /// The call already has a result, in this event.
+    Answered(Box<Filing>, u64),
+    StalePolicy(Box<Filing>),
+}
+
+impl Filing {
+    pub(super) fn reads(&self) -> Vec<Arc<str>> {
+        let (policy, page) = (Version::active(), self.call.page());
+        let fixed = [policy.key(), self.run.slot.key(), page.key()];
+        self.key.iter().map(Slot::key).chain(fixed).cloned().collect()
+    }
+
+    pub(super) fn file(
+        self: Box<Self>,
+        transaction: &mut Transaction,
+        Screened { active, screening, vouched, attachment }: Screened,
+    ) -> Result<Filed> {
+        caller::require_live(transaction, self.key.as_ref())?;
+        if !active.is_active(transaction)? {
+            return Ok(Filed::StalePolicy(self));
+        }
+        let first = self.call.result(transaction, &self.run.slot)?;
+        if let Some(first) = first.filter(|_| !self.conflicts) {
+            return Ok(Filed::Answered(self, first));
+        }
+        let Self { run, call, via, ends_child, event, corrections, delivery, .. } = *self;
+        let mut event =
+            denied(event, screening.denial.as_ref()).with("observed", &screening.observed);
+        if first.is_some() {
+            event.r#type = EventType::ResultConflict;
+        }
+        let (seq, _) = RunRow::append(transaction, &run.slot, event, Some(attachment))?;
+        if first.is_some() {
+            return Ok(Filed::Done);
+        }
+        call.set_result(transaction, &run.slot, seq)?;
+        corrections.apply(transaction, run.opening.root())?;
+        if ends_child {
+            children::release(transaction, run.id(), call.n)?;
+        }
+        // A closed tree has no history, and gets none.
+        if !vouched.is_empty()
+            && let Some(next) = transaction
+                .get(&run.history_slot)?
+                .and_then(|it| it.after_result(&vouched, via == Via::Door))
+        {
+            transaction.put(&run.history_slot, Arc::new(next));
+        }
+        if let Some(delivery) = delivery {
+            delivery.file(transaction, &active, seq, screening.denial.is_some())?;
+        }
+        Ok(Filed::Done)
+    }
+}

@@ -1,0 +1,231 @@
+//! The half of a check that runs under the log's lock: settle the claims, and record the verdict.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use doorward_ledger::{Event, SmolStr};
+use doorward_policy::{History, Judgement, Kind, Layer, Objection};
+
+use super::activity;
+use super::decision::call_id;
+use super::idempotency::Idempotency;
+use crate::approvals::{self, Ask};
+use crate::calls::results::Allowed;
+use crate::database::state::Slot;
+use crate::database::transaction::{Attachment, Transaction};
+use crate::identity::caller;
+use crate::installation::keyring::Keyring;
+use crate::limits::totals::Totals;
+use crate::mandates::{self, Presented};
+use crate::policies::Version;
+use crate::runs::children;
+use crate::runs::index::Facet;
+use crate::runs::state::RunRow;
+use crate::{ActivePolicy, Admission, Decision, Key, Result, Run, runs, suspensions};
+
+/// A call on which the policy has spoken, with the claims that are still to be settled.
+pub(super) struct Judged {
+    pub(super) active: Arc<ActivePolicy>,
+    pub(super) history: Arc<History>,
+    pub(super) key: Option<Slot<Key>>,
+    pub(super) run: Arc<Run>,
+    pub(super) agent: SmolStr,
+    pub(super) kind: Kind,
+    pub(super) name: SmolStr,
+    pub(super) starts_child: bool,
+    pub(super) uses_provider_tools: bool,
+    pub(super) judgement: Judgement,
+    pub(super) totals: Totals,
+    pub(super) ask: Option<Ask>,
+    pub(super) presented: Option<Presented>,
+    pub(super) idempotency: Option<Idempotency>,
+    pub(super) event: Event,
+    pub(super) attachment: Attachment,
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every call is decided")]
+pub(super) enum Settled {
+    Decided(Decision, Option<Allowed>),
+    /// The call was judged on what is no longer true, and has to be judged again.
+    StalePolicy,
+    StaleHistory(Arc<History>),
+}
+
+impl Judged {
+    pub(super) fn reads(&self) -> Vec<Arc<str>> {
+        let (run, policy) = (&self.run, Version::active());
+        let name = self.event.name.as_deref().unwrap_or_default();
+        let (name, activity) = (Facet::Name(name).slot(run.id()), activity::slot(Utc::now()));
+        let mut reads = Vec::with_capacity(10);
+        let fixed =
+            [policy.key(), suspensions::slot().key(), run.slot.key(), run.history_slot.key()];
+        reads.extend(fixed.into_iter().chain([name.key(), activity.key()]).cloned());
+        reads.extend(self.key.as_ref().map(|slot| slot.key().clone()));
+        reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
+        reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
+        reads.extend(self.presented.iter().flat_map(Presented::reads));
+        reads.extend(self.totals.reads());
+        reads
+    }
+
+    pub(super) fn settle(mut self, transaction: &mut Transaction) -> Result<Settled> {
+        caller::require_live(transaction, self.key.as_ref())?;
+        if let Some(first) =
+            self.idempotency.as_ref().map(|it| it.first_answer(transaction)).transpose()?.flatten()
+        {
+            return Ok(Settled::Decided(first, None));
+        }
+        let run = self.run.clone();
+        // A tree's totals go when its root closes, so a child cannot outlive that.
+        for slot in
+            run.opening.ancestors.first().map(|&root| RunRow::slot(root)).iter().chain([&run.slot])
+        {
+            if transaction.get(slot)?.is_none_or(|run| run.closed.is_some()) {
+                return Err(runs::close::closed_error());
+            }
+        }
+        if !self.active.is_active(transaction)? {
+            return Ok(Settled::StalePolicy);
+        }
+        let history = transaction.get(&run.history_slot)?.cloned().unwrap_or_default();
+        if self.judgement.read_history
+            && !Arc::ptr_eq(&history, &self.history)
+            && history != self.history
+        {
+            return Ok(Settled::StaleHistory(history));
+        }
+
+        let suspended = transaction
+            .get(suspensions::slot())?
+            .and_then(|it| it.objection(&self.agent, &run.opening));
+        let settlement = self.totals.settle(transaction, &self.judgement)?;
+        let denial = match settlement.denial {
+            Some(denial) if denial.layer == Layer::Identity => Some(denial),
+            denial => suspended.or(denial),
+        };
+        let presented = self.presented.as_ref().filter(|_| denial.is_none());
+        let mut mandate =
+            presented.map(|it| it.settle(transaction)).transpose()?.unwrap_or_default();
+        let (denial, mut observed) = (denial.or(mandate.denial.take()), settlement.observed);
+        if let Some(objection) = mandate.observed.take() {
+            objection.displace(&mut observed);
+        }
+        let denial = match denial {
+            None if self.starts_child => {
+                children::cap_reached(transaction, &self.active.policy, &run.opening)?
+            }
+            denial => denial,
+        };
+        let mut approval = approvals::Standing::default();
+        if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
+            let requirements = std::mem::take(&mut self.judgement.approvals);
+            approval = ask.settle(
+                transaction,
+                &self.active,
+                &run.opening,
+                &self.event,
+                &history,
+                requirements,
+            )?;
+        }
+        let objection = denial.or(approval.objection.take());
+        if objection.is_none() {
+            if self.starts_child {
+                children::charge(transaction, &self.active.policy, &run, &self.name)?;
+            }
+            self.totals.charge(transaction, settlement.writes);
+            mandate.spend(transaction, &self.active, run.id(), &self.event)?;
+            if let Some(history) = self.history_after(&history, transaction.keyring) {
+                transaction.put(&run.history_slot, Arc::new(history));
+            }
+        }
+        self.record(transaction, objection, observed, approval, mandate)
+    }
+
+    /// The history with this call in it, or `None` if that changes nothing.
+    fn history_after(&self, history: &History, keyring: &Keyring) -> Option<History> {
+        let mut next = match self.uses_provider_tools {
+            true => history.after_provider_tools(&self.name),
+            false => self.active.policy.history_after(history, self.kind, &self.name),
+        }?;
+        let Some(masked) = self.event.name.as_ref().filter(|&it| *it != self.name) else {
+            return Some(next);
+        };
+        let fingerprint = keyring.fingerprint("called", &[self.name.as_bytes()]);
+        let sealed = keyring.seal(&fingerprint, &self.name);
+        next.conceal(&self.name, masked, fingerprint, sealed.0);
+        (next != *history).then_some(next)
+    }
+
+    fn record(
+        self,
+        transaction: &mut Transaction,
+        mut objection: Option<Objection>,
+        observed: Option<Objection>,
+        approval: approvals::Standing,
+        mandate: mandates::Standing,
+    ) -> Result<Settled> {
+        // A reason may quote a name that the agent sent: its own, or the tool's.
+        if let Some(objection) = objection.as_mut().filter(|_| {
+            self.event.name.as_ref() != Some(&self.name)
+                || self.event.agent.as_ref() != Some(&self.agent)
+        }) {
+            objection.reason = self.active.redactor.mask(&objection.reason).into();
+        }
+        let mut decision = Decision {
+            approval_id: approval.id,
+            mandates: mandate.mandates,
+            ..Decision::new(objection, observed)
+        };
+        let is_model = self.kind == Kind::Model;
+        let reservations = self.judgement.reservations(transaction.now);
+        let mut event = Event {
+            verdict: Some(decision.verdict.into()),
+            code: decision.code,
+            layer: decision.layer,
+            rule: decision.rule.as_ref().map(Into::into),
+            cites: [approval.cites, mandate.cites].concat(),
+            ..self.event
+        };
+        event = event.with("reason", &decision.reason).with("approval", approval.id);
+        event = event
+            .with("approvedBy", approval.by)
+            .with("tags", Some(self.judgement.tags).filter(|it| !it.is_empty()));
+        if decision.allowed && !decision.mandates.is_empty() {
+            event = event.with("mandates", &decision.mandates);
+        }
+        if let Some(observed) = &decision.observed {
+            let reason = self.active.redactor.mask(&observed.reason).into();
+            event = event.with("observed", Objection { reason, ..observed.clone() });
+        }
+
+        let run = &self.run;
+        if transaction.get(&run.slot)?.is_some_and(|state| state.count(decision.verdict) == 0) {
+            transaction.put(&Facet::Verdict(decision.verdict).slot(run.id()), ());
+        }
+        let guest = event.agent.as_deref().filter(|&agent| Some(agent) != run.agent());
+        for facet in
+            guest.map(Facet::Agent).into_iter().chain(event.name.as_deref().map(Facet::Name))
+        {
+            let slot = facet.slot(run.id());
+            if transaction.get(&slot)?.is_none() {
+                transaction.put(&slot, ());
+            }
+        }
+        activity::count(transaction, &decision)?;
+
+        let mut allowed = decision.allowed.then(|| Allowed::of(&event));
+        let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(self.attachment))?;
+        if let Some(allowed) = &mut allowed {
+            (allowed.seq, allowed.n) = (seq, n);
+        }
+        decision.call_id = Some(call_id(run.id(), n));
+        if let Some(idempotency) = self.idempotency {
+            idempotency.remember(transaction, decision.clone());
+        }
+        let admitted = decision.call_id.filter(|_| decision.allowed && is_model);
+        let (active, model) = (self.active, self.judgement.model);
+        decision.admission = admitted.map(|call| Admission { active, model, call, reservations });
+        Ok(Settled::Decided(decision, allowed))
+    }
+}

@@ -1,0 +1,305 @@
+//! What a step may do while the sequencer holds the log's lock.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Entry, Event, Frontier, Hash, Payload};
+use doorward_store::{Batch, Connection, Head, Row};
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::head;
+use super::head::StateDigest;
+use crate::Result;
+use crate::database::state::{self, Slot, Stored};
+use crate::installation::keyring::Keyring;
+
+/// The cache is emptied when its values take about this much.
+const CACHE_BYTES: usize = 6 << 20;
+const CELL_OVERHEAD: usize = 150;
+
+/// A payload, salted and digested before its step is queued, so that the sequencer need not.
+pub(crate) struct Attachment {
+    bytes: Vec<u8>,
+    digest: Option<Hash>,
+}
+
+impl Attachment {
+    pub(crate) fn new(value: &impl Serialize) -> Self {
+        let mut bytes = Vec::with_capacity(128);
+        bytes.extend(rand::random::<[u8; Payload::SALT_BYTES]>());
+        serde_json::to_writer(&mut bytes, value).expect("payloads have only text keys");
+        let digest =
+            Entry { payload: bytes.as_slice().into(), ..Entry::default() }.payload().digest();
+        Self { bytes, digest }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+trait Cached: Any + Send {
+    fn encode(&self) -> Vec<u8>;
+}
+
+impl<T: Stored> Cached for T {
+    fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("state has only text keys")
+    }
+}
+
+enum Value {
+    Absent,
+    Raw(Row),
+    Decoded(Box<dyn Cached>),
+}
+
+struct Cell {
+    value: Value,
+    due: Option<i64>,
+    /// The digest of the row as it is stored. Unknown for a key that was written without being read.
+    stored: Option<StateDigest>,
+    bytes: usize,
+    changed: bool,
+}
+
+/// The state as this process last saw it. It holds only while no other writer has committed.
+#[derive(Default)]
+pub(crate) struct Cache {
+    cells: HashMap<Arc<str>, Cell>,
+    bytes: usize,
+}
+
+/// One batch's view of the state and the log. Steps see the writes of those before them.
+///
+/// There is no undo: a step returns its errors before it writes, or else the whole batch fails.
+pub(crate) struct Transaction<'a> {
+    /// The sequencer's time, which never falls.
+    pub(crate) now: DateTime<Utc>,
+    pub(crate) keyring: &'a Keyring,
+    connection: &'a mut dyn Connection,
+    cache: &'a mut Cache,
+    frontier: &'a mut Frontier,
+    entries: Vec<Entry<'static>>,
+    changed: Vec<Arc<str>>,
+    writes: usize,
+}
+
+impl<'a> Transaction<'a> {
+    pub(crate) fn new(
+        now: DateTime<Utc>,
+        keyring: &'a Keyring,
+        connection: &'a mut dyn Connection,
+        cache: &'a mut Cache,
+        frontier: &'a mut Frontier,
+    ) -> Self {
+        if cache.bytes > CACHE_BYTES {
+            *cache = Cache::default();
+        }
+        Self {
+            now,
+            keyring,
+            connection,
+            cache,
+            frontier,
+            entries: Vec::new(),
+            changed: Vec::new(),
+            writes: 0,
+        }
+    }
+
+    /// Reads all of `keys` that are not cached, in one request.
+    pub(crate) fn prefetch<'k>(&mut self, keys: impl Iterator<Item = &'k Arc<str>>) -> Result<()> {
+        let mut missing: Vec<&Arc<str>> =
+            keys.filter(|&key| !self.cache.cells.contains_key(key)).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        let mut rows = self.fetch(missing.iter().copied())?;
+        for key in missing {
+            let row = rows.remove(&**key);
+            let bytes = key.len() + row.as_ref().map_or(0, |row| row.value.len()) + CELL_OVERHEAD;
+            let stored = Some(
+                row.as_ref().map(|row| StateDigest::of_row(self.keyring, row)).unwrap_or_default(),
+            );
+            let (due, value) = row.map_or((None, Value::Absent), |row| (row.due, Value::Raw(row)));
+            self.cache.bytes += bytes;
+            self.cache
+                .cells
+                .insert(key.clone(), Cell { value, due, stored, bytes, changed: false });
+        }
+        Ok(())
+    }
+
+    fn fetch<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k Arc<str>>,
+    ) -> Result<HashMap<String, Row>> {
+        let keys: Vec<&str> = keys.map(|key| &**key).collect();
+        let rows = if keys.is_empty() { Vec::new() } else { self.connection.get(&keys)? };
+        Ok(rows.into_iter().map(|row| (row.key.clone(), row)).collect())
+    }
+
+    pub(crate) fn get<T: Stored>(&mut self, slot: &Slot<T>) -> Result<Option<&T>> {
+        Ok(self.load(slot)?.map(|value| &*value))
+    }
+
+    /// When the value in `slot` next needs attention.
+    pub(crate) fn due<T: Stored>(&mut self, slot: &Slot<T>) -> Result<Option<DateTime<Utc>>> {
+        self.prefetch([slot.key()].into_iter())?;
+        Ok(self
+            .cache
+            .cells
+            .get(slot.key())
+            .and_then(|cell| DateTime::from_timestamp_millis(cell.due?)))
+    }
+
+    /// The value in `slot`, to be changed in place.
+    pub(crate) fn edit<T: Stored>(&mut self, slot: &Slot<T>) -> Result<Option<&mut T>> {
+        if self.load(slot)?.is_some() {
+            self.change(slot.key());
+        }
+        self.load(slot)
+    }
+
+    /// As [`Self::edit`], starting from the default. A new value is due at `due`.
+    pub(crate) fn edit_or_default<T: Stored + Default>(
+        &mut self,
+        slot: &Slot<T>,
+        due: Option<DateTime<Utc>>,
+    ) -> Result<&mut T> {
+        if self.load(slot)?.is_none() {
+            self.put_until(slot, T::default(), due);
+        }
+        Ok(self.edit(slot)?.expect("it was just put"))
+    }
+
+    pub(crate) fn put<T: Stored>(&mut self, slot: &Slot<T>, value: T) {
+        self.put_until(slot, value, None);
+    }
+
+    /// At `due`, housekeeping hands the key to its owner or, if it has none, removes it.
+    pub(crate) fn put_until<T: Stored>(
+        &mut self,
+        slot: &Slot<T>,
+        value: T,
+        due: Option<DateTime<Utc>>,
+    ) {
+        let cell = self.change(slot.key());
+        (cell.value, cell.due) =
+            (Value::Decoded(Box::new(value)), due.map(|due| due.timestamp_millis()));
+    }
+
+    pub(crate) fn remove<T: Stored>(&mut self, slot: &Slot<T>) {
+        let cell = self.change(slot.key());
+        (cell.value, cell.due) = (Value::Absent, None);
+    }
+
+    /// Appends `event` to the log, with its number and time, and gives the number.
+    pub(crate) fn append(&mut self, mut event: Event, attachment: Option<Attachment>) -> u64 {
+        let (payload, digest) = attachment.map(|it| (it.bytes, it.digest)).unwrap_or_default();
+        (event.seq, event.time, event.digest) = (self.frontier.size(), self.now, digest);
+        let mut body = Vec::with_capacity(512);
+        serde_json::to_writer(&mut body, &event).expect("events have only text keys");
+        let mut hashes = Vec::with_capacity(32);
+        self.frontier.push_leaf(Hash::leaf(&body), &mut hashes);
+        self.entries.push(Entry {
+            seq: event.seq,
+            body: body.into(),
+            payload: payload.into(),
+            hashes: hashes.into(),
+        });
+        self.writes += 1;
+        event.seq
+    }
+
+    pub(crate) fn log_size(&self) -> u64 {
+        self.frontier.size()
+    }
+
+    /// Grows with each write, which lets the sequencer tell whether a step made one.
+    pub(crate) fn writes(&self) -> usize {
+        self.writes
+    }
+
+    /// All that was written, under the head that follows `last`. Each changed value is encoded
+    /// once, however many steps touched it.
+    pub(crate) fn into_batch(mut self, last: &Head) -> Result<Batch> {
+        let changed = std::mem::take(&mut self.changed);
+        let unread =
+            |key: &&Arc<str>| self.cache.cells.get(*key).is_some_and(|cell| cell.stored.is_none());
+        let unread: Vec<_> = changed.iter().filter(unread).collect();
+        let overwritten = self.fetch(unread.into_iter())?;
+        let digest = |row: Option<&Row>| {
+            row.map(|row| StateDigest::of_row(self.keyring, row)).unwrap_or_default()
+        };
+        let (mut state, mut puts, mut deletes) =
+            (StateDigest::of_head(last), Vec::new(), Vec::new());
+        for key in changed {
+            let Some(cell) = self.cache.cells.get_mut(&key) else { continue };
+            let row = match &cell.value {
+                Value::Decoded(value) => {
+                    Some(Row { key: key.to_string(), value: value.encode(), due: cell.due })
+                }
+                _ => None,
+            };
+            let (old, new) = (
+                cell.stored.unwrap_or_else(|| digest(overwritten.get(&*key))),
+                digest(row.as_ref()),
+            );
+            let bytes = key.len() + row.as_ref().map_or(0, |row| row.value.len()) + CELL_OVERHEAD;
+            self.cache.bytes = self.cache.bytes + bytes - cell.bytes;
+            (cell.stored, cell.bytes, cell.changed) = (Some(new), bytes, false);
+            state.replace(old, new);
+            match row {
+                _ if old == new => {}
+                Some(row) => puts.push(row),
+                None => deletes.push(key.to_string()),
+            }
+        }
+        let head = Head {
+            size: self.frontier.size(),
+            generation: last.generation + 1,
+            time: self.now.timestamp_millis(),
+            frontier: self.frontier.to_bytes(),
+            state: state.to_bytes(),
+            tag: Vec::new(),
+        };
+        Ok(Batch { head: head::tagged(self.keyring, head), entries: self.entries, puts, deletes })
+    }
+
+    fn load<T: Stored>(&mut self, slot: &Slot<T>) -> Result<Option<&mut T>> {
+        if !self.cache.cells.contains_key(slot.key()) {
+            self.prefetch([slot.key()].into_iter())?;
+        }
+        let Some(cell) = self.cache.cells.get_mut(slot.key()) else { return Ok(None) };
+        if let Value::Raw(row) = &cell.value {
+            cell.value = Value::Decoded(Box::new(state::decode::<T>(row)?));
+        }
+        Ok(match &mut cell.value {
+            Value::Decoded(value) => {
+                Some((&mut **value as &mut dyn Any).downcast_mut().expect("one type for each key"))
+            }
+            _ => None,
+        })
+    }
+
+    fn change(&mut self, key: &Arc<str>) -> &mut Cell {
+        self.writes += 1;
+        let cell = self.cache.cells.entry(key.clone()).or_insert_with(|| {
+            self.cache.bytes += CELL_OVERHEAD;
+            Cell {
+                value: Value::Absent,
+                due: None,
+                stored: None,
+                bytes: CELL_OVERHEAD,
+                changed: false,
+            }
+        });
+        if !std::mem::replace(&mut cell.changed, true) {
+            self.changed.push(key.clone());
+        }
+        cell
+    }
+}

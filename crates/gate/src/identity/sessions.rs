@@ -1,0 +1,125 @@
+//! Console sessions, and the tickets that start one. They are state, so every node knows them.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::keys::Key;
+use crate::database::state::Slot;
+use crate::installation::keyring::Sealed;
+use crate::{Caller, Error, Gate, Result};
+
+/// A session ends this long after it starts, however much it is used.
+pub const SESSION_LIFETIME: Duration = Duration::from_hours(12);
+pub const TICKET_LIFETIME: Duration = Duration::from_mins(15);
+
+const SESSION: &str = "session";
+const TICKET: &str = "ticket";
+
+/// What a secret stands for. It is sealed, so writing to the database makes nobody an approver.
+#[derive(Serialize, Deserialize)]
+struct Pass {
+    caller: Caller,
+    expires: DateTime<Utc>,
+}
+
+/// A caller's key is saved by its id.
+impl Serialize for Slot<Key> {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        writer.serialize_str(Key::id_in(self))
+    }
+}
+
+impl<'de> Deserialize<'de> for Slot<Key> {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        String::deserialize(reader).map(|id| Key::slot(&id))
+    }
+}
+
+impl Gate {
+    /// Starts a session for a person, and gives the secret that resumes it.
+    pub async fn start_session(&self, caller: &Caller) -> Result<String> {
+        self.issue_pass(SESSION, caller, SESSION_LIFETIME).await
+    }
+
+    /// The person of a session, unless it has ended or the key that started it was revoked.
+    pub async fn resume_session(&self, secret: &str) -> Result<Caller> {
+        self.read_pass(self.pass_slot(SESSION, secret)).await
+    }
+
+    pub async fn end_session(&self, secret: &str) -> Result<()> {
+        self.withdraw_pass(self.pass_slot(SESSION, secret)).await
+    }
+
+    /// A secret that identifies a person once, and soon, so it is fit to go in a link.
+    pub async fn issue_ticket(&self, caller: &Caller) -> Result<String> {
+        self.issue_pass(TICKET, caller, TICKET_LIFETIME).await
+    }
+
+    /// Uses a ticket up, and gives its person.
+    pub async fn redeem_ticket(&self, ticket: &str) -> Result<Caller> {
+        let slot = self.pass_slot(TICKET, ticket);
+        let caller = self.read_pass(slot.clone()).await?;
+        self.withdraw_pass(slot).await?;
+        Ok(caller)
+    }
+
+    fn pass_slot(&self, kind: &str, secret: &str) -> Slot<Sealed> {
+        Slot::new(format!("{kind}/{}", self.keyring.fingerprint(kind, &[secret.as_bytes()])))
+    }
+
+    async fn issue_pass(&self, kind: &str, caller: &Caller, lifetime: Duration) -> Result<String> {
+        caller.require_person()?;
+        let (secret, expires) = (hex::encode(rand::random::<[u8; 32]>()), Utc::now() + lifetime);
+        let slot = self.pass_slot(kind, &secret);
+        let pass = self.keyring.seal(slot.key(), &Pass { caller: caller.clone(), expires });
+        self.sequencer
+            .control(move |transaction| {
+                transaction.put_until(&slot, pass, Some(expires));
+                Ok(secret)
+            })
+            .await
+    }
+
+    async fn read_pass(&self, slot: Slot<Sealed>) -> Result<Caller> {
+        let place = slot.key().clone();
+        let sealed = self.read(move |connection| slot.read(connection)).await?;
+        let pass: Pass = self.keyring.unseal(&place, &sealed.ok_or(Error::Unauthenticated)?)?;
+        if Utc::now() >= pass.expires {
+            return Err(Error::Unauthenticated);
+        }
+        self.confirm_live(&pass.caller).await?;
+        Ok(pass.caller)
+    }
+
+    /// Of several who try at once, one succeeds.
+    async fn withdraw_pass(&self, slot: Slot<Sealed>) -> Result<()> {
+        self.sequencer
+            .control(move |transaction| {
+                transaction.get(&slot)?.ok_or(Error::Unauthenticated)?;
+                transaction.remove(&slot);
+                Ok(())
+            })
+            .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Installation;
+
+    #[tokio::test]
+    async fn a_pass_works_only_in_time_and_as_its_own_kind() {
+        let folder = tempfile::tempdir().unwrap();
+        let gate = Gate::open(Installation::in_folder(folder.path().join("data"))).await.unwrap();
+        let caller = Caller::operator("approver");
+        let expired = gate.issue_pass(SESSION, &caller, Duration::ZERO).await.unwrap();
+        let ticket = gate.issue_ticket(&caller).await.unwrap();
+        for secret in [&expired, &ticket] {
+            assert!(matches!(gate.resume_session(secret).await, Err(Error::Unauthenticated)));
+        }
+        assert_eq!(gate.redeem_ticket(&ticket).await.unwrap().person().name, "approver");
+    }
+}

@@ -1,0 +1,4 @@
+//! The totals behind limits and separations.
+
+pub(crate) mod budgets;
+pub(crate) mod totals;

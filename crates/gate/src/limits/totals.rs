@@ -1,0 +1,101 @@
+//! Where the totals behind the policy's claims are kept.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use doorward_policy::{Counter, Judgement, Lifetime, Settlement};
+use doorward_store::{Connection, Order};
+use foldhash::HashMap;
+use rust_decimal::Decimal;
+use uuid::Uuid;
+
+use crate::Result;
+use crate::database::state::{self, Slot};
+use crate::database::transaction::Transaction;
+use crate::installation::keyring::Keyring;
+
+/// Keys that fall due when the totals of a closed run tree can go.
+pub(crate) const RELEASED: &str = "released/";
+
+/// A counter's key can hold a customer or a case, so only its fingerprint is stored.
+pub(crate) fn slot(keyring: &Keyring, root: Uuid, counter: &Counter) -> Slot<Decimal> {
+    let name = keyring.fingerprint("total", &[counter.key.as_bytes()]);
+    Slot::new(match counter.lifetime {
+        Lifetime::Run => format!("{}{name}", run_prefix(root)),
+        _ => format!("total/{name}"),
+    })
+}
+
+pub(crate) fn run_prefix(root: Uuid) -> String {
+    format!("run-total/{root}/")
+}
+
+/// The totals of one call. Their slots are worked out beforehand, to spare the sequencer.
+pub(crate) struct Totals {
+    root: Uuid,
+    expected: HashMap<Counter, Slot<Decimal>>,
+}
+
+impl Totals {
+    pub(crate) fn of(
+        keyring: &Keyring,
+        root: Uuid,
+        judgement: &Judgement,
+        now: DateTime<Utc>,
+    ) -> Self {
+        let with_slot = |counter| {
+            let slot = slot(keyring, root, &counter);
+            (counter, slot)
+        };
+        Self { root, expected: judgement.counters(now).into_iter().map(with_slot).collect() }
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
+        self.expected.values().map(|slot| slot.key().clone())
+    }
+
+    /// Settles the claims against the totals as they stand. Writes nothing.
+    pub(crate) fn settle(
+        &self,
+        transaction: &mut Transaction,
+        judgement: &Judgement,
+    ) -> Result<Settlement> {
+        let mut failure = None;
+        let settlement = judgement.settle(transaction.now, &mut |counter| {
+            let total = transaction.get(&self.slot(transaction.keyring, counter));
+            total.map_err(|error| failure = Some(error)).ok().flatten().copied().unwrap_or_default()
+        });
+        failure.map_or(Ok(settlement), Err)
+    }
+
+    /// Applies the writes of a call that is allowed.
+    pub(crate) fn charge(&self, transaction: &mut Transaction, writes: Vec<(Counter, Decimal)>) {
+        for (counter, total) in writes {
+            let expires = match counter.lifetime {
+                Lifetime::Until(end) => Some(end),
+                Lifetime::Run | Lifetime::Forever => None,
+            };
+            transaction.put_until(&self.slot(transaction.keyring, &counter), total, expires);
+        }
+    }
+
+    /// A window may have ended since the call was judged, so not every counter is expected.
+    fn slot(&self, keyring: &Keyring, counter: &Counter) -> Slot<Decimal> {
+        self.expected.get(counter).cloned().unwrap_or_else(|| slot(keyring, self.root, counter))
+    }
+}
+
+/// Leaves a closed tree's totals to housekeeping.
+pub(crate) fn release_run(transaction: &mut Transaction, root: Uuid) {
+    transaction.put_until(&Slot::new(format!("{RELEASED}{root}")), (), Some(transaction.now));
+}
+
+/// Up to `limit` of the keys that a released tree left behind.
+pub(crate) fn released_keys(
+    connection: &mut dyn Connection,
+    root: Uuid,
+    limit: u32,
+) -> Result<Vec<String>> {
+    let rows = state::scan(connection, &run_prefix(root), Order::Ascending, limit)?;
+    Ok(rows.into_iter().map(|row| row.key).collect())
+}

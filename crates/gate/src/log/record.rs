@@ -1,0 +1,145 @@
+//! An event with its payload, as people and programs read it.
+
+use std::ops::{ControlFlow, Range};
+
+use doorward_ledger::{Damage, Entry, Event, EventType, Hash, Payload};
+use doorward_store::Connection;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::contents::Contents;
+use crate::runs::positions;
+use crate::runs::positions::Position;
+use crate::{Error, Result, call_id};
+
+/// An event as it is shown. Only the stored bytes are evidence; see a bundle for those.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    #[serde(flatten)]
+    pub event: Event,
+    /// The hash of its leaf.
+    pub hash: Hash,
+    /// For a call and its result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Contents>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+}
+
+impl Record {
+    pub fn new(entry: &Entry) -> Result<Self, Damage> {
+        let event = entry
+            .event()
+            .map_err(|_| Damage::at(entry.seq, "it was edited, and is no longer an event"))?;
+        let (payload, erased) = match entry.payload() {
+            Payload::Kept { json, .. } => (
+                Some(
+                    serde_json::from_slice(json)
+                        .map_err(|_| Damage::at(entry.seq, "its payload was altered"))?,
+                ),
+                false,
+            ),
+            other => (None, other != Payload::Absent),
+        };
+        let mut record =
+            Self { event, hash: Hash::leaf(&entry.body), call_id: None, payload, erased };
+        record.call_id = record.event.run.zip(record.call_number()).map(|(run, n)| call_id(run, n));
+        Ok(record)
+    }
+
+    /// The number, in its run, of the call that this event is or answers.
+    pub fn call_number(&self) -> Option<u64> {
+        match self.event.r#type {
+            EventType::Call => self.event.n,
+            _ => self.event.detail.get("call")?.as_u64(),
+        }
+    }
+
+    /// A member of the payload.
+    pub fn member(&self, name: &str) -> Option<&Value> {
+        self.payload.as_ref()?.value().get(name)
+    }
+
+    pub(crate) fn read(connection: &mut dyn Connection, seq: u64) -> Result<Self> {
+        let mut found = None;
+        visit(connection, seq..seq.saturating_add(1), |entry| {
+            found = Some(Self::new(&entry)?);
+            Ok(ControlFlow::Break(()))
+        })?;
+        found.ok_or_else(|| Damage::at(seq, "it is missing").into())
+    }
+
+    /// The event `n` of `run`.
+    pub(crate) fn read_in_run(
+        connection: &mut dyn Connection,
+        run: Uuid,
+        n: u64,
+    ) -> Result<Option<Self>> {
+        let Some(place) = positions::read(connection, run, n..n + 1)?.pop() else {
+            return Ok(None);
+        };
+        let record = Self::read(connection, place.seq)?;
+        if (record.event.run, record.event.n) != (Some(run), Some(n)) {
+            return Err(Damage::at(place.seq, "it is filed under another run or number").into());
+        }
+        Ok(Some(record))
+    }
+
+    /// The events at these places. Stops early once it has a few megabytes.
+    pub(crate) fn read_all(
+        connection: &mut dyn Connection,
+        places: &[Position],
+    ) -> Result<Vec<Self>> {
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        for span in spans(places.iter().map(|place| place.seq)) {
+            visit(connection, span, |entry| {
+                bytes += entry.payload.len();
+                records.push(Self::new(&entry)?);
+                Ok(if bytes < PAGE_BYTES {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                })
+            })?;
+            if bytes >= PAGE_BYTES {
+                break;
+            }
+        }
+        Ok(records)
+    }
+}
+
+/// A page of events ends once their payloads reach this size.
+pub(crate) const PAGE_BYTES: usize = 8 << 20;
+
+/// [`Connection::events`] for a visitor that can fail.
+pub(crate) fn visit(
+    connection: &mut dyn Connection,
+    seqs: Range<u64>,
+    mut visitor: impl FnMut(Entry) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut failure: Option<Error> = None;
+    connection.events(seqs, &mut |entry| {
+        visitor(entry).unwrap_or_else(|error| {
+            failure = Some(error);
+            ControlFlow::Break(())
+        })
+    })?;
+    failure.map_or(Ok(()), Err)
+}
+
+/// Joins neighbouring numbers into ranges.
+pub(crate) fn spans(seqs: impl IntoIterator<Item = u64>) -> Vec<Range<u64>> {
+    let mut spans: Vec<Range<u64>> = Vec::new();
+    for seq in seqs {
+        match spans.last_mut() {
+            Some(span) if span.end == seq => span.end += 1,
+            _ => spans.push(seq..seq + 1),
+        }
+    }
+    spans
+}

@@ -1,0 +1,172 @@
+//! A run's state: who opened it, and a summary of its events.
+
+use std::ops::Deref;
+
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, EventType, EventVerdict};
+use doorward_policy::{Person, Verdict};
+use doorward_store::Connection;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use super::positions::Page;
+use crate::database::state::{self, Slot};
+use crate::database::transaction::{Attachment, Transaction};
+use crate::{Error, Result};
+
+pub(crate) const PREFIX: &str = "run/";
+
+/// What the state holds of a run. It has nothing that an erasure would have to remove.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunState {
+    pub id: Uuid,
+    #[schemars(with = "Map<String, Value>")]
+    pub person: Person,
+    /// Absent where each call names its agent.
+    pub agent: Option<String>,
+    /// The key that opened it.
+    pub key: Option<String>,
+    /// How the identity provider knew the person, if they came with a token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<std::sync::Arc<crate::Login>>,
+    /// The runs above it, from the root down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<Uuid>,
+    /// Its first event.
+    pub seq: u64,
+    pub opened: DateTime<Utc>,
+    pub last_active: DateTime<Utc>,
+    pub closed: Option<DateTime<Utc>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandoned: bool,
+    /// Doorward started its agent with no sandbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
+    pub events: u64,
+    pub allowed: u64,
+    pub held: u64,
+    pub denied: u64,
+}
+
+impl RunState {
+    pub(crate) fn read(connection: &mut dyn Connection, id: Uuid) -> Result<Option<Self>> {
+        Ok(RunRow::slot(id).read(connection)?.map(|row| row.state))
+    }
+
+    /// Those of these runs that exist, in their order.
+    pub(crate) fn read_all(
+        connection: &mut dyn Connection,
+        ids: impl IntoIterator<Item = Uuid>,
+    ) -> Result<Vec<Self>> {
+        let slots: Vec<_> = ids.into_iter().map(RunRow::slot).collect();
+        Ok(state::read_all(connection, &slots)?.into_iter().map(|row| row.state).collect())
+    }
+
+    pub fn root(&self) -> Uuid {
+        self.ancestors.first().copied().unwrap_or(self.id)
+    }
+
+    /// `open`, `closed` or `abandoned`.
+    pub fn status(&self) -> &'static str {
+        match self.closed {
+            None => "open",
+            Some(_) if self.abandoned => "abandoned",
+            Some(_) => "closed",
+        }
+    }
+
+    /// The run `id` as it is just before its opening event, with what that event says of it.
+    pub fn before(id: Uuid, opening: &Event) -> Self {
+        Self {
+            id,
+            person: Person {
+                name: opening.person.clone().unwrap_or_default().into(),
+                ..Person::default()
+            },
+            agent: opening.agent.clone().map(Into::into),
+            key: None,
+            login: None,
+            ancestors: Vec::new(),
+            seq: opening.seq,
+            opened: opening.time,
+            last_active: opening.time,
+            closed: None,
+            abandoned: false,
+            unconfined: false,
+            events: 0,
+            allowed: 0,
+            held: 0,
+            denied: 0,
+        }
+    }
+
+    /// Takes the run's next event into account.
+    pub fn follow(&mut self, event: &Event) {
+        (self.events, self.last_active) = (self.events + 1, event.time);
+        match (event.r#type, event.verdict) {
+            (EventType::Call, Some(EventVerdict::Allow)) => self.allowed += 1,
+            (EventType::Call, Some(EventVerdict::Hold)) => self.held += 1,
+            (EventType::Call, _) => self.denied += 1,
+            (EventType::RunClosed, _) => {
+                (self.closed, self.abandoned) =
+                    (Some(event.time), event.detail.contains_key("abandoned"));
+            }
+            _ => {}
+        }
+    }
+
+    /// How many of its calls got `verdict`.
+    pub fn count(&self, verdict: Verdict) -> u64 {
+        match verdict {
+            Verdict::Allow => self.allowed,
+            Verdict::Hold => self.held,
+            Verdict::Deny => self.denied,
+        }
+    }
+}
+
+/// A run as it is stored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RunRow {
+    pub(crate) state: RunState,
+    /// The places of its events since the last full page.
+    pub(crate) newest: Page,
+}
+
+impl Deref for RunRow {
+    type Target = RunState;
+
+    fn deref(&self) -> &RunState {
+        &self.state
+    }
+}
+
+impl RunRow {
+    pub(crate) fn slot(id: Uuid) -> Slot<Self> {
+        Slot::new(format!("{PREFIX}{}", id.simple()))
+    }
+
+    /// Appends `event` as the run's next, and gives its places in the log and in the run.
+    pub(crate) fn append(
+        transaction: &mut Transaction,
+        slot: &Slot<Self>,
+        event: Event,
+        attachment: Option<Attachment>,
+    ) -> Result<(u64, u64)> {
+        let (time, seq) = (transaction.now, transaction.log_size());
+        let RunRow { state: run, newest } =
+            transaction.edit(slot)?.ok_or(Error::NotFound("run"))?;
+        let (n, late, person) = (run.events, run.closed.is_some(), Some((&run.person.name).into()));
+        let agent = event.agent.or_else(|| run.agent.as_ref().map(Into::into));
+        let event = Event { time, run: Some(run.id), n: Some(n), late, person, agent, ..event };
+        let event = if run.unconfined { event.with("unconfined", true) } else { event };
+        run.follow(&event);
+        if let Some(full) = newest.push(seq) {
+            let slot = Page::slot(run.id, n);
+            transaction.put(&slot, full);
+        }
+        Ok((transaction.append(event, attachment), n))
+    }
+}
