@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
+use doorward_gate::index::Facet;
+use doorward_gate::positions::Position;
+use doorward_gate::{ApprovalView, Caller, Error, Record, RunState, positions};
 use doorward_ledger::{Damage, Verdict};
 use doorward_store::Order;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use crate::runs::index::{Facet, first_id_at};
-use crate::runs::positions;
-use crate::runs::positions::Position;
-use crate::{ApprovalView, Caller, Error, Gate, Reader, Record, Result, RunState, RunSummary};
+use crate::runs::first_id_at;
+use crate::{Audit, Gate, Result, RunSummary};
 
 const MAX_CHILDREN: usize = 12;
 /// A child's later events are on its own pages.
@@ -30,7 +31,7 @@ pub struct Excerpt {
     pub run: RunSummary,
     pub opening: Record,
     /// In log order.
-    pub lines: Vec<Line>,
+    pub lines: Vec<TimelineRow>,
     /// The numbers of the run's own events that are here.
     pub numbers: Range<u64>,
     /// How many of its own events there are to page through.
@@ -42,7 +43,7 @@ pub struct Excerpt {
 }
 
 /// An event in its place in the tree.
-pub struct Line {
+pub struct TimelineRow {
     pub record: Record,
     /// How far below the excerpt's run its own run is.
     pub depth: usize,
@@ -52,17 +53,18 @@ pub struct Line {
     pub left_out: u64,
 }
 
-impl Gate {
+impl Audit {
     /// `length` events of a run that the caller may read: by default, its first.
     pub async fn excerpt(
         &self,
+        gate: &Gate,
         caller: &Caller,
         run: Uuid,
         at: Bookmark,
         length: u64,
     ) -> Result<Excerpt> {
-        self.readable_run(caller, run).await?;
-        self.audit(move |reader| reader.excerpt(run, None, at, length)).await
+        gate.runs.readable(caller, run).await?;
+        self.read(move |reader| reader.stretch(run, None, at, length)).await
     }
 
     /// `length` events of what a run did before it was held: by default, the last.
@@ -74,18 +76,18 @@ impl Gate {
         length: u64,
     ) -> Result<Excerpt> {
         let (run, seq) = (approval.run, approval.seq);
-        self.audit(move |reader| {
+        self.read(move |reader| {
             let hold = reader.store.with(|connection| Record::read(connection, seq))?;
             let from = at.from.or(hold.event.n.map(|n| n.saturating_sub(length)));
-            reader.excerpt(run, Some(hold), Bookmark { from, ..at }, length)
+            reader.stretch(run, Some(hold), Bookmark { from, ..at }, length)
         })
         .await
     }
 }
 
-impl Reader {
+impl Audit {
     /// With `end`, only what came before that event of the run is given.
-    fn excerpt(&self, id: Uuid, end: Option<Record>, at: Bookmark, length: u64) -> Result<Excerpt> {
+    fn stretch(&self, id: Uuid, end: Option<Record>, at: Bookmark, length: u64) -> Result<Excerpt> {
         let run = self.run(id)?;
         let total = end.as_ref().and_then(|end| end.event.n).unwrap_or(run.state.events);
         let from = at.from.unwrap_or(0);
@@ -136,7 +138,7 @@ impl Reader {
         numbers: Range<u64>,
         depth: usize,
         damage: &mut Option<Damage>,
-    ) -> Result<Vec<Line>> {
+    ) -> Result<Vec<TimelineRow>> {
         self.store.with(|connection| {
             let places = positions::read(connection, run, numbers.clone())?;
             let records = Record::read_all(connection, &places)?;
@@ -150,7 +152,12 @@ impl Reader {
             }
             let line = |(record, place): (Record, Position)| {
                 let was_allowed = record.event.is_call_with(Verdict::Allow);
-                Line { record, depth, unknown: was_allowed && place.result.is_none(), left_out: 0 }
+                TimelineRow {
+                    record,
+                    depth,
+                    unknown: was_allowed && place.result.is_none(),
+                    left_out: 0,
+                }
             };
             Ok(records.into_iter().zip(places).map(line).collect())
         })
@@ -158,7 +165,8 @@ impl Reader {
 
     /// The oldest runs below `run` with ids in this range: one more than an excerpt holds.
     fn descendants_within(&self, run: Uuid, ids: Range<Uuid>) -> Result<Vec<RunState>> {
-        let [first, end] = [ids.start, ids.end].map(|id| Facet::Under(run).slot(id).key().clone());
+        let [first, end] =
+            [ids.start, ids.end].map(|id| format!("{}{}", Facet::Under(run).prefix(), id.simple()));
         self.store.with(|connection| {
             let rows =
                 connection.scan(&*first..&*end, Order::Ascending, MAX_CHILDREN as u32 + 1)?;

@@ -3,26 +3,28 @@
 use std::io::Write;
 
 use chrono::Utc;
+use doorward_gate::Error;
 use doorward_ledger::bundle::{FORMAT, Heading, Writer};
-use doorward_ledger::{Anchor, Scope, Verifier};
+use doorward_ledger::{Anchor, Checkpoint, Scope, Verifier};
 
 use super::walk::Selection;
-use crate::{Error, Gate, Result};
+use crate::{Audit, Result};
 
 /// A partial bundle can be checked against any checkpoint this close to its own.
 const RECENT_CUTS: u64 = 1024;
 
-impl Gate {
-    /// Writes a bundle of `scope` to `out`. It can also be checked against a checkpoint of any of
+impl Audit {
+    /// Writes a bundle of `scope`, up to `checkpoint`, to `out`. It can also be checked against a checkpoint of any of
     /// `sizes`. The events are verified on the way, so that damage is never sealed.
     pub async fn export<W: Write + Send + 'static>(
         &self,
+        checkpoint: Checkpoint,
         scope: Scope,
         sizes: Vec<u64>,
         mut out: W,
     ) -> Result<W> {
-        let (checkpoint, keyring) = (self.gather_cosignatures().await?, self.keyring.clone());
-        self.audit(move |reader| {
+        self.read(move |reader| {
+            let keyring = reader.keyring().ok_or(Error::NotFound("signing key"))?;
             let mut write = |line: Vec<u8>| {
                 out.write_all(&line).map_err(|error| {
                     Error::Unavailable(format!("cannot write the bundle: {error}"))
@@ -51,7 +53,7 @@ impl Gate {
                     write(writer.item(item))
                 })?;
                 verifier.finish()?;
-                write(writer.seal(&view.log.signers(&keyring)?))
+                write(writer.seal(&view.log.signers(keyring)?))
             })?;
             Ok(out)
         })

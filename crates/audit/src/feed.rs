@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::mpsc;
 
 use chrono::{DateTime, Utc};
+use doorward_gate::{Error, visit};
 use doorward_ledger::{Code, Damage, Entry, EventType, Layer, Payload, Via};
 use doorward_policy::{Gaps, Kind, Verdict, json};
 use serde::Deserialize;
@@ -14,8 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use crate::log::record::visit;
-use crate::{Error, Reader, Result};
+use crate::{Audit, Result};
 
 /// Each batch is its own query, so that no snapshot of the database stays open.
 const BATCH_EVENTS: u64 = 2048;
@@ -26,7 +26,7 @@ const BATCHES_AHEAD: usize = 4;
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
 
 /// An event of a run. `Text` is its text or, within a batch, where that lies.
-pub(super) struct Fed<Text> {
+pub(crate) struct EventTexts<Text> {
     pub seq: u64,
     pub time: DateTime<Utc>,
     pub r#type: EventType,
@@ -42,7 +42,7 @@ pub(super) struct Fed<Text> {
     texts: [Text; 8],
 }
 
-pub(super) type Line<'a> = Fed<&'a str>;
+pub(crate) type RunEvent<'a> = EventTexts<&'a str>;
 
 #[derive(Deserialize)]
 struct Members<'a> {
@@ -70,20 +70,20 @@ struct Members<'a> {
 }
 
 #[derive(Default)]
-struct Batch {
+struct EventBatch {
     text: String,
-    events: Vec<Fed<Range<usize>>>,
+    events: Vec<EventTexts<Range<usize>>>,
     /// The first event after it.
     end: u64,
 }
 
-impl Reader {
+impl Audit {
     /// Gives `work` each event in `seqs` that belongs to a run.
-    pub(super) fn feed(
+    pub(crate) fn feed(
         &self,
         seqs: Range<u64>,
         progress: Progress,
-        mut work: impl FnMut(&Line) -> Result<()>,
+        mut work: impl FnMut(&RunEvent) -> Result<()>,
     ) -> Result<()> {
         let Range { start, end } = seqs;
         std::thread::scope(|scope| {
@@ -99,7 +99,7 @@ impl Reader {
                 }
             });
             for batch in batches {
-                let Batch { text, events, end: done } = batch?;
+                let EventBatch { text, events, end: done } = batch?;
                 events.into_iter().try_for_each(|event| work(&event.within(&text)))?;
                 if !progress(done - start, end - start) {
                     return Err(Error::Unavailable("nobody is waiting for the answer".into()));
@@ -109,8 +109,8 @@ impl Reader {
         })
     }
 
-    fn batch(&self, seqs: Range<u64>) -> Result<Batch> {
-        let mut batch = Batch {
+    fn batch(&self, seqs: Range<u64>) -> Result<EventBatch> {
+        let mut batch = EventBatch {
             text: String::with_capacity(BATCH_BYTES / 4),
             events: Vec::with_capacity(BATCH_EVENTS as usize),
             end: seqs.start,
@@ -133,7 +133,7 @@ impl Reader {
     }
 }
 
-impl Batch {
+impl EventBatch {
     fn push(&mut self, entry: &Entry) -> Option<()> {
         let it: Members = serde_json::from_str(str::from_utf8(&entry.body).ok()?).ok()?;
         let Some((run, n)) = it.run.zip(it.n) else { return Some(()) };
@@ -153,7 +153,7 @@ impl Batch {
             self.text.push_str(text);
             self.text.len() - text.len()..self.text.len()
         });
-        self.events.push(Fed {
+        self.events.push(EventTexts {
             seq: entry.seq,
             time: DateTime::parse_from_rfc3339(it.time).ok()?.to_utc(),
             r#type: it.r#type,
@@ -171,8 +171,8 @@ impl Batch {
     }
 }
 
-impl Fed<Range<usize>> {
-    fn within(self, text: &str) -> Line<'_> {
+impl EventTexts<Range<usize>> {
+    fn within(self, text: &str) -> RunEvent<'_> {
         let Self {
             seq,
             time,
@@ -188,7 +188,7 @@ impl Fed<Range<usize>> {
             texts,
         } = self;
         let texts = texts.map(|range| &text[range]);
-        Fed {
+        EventTexts {
             seq,
             time,
             r#type,
@@ -206,7 +206,7 @@ impl Fed<Range<usize>> {
 }
 
 /// A call's arguments as they are on record.
-pub(super) struct Arguments {
+pub(crate) struct RecordedArguments {
     pub args: Value,
     pub gaps: Gaps,
     pub is_masked: bool,
@@ -214,7 +214,7 @@ pub(super) struct Arguments {
     pub is_abridged: bool,
 }
 
-impl<'a> Line<'a> {
+impl<'a> RunEvent<'a> {
     pub fn agent(&self) -> &'a str {
         self.texts[0]
     }
@@ -247,7 +247,7 @@ impl<'a> Line<'a> {
         self.parse(self.texts[7])
     }
 
-    pub fn arguments(&self) -> Result<Arguments> {
+    pub fn arguments(&self) -> Result<RecordedArguments> {
         #[derive(Default, Deserialize)]
         struct Stored {
             #[serde(deserialize_with = "json::value")]
@@ -262,7 +262,7 @@ impl<'a> Line<'a> {
         let omitted =
             if self.kind == Some(Kind::Model) { Gaps::in_turn(&args) } else { Gaps::default() };
         gaps.add(&omitted);
-        Ok(Arguments { args, gaps, is_masked: masked, is_abridged: !omitted.is_empty() })
+        Ok(RecordedArguments { args, gaps, is_masked: masked, is_abridged: !omitted.is_empty() })
     }
 
     fn parse<T: DeserializeOwned + Default>(&self, text: &str) -> Result<T> {

@@ -2,16 +2,17 @@
 
 use std::rc::Rc;
 
+use doorward_gate::{Error, Record, RunState};
 use doorward_policy::{Call, Gaps, History, Person, json};
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::feed::Line;
-use crate::{Error, Reader, Record, Result, RunState};
+use super::feed::RunEvent;
+use crate::{Audit, Result};
 
-pub(super) struct Opening {
+pub(crate) struct OpenedRun {
     pub root: Uuid,
     pub person: Rc<Person>,
     pub facts: doorward_policy::Run,
@@ -19,16 +20,16 @@ pub(super) struct Opening {
     pub is_erased: bool,
 }
 
-pub(super) struct Openings<'a> {
-    reader: &'a Reader,
-    open: HashMap<Uuid, Rc<Opening>>,
+pub(crate) struct OpenRuns<'a> {
+    reader: &'a Audit,
+    open: HashMap<Uuid, Rc<OpenedRun>>,
     /// By `identity`. A key's person never changes, where a token's groups may.
     key_holders: HashMap<String, Rc<Person>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Brief {
+struct RecordedBrief {
     label: Option<String>,
     external_ref: Option<String>,
     prompt: Option<String>,
@@ -36,12 +37,12 @@ struct Brief {
     context: Option<Map<String, Value>>,
 }
 
-impl<'a> Openings<'a> {
-    pub fn new(reader: &'a Reader) -> Self {
+impl<'a> OpenRuns<'a> {
+    pub fn new(reader: &'a Audit) -> Self {
         Self { reader, open: HashMap::default(), key_holders: HashMap::default() }
     }
 
-    pub fn open(&mut self, opened: &Line) -> Result<Rc<Opening>> {
+    pub fn open(&mut self, opened: &RunEvent) -> Result<Rc<OpenedRun>> {
         #[derive(Default, Deserialize)]
         struct Detail {
             identity: String,
@@ -57,7 +58,7 @@ impl<'a> Openings<'a> {
         }
         let root = parent.map_or(Ok(id), |parent| self.of(parent, opened).map(|it| it.root))?;
         let brief = (!opened.is_erased).then(|| opened.payload()).transpose()?;
-        let opening = Rc::new(Opening::new(id, root, person, brief));
+        let opening = Rc::new(OpenedRun::new(id, root, person, brief));
         self.open.insert(id, Rc::clone(&opening));
         Ok(opening)
     }
@@ -67,14 +68,14 @@ impl<'a> Openings<'a> {
     }
 
     /// `run` as it is at the event `now`. One that was opened before the reading began is looked up.
-    pub fn of(&mut self, run: Uuid, now: &Line) -> Result<Rc<Opening>> {
+    pub fn of(&mut self, run: Uuid, now: &RunEvent) -> Result<Rc<OpenedRun>> {
         if let Some(opening) = self.open.get(&run) {
             return Ok(Rc::clone(opening));
         }
         let state = self.state(run)?;
         let record = self.reader.store.with(|connection| Record::read(connection, state.seq))?;
         let brief = record.payload.and_then(|it| it.read());
-        let opening = Rc::new(Opening::new(run, state.root(), Rc::new(state.person), brief));
+        let opening = Rc::new(OpenedRun::new(run, state.root(), Rc::new(state.person), brief));
         if state.closed.is_none_or(|closed| closed > now.time) {
             self.open.insert(run, Rc::clone(&opening));
         }
@@ -87,10 +88,10 @@ impl<'a> Openings<'a> {
     }
 }
 
-impl Opening {
-    fn new(id: Uuid, root: Uuid, person: Rc<Person>, brief: Option<Brief>) -> Self {
+impl OpenedRun {
+    fn new(id: Uuid, root: Uuid, person: Rc<Person>, brief: Option<RecordedBrief>) -> Self {
         let is_erased = brief.is_none();
-        let Brief { label, external_ref, prompt, context } = brief.unwrap_or_default();
+        let RecordedBrief { label, external_ref, prompt, context } = brief.unwrap_or_default();
         let facts = doorward_policy::Run {
             id: id.to_string(),
             root: root.to_string(),
@@ -103,17 +104,22 @@ impl Opening {
         Self { root, person, facts, gaps, is_erased }
     }
 
-    /// The call that `line` records or answers.
-    pub fn call<'c>(&'c self, line: &Line<'c>, args: &'c Value, history: &'c History) -> Call<'c> {
+    /// The call that `event` records or answers.
+    pub fn call<'c>(
+        &'c self,
+        event: &RunEvent<'c>,
+        args: &'c Value,
+        history: &'c History,
+    ) -> Call<'c> {
         Call {
-            kind: line.kind.unwrap_or(doorward_policy::Kind::Tool),
-            name: line.name(),
+            kind: event.kind.unwrap_or(doorward_policy::Kind::Tool),
+            name: event.name(),
             args,
-            agent: line.agent(),
+            agent: event.agent(),
             person: &self.person,
             run: &self.facts,
             history,
-            now: line.time,
+            now: event.time,
         }
     }
 }

@@ -4,18 +4,18 @@ use std::mem::take;
 use std::ops::{ControlFlow, Range};
 use std::sync::mpsc;
 
+use doorward_gate::{Error, visit};
 use doorward_ledger::Entry;
 use doorward_store::Connection;
 
-use crate::log::record::visit;
-use crate::{Error, Result};
+use crate::Result;
 
 /// A shorter stretch is read before a thread would have started.
 const WORTH_A_THREAD: u64 = 4096;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// Shows each event of `seqs` to `visitor`, in order.
-pub(super) fn each_event(
+pub(crate) fn each_event(
     connection: &mut dyn Connection,
     seqs: Range<u64>,
     mut visitor: impl FnMut(Entry) -> Result<()>,

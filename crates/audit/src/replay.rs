@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use chrono::{DateTime, Utc};
+use doorward_gate::{Error, events_between};
 use doorward_ledger::EventType;
 use doorward_policy::model::Usage;
 use doorward_policy::{Policy, json};
@@ -22,28 +23,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use self::report::Tally;
-pub use self::report::{Cause, Change, Example, Replay, Unknown};
-use self::totals::Totals;
-use self::trees::Tree;
-use super::feed::{Line, Progress};
-use super::openings::Openings;
-use super::walk;
-use crate::{Error, Reader, Result};
+use self::report::ReportBuilder;
+pub use self::report::{Change, Example, Replay, Unknown, UnknownCause};
+use self::totals::PossibleTotals;
+use self::trees::TreeHistory;
+use super::feed::{Progress, RunEvent};
+use super::openings::OpenRuns;
+use crate::{Audit, Result};
 
 /// Which part of the log to replay. With nothing given, all of it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Span {
+pub struct ReplaySpan {
     /// As if the draft had been applied at this time. Earlier calls count as they really ran.
     pub since: Option<DateTime<Utc>>,
     /// Read only this many of the newest events. What depends on older ones is unknown.
     pub last: Option<u64>,
 }
 
-impl Reader {
+impl Audit {
     /// Which verdicts `draft` would change. The `POLICY_*` variables in force narrow it too.
-    pub fn replay(&self, draft: Policy, span: Span, progress: Progress) -> Result<Replay> {
+    pub fn replay(&self, draft: Policy, span: ReplaySpan, progress: Progress) -> Result<Replay> {
         let environment =
             self.policy_history(1)?.pop().map(|it| it.environment).unwrap_or_default();
         let draft = draft.narrowed(&environment).map_err(|it| Error::Invalid(it.to_string()))?;
@@ -53,29 +53,29 @@ impl Reader {
         let start = if draft.remembers() { oldest } else { from };
         let mut replayer = Replayer {
             reader: self,
-            tally: Tally::new(draft.hash(), end - from, oldest > asked),
+            tally: ReportBuilder::new(draft.hash(), end - from, oldest > asked),
             draft: Rc::new(draft),
             from,
             earlier: None,
-            openings: Openings::new(self),
+            openings: OpenRuns::new(self),
             trees: HashMap::default(),
-            totals: Totals::default(),
+            totals: PossibleTotals::default(),
             ran: HashSet::default(),
             is_cut: start > 0,
             began: None,
         };
-        self.feed(start..end, progress, |line| replayer.follow(line))?;
+        self.feed(start..end, progress, |event| replayer.follow(event))?;
         Ok(replayer.tally.finish())
     }
 
-    pub(super) fn events_since(&self, since: Option<DateTime<Utc>>) -> Result<Range<u64>> {
+    pub(crate) fn events_since(&self, since: Option<DateTime<Utc>>) -> Result<Range<u64>> {
         self.store.with(|connection| {
             let size = connection.head()?.size;
-            walk::between(connection, since, None, size)
+            events_between(connection, since, None, size)
         })
     }
 
-    pub(super) fn compiled_policy(&self, hash: Option<&str>) -> Result<Policy> {
+    pub(crate) fn compiled_policy(&self, hash: Option<&str>) -> Result<Policy> {
         Policy::compile(&self.policy(hash)?).map_err(|mistakes| {
             Error::Unavailable(format!("a policy on record does not load: {mistakes}"))
         })
@@ -83,39 +83,39 @@ impl Reader {
 }
 
 struct Replayer<'a> {
-    reader: &'a Reader,
+    reader: &'a Audit,
     draft: Rc<Policy>,
     /// The first event that the draft judges. Those before it only build up the state.
     from: u64,
     /// The policy on record that was last asked for.
     earlier: Option<Rc<Policy>>,
-    openings: Openings<'a>,
-    trees: HashMap<Uuid, Tree>,
-    totals: Totals,
+    openings: OpenRuns<'a>,
+    trees: HashMap<Uuid, TreeHistory>,
+    totals: PossibleTotals,
     /// The approvals of held calls that the draft lets run at once, so that repeats do not run again.
     ran: HashSet<Uuid>,
     /// Whether there are events before those that are read, and when the reading began.
     is_cut: bool,
     began: Option<DateTime<Utc>>,
-    tally: Tally,
+    tally: ReportBuilder,
 }
 
 #[derive(Default, Deserialize)]
-struct Approval {
+struct ApprovalDetail {
     approval: Option<Uuid>,
 }
 
 impl Replayer<'_> {
-    fn follow(&mut self, line: &Line) -> Result<()> {
-        let run = line.run;
-        self.began.get_or_insert(line.time);
-        self.totals.advance(line.time);
-        match line.r#type {
-            EventType::Call => self.call(line)?,
-            EventType::Result => self.result(line)?,
+    fn follow(&mut self, event: &RunEvent) -> Result<()> {
+        let run = event.run;
+        self.began.get_or_insert(event.time);
+        self.totals.advance(event.time);
+        match event.r#type {
+            EventType::Call => self.call(event)?,
+            EventType::Result => self.result(event)?,
             EventType::RunOpened => {
-                let is_root = self.openings.open(line)?.root == run;
-                self.trees.extend(is_root.then(|| (run, Tree::default())));
+                let is_root = self.openings.open(event)?.root == run;
+                self.trees.extend(is_root.then(|| (run, TreeHistory::default())));
             }
             EventType::RunClosed => {
                 self.openings.close(run);
@@ -123,7 +123,7 @@ impl Replayer<'_> {
                 self.totals.release(run);
             }
             EventType::ApprovalExpired => {
-                self.ran.remove(&line.detail::<Approval>()?.approval.unwrap_or_default());
+                self.ran.remove(&event.detail::<ApprovalDetail>()?.approval.unwrap_or_default());
             }
             _ => {}
         }
@@ -131,7 +131,7 @@ impl Replayer<'_> {
     }
 
     /// The policy that judged `call` when it was made.
-    fn recorded_policy(&mut self, call: &Line) -> Result<Rc<Policy>> {
+    fn recorded_policy(&mut self, call: &RunEvent) -> Result<Rc<Policy>> {
         let is_it = |policy: &&Rc<Policy>| policy.hash() == call.policy();
         if let Some(policy) =
             Some(&self.draft).filter(is_it).or(self.earlier.as_ref().filter(is_it))
@@ -143,7 +143,7 @@ impl Replayer<'_> {
     }
 
     /// A result corrects what its call reserved, and may vouch for values.
-    fn result(&mut self, line: &Line) -> Result<()> {
+    fn result(&mut self, event: &RunEvent) -> Result<()> {
         #[derive(Default, Deserialize)]
         struct Detail {
             call: u64,
@@ -156,22 +156,27 @@ impl Replayer<'_> {
             output: Option<Value>,
             omitted: Option<Value>,
         }
-        let Detail { call, outcome, usage } = line.detail()?;
-        let call = (line.run, call);
+        let Detail { call, outcome, usage } = event.detail()?;
+        let call = (event.run, call);
         self.totals.correct(call, usage);
-        let opening = self.openings.of(line.run, line)?;
+        let opening = self.openings.of(event.run, event)?;
         let Some(tree) = self.trees.get_mut(&opening.root) else { return Ok(()) };
         let Some(policy) = tree.awaited.remove(&call) else { return Ok(()) };
-        if outcome != "succeeded" || line.verdict.is_some() {
+        if outcome != "succeeded" || event.verdict.is_some() {
             return Ok(());
         }
-        let Stored { output, omitted } = line.payload()?;
-        if line.is_erased || omitted.is_some() {
+        let Stored { output, omitted } = event.payload()?;
+        if event.is_erased || omitted.is_some() {
             tree.lose_results();
         } else if let Some(output) = output.filter(|output| output["isError"] != true) {
-            let values =
-                policy.vouched(line.name(), line.agent(), &opening.person, &opening.facts, &output);
-            tree.vouch(&values, line.through_door);
+            let values = policy.vouched(
+                event.name(),
+                event.agent(),
+                &opening.person,
+                &opening.facts,
+                &output,
+            );
+            tree.vouch(&values, event.through_door);
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 use std::ops::ControlFlow;
 
 use chrono::{DateTime, Utc};
+use doorward_gate::index::unversioned;
+use doorward_gate::{PAGE_BYTES, Record, events_between, positions, visit};
 use doorward_ledger::Header;
 use doorward_policy::Verdict;
 use rust_decimal::Decimal;
@@ -11,11 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::walk;
-use crate::log::record::{PAGE_BYTES, visit};
-use crate::runs::index::unversioned;
-use crate::runs::positions;
-use crate::{Reader, Record, Result};
+use crate::{Audit, Result};
 
 /// A page ends after this many events have been looked at, however few matched.
 const MAX_SCANNED: u64 = 200_000;
@@ -44,7 +42,7 @@ pub struct EventFilter {
 
 /// One page of events, oldest first.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Events {
+pub struct EventPage {
     #[schemars(with = "Vec<Map<String, Value>>")]
     pub events: Vec<Record>,
     /// Where the next page starts, and where events that come later will be found.
@@ -114,14 +112,14 @@ fn holds(value: &Value, wanted: &str) -> bool {
     }
 }
 
-impl Reader {
+impl Audit {
     /// The next page of the events that `filter` admits.
-    pub fn search(&self, filter: &EventFilter) -> Result<Events> {
+    pub fn search(&self, filter: &EventFilter) -> Result<EventPage> {
         let (limit, needles) =
             (filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT), filter.needles());
         self.store.with(|connection| {
             let size = connection.head()?.size;
-            let range = walk::between(connection, filter.since, filter.until, size)?;
+            let range = events_between(connection, filter.since, filter.until, size)?;
             let start = range.start.max(filter.from.unwrap_or(0));
             let (mut events, mut bytes, mut next) =
                 (Vec::new(), 0, range.end.min(start.saturating_add(MAX_SCANNED)).max(start));
@@ -146,19 +144,19 @@ impl Reader {
                 next = entry.seq + 1;
                 Ok(ControlFlow::Break(()))
             })?;
-            Ok(Events { events, next, more: next < range.end })
+            Ok(EventPage { events, next, more: next < range.end })
         })
     }
 
     /// A page of one run's own events, from its event number `from`.
-    pub fn run_events(&self, run: Uuid, from: u64, limit: Option<usize>) -> Result<Events> {
+    pub fn run_events(&self, run: Uuid, from: u64, limit: Option<usize>) -> Result<EventPage> {
         let limit = limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT) as u64;
         self.store.with(|connection| {
             let places = positions::read(connection, run, from..from.saturating_add(limit + 1))?;
             let events = Record::read_all(connection, &places[..places.len().min(limit as usize)])?;
             let next = events.last().and_then(|record| record.event.n).map_or(from, |n| n + 1);
             let more = events.len() < places.len();
-            Ok(Events { events, next, more })
+            Ok(EventPage { events, next, more })
         })
     }
 }

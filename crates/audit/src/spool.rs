@@ -4,13 +4,12 @@ use std::cell::RefCell;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 
+use doorward_gate::Record;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::ser::{self, SerializeSeq};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
-
-use crate::Record;
 
 /// A file that touches the disk only once it is large.
 pub fn scratch_file() -> BufWriter<SpooledTempFile> {

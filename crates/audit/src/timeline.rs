@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
+use doorward_gate::{Error, Record, index, positions};
 use doorward_ledger::{Damage, Event, EventType, Item, Scope};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Demands, Proven, Spool};
-use crate::runs::{index, positions};
-use crate::{Error, Reader, Record, Result, RunSummary};
+use super::{Expectations, Proven, Spool};
+use crate::{Audit, Result, RunSummary};
 
 /// The events of a run tree in log order, and whether they verified.
 #[derive(Serialize, Deserialize)]
@@ -36,9 +36,9 @@ impl Timeline {
 }
 
 /// The runs under one run, learnt from their events in log order.
-pub struct Tree(HashMap<Uuid, usize>);
+pub struct RunTree(HashMap<Uuid, usize>);
 
-impl Tree {
+impl RunTree {
     pub fn new(top: Uuid) -> Self {
         Self(HashMap::from([(top, 0)]))
     }
@@ -53,9 +53,9 @@ impl Tree {
     }
 }
 
-impl Reader {
+impl Audit {
     /// The whole tree under `run`, verified. If it is damaged, what can still be read of it is given.
-    pub fn timeline(&self, run: Uuid, demands: &Demands) -> Result<Timeline> {
+    pub fn timeline(&self, run: Uuid, expectations: &Expectations) -> Result<Timeline> {
         let mut records = Spool::default();
         let keep = |item: &Item| {
             if let Item::Event { entry, cited: false } = item {
@@ -63,7 +63,7 @@ impl Reader {
             }
             Ok(())
         };
-        match self.verify(&Scope::Run(run), demands, keep) {
+        match self.verify(&Scope::Run(run), expectations, keep) {
             Ok(proven) => Ok(Timeline::new(run, records, Ok(proven))),
             Err(Error::Damaged(damage)) => Ok(Timeline::new(run, self.salvage(run)?, Err(damage))),
             Err(error) => Err(error),

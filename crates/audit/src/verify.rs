@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use doorward_gate::{Error, Snapshot, verify_state};
 use doorward_ledger::{
     Anchor, Checkpoint, Damage, Hash, Item, Scope, Tally, Verifier, VerifierKey,
 };
@@ -9,9 +10,7 @@ use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::walk::Selection;
-use crate::database::head;
-use crate::log::checkpoints::View;
-use crate::{Error, Gate, Reader, Result};
+use crate::{Audit, Gate, Result};
 
 /// How many events a spot check reads at the end of the log, and again further back.
 const SPOT_EVENTS: u64 = 1024;
@@ -20,7 +19,7 @@ const SIGNING_WAIT: Duration = Duration::from_secs(3);
 
 /// What a verifier knows from elsewhere, and holds the record to.
 #[derive(Clone, Default)]
-pub struct Demands {
+pub struct Expectations {
     /// One of these must have signed the checkpoint. If empty, the log's own word on its keys is taken.
     pub keys: Vec<VerifierKey>,
     /// Each of these must have cosigned it.
@@ -29,7 +28,7 @@ pub struct Demands {
     pub anchors: Vec<Anchor>,
 }
 
-impl Demands {
+impl Expectations {
     /// Checks who signed `checkpoint`.
     pub fn check_signatures(&self, checkpoint: &Checkpoint) -> Result<(), Damage> {
         let unsigned = |error| {
@@ -59,26 +58,23 @@ pub struct Proven {
     pub state: bool,
 }
 
-/// Where the next spot check of old events starts.
-pub(crate) type SpotCheck = tokio::sync::Mutex<u64>;
-
-impl Reader {
+impl Audit {
     /// Verifies `scope`, showing each item to `seen` as it passes. Damage is [`Error::Damaged`].
     /// For the whole log, the state is verified too, where the signing key is at hand.
     pub fn verify(
         &self,
         scope: &Scope,
-        demands: &Demands,
+        expectations: &Expectations,
         seen: impl FnMut(&Item) -> Result<()>,
     ) -> Result<Proven> {
-        let Some(keyring) = self.keyring.as_deref().filter(|_| *scope == Scope::All) else {
-            return self.verify_events_of(scope, demands, seen);
+        let Some(keyring) = self.keyring().filter(|_| *scope == Scope::All) else {
+            return self.verify_events_of(scope, expectations, seen);
         };
         std::thread::scope(|threads| {
             let state = threads.spawn(|| {
-                self.snapshot(|connection, _| head::verify_state(connection, keyring, |_| Ok(())))
+                self.snapshot(|connection, _| verify_state(connection, keyring, |_| Ok(())))
             });
-            let proven = self.verify_events_of(scope, demands, seen)?;
+            let proven = self.verify_events_of(scope, expectations, seen)?;
             state
                 .join()
                 .map_err(|_| Error::Unavailable("the state could not be read".into()))??;
@@ -89,24 +85,24 @@ impl Reader {
     fn verify_events_of(
         &self,
         scope: &Scope,
-        demands: &Demands,
+        expectations: &Expectations,
         mut seen: impl FnMut(&Item) -> Result<()>,
     ) -> Result<Proven> {
         let (wanted, deadline) = (self.size()?, Instant::now() + SIGNING_WAIT);
         loop {
             let proven = self.snapshot(|connection, view| {
-                let signed = if demands.witnesses.is_empty() {
+                let signed = if expectations.witnesses.is_empty() {
                     view.newest_checkpoint()
                 } else {
                     view.witnessed.as_ref()
                 };
                 // Someone who brings their own keys is asking about signatures, and the head's tag is not one.
-                if !demands.keys.is_empty() || !demands.witnesses.is_empty() {
+                if !expectations.keys.is_empty() || !expectations.witnesses.is_empty() {
                     let covered = signed.map_or(0, |checkpoint| checkpoint.size);
                     match signed.filter(|_| covered >= wanted) {
-                        Some(checkpoint) => demands.check_signatures(checkpoint)?,
+                        Some(checkpoint) => expectations.check_signatures(checkpoint)?,
                         None if Instant::now() < deadline => return Ok(None),
-                        None if demands.witnesses.is_empty() => {
+                        None if expectations.witnesses.is_empty() => {
                             return Err(
                                 Damage::at(covered, "no signed checkpoint covers it").into()
                             );
@@ -119,8 +115,14 @@ impl Reader {
                     }
                 }
                 let selection = Selection::of(connection, scope, view.frontier.size())?;
-                let proven =
-                    self.check(connection, view, scope, &selection, &demands.anchors, &mut seen)?;
+                let proven = self.check(
+                    connection,
+                    view,
+                    scope,
+                    &selection,
+                    &expectations.anchors,
+                    &mut seen,
+                )?;
                 Ok(Some(Proven { checkpoint: signed.cloned(), ..proven }))
             })?;
             match proven {
@@ -131,7 +133,7 @@ impl Reader {
     }
 
     /// Verifies just the events that `choose` selects from a log of the given size.
-    pub(super) fn verify_sample(&self, choose: impl FnOnce(u64) -> Selection) -> Result<Proven> {
+    pub(crate) fn verify_sample(&self, choose: impl FnOnce(u64) -> Selection) -> Result<Proven> {
         self.snapshot(|connection, view| {
             let mut selection = choose(view.frontier.size());
             selection.add_cited(connection, view.frontier.size())?;
@@ -144,10 +146,10 @@ impl Reader {
         self.verify_sample(|_| Selection::events(seqs))
     }
 
-    pub(super) fn check(
+    pub(crate) fn check(
         &self,
         connection: &mut dyn Connection,
-        view: &View,
+        view: &Snapshot,
         scope: &Scope,
         selection: &Selection,
         also: &[Anchor],
@@ -183,14 +185,18 @@ impl Reader {
     }
 }
 
-impl Gate {
+/// Where the next spot check of old events starts.
+#[derive(Default)]
+pub struct SpotCheck(tokio::sync::Mutex<u64>);
+
+impl SpotCheck {
     /// Checks the log against its checkpoints, its newest events, and the next stretch of older ones.
     /// The cost is the same on any size of log, and repeated checks go round the whole of it.
-    pub async fn spot_check(&self) -> Result<Proven> {
-        if let Some(damage) = self.sequencer.halted() {
-            return Err(Error::Damaged(damage.clone()));
+    pub async fn run(&self, gate: &Gate) -> Result<Proven> {
+        if let Err(damage @ Error::Damaged(_)) = gate.readiness() {
+            return Err(damage);
         }
-        let mut cursor = self.spot_check.lock().await;
+        let mut cursor = self.0.lock().await;
         let start = *cursor;
         let choose = move |size: u64| {
             Selection::events(
@@ -199,7 +205,7 @@ impl Gate {
             )
         };
         // After damage the cursor stays, so the next check finds it again.
-        let proven = self.audit(move |reader| reader.verify_sample(choose)).await?;
+        let proven = Audit::of(gate).read(move |reader| reader.verify_sample(choose)).await?;
         *cursor =
             Some(start + SPOT_EVENTS).filter(|next| next + SPOT_EVENTS < proven.size).unwrap_or(0);
         Ok(proven)

@@ -3,23 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 
-use chrono::{DateTime, Utc};
-use doorward_ledger::{Damage, Entry, Header, Item, Payload, Scope, tree};
+use doorward_gate::{Error, PolicyVersion, events_between, index, positions, visit};
+use doorward_ledger::{Damage, Header, Item, Payload, Scope, tree};
 use doorward_store::Connection;
 use uuid::Uuid;
 
 use super::read_ahead::each_event;
-use crate::log::record::visit;
-use crate::policies::Version;
-use crate::runs::{index, positions};
-use crate::{Error, Result};
+use crate::Result;
 
 /// How many items are worked out between two requests for hashes.
 const GAPS_AT_ONCE: usize = 512;
 
 /// The events that a walk presents.
 #[derive(Default)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Every event in here.
     range: Range<u64>,
     /// Single events outside it, and whether each is only cited.
@@ -27,21 +24,21 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub(super) fn range(range: Range<u64>) -> Self {
+    pub(crate) fn range(range: Range<u64>) -> Self {
         Self { range, single: BTreeMap::new() }
     }
 
-    pub(super) fn events(seqs: impl IntoIterator<Item = u64>) -> Self {
+    pub(crate) fn events(seqs: impl IntoIterator<Item = u64>) -> Self {
         Self { range: 0..0, single: seqs.into_iter().map(|seq| (seq, false)).collect() }
     }
 
     /// The events of `scope` among the first `size`, and those that they rest on.
-    pub(super) fn of(connection: &mut dyn Connection, scope: &Scope, size: u64) -> Result<Self> {
+    pub(crate) fn of(connection: &mut dyn Connection, scope: &Scope, size: u64) -> Result<Self> {
         let mut selection = match *scope {
             Scope::All | Scope::Sample => return Ok(Self::range(0..size)),
             Scope::Run(run) => Self::tree(connection, run)?,
             Scope::Time { since, until } => {
-                let range = between(connection, since, until, size)?;
+                let range = events_between(connection, since, until, size)?;
                 Self::period(connection, range)?
             }
         };
@@ -90,9 +87,9 @@ impl Selection {
     }
 
     /// Adds the policies, decisions and erasures that the selected events name.
-    pub(super) fn add_cited(&mut self, connection: &mut dyn Connection, size: u64) -> Result<()> {
+    pub(crate) fn add_cited(&mut self, connection: &mut dyn Connection, size: u64) -> Result<()> {
         let mut applied: HashMap<String, Vec<u64>> = HashMap::new();
-        for version in Version::history(connection, u32::MAX)? {
+        for version in PolicyVersion::history(connection, u32::MAX)? {
             applied.entry(version.hash).or_default().push(version.seq);
         }
         let mut spans: Vec<_> = self.spans().into_iter().map(|(span, _)| span).collect();
@@ -142,7 +139,7 @@ impl Selection {
 
     /// Presents the first `size` events in order. Gaps end at each of `cuts`, which are sorted,
     /// so that the root at that size can be worked out.
-    pub(super) fn walk(
+    pub(crate) fn walk(
         &self,
         connection: &mut dyn Connection,
         size: u64,
@@ -177,28 +174,4 @@ impl Selection {
         }
         Ok(())
     }
-}
-
-/// The events from `since` to just before `until`. Times never fall along the log.
-pub(crate) fn between(
-    connection: &mut dyn Connection,
-    since: Option<DateTime<Utc>>,
-    until: Option<DateTime<Utc>>,
-    size: u64,
-) -> Result<Range<u64>> {
-    let mut first_at = |time: DateTime<Utc>| -> Result<u64> {
-        let mut candidates = 0..size;
-        while !candidates.is_empty() {
-            let middle = candidates.start.midpoint(candidates.end);
-            let mut earlier = false;
-            visit(connection, middle..middle + 1, |entry: Entry| {
-                earlier = entry.event().is_ok_and(|event| event.time < time);
-                Ok(ControlFlow::Break(()))
-            })?;
-            candidates =
-                if earlier { middle + 1..candidates.end } else { candidates.start..middle };
-        }
-        Ok(candidates.start)
-    };
-    Ok(since.map_or(Ok(0), &mut first_at)?..until.map_or(Ok(size), &mut first_at)?)
 }

@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use doorward_gate::Record;
 use doorward_ledger::{Event, EventType, Kind, Layer, Via};
 use regex::Regex;
 use serde_json::Value;
-
-use crate::Record;
 
 /// `text` with each control, invisible or direction-changing character spelt as `\uXXXX`.
 /// Inside a JSON string the result still means the same.
@@ -24,156 +23,154 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     })
 }
 
-impl Record {
-    /// What happened, in one line, without the payload. It holds others' text, so show it with [`visible`].
-    pub fn headline(&self) -> String {
-        let event = &self.event;
-        let detail = |name: &str| event.detail.get(name).map(plain).unwrap_or_default();
-        let person = event.person.as_deref().unwrap_or_default();
-        let agent = event.agent.as_deref().map(|agent| format!(" as {agent}")).unwrap_or_default();
-        let subject = match (event.kind, event.name.as_deref().unwrap_or_default()) {
-            (None | Some(Kind::Tool), name) => name.to_owned(),
-            (Some(kind), name) => format!("{kind} {name}"),
-        };
-        let source = if event.via == Some(Via::Door) { "first-hand" } else { "reported" };
-        let holder =
-            || event.detail.get("for").and_then(|it| it.get("name")).map(plain).unwrap_or_default();
-        let mandate = || format!("{} mandate {}", detail("contract"), detail("mandate"));
-        let line = match event.r#type {
-            EventType::LogCreated => format!("log created as {}", detail("origin")),
-            EventType::LogRestored => {
-                format!("log restored from a backup of {}, as {}", detail("from"), detail("origin"))
-            }
-            EventType::SigningKeysChanged => format!("{person} changed the signing keys"),
-            EventType::PolicyApplied => {
-                format!("{person} applied policy {}", event.policy.as_deref().unwrap_or_default())
-            }
-            EventType::KeyCreated => {
-                format!("{person} created key {} for {}", detail("key"), holder())
-            }
-            EventType::KeyRevoked => {
-                format!("{person} revoked key {} of {}", detail("key"), holder())
-            }
-            EventType::Suspended => format!("{person} suspended {}", detail("target")),
-            EventType::Resumed => format!("{person} resumed {}", detail("target")),
-            EventType::PayloadsErased => format!("{person} erased payloads: {}", detail("of")),
-            EventType::RunOpened => format!("opened for {person}{agent}"),
-            EventType::RunRefused => format!("{person} was refused a run{agent}"),
-            EventType::RunClosed if event.detail.contains_key("abandoned") => {
-                format!("closed as abandoned after {} events", detail("events"))
-            }
-            EventType::RunClosed => format!("closed after {} events", detail("events")),
-            EventType::AgentStarted => {
-                format!("the agent started {}", confinement(event).unwrap_or_default())
-            }
-            EventType::AgentEnded => "the agent ended".into(),
-            EventType::Call => subject,
-            EventType::Result => {
-                format!("{subject} {} ({source}, call #{})", detail("outcome"), detail("call"))
-            }
-            EventType::Inspected => {
-                format!("inspected {} {subject}", detail("content")).trim_end().into()
-            }
-            EventType::ResultConflict => {
-                format!("a second, different result for call #{}; the first stands", detail("call"))
-            }
-            EventType::ApprovalDecided if event.text("decision") == Some("approve") => {
-                format!("{} approved {subject}", detail("by"))
-            }
-            EventType::ApprovalDecided => format!("{} rejected {subject}", detail("by")),
-            EventType::ApprovalRefused => {
-                format!("{} tried to {} {subject}, and may not", detail("by"), detail("decision"))
-            }
-            EventType::ApprovalExpired => format!("the approval of {subject} expired"),
-            EventType::ToolsPinned => {
-                format!(
-                    "first sight of the server {}; tools pinned: {}",
-                    detail("server"),
-                    detail("tools")
-                )
-            }
-            EventType::ToolsWithheld => {
-                format!(
-                    "the server {} added or changed tools; withheld: {}",
-                    detail("server"),
-                    detail("tools")
-                )
-            }
-            EventType::ToolsAccepted => {
-                format!(
-                    "{person} accepted tools of the server {}: {}",
-                    detail("server"),
-                    detail("tools")
-                )
-            }
-            EventType::MandateCreated => format!("{} created", mandate()),
-            EventType::MandateExpired => format!("{} expired", mandate()),
-            EventType::MandateCancelled => format!("{} cancelled {}", detail("by"), mandate()),
-            EventType::Receipt => format!("{} {} ({source} receipt)", mandate(), detail("status")),
-            EventType::ReceiptOverdue => format!("the receipt for {} is overdue", mandate()),
-            EventType::Other => "an event that this version does not know".into(),
-        };
-        if event.late { format!("{line} (late)") } else { line }
-    }
-
-    /// Further lines: why a call was refused, who approved it, what was observed.
-    pub fn remarks(&self) -> Vec<String> {
-        let event = &self.event;
-        let objection =
-            |layer: Option<&str>, rule: Option<&str>, code: Option<&str>, reason: Option<&str>| {
-                let place = layer.into_iter().chain(rule).collect::<Vec<_>>().join(" ");
-                format!("{place} ({}): {}", code.unwrap_or_default(), reason.unwrap_or_default())
-                    .trim_start()
-                    .to_owned()
-            };
-        let refusal = event.code.map(|code| {
-            objection(
-                event.layer.map(Layer::as_str),
-                event.rule.as_deref(),
-                Some(code.as_str()),
-                event.text("reason"),
-            )
-        });
-        let observed = event.detail.get("observed").map(|observed| {
-            let [verdict, layer, rule, code, reason] =
-                ["verdict", "layer", "rule", "code", "reason"].map(|name| observed[name].as_str());
+/// What happened, in one line, without the payload. It holds others' text, so show it with [`visible`].
+pub fn headline(record: &Record) -> String {
+    let event = &record.event;
+    let detail = |name: &str| event.detail.get(name).map(plain).unwrap_or_default();
+    let person = event.person.as_deref().unwrap_or_default();
+    let agent = event.agent.as_deref().map(|agent| format!(" as {agent}")).unwrap_or_default();
+    let subject = match (event.kind, event.name.as_deref().unwrap_or_default()) {
+        (None | Some(Kind::Tool), name) => name.to_owned(),
+        (Some(kind), name) => format!("{kind} {name}"),
+    };
+    let source = if event.via == Some(Via::Door) { "first-hand" } else { "reported" };
+    let holder =
+        || event.detail.get("for").and_then(|it| it.get("name")).map(plain).unwrap_or_default();
+    let mandate = || format!("{} mandate {}", detail("contract"), detail("mandate"));
+    let line = match event.r#type {
+        EventType::LogCreated => format!("log created as {}", detail("origin")),
+        EventType::LogRestored => {
+            format!("log restored from a backup of {}, as {}", detail("from"), detail("origin"))
+        }
+        EventType::SigningKeysChanged => format!("{person} changed the signing keys"),
+        EventType::PolicyApplied => {
+            format!("{person} applied policy {}", event.policy.as_deref().unwrap_or_default())
+        }
+        EventType::KeyCreated => {
+            format!("{person} created key {} for {}", detail("key"), holder())
+        }
+        EventType::KeyRevoked => {
+            format!("{person} revoked key {} of {}", detail("key"), holder())
+        }
+        EventType::Suspended => format!("{person} suspended {}", detail("target")),
+        EventType::Resumed => format!("{person} resumed {}", detail("target")),
+        EventType::PayloadsErased => format!("{person} erased payloads: {}", detail("of")),
+        EventType::RunOpened => format!("opened for {person}{agent}"),
+        EventType::RunRefused => format!("{person} was refused a run{agent}"),
+        EventType::RunClosed if event.detail.contains_key("abandoned") => {
+            format!("closed as abandoned after {} events", detail("events"))
+        }
+        EventType::RunClosed => format!("closed after {} events", detail("events")),
+        EventType::AgentStarted => {
+            format!("the agent started {}", confinement(event).unwrap_or_default())
+        }
+        EventType::AgentEnded => "the agent ended".into(),
+        EventType::Call => subject,
+        EventType::Result => {
+            format!("{subject} {} ({source}, call #{})", detail("outcome"), detail("call"))
+        }
+        EventType::Inspected => {
+            format!("inspected {} {subject}", detail("content")).trim_end().into()
+        }
+        EventType::ResultConflict => {
+            format!("a second, different result for call #{}; the first stands", detail("call"))
+        }
+        EventType::ApprovalDecided if event.text("decision") == Some("approve") => {
+            format!("{} approved {subject}", detail("by"))
+        }
+        EventType::ApprovalDecided => format!("{} rejected {subject}", detail("by")),
+        EventType::ApprovalRefused => {
+            format!("{} tried to {} {subject}, and may not", detail("by"), detail("decision"))
+        }
+        EventType::ApprovalExpired => format!("the approval of {subject} expired"),
+        EventType::ToolsPinned => {
             format!(
-                "observed, not enforced: {} by {}",
-                verdict.unwrap_or_default(),
-                objection(layer, rule, code, reason)
+                "first sight of the server {}; tools pinned: {}",
+                detail("server"),
+                detail("tools")
             )
-        });
-        let labelled = |label: &str, name: &str| {
-            event.detail.get(name).map(|value| format!("{label} {}", plain(value)))
-        };
-        [
-            refusal,
-            observed,
-            ending(event),
-            labelled("child run", "child"),
-            labelled("approved by", "approvedBy"),
-            labelled("tagged", "tags"),
-            labelled("tokens:", "usage"),
-            labelled("cost", "cost"),
-            labelled("asked for", "tools"),
-        ]
-        .into_iter()
-        .flatten()
-        .chain(self.mandate_remarks())
-        .collect()
-    }
+        }
+        EventType::ToolsWithheld => {
+            format!(
+                "the server {} added or changed tools; withheld: {}",
+                detail("server"),
+                detail("tools")
+            )
+        }
+        EventType::ToolsAccepted => {
+            format!(
+                "{person} accepted tools of the server {}: {}",
+                detail("server"),
+                detail("tools")
+            )
+        }
+        EventType::MandateCreated => format!("{} created", mandate()),
+        EventType::MandateExpired => format!("{} expired", mandate()),
+        EventType::MandateCancelled => format!("{} cancelled {}", detail("by"), mandate()),
+        EventType::Receipt => format!("{} {} ({source} receipt)", mandate(), detail("status")),
+        EventType::ReceiptOverdue => format!("the receipt for {} is overdue", mandate()),
+        EventType::Other => "an event that this version does not know".into(),
+    };
+    if event.late { format!("{line} (late)") } else { line }
+}
 
-    /// The mandates that a call used, or the result of each check of a receipt.
-    fn mandate_remarks(&self) -> impl Iterator<Item = String> {
-        let items =
-            |name| self.event.detail.get(name).and_then(Value::as_array).into_iter().flatten();
-        let used = items("mandates")
-            .map(|it| format!("used {} mandate {}", plain(&it["contractType"]), plain(&it["id"])));
-        used.chain(items("checks").map(|it| {
-            let result = if it["passed"] == true { "passed" } else { "FAILED" };
-            format!("{result}: {}", plain(&it["check"]))
-        }))
-    }
+/// Further lines: why a call was refused, who approved it, what was observed.
+pub fn remarks(record: &Record) -> Vec<String> {
+    let event = &record.event;
+    let objection =
+        |layer: Option<&str>, rule: Option<&str>, code: Option<&str>, reason: Option<&str>| {
+            let place = layer.into_iter().chain(rule).collect::<Vec<_>>().join(" ");
+            format!("{place} ({}): {}", code.unwrap_or_default(), reason.unwrap_or_default())
+                .trim_start()
+                .to_owned()
+        };
+    let refusal = event.code.map(|code| {
+        objection(
+            event.layer.map(Layer::as_str),
+            event.rule.as_deref(),
+            Some(code.as_str()),
+            event.text("reason"),
+        )
+    });
+    let observed = event.detail.get("observed").map(|observed| {
+        let [verdict, layer, rule, code, reason] =
+            ["verdict", "layer", "rule", "code", "reason"].map(|name| observed[name].as_str());
+        format!(
+            "observed, not enforced: {} by {}",
+            verdict.unwrap_or_default(),
+            objection(layer, rule, code, reason)
+        )
+    });
+    let labelled = |label: &str, name: &str| {
+        event.detail.get(name).map(|value| format!("{label} {}", plain(value)))
+    };
+    [
+        refusal,
+        observed,
+        ending(event),
+        labelled("child run", "child"),
+        labelled("approved by", "approvedBy"),
+        labelled("tagged", "tags"),
+        labelled("tokens:", "usage"),
+        labelled("cost", "cost"),
+        labelled("asked for", "tools"),
+    ]
+    .into_iter()
+    .flatten()
+    .chain(mandate_remarks(record))
+    .collect()
+}
+
+/// The mandates that a call used, or the result of each check of a receipt.
+fn mandate_remarks(record: &Record) -> impl Iterator<Item = String> {
+    let items =
+        |name| record.event.detail.get(name).and_then(Value::as_array).into_iter().flatten();
+    let used = items("mandates")
+        .map(|it| format!("used {} mandate {}", plain(&it["contractType"]), plain(&it["id"])));
+    used.chain(items("checks").map(|it| {
+        let result = if it["passed"] == true { "passed" } else { "FAILED" };
+        format!("{result}: {}", plain(&it["check"]))
+    }))
 }
 
 /// How a process that Doorward ran came to its end, and what held it.

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use doorward_gate::{ApprovalView, Choice, Status};
+use doorward_gate::{ApprovalStatus, ApprovalView, Choice};
 use doorward_server::api::{Approvals, Vote};
+use doorward_web::Authenticator;
 use uuid::Uuid;
 
 use crate::output::{self, Exit, clip, time};
@@ -32,12 +33,12 @@ impl List {
             (Way::Remote(remote), None) => remote.get::<Approvals>("/v1/approvals", &())?.approvals,
             (Way::Local(local), id) => local.act(async |gate, operator| {
                 let caller = match self.place.key() {
-                    Ok(key) => gate.authenticate(key).await?,
+                    Ok(key) => Authenticator::new(gate.clone()).authenticate(key).await?,
                     Err(_) => operator.clone().into(),
                 };
                 Ok(match id {
-                    Some(id) => vec![gate.approval(&caller, id, Duration::ZERO).await?],
-                    None => gate.pending_approvals(&caller).await?,
+                    Some(id) => vec![gate.approvals.get(&caller, id, Duration::ZERO).await?],
+                    None => gate.approvals.pending(&caller).await?,
                 })
             })?,
         };
@@ -115,16 +116,19 @@ impl Decide {
                 &Vote { decision, reason: self.reason },
             )?,
             Way::Local(local) => local.act(async |gate, _| {
-                let caller = gate.authenticate(key).await?;
-                Ok(gate.decide(&caller, id, decision, &self.reason.unwrap_or_default()).await?)
+                let caller = Authenticator::new(gate.clone()).authenticate(key).await?;
+                Ok(gate
+                    .approvals
+                    .decide(&caller, id, decision, &self.reason.unwrap_or_default())
+                    .await?)
             })?,
         };
         match approval.status {
             _ if self.json => output::json(&approval)?,
-            Status::Pending => {
+            ApprovalStatus::Pending => {
                 say!("Your approval is recorded. The call to {} needs more.", approval.tool)?
             }
-            Status::Rejected => say!(
+            ApprovalStatus::Rejected => say!(
                 "Rejected. The call to {} is denied until {}.",
                 approval.tool,
                 time(approval.expires)

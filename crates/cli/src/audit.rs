@@ -12,9 +12,10 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use doorward_gate::Demands;
+use doorward_audit::Expectations;
 use doorward_ledger::{EventType, VerifierKey};
 use doorward_policy::Sources;
+use doorward_server::Cosignatures;
 use doorward_server::api::{LogKeys, PolicyFiles};
 use uuid::Uuid;
 
@@ -26,7 +27,7 @@ use crate::place::{Place, Way};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Audit {
+pub struct AuditArgs {
     #[command(subcommand)]
     command: Option<AuditCommand>,
     /// Print this run's timeline. Without it, runs are listed
@@ -76,12 +77,12 @@ struct Source {
 }
 
 impl Source {
-    fn demands(&self) -> Demands {
-        Demands { keys: self.key.clone(), ..Demands::default() }
+    fn expectations(&self) -> Expectations {
+        Expectations { keys: self.key.clone(), ..Expectations::default() }
     }
 }
 
-impl Audit {
+impl AuditArgs {
     pub fn run(self) -> Result<Exit> {
         match (self.command, self.run) {
             (None, Some(run)) => timeline::show(&self.source, run, &self.search, self.json),
@@ -129,7 +130,7 @@ fn checkpoint(place: &Place) -> Result<Exit> {
         Way::Local(local) => write!(
             text,
             "{}",
-            local.act(async |gate, _| Ok(gate.gather_cosignatures().await?))?.note
+            local.act(async |gate, _| Ok(Cosignatures::default().gather(gate).await?))?.note
         )?,
         Way::Remote(remote) => remote.download("/v1/audit/checkpoint", &(), &mut text)?,
     }
@@ -141,7 +142,7 @@ fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
     let files = match &source.bundle {
         Some(file) => {
             let mut text = None;
-            bundle::read_records(file, &source.demands(), |record, _| {
+            bundle::read_records(file, &source.expectations(), |record, _| {
                 let wanted = record
                     .event
                     .policy

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use doorward_gate::{Gate, Installation};
+use doorward_audit::Audit;
+use doorward_gate::Installation;
 use serde_json::json;
 
 use crate::output::{self, Exit, count};
@@ -49,10 +50,8 @@ impl Restore {
     pub fn run(self) -> Result<Exit> {
         let (backup, target) = (Installation::in_folder(self.backup), self.local.installation()?);
         let (size, log) = block_on(async {
-            Gate::restore(backup, target)
-                .await?
-                .audit(|reader| Ok((reader.size()?, reader.log()?)))
-                .await
+            let gate = doorward_audit::restore(backup, target).await?;
+            Audit::of(&gate).read(|reader| Ok((reader.size()?, reader.log()?))).await
         })?;
         let key = log.keys.last().map(ToString::to_string).unwrap_or_default();
         if self.json {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use doorward_gate::{Decision, Demands, Gate, Installation, TICKET_LIFETIME};
+use doorward_audit::{Audit, Expectations};
+use doorward_gate::{Decision, Gate, Installation, TICKET_LIFETIME};
 use doorward_ledger::Scope;
 use doorward_policy::{Person, Policy, Source, Sources};
-use doorward_server::Listener;
+use doorward_web::{Authenticator, Listener};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -55,20 +56,27 @@ impl Demo {
         for run in play(&Remote::new(&url, &agent_key), &Remote::new(&url, &approver_key))? {
             say!()?;
             print_timeline(
-                &block_on(gate.audit(move |reader| reader.timeline(run, &Demands::default())))?,
+                &block_on(
+                    Audit::of(&gate)
+                        .read(move |reader| reader.timeline(run, &Expectations::default())),
+                )?,
                 true,
             )?;
         }
-        block_on(gate.checkpoint())?;
+        block_on(gate.checkpoints.sign())?;
         say!()?;
         let proven = block_on(
-            gate.audit(|reader| reader.verify(&Scope::All, &Demands::default(), |_| Ok(()))),
+            Audit::of(&gate)
+                .read(|reader| reader.verify(&Scope::All, &Expectations::default(), |_| Ok(()))),
         )?;
-        print_verdict(&proven, &Scope::All, &Demands::default())?;
+        print_verdict(&proven, &Scope::All, &Expectations::default())?;
 
         say!()?;
-        let ticket =
-            block_on(async { gate.issue_ticket(&*gate.authenticate(&approver_key).await?).await })?;
+        let ticket = block_on(async {
+            gate.sessions
+                .issue_ticket(&*Authenticator::new(gate.clone()).authenticate(&approver_key).await?)
+                .await
+        })?;
         say!("A refund is still waiting for an approval. Sign in to the console to decide it:")?;
         say!("  {url}/console/sign-in/ticket?next=/console/approvals&ticket={ticket}")?;
         say!(
@@ -112,7 +120,7 @@ impl Demo {
         ];
         let files =
             files.map(|(name, text)| Source { name: name.into(), text: text.into() }).into();
-        gate.apply_policy(&operator, Policy::compile(&Sources { files })?).await?;
+        gate.policies.apply(&operator, Policy::compile(&Sources { files })?).await?;
         let requester = Person { name: "requester@example.com".into(), ..Person::default() };
         let approver = Person {
             name: "approver@example.com".into(),
@@ -120,8 +128,8 @@ impl Demo {
             admin: true,
         };
         let agent_key =
-            gate.create_key(&operator, requester, AGENTS.map(str::to_owned).into()).await?;
-        let approver_key = gate.create_key(&operator, approver, Vec::new()).await?;
+            gate.keys.create(&operator, requester, AGENTS.map(str::to_owned).into()).await?;
+        let approver_key = gate.keys.create(&operator, approver, Vec::new()).await?;
         Ok((gate, listener, agent_key, approver_key))
     }
 }

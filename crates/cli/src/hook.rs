@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use doorward_gate::Decision;
-use doorward_gate::installation::{read_text, text_of};
+use doorward_gate::files::{read_text, text_of};
 use doorward_policy::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};

@@ -14,7 +14,7 @@ pub const MAX_JSON_BYTES: usize = 32 << 20;
 /// As [`object`], where `-` stands for standard input.
 pub fn object_or_input(text: &str) -> Result<Map<String, Value>> {
     match text {
-        "-" => object(&doorward_gate::installation::text_of(std::io::stdin(), MAX_JSON_BYTES)?),
+        "-" => object(&doorward_gate::files::text_of(std::io::stdin(), MAX_JSON_BYTES)?),
         _ => object(text),
     }
 }
@@ -41,7 +41,7 @@ pub fn checkpoint_file(file: &str) -> Result<Checkpoint> {
 
 /// A small file, as it was before an editor or a mail program saved it again.
 fn tidied(file: &str) -> Result<String> {
-    let text = doorward_gate::installation::read_text(file)?;
+    let text = doorward_gate::files::read_text(file)?;
     let lines: Vec<_> = text.lines().map(str::trim_end).collect();
     Ok(lines.join("\n"))
 }

@@ -56,7 +56,8 @@ impl KeyCommand {
                 say!(
                     "{}",
                     local.create_and_act(async |gate, operator| Ok(gate
-                        .create_key(operator, person, agent)
+                        .keys
+                        .create(operator, person, agent)
                         .await?))?
                 )?;
             }
@@ -84,7 +85,7 @@ impl KeyCommand {
             }
             Self::Revoke { key, local } => {
                 let key = local.act(async |gate, operator| {
-                    Ok(gate.revoke_key(operator, key.trim()).await?)
+                    Ok(gate.keys.revoke(operator, key.trim()).await?)
                 })?;
                 say!("Revoked key {} of {}.", key.id, key.person.name)?;
             }

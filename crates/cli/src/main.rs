@@ -92,7 +92,7 @@ enum Command {
     /// Gate and record a coding agent's own tools, as its hook
     Hook(hook::Hook),
     /// Read, search, prove, export and erase the record
-    Audit(Box<audit::Audit>),
+    Audit(Box<audit::AuditArgs>),
     /// Print a run and its descendants as one timeline
     Investigate(audit::Investigate),
     /// Copy a live installation into a new folder

@@ -1,7 +1,7 @@
 //! `doorward schema`, `mandate` and `receipt`. What an agent runs answers in JSON.
 
 use anyhow::{Context, Result, bail};
-use doorward_gate::{MandateFilter, MandateStatus, MandateView, Mandates};
+use doorward_gate::{MandateFilter, MandatePage, MandateStatus, MandateView};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
@@ -188,11 +188,10 @@ impl List {
     fn run(self) -> Result<Exit> {
         let Self { status, attention, agent, before, json, place } = self;
         let filter = MandateFilter { status, attention, agent, before };
-        let page: Mandates = match place.way()? {
+        let page: MandatePage = match place.way()? {
             Way::Remote(remote) => remote.get("/v1/mandates", &filter)?,
-            Way::Local(local) => {
-                local.act(async |gate, operator| Ok(gate.mandates(operator, filter).await?))?
-            }
+            Way::Local(local) => local
+                .act(async |gate, operator| Ok(gate.mandates.list(operator, filter).await?))?,
         };
         match page.next {
             _ if json => output::json(&page)?,

@@ -23,7 +23,7 @@ impl Mcp {
     pub fn run(self) -> Result<Exit> {
         let key = self.api_key.context("this needs an agent key: set DOORWARD_API_KEY")?;
         let door = format!("{}/mcp", self.url.trim_end_matches('/').trim_end_matches("/mcp"));
-        block_on(doorward_server::mcp::relay::run(&door, key.trim(), self.agent.as_deref()))?;
+        block_on(doorward_doors::tool::relay::run(&door, key.trim(), self.agent.as_deref()))?;
         Ok(Exit::Success)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io::{BufWriter, ErrorKind, Write};
 
-use doorward_gate::{Error, visible};
+use doorward_audit::visible;
+use doorward_gate::Error;
 use doorward_ledger::Damage;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -126,7 +127,9 @@ pub fn report(error: anyhow::Error) -> Exit {
         error.downcast_ref(),
         Some(
             Error::Damaged(_)
-                | Error::Forbidden { .. }
+                | Error::Forbidden(_)
+                | Error::NotAnApprover(_)
+                | Error::Refused(_)
                 | Error::Unauthenticated
                 | Error::BadToken(_)
         )

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use doorward_gate::{Caller, Gate, Installation, Reader};
+use doorward_audit::Audit;
+use doorward_gate::{Caller, Gate, Installation};
 use doorward_ledger::Hash;
 
 use crate::remote::Remote;
@@ -43,8 +44,8 @@ impl Local {
         Ok(installation.with_signing_key(self.signing_key.clone()))
     }
 
-    pub fn reader(&self) -> Result<Reader> {
-        Ok(Reader::open(self.installation()?)?)
+    pub fn reader(&self) -> Result<Audit> {
+        Ok(Audit::open(self.installation()?)?)
     }
 
     /// Acts through the gate as this machine's user, and then signs a checkpoint of what that did.
@@ -58,7 +59,7 @@ impl Local {
             let gate = Gate::open(installation).await?;
             let done = work(&gate, &operator()).await;
             // What was done is durable, so a checkpoint that fails now must not hide it.
-            if let Err(error) = gate.shut_down().await {
+            if let Err(error) = doorward_server::shut_down(&gate).await {
                 crate::output::note(&format!("warning: no checkpoint was signed: {error}"));
             }
             done

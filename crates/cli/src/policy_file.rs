@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use doorward_gate::installation::read_text;
+use doorward_gate::files::read_text;
 use doorward_policy::{Mistake, Narrowing, Policy};
 
 use crate::output;

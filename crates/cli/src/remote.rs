@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
-use doorward_gate::http;
+use doorward_web::client;
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -72,10 +72,10 @@ impl Remote {
     pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
         // Loading the system's certificates would take longer than all the rest of a hook.
         static PLAIN: LazyLock<Option<Client>> =
-            LazyLock::new(|| http::builder().tls_certs_only([]).build().ok());
+            LazyLock::new(|| client::builder().tls_certs_only([]).build().ok());
         let plain = self.url.starts_with("http://").then(|| PLAIN.as_ref()).flatten();
         Ok(plain
-            .map_or_else(http::client, Ok)
+            .map_or_else(client::shared, Ok)
             .map_err(anyhow::Error::msg)?
             .request(method, format!("{}{path}", self.url))
             .bearer_auth(&self.key))
@@ -85,7 +85,7 @@ impl Remote {
         let answer = request
             .send()
             .await
-            .map_err(|error| anyhow!("cannot reach {}: {}", self.url, http::describe(error)))?;
+            .map_err(|error| anyhow!("cannot reach {}: {}", self.url, client::describe(error)))?;
         let status = answer.status();
         if status.is_success() {
             return Ok(answer);

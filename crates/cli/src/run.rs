@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use doorward_gate::{Brief, Caller, Error, Gate, RunState};
+use doorward_audit::Audit;
+use doorward_doors::{EndedBy, Launch, RunEnded, RunError};
+use doorward_gate::{Brief, Caller, Error, Gate, RunState, task};
 use doorward_policy::Policy;
 use doorward_sandbox::Streams;
-use doorward_server::{Cause, Launch, RunEnded, RunError};
+use doorward_web::Authenticator;
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -80,7 +82,7 @@ impl Run {
         file: Option<Policy>,
         has_company: bool,
     ) -> Result<()> {
-        let active = match gate.active_policy().await {
+        let active = match gate.policies.active().await {
             Err(Error::NotFound(_)) => None,
             active => Some(active?),
         };
@@ -104,12 +106,14 @@ impl Run {
                 }
                 doorward_gate::require_secrets(&file)?;
                 let (old, new) =
-                    (active.policy.hash(), gate.apply_policy(&operator(), file).await?.hash);
+                    (active.policy.hash(), gate.policies.apply(&operator(), file).await?.hash);
                 output::note(&format!("Applied policy {new}, in place of {old}."));
             }
             (Some(file), None) => {
                 doorward_gate::require_secrets(&file)?;
-                gate.apply_narrowed(&operator(), file, Some(policy_file::narrowing()?)).await?;
+                gate.policies
+                    .apply_narrowed(&operator(), file, Some(policy_file::narrowing()?))
+                    .await?;
             }
             (_, Some(active)) => doorward_gate::require_secrets(&active.policy)?,
         }
@@ -118,10 +122,12 @@ impl Run {
 
     async fn launch(&self, gate: &Arc<Gate>) -> Result<RunEnded> {
         let caller = match &self.token {
-            Some(token) => Caller::clone(&*gate.authenticate(token.trim()).await?),
+            Some(token) => {
+                Caller::clone(&*Authenticator::new(gate.clone()).authenticate(token.trim()).await?)
+            }
             None => operator(),
         };
-        let active = gate.known_policy().await?;
+        let active = gate.policies.known().await?;
         let command = match active.policy.agent(&self.agent) {
             Some(agent) if self.command.is_empty() => agent.command.clone().with_context(|| {
                 format!("the agent `{}` has no `command`; give one after `--`", self.agent)
@@ -155,12 +161,13 @@ impl Run {
 
     /// On standard error, since standard output is the agent's.
     async fn summarise(&self, gate: &Gate, &RunEnded { run, ending }: &RunEnded) -> Result<()> {
-        let tree = gate
-            .audit(move |reader| Ok([vec![reader.run(run)?], reader.descendants(run)?].concat()));
+        let audit = Audit::of(gate);
+        let tree = audit
+            .read(move |reader| Ok([vec![reader.run(run)?], reader.descendants(run)?].concat()));
         let tree = tree.await?;
         let sum = |of: fn(&RunState) -> u64| tree.iter().map(|run| of(&run.state)).sum::<u64>();
         let why = match ending.cause {
-            Some(Cause::Uncovered) => {
+            Some(EndedBy::Uncovered) => {
                 ", ended because a file of Doorward's was replaced under it".into()
             }
             Some(cause) => format!(", ended by {}", json!(cause).as_str().unwrap_or_default()),
@@ -192,7 +199,7 @@ fn connect(
     let passed = [Kind::hangup(), Kind::interrupt(), Kind::quit(), Kind::terminate()];
     for kind in passed.into_iter().chain([Kind::user_defined1(), Kind::user_defined2()]) {
         let (mut caught, signals) = (signal(kind)?, signals.clone());
-        tokio::spawn(async move {
+        task::spawn(async move {
             while caught.recv().await.is_some() && signals.send(kind.as_raw_value()).is_ok() {}
         });
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use doorward_gate::{ActivePolicy, Error, Gate};
 use doorward_policy::Policy;
-use doorward_server::{Listener, Tls};
+use doorward_web::{Listener, Tls};
 
 use crate::output::Exit;
 use crate::place::{DEFAULT_ADDRESS, Local, operator};
@@ -83,7 +83,7 @@ impl Serve {
                 policy => policy,
             };
             if let Some(policy) = policy {
-                gate.apply_narrowed(&operator(), policy, Some(narrowing)).await?;
+                gate.policies.apply_narrowed(&operator(), policy, Some(narrowing)).await?;
             }
             let active = active(&gate).await?;
             if listener.is_exposed() {
@@ -100,7 +100,7 @@ impl Serve {
 }
 
 async fn active(gate: &Gate) -> Result<Arc<ActivePolicy>> {
-    match gate.active_policy().await {
+    match gate.policies.active().await {
         Err(Error::NotFound(_)) => anyhow::bail!(
             "there is no {DEFAULT_FILE} here; `doorward init` writes one, or give --policy"
         ),

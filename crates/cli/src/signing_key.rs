@@ -17,11 +17,11 @@ impl SigningKeyCommand {
     pub fn run(self) -> Result<Exit> {
         let (keys, advice) = match self {
             Self::Rotate(local) => (
-                local.act(async |gate, operator| Ok(gate.rotate_signing_key(operator).await?))?,
+                local.act(async |gate, operator| Ok(gate.signing_keys.rotate(operator).await?))?,
                 "Copy the signing key file to every node, and give this verifier key to auditors and witnesses. Then run `doorward signing-key retire`.",
             ),
             Self::Retire(local) => (
-                local.act(async |gate, operator| Ok(gate.retire_signing_keys(operator).await?))?,
+                local.act(async |gate, operator| Ok(gate.signing_keys.retire(operator).await?))?,
                 "Only this key signs from now on. Copy the signing key file to every node.",
             ),
         };

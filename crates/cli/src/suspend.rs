@@ -1,7 +1,7 @@
 //! `doorward suspend` and `doorward resume`.
 
 use anyhow::Result;
-use doorward_gate::{Suspensions, Target};
+use doorward_gate::{SuspensionTarget, Suspensions};
 use uuid::Uuid;
 
 use crate::output::{self, Exit};
@@ -30,12 +30,12 @@ impl Switch {
     pub fn run(self, suspended: bool) -> Result<Exit> {
         let target = self
             .agent
-            .map(Target::Agent)
-            .or(self.run.map(Target::Run))
-            .unwrap_or(Target::All(self.all));
+            .map(SuspensionTarget::Agent)
+            .or(self.run.map(SuspensionTarget::Run))
+            .unwrap_or(SuspensionTarget::All(self.all));
         let now: Suspensions = match self.place.way()? {
             Way::Local(local) => local.act(async |gate, operator| {
-                Ok(gate.set_suspended(operator, target, suspended).await?)
+                Ok(gate.kill_switch.set(operator, target, suspended).await?)
             })?,
             Way::Remote(remote) => {
                 remote.post(if suspended { "/v1/suspend" } else { "/v1/resume" }, &target)?

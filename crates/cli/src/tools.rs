@@ -47,9 +47,9 @@ impl Tools {
         let waiting = match options.place.way()? {
             Way::Local(local) => local.act(async |gate, operator| {
                 if accepted > 0 {
-                    gate.accept_tools(operator, ids).await?;
+                    gate.pins.accept(operator, ids).await?;
                 }
-                Ok(ToolChanges { changes: gate.tool_changes(operator).await? })
+                Ok(ToolChanges { changes: gate.pins.changes(operator).await? })
             })?,
             Way::Remote(remote) if accepted > 0 => {
                 remote.post("/v1/tools/accept", &Acceptance { ids })?

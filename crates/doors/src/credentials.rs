@@ -8,12 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderName, HeaderValue};
 use chrono::Utc;
-use doorward_content::MASK;
-use doorward_gate::{Caller, PersonToken, Run, resolve};
+use doorward_gate::{Caller, Gate, PersonToken, Run};
 use doorward_policy::Auth;
-use serde_json::Value;
 
-use self::mint::{Mint, Subject};
+use self::mint::{Mint, TokenOwner};
 
 /// Looks up and mints credentials.
 #[derive(Default)]
@@ -40,21 +38,26 @@ impl Credentials {
     /// The credential for a call that `caller` makes in `run`.
     pub(crate) async fn for_call(
         &self,
+        gate: &Gate,
         auth: &Auth,
         caller: &Caller,
         run: &Run,
     ) -> Result<Credential, CredentialError> {
-        self.obtain(auth, run.person_token(caller).map(Arc::as_ref)).await
+        self.obtain(gate, auth, run.person_token(caller).map(Arc::as_ref)).await
     }
 
     /// The credential for asking a server what it offers, where no person is at hand. In place of
     /// an exchange, the same client asks for a token of its own: `SignIn` says that it gets none.
-    pub(crate) async fn for_listing(&self, auth: &Auth) -> Result<Credential, CredentialError> {
+    pub(crate) async fn for_listing(
+        &self,
+        gate: &Gate,
+        auth: &Auth,
+    ) -> Result<Credential, CredentialError> {
         match auth {
             Auth::TokenExchange { grant, .. } => {
-                self.mint.token(grant, Subject::Nobody, "client_credentials").await
+                self.mint.token(grant, TokenOwner::Nobody, "client_credentials").await
             }
-            _ => self.obtain(auth, None).await,
+            _ => self.obtain(gate, auth, None).await,
         }
     }
 
@@ -65,11 +68,12 @@ impl Credentials {
 
     async fn obtain(
         &self,
+        gate: &Gate,
         auth: &Auth,
         person: Option<&PersonToken>,
     ) -> Result<Credential, CredentialError> {
         // Read for each call, so that a file which is rotated takes effect at once.
-        let read = |secret| resolve(secret).map_err(unavailable);
+        let read = |secret| gate.policies.hand_out(secret).map_err(unavailable);
         match auth {
             Auth::Bearer(secret) => Credential::bearer(read(secret)?, auth.mode()),
             Auth::Header { name, value } => {
@@ -77,12 +81,12 @@ impl Credentials {
                 Credential::new(name, &value, value.clone(), auth.mode())
             }
             Auth::ClientCredentials(grant) => {
-                Box::pin(self.mint.token(grant, Subject::Client, auth.mode())).await
+                Box::pin(self.mint.token(grant, TokenOwner::Client, auth.mode())).await
             }
             Auth::TokenExchange { grant, subject_token_type: r#type } => {
                 let token = person.filter(|token| Utc::now() < token.expires);
                 let token = token.ok_or(CredentialError::SignIn)?;
-                Box::pin(self.mint.token(grant, Subject::Person { token, r#type }, auth.mode()))
+                Box::pin(self.mint.token(grant, TokenOwner::Person { token, r#type }, auth.mode()))
                     .await
             }
         }
@@ -96,9 +100,9 @@ fn unavailable(cause: impl std::fmt::Display) -> CredentialError {
 
 /// A secret, ready to be sent. Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Credential(Arc<Held>);
+pub(crate) struct Credential(Arc<CredentialParts>);
 
-struct Held {
+struct CredentialParts {
     header: (HeaderName, HeaderValue),
     token: String,
     mode: &'static str,
@@ -119,7 +123,12 @@ impl Credential {
         let mut value = HeaderValue::from_str(value)
             .map_err(|_| unavailable("the secret holds characters that a header cannot carry"))?;
         value.set_sensitive(true);
-        Ok(Self(Arc::new(Held { header: (name, value), token, mode, forgotten: false.into() })))
+        Ok(Self(Arc::new(CredentialParts {
+            header: (name, value),
+            token,
+            mode,
+            forgotten: false.into(),
+        })))
     }
 
     pub(crate) fn header(&self) -> (HeaderName, HeaderValue) {
@@ -133,37 +142,5 @@ impl Credential {
     /// How it was obtained, for the event.
     pub(crate) fn mode(&self) -> &'static str {
         self.0.mode
-    }
-
-    /// Hides the token in what came back from upstream. The policy's redactor knows neither a
-    /// minted token nor one from a file that has been rotated since.
-    pub(crate) fn mask(&self, value: &mut Value) {
-        // Of a header such as `Token abc`, a server may echo the last word alone.
-        let token = self.token();
-        let secret = token.rsplit(' ').next().filter(|word| word.len() >= 8).unwrap_or(token);
-        // A tool's text often holds JSON, in which the token is escaped.
-        let escaped = secret.replace('\\', r"\\").replace('"', r#"\""#);
-        let mut forms = vec![secret.to_owned(), escaped.clone(), escaped.replace('/', r"\/")];
-        forms.dedup();
-        forms.iter().rev().for_each(|form| hide(form, value));
-    }
-}
-
-fn hide(secret: &str, value: &mut Value) {
-    let text = match value {
-        Value::Null | Value::Bool(_) => return,
-        Value::Number(number) => number.as_str(),
-        Value::String(text) => text.as_str(),
-        Value::Array(items) => return items.iter_mut().for_each(|item| hide(secret, item)),
-        Value::Object(members) => {
-            if members.keys().any(|key| key.contains(secret)) {
-                let all = std::mem::take(members).into_iter();
-                members.extend(all.map(|(key, value)| (key.replace(secret, MASK), value)));
-            }
-            return members.values_mut().for_each(|member| hide(secret, member));
-        }
-    };
-    if text.contains(secret) {
-        *value = text.replace(secret, MASK).into();
     }
 }

@@ -6,17 +6,18 @@
 
 mod blobs;
 mod call;
+mod channel;
 mod client;
 mod endpoint;
 mod headers;
 mod inbound;
-mod line;
 mod listen;
 mod lists;
 mod mandates;
 mod own;
 mod perform;
 pub mod relay;
+mod request;
 mod route;
 mod upstream;
 mod wire;
@@ -24,32 +25,29 @@ mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doorward_gate::{ActivePolicy, Result};
+use doorward_gate::{ActivePolicy, Result, task};
 use parking_lot::RwLock;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-pub(crate) use self::call::refusal_of_tool;
 pub(crate) use self::client::Client;
-pub(crate) use self::inbound::routes;
+pub use self::inbound::routes;
 use self::listen::News;
-pub(crate) use self::own::Addition;
+pub(crate) use self::own::OwnTools;
+pub(crate) use self::request::refusal_of_tool;
 use self::upstream::Upstream;
 pub(crate) use self::wire::tool_error;
-use crate::App;
+use crate::Doors;
 
 /// How soon a policy that was applied elsewhere starts and stops servers here.
 const POLICY_POLL: Duration = Duration::from_millis(500);
-const CLOSING_GRACE: Duration = Duration::from_secs(4);
 
 pub(crate) struct ToolDoor {
     servers: RwLock<Option<Arc<Servers>>>,
     sessions: client::Sessions,
-    waiting: line::Waiting,
+    waiting: channel::WaitingTasks,
     news: broadcast::Sender<News>,
-    /// Calls and processes, which outlive the requests that started them.
-    tasks: TaskTracker,
+
     closed: CancellationToken,
 }
 
@@ -79,30 +77,28 @@ impl ToolDoor {
         Self {
             servers: RwLock::default(),
             sessions: client::sessions(),
-            waiting: line::Waiting::default(),
+            waiting: channel::WaitingTasks::default(),
             news: broadcast::Sender::new(256),
-            tasks: TaskTracker::new(),
+
             closed: CancellationToken::new(),
         }
     }
 
     /// Keeps the policy's servers running, until the door is closed.
-    pub(crate) fn open(app: &Arc<App>) {
-        let (app, closed) = (app.clone(), app.tool_door.closed.clone());
-        tokio::spawn(closed.run_until_cancelled_owned(async move {
+    pub(crate) fn open(doors: &Arc<Doors>) {
+        let (doors, closed) = (doors.clone(), doors.tools.closed.clone());
+        task::spawn(closed.run_until_cancelled_owned(async move {
             loop {
                 // Housekeeping reports a database that cannot be read.
-                let _ = current_servers(&app).await;
+                let _ = current_servers(&doors).await;
                 tokio::time::sleep(POLICY_POLL).await;
             }
         }));
     }
 
-    /// Ends and records the calls in flight, and stops every server.
-    pub(crate) async fn close(&self) {
+    /// Ends the calls in flight, and stops every server.
+    pub(crate) fn close(&self) {
         self.closed.cancel();
-        self.tasks.close();
-        let _ = tokio::time::timeout(CLOSING_GRACE, self.tasks.wait()).await;
     }
 
     fn announce_tools(&self) {
@@ -111,14 +107,14 @@ impl ToolDoor {
 }
 
 /// The servers of the policy in force now.
-async fn current_servers(app: &Arc<App>) -> Result<Arc<Servers>> {
-    app.gate.active_policy().await?;
-    known_servers(app).await
+async fn current_servers(doors: &Arc<Doors>) -> Result<Arc<Servers>> {
+    doors.gate.policies.active().await?;
+    known_servers(doors).await
 }
 
 /// The servers of the policy as this node last saw it. One whose entry is unchanged keeps running.
-async fn known_servers(app: &Arc<App>) -> Result<Arc<Servers>> {
-    let (door, active) = (&app.tool_door, app.gate.known_policy().await?);
+async fn known_servers(doors: &Arc<Doors>) -> Result<Arc<Servers>> {
+    let (door, active) = (&doors.tools, doors.gate.policies.known().await?);
     let is_current = |servers: &&Arc<Servers>| servers.active.policy.hash() == active.policy.hash();
     if let Some(servers) = door.servers.read().as_ref().filter(is_current) {
         return Ok(servers.clone());
@@ -131,7 +127,7 @@ async fn known_servers(app: &Arc<App>) -> Result<Arc<Servers>> {
     let upstreams = active.policy.servers().iter().map(|server| {
         match before.iter().position(|upstream| upstream.server == *server) {
             Some(same) => before.swap_remove(same),
-            None => Upstream::start(app, server.clone()),
+            None => Upstream::start(doors, server.clone()),
         }
     });
     let servers = Arc::new(Servers { upstreams: upstreams.collect(), active: active.clone() });

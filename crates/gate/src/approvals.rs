@@ -6,6 +6,7 @@ mod erase;
 pub(crate) mod outbox;
 mod view;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -13,16 +14,19 @@ use doorward_ledger::{Event, EventType};
 use doorward_policy::{Kind, Person, Requirement};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use uuid::Uuid;
 
-pub(crate) use self::ask::{Ask, Standing};
+pub(crate) use self::ask::{ApprovalCheck, Ask};
 pub use self::decide::Choice;
+pub(crate) use self::view::explain_rejection;
 pub use self::view::{ApprovalView, RequirementView, VoteView};
-use crate::Result;
+use crate::database::Database;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::Sealed;
 use crate::runs::state::RunRow;
+use crate::{Policies, Result};
 
 /// Keys that fall due when an approval expires, and again when it can be forgotten.
 pub(crate) const PREFIX: &str = "approval/";
@@ -31,10 +35,24 @@ const PENDING: &str = "pending/";
 /// How long an ended approval can still be looked up. Its events stay for good.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 
+/// Shows approvals, and takes decisions on them.
+pub struct Approvals {
+    db: Arc<Database>,
+    policies: Arc<Policies>,
+    /// Rung when an approval changes on this node. Changes on other nodes are polled for.
+    changed: Notify,
+}
+
+impl Approvals {
+    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>) -> Self {
+        Self { db: db.clone(), policies: policies.clone(), changed: Notify::new() }
+    }
+}
+
 /// Where an approval stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum ApprovalStatus {
     Pending,
     /// The call will be allowed when it is next made.
     Approved,
@@ -44,7 +62,7 @@ pub enum Status {
     Expired,
 }
 
-impl Status {
+impl ApprovalStatus {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pending => "pending",
@@ -59,7 +77,7 @@ impl Status {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Approval {
     pub(crate) id: Uuid,
-    pub(crate) status: Status,
+    pub(crate) status: ApprovalStatus,
     /// The fingerprint of the call that it covers.
     call: String,
     pub(crate) person: String,
@@ -108,9 +126,11 @@ impl Approval {
     }
 
     /// The status, whether or not housekeeping has noticed an expiry yet.
-    pub(crate) fn status_at(&self, now: DateTime<Utc>) -> Status {
+    pub(crate) fn status_at(&self, now: DateTime<Utc>) -> ApprovalStatus {
         match self.status {
-            Status::Pending | Status::Approved if now >= self.expires => Status::Expired,
+            ApprovalStatus::Pending | ApprovalStatus::Approved if now >= self.expires => {
+                ApprovalStatus::Expired
+            }
             status => status,
         }
     }
@@ -144,8 +164,8 @@ impl Approval {
     fn save(&self, transaction: &mut Transaction) -> Result<()> {
         let (slot, listed) = (Self::slot(self.id), Slot::new(format!("{PENDING}{}", self.id)));
         let was_pending =
-            transaction.get(&slot)?.is_some_and(|saved| saved.status == Status::Pending);
-        if was_pending != (self.status == Status::Pending) {
+            transaction.get(&slot)?.is_some_and(|saved| saved.status == ApprovalStatus::Pending);
+        if was_pending != (self.status == ApprovalStatus::Pending) {
             let count =
                 transaction.edit_or_default(&Self::pending_count_slot(&self.agent), None)?;
             if was_pending {
@@ -161,7 +181,7 @@ impl Approval {
         Ok(())
     }
 
-    fn end(&mut self, transaction: &mut Transaction, status: Status) -> Result<()> {
+    fn end(&mut self, transaction: &mut Transaction, status: ApprovalStatus) -> Result<()> {
         (self.status, self.ended) = (status, true);
         transaction.remove(&Self::current_slot(&self.call));
         transaction.remove(&Self::args_slot(&self.call));
@@ -169,8 +189,8 @@ impl Approval {
     }
 
     fn expire(&mut self, transaction: &mut Transaction) -> Result<()> {
-        if self.status == Status::Rejected {
-            return self.end(transaction, Status::Rejected);
+        if self.status == ApprovalStatus::Rejected {
+            return self.end(transaction, ApprovalStatus::Rejected);
         }
         RunRow::append(
             transaction,
@@ -178,7 +198,7 @@ impl Approval {
             self.event(EventType::ApprovalExpired),
             None,
         )?;
-        self.end(transaction, Status::Expired)
+        self.end(transaction, ApprovalStatus::Expired)
     }
 }
 

@@ -1,10 +1,38 @@
 //! Calls: the verdict on each, and its result.
 
 pub(crate) mod activity;
+pub(crate) mod allowed;
 pub(crate) mod check;
 pub(crate) mod decision;
 pub(crate) mod filing;
+pub(crate) mod findings;
 pub(crate) mod idempotency;
 pub(crate) mod inspect;
 pub(crate) mod results;
 pub(crate) mod settle;
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use self::allowed::AllowedCall;
+use crate::Policies;
+use crate::database::Database;
+
+/// Judges calls, and records their results.
+pub struct Calls {
+    db: Arc<Database>,
+    policies: Arc<Policies>,
+    /// Recently allowed checks by id, which saves most results a read.
+    allowed: quick_cache::sync::Cache<Uuid, Arc<AllowedCall>>,
+}
+
+impl Calls {
+    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>) -> Self {
+        Self {
+            db: db.clone(),
+            policies: policies.clone(),
+            allowed: quick_cache::sync::Cache::new(4096),
+        }
+    }
+}

@@ -1,6 +1,98 @@
 //! The database: typed state, and the one writer.
 
 pub(crate) mod head;
+pub(crate) mod reader;
 pub(crate) mod sequencer;
 pub(crate) mod state;
 pub(crate) mod transaction;
+use std::sync::Arc;
+
+use doorward_ledger::Event;
+use doorward_store::{Connection, Store};
+
+use self::reader::Reader;
+use self::sequencer::Sequencer;
+use self::transaction::Transaction;
+use crate::identity::caller;
+use crate::installation::keyring::KeyFile;
+use crate::metrics::Metrics;
+use crate::task::blocking;
+use crate::{Caller, Clock, Error, Installation, Keyring, LogIdentity, Result};
+
+/// This node's hold on the database, which every part of the gate shares.
+pub(crate) struct Database {
+    pub(crate) reader: Arc<Reader>,
+    pub(crate) sequencer: Sequencer,
+    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) clock: Clock,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Database {
+    /// It blocks. A new installation gets its signing key here.
+    pub(crate) fn open(installation: Installation, store: Store, clock: Clock) -> Result<Self> {
+        let mut reader = Reader::on(store, installation);
+        let (keyring, metrics) = (Arc::new(Self::keyring(&reader)?), Arc::new(Metrics::new()));
+        reader.keyring = Some(keyring.clone());
+        let sequencer = Sequencer::start(
+            reader.store.clone(),
+            keyring.clone(),
+            clock.clone(),
+            metrics.clone(),
+        )?;
+        Ok(Self { reader: Arc::new(reader), sequencer, keyring, clock, metrics })
+    }
+
+    fn keyring(reader: &Reader) -> Result<Keyring> {
+        // The checkpoint is read first: one that exists before the log does is from another database.
+        let checkpoint = reader.installation.read_checkpoint()?;
+        let log = reader.store.with(|connection| LogIdentity::slot().read(connection))?;
+        let file = reader.signing_key_file(log.as_ref());
+        match (&log, checkpoint) {
+            (None, None) => KeyFile::create(&file)?,
+            (None, Some(checkpoint)) => {
+                let (folder, size) = (reader.installation.folder.display(), checkpoint.size);
+                return Err(Error::damaged(format!(
+                    "the database is empty, but the checkpoint in {folder} covers {size} events; to start a new log, use a new data folder"
+                )));
+            }
+            (Some(_), _) => {}
+        }
+        let keyring = Keyring::open(&file)?;
+        log.map(|log| log.signers(&keyring)).transpose()?;
+        Ok(keyring)
+    }
+
+    /// Runs `work` off the async threads.
+    pub(crate) async fn with_reader<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reader = self.reader.clone();
+        blocking(move || work(&reader)).await
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.with_reader(|reader| reader.store.with(work)).await
+    }
+
+    /// Runs an administrator's `step`, and hands it `event` with the administrator's name on it.
+    pub(crate) async fn administer<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        event: Event,
+        step: impl FnOnce(&mut Transaction, Event) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        caller.require_admin()?;
+        let (event, key) = (caller.sign(event), caller.key_slot());
+        self.sequencer
+            .control(move |transaction| {
+                caller::require_live(transaction, key.as_ref())?;
+                step(transaction, event)
+            })
+            .await
+    }
+}

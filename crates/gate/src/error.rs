@@ -62,7 +62,7 @@ pub enum Conflict {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn forbidden(reason: impl Into<String>) -> Self {
+    pub fn forbidden(reason: impl Into<String>) -> Self {
         Self::Forbidden(reason.into())
     }
 
@@ -74,7 +74,7 @@ impl Error {
         Self::Conflict { code, reason: reason.into() }
     }
 
-    pub(crate) fn damaged(reason: impl Into<String>) -> Self {
+    pub fn damaged(reason: impl Into<String>) -> Self {
         Self::Damaged(Damage::overall(reason))
     }
 

@@ -1,130 +1,126 @@
-//! Opening the gate, and what its parts share.
+//! Opening the gate, and joining up its parts.
 
 use std::sync::Arc;
 
-use doorward_ledger::Event;
-use doorward_store::Connection;
-use parking_lot::RwLock;
-use tokio::sync::{Notify, watch};
+use doorward_store::Store;
 
-use crate::audit::{Reader, SpotCheck};
-use crate::calls::results;
-use crate::database::sequencer::Sequencer;
+use crate::database::Database;
 use crate::database::transaction::Transaction;
-use crate::heavy::blocking;
-use crate::identity::caller;
-use crate::installation::keyring::{KeyFile, Keyring};
 use crate::log::checkpoints;
-use crate::metrics::Metrics;
-use crate::policies::ActivePolicy;
+use crate::task::blocking;
 use crate::{
-    Caller, Error, Installation, Log, Result, Suspensions, installation, permits, runs, witnesses,
+    Approvals, Callers, Calls, Checkpoints, Clock, Erasures, Error, Housekeeping, Installation,
+    Keyring, Keys, KillSwitch, LogIdentity, Mandates, Outbox, Permits, Pins, Policies, Reader,
+    Result, Runs, Sessions, SigningKeys, approvals, files, mandates,
 };
 
 /// One process's handle on an installation. Any number may be open at once.
+///
+/// Each part holds the parts that it may use, and no others.
 pub struct Gate {
-    pub(crate) reader: Arc<Reader>,
-    pub(crate) keyring: Arc<Keyring>,
-    pub(crate) sequencer: Sequencer,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) policy: RwLock<Option<Arc<ActivePolicy>>>,
-    pub(crate) callers: caller::Cache,
-    pub(crate) tokens: crate::oidc::Tokens,
-    pub(crate) runs: runs::Cache,
-    pub(crate) door_runs: permits::Cache,
-    pub(crate) calls: results::Cache,
-    pub(crate) signing: checkpoints::Signing,
-    pub(crate) witnessing: witnesses::Witnessing,
-    pub(crate) spot_check: SpotCheck,
-    /// Rung when an approval changes on this node. Changes on other nodes are polled for.
-    pub(crate) approvals_changed: Notify,
-    /// What was suspended when this node last looked.
-    pub(crate) suspended: watch::Sender<Suspensions>,
+    pub approvals: Arc<Approvals>,
+    pub callers: Arc<Callers>,
+    pub calls: Arc<Calls>,
+    pub checkpoints: Arc<Checkpoints>,
+    pub erasures: Erasures,
+    pub housekeeping: Housekeeping,
+    pub keys: Keys,
+    pub kill_switch: Arc<KillSwitch>,
+    pub mandates: Arc<Mandates>,
+    pub outbox: Outbox,
+    pub permits: Arc<Permits>,
+    pub pins: Pins,
+    pub policies: Arc<Policies>,
+    pub runs: Arc<Runs>,
+    pub sessions: Sessions,
+    pub signing_keys: SigningKeys,
+    db: Arc<Database>,
 }
 
 impl Gate {
     /// Opens the installation, making it if it is new. Fails if the ledger contradicts its checkpoint.
     pub async fn open(installation: Installation) -> Result<Arc<Self>> {
-        let gate = Self::connect(installation).await?;
-        let begin = |transaction: &mut Transaction| match transaction
-            .get(&Log::slot())?
-            .map(|log| log.backup)
-        {
-            Some(true) => Err(Error::Invalid(
-                "this is a backup, and appending to it would fork the log; use `doorward restore`"
-                    .into(),
-            )),
-            Some(false) => Ok(()),
-            None if transaction.log_size() > 0 => {
-                Err(Error::damaged("the record of the log's keys is missing"))
-            }
-            None => Log::begin(transaction, None),
-        };
-        gate.sequencer.control(begin).await?;
-        gate.checkpoint().await?;
+        let store = open_store(&installation).await?;
+        Self::open_with(installation, store, Clock::system()).await
+    }
+
+    /// As [`Self::open`], on any store and by any clock. The data folder must exist.
+    pub async fn open_with(
+        installation: Installation,
+        store: Store,
+        clock: Clock,
+    ) -> Result<Arc<Self>> {
+        let gate = Self::assemble(installation, store, clock).await?;
+        gate.db.sequencer.control(LogIdentity::begin_if_new).await?;
+        gate.checkpoints.sign().await?;
         Ok(gate)
     }
 
-    pub(crate) async fn connect(installation: Installation) -> Result<Arc<Self>> {
-        let reader = blocking(move || {
-            installation::create_private(&installation.folder)?;
-            let mut reader = Reader::connect(installation, true)?;
-            reader.keyring = Some(Arc::new(Self::keyring(&reader)?));
-            Ok(reader)
-        })
-        .await?;
-        let keyring = reader.keyring.clone().expect("it was just opened");
-        let metrics = Arc::new(Metrics::new());
+    /// Brings a copy of a backup into service.
+    ///
+    /// Events after the backup are lost, and checkpoints may have covered them. So the restored
+    /// log takes a new origin, and no key ever signs two histories under one name.
+    pub async fn open_restored(copy: Installation) -> Result<Arc<Self>> {
+        let store = open_store(&copy).await?;
+        let gate = Self::assemble(copy, store, Clock::system()).await?;
+        // An approval or a mandate may have been used after the backup, so none is honoured.
+        let (live, unused) =
+            (gate.db.read(approvals::live).await?, gate.db.read(mandates::unused).await?);
+        let branch = |transaction: &mut Transaction| {
+            let old = transaction.get(&LogIdentity::slot())?.cloned();
+            LogIdentity::begin(transaction, old.as_ref())?;
+            transaction.remove(&checkpoints::stored());
+            transaction.remove(&checkpoints::witnessed());
+            unused.into_iter().try_for_each(|id| mandates::expire(transaction, id))?;
+            live.into_iter().try_for_each(|id| approvals::fall_due(transaction, id))
+        };
+        gate.db.sequencer.control(branch).await?;
+        gate.checkpoints.sign().await?;
+        Ok(gate)
+    }
+
+    async fn assemble(installation: Installation, store: Store, clock: Clock) -> Result<Arc<Self>> {
+        let db = &Arc::new(blocking(|| Database::open(installation, store, clock)).await?);
+        let policies = &Arc::new(Policies::new(db));
+        let checkpoints = Arc::new(Checkpoints::new(db));
+        let kill_switch = Arc::new(KillSwitch::new(db, policies));
+        let runs = Arc::new(Runs::new(db, policies, &kill_switch));
+        let callers = Arc::new(Callers::new(db, policies, &runs));
+        let calls = Arc::new(Calls::new(db, policies));
+        let approvals = Arc::new(Approvals::new(db, policies));
+        let mandates = Arc::new(Mandates::new(db, policies, &runs));
         Ok(Arc::new(Self {
-            sequencer: Sequencer::start(reader.store.clone(), keyring.clone(), metrics.clone())?,
-            reader: Arc::new(reader),
-            keyring,
-            metrics,
-            policy: RwLock::default(),
-            callers: caller::cache(),
-            tokens: Default::default(),
-            runs: runs::cache(),
-            door_runs: permits::cache(),
-            calls: results::cache(),
-            signing: Default::default(),
-            witnessing: Default::default(),
-            spot_check: SpotCheck::default(),
-            approvals_changed: Notify::new(),
-            suspended: watch::Sender::default(),
+            permits: Arc::new(Permits::new(db, policies, &runs, &calls, &kill_switch)),
+            erasures: Erasures::new(db, &checkpoints, &approvals, &mandates),
+            housekeeping: Housekeeping::new(db, policies),
+            keys: Keys::new(db),
+            outbox: Outbox::new(db, policies),
+            pins: Pins::new(db, policies),
+            sessions: Sessions::new(db, &callers),
+            signing_keys: SigningKeys::new(db),
+            policies: policies.clone(),
+            db: db.clone(),
+            approvals,
+            callers,
+            calls,
+            checkpoints,
+            kill_switch,
+            mandates,
+            runs,
         }))
     }
 
-    fn keyring(reader: &Reader) -> Result<Keyring> {
-        // The checkpoint is read first: one that exists before the log does is from another database.
-        let checkpoint = reader.installation.read_checkpoint()?;
-        let log = reader.store.with(|connection| Log::slot().read(connection))?;
-        let file = reader.signing_key_file(log.as_ref());
-        match (&log, checkpoint) {
-            (None, None) => KeyFile::create(&file)?,
-            (None, Some(checkpoint)) => {
-                let (folder, size) = (reader.installation.folder.display(), checkpoint.size);
-                return Err(Error::damaged(format!(
-                    "the database is empty, but the checkpoint in {folder} covers {size} events; to start a new log, use a new data folder"
-                )));
-            }
-            (Some(_), _) => {}
-        }
-        let keyring = Keyring::open(&file)?;
-        log.map(|log| log.signers(&keyring)).transpose()?;
-        Ok(keyring)
-    }
-
-    /// Signs a last checkpoint, offers it to the witnesses, and tidies the database's files.
+    /// Signs a last checkpoint, and tidies the database's files.
     pub async fn shut_down(&self) -> Result<()> {
-        self.gather_cosignatures().await?;
-        self.read(|connection| Ok(connection.consolidate()?)).await.map(drop)
+        self.checkpoints.sign().await?;
+        self.db.read(|connection| Ok(connection.consolidate()?)).await.map(drop)
     }
 
     /// Why this node cannot record, and so allows nothing.
     pub fn readiness(&self) -> Result<()> {
-        match self.sequencer.halted() {
+        match self.db.sequencer.halted() {
             Some(damage) => Err(damage.clone().into()),
-            None if self.sequencer.is_failing() => {
+            None if self.db.sequencer.is_failing() => {
                 Err(Error::Unavailable("the database cannot be written".into()))
             }
             None => Ok(()),
@@ -133,40 +129,34 @@ impl Gate {
 
     /// This node's metrics, in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        self.metrics.ready.set(self.readiness().is_ok().into());
-        self.metrics.render()
+        self.db.metrics.ready.set(self.readiness().is_ok().into());
+        self.db.metrics.render()
     }
 
-    /// Runs `work` on the record, off the async threads. It checks no permission.
-    pub async fn audit<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let reader = self.reader.clone();
-        blocking(move || work(&reader)).await
+    /// The database, for reading the record.
+    pub fn reader(&self) -> &Arc<Reader> {
+        &self.db.reader
     }
 
-    pub(crate) async fn read<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.audit(|reader| reader.store.with(work)).await
+    pub fn installation(&self) -> &Installation {
+        &self.db.reader.installation
     }
 
-    /// Runs an administrator's `step`, and hands it `event` with the administrator's name on it.
-    pub(crate) async fn administer<T: Send + 'static>(
-        &self,
-        caller: &Caller,
-        event: Event,
-        step: impl FnOnce(&mut Transaction, Event) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        caller.require_admin()?;
-        let (event, key) = (caller.sign(event), caller.key_slot());
-        self.sequencer
-            .control(move |transaction| {
-                caller::require_live(transaction, key.as_ref())?;
-                step(transaction, event)
-            })
-            .await
+    /// For sealing what is handed to a client and taken back later, on any node.
+    pub fn keyring(&self) -> &Keyring {
+        &self.db.keyring
     }
+
+    pub fn clock(&self) -> &Clock {
+        &self.db.clock
+    }
+}
+
+async fn open_store(installation: &Installation) -> Result<Store> {
+    let installation = installation.clone();
+    blocking(move || {
+        files::create_private(installation.folder())?;
+        installation.open_store(true)
+    })
+    .await
 }

@@ -1,67 +1,74 @@
-//! Doorward's gate: identity, policy, claims, ledger, verdict.
+//! Doorward's gate: it decides and records, and uses no network but its store.
 //!
-//! [`Gate::check`] is the one function that every way in calls. Whatever it or any other method
-//! changes goes through one sequencer, and is durable before the caller hears of it.
+//! [`Gate`] joins up the parts. A check goes to [`Calls::check`] and a door's call to
+//! [`Permits::admit`], and both ask the same function. Whatever any part changes goes through one
+//! sequencer, and is durable before the caller hears of it.
 
 mod approvals;
-mod audit;
 mod calls;
+mod clock;
 mod database;
 mod error;
-mod excerpts;
 mod gate;
-mod heavy;
 mod housekeeping;
-pub mod http;
 mod identity;
-pub mod installation;
+mod installation;
 mod limits;
 mod log;
 mod mandates;
 mod metrics;
-mod name;
-pub mod oauth;
-mod oidc;
+pub mod name;
 mod permits;
 mod pins;
 mod policies;
 mod runs;
 mod suspensions;
-mod witnesses;
+pub mod task;
 
-pub use approvals::{ApprovalView, Choice, RequirementView, Status, VoteView};
-pub use audit::{
-    Cause, Change, Demands, EventFilter, Events, Example, Progress, Proven, Reader, Replay, Span,
-    Spool, Timeline, Tree, Unknown, scratch_file, visible,
-};
+pub use approvals::outbox::{Notification, Outbox, SEND_TIMEOUT};
+pub use approvals::{ApprovalStatus, ApprovalView, Approvals, Choice, RequirementView, VoteView};
+pub use calls::Calls;
 pub use calls::activity::{Activity, Minute};
-pub use calls::check::Request;
+pub use calls::check::CallRequest;
 pub use calls::decision::{Decision, call_id};
+pub use calls::findings::Findings;
 pub use calls::inspect::{Content, ContentKind, Inspection};
 pub use calls::results::{Outcome, Recorded};
-pub use doorward_ledger::Via;
+pub use clock::{Clock, later};
+pub use database::head::verify_state;
+pub use database::reader::Reader;
 pub use error::{Conflict, Error, Result};
-pub use excerpts::{Bookmark, Excerpt, Line};
 pub use gate::Gate;
-pub use heavy::{considerate, sized};
+pub use housekeeping::Housekeeping;
 pub use identity::caller::Caller;
-pub use identity::keys::Key;
-pub use identity::sessions::{SESSION_LIFETIME, TICKET_LIFETIME};
-pub use installation::Installation;
-pub use limits::budgets::Admission;
-pub use log::contents::Contents;
-pub use log::origin::Log;
-pub use log::record::Record;
+pub use identity::callers::Callers;
+pub use identity::keys::{Key, Keys};
+pub use identity::login::{Login, PersonToken, VerifiedToken};
+pub use identity::sessions::{SESSION_LIFETIME, Sessions, TICKET_LIFETIME};
+pub use installation::keyring::{Keyring, Sealed};
+pub use installation::{Installation, files, read_checkpoint};
+pub use log::checkpoints::Checkpoints;
+pub use log::contents::PayloadJson;
+pub use log::erase::Erasures;
+pub use log::origin::{LogIdentity, SigningKeys};
+pub use log::record::{PAGE_BYTES, Record, spans, visit};
+pub use log::snapshot::Snapshot;
+pub use log::times::events_between;
 pub use mandates::{
-    Commitment, MandateCall, MandateFilter, MandateRef, MandateStatus, MandateView, Mandates,
-    NextStep, Receipt, pair_up,
+    Commitment, MandateCall, MandateFilter, MandatePage, MandateRef, MandateStatus, MandateView,
+    Mandates, NextStep, Receipt, pair_up,
 };
-pub use oidc::{Login, PersonToken, SignIn, is_person_token};
-pub use permits::Paused;
-pub use pins::{Definition, Difference, ToolChange};
-pub use policies::{ActivePolicy, Version, latest_redactor, require_secrets, resolve};
-pub use runs::hosting::{Findings, Halt};
-pub use runs::index::{RunFilter, RunSummary, Runs};
-pub use runs::state::RunState;
-pub use runs::{Brief, Run};
-pub use suspensions::{Suspensions, Target};
+pub use permits::concealed::Concealed;
+pub use permits::permit::Permit;
+pub use permits::repeat::{LEASE_RENEWAL, NoAnswer, Repeat};
+pub use permits::{Admission, Permits};
+pub use pins::{Definition, Difference, Pins, ToolChange};
+pub use policies::active::ActivePolicy;
+pub use policies::secrets::{require_secrets, resolve};
+pub use policies::versions::PolicyVersion;
+pub use policies::{Policies, latest_redactor};
+pub use runs::children::spawn_objection;
+pub use runs::halt::Halt;
+pub use runs::state::{RUN_PREFIX, RunState};
+pub use runs::{Brief, Run, Runs, index, positions};
+pub use suspensions::{KillSwitch, SuspensionTarget, Suspensions};

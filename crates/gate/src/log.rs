@@ -1,7 +1,11 @@
 //! The log of events: its origin, its checkpoints, and reading or erasing an event.
 
+pub(crate) mod attachment;
 pub(crate) mod checkpoints;
 pub(crate) mod contents;
+pub(crate) mod copy;
 pub(crate) mod erase;
 pub(crate) mod origin;
 pub(crate) mod record;
+pub(crate) mod snapshot;
+pub(crate) mod times;

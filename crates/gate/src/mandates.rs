@@ -8,6 +8,7 @@ mod receipt;
 mod view;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::serde::ts_milliseconds;
@@ -22,15 +23,17 @@ use uuid::Uuid;
 pub use self::create::Commitment;
 pub(crate) use self::end::{commitments_used_in, expire, fall_due, unused};
 pub use self::guidance::{MandateRef, NextStep};
-pub(crate) use self::present::{Presented, Standing};
+pub(crate) use self::present::{MandateCheck, Presented};
 pub(crate) use self::receipt::Delivery;
 pub use self::receipt::Receipt;
-pub use self::view::{MandateCall, MandateFilter, MandateView, Mandates, pair_up};
+pub use self::view::{MandateCall, MandateFilter, MandatePage, MandateView, pair_up};
+use crate::database::Database;
 use crate::database::state::Slot;
-use crate::database::transaction::{Attachment, Transaction};
+use crate::database::transaction::Transaction;
 use crate::installation::keyring::{Keyring, Sealed};
+use crate::log::attachment::Attachment;
 use crate::runs::state::RunRow;
-use crate::{Caller, Error, Result};
+use crate::{Caller, Error, Policies, Result, Runs};
 
 /// Keys that fall due when a mandate expires, when its receipt is overdue, and when it can be forgotten.
 pub(crate) const PREFIX: &str = "mandate/";
@@ -39,6 +42,19 @@ const FLAGGED: &str = "mandate-flagged/";
 
 /// How long an ended mandate can still be looked up, and an overdue receipt still be filed.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+
+/// Creates, shows and ends mandates.
+pub struct Mandates {
+    db: Arc<Database>,
+    policies: Arc<Policies>,
+    runs: Arc<Runs>,
+}
+
+impl Mandates {
+    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>, runs: &Arc<Runs>) -> Self {
+        Self { db: db.clone(), policies: policies.clone(), runs: runs.clone() }
+    }
+}
 
 /// Where a mandate stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -111,12 +127,12 @@ struct Use {
 
 /// The open mandates of one person's agent.
 #[derive(Default, Serialize, Deserialize)]
-struct Book {
+struct OpenMandates {
     open: usize,
     owed: BTreeSet<Uuid>,
 }
 
-impl Book {
+impl OpenMandates {
     /// A name holds no line break, so no two pairs share a key.
     fn slot(person: &str, agent: &str) -> Slot<Self> {
         Slot::new(format!("mandates-of/{person}\n{agent}"))
@@ -173,8 +189,8 @@ impl Mandate {
         Ok(RunRow::append(transaction, &run, event, attachment)?.0)
     }
 
-    fn book<'a>(&self, transaction: &'a mut Transaction) -> Result<&'a mut Book> {
-        transaction.edit_or_default(&Book::slot(&self.person, &self.agent), None)
+    fn book<'a>(&self, transaction: &'a mut Transaction) -> Result<&'a mut OpenMandates> {
+        transaction.edit_or_default(&OpenMandates::slot(&self.person, &self.agent), None)
     }
 
     /// Writes it, to fall due when it next needs attention.

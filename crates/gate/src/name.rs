@@ -5,7 +5,7 @@ use crate::{Error, Result};
 const MAX_BYTES: usize = 256;
 
 /// Refuses a name that is blank, long, or could disguise itself. `what` starts the message.
-pub(crate) fn check(what: &str, name: &str) -> Result<()> {
+pub fn check(what: &str, name: &str) -> Result<()> {
     let fault = if name.trim().is_empty() {
         "is blank"
     } else if name.len() > MAX_BYTES {

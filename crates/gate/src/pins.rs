@@ -3,6 +3,7 @@
 mod difference;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType, Hash};
@@ -13,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::difference::Difference;
-use crate::Conflict;
+use crate::database::Database;
 use crate::database::state::{self, Slot};
-use crate::database::transaction::{Attachment, Transaction};
-use crate::{Caller, Error, Gate, Result, sized};
+use crate::database::transaction::Transaction;
+use crate::log::attachment::Attachment;
+use crate::task::blocking;
+use crate::{Caller, Conflict, Error, Policies, Result};
 
 const PREFIX: &str = "pins/";
 /// A server that keeps inventing definitions gets no more room than this.
@@ -52,7 +55,7 @@ impl Definition {
 
 /// What is known of one server's tools.
 #[derive(Clone, Serialize, Deserialize)]
-struct Pins {
+struct ServerPins {
     server: String,
     accepted: Vec<Definition>,
     /// By digest, each with the time at which it was first seen.
@@ -73,7 +76,7 @@ pub struct ToolChange {
     pub differences: Vec<Difference>,
 }
 
-impl Pins {
+impl ServerPins {
     fn slot(server: &str) -> Slot<Self> {
         Slot::new(format!("{PREFIX}{server}"))
     }
@@ -121,38 +124,53 @@ fn append(transaction: &mut Transaction, event: Event, server: &str, definitions
     transaction.append(event, Some(Attachment::new(&serde_json::json!({"tools": tools}))));
 }
 
-impl Gate {
+/// Keeps each server's tools to the definitions that were accepted.
+pub struct Pins {
+    db: Arc<Database>,
+    policies: Arc<Policies>,
+}
+
+impl Pins {
+    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>) -> Self {
+        Self { db: db.clone(), policies: policies.clone() }
+    }
+
     /// Notes what `server` offers now, and the digests of what it has stopped offering.
     /// Gives the digests of the definitions that agents may see.
-    pub async fn pin_tools(
+    pub async fn note(
         &self,
         server: &str,
         mut seen: Vec<Definition>,
         mut gone: Vec<String>,
     ) -> Result<HashSet<String>> {
-        let (slot, server) = (Pins::slot(server), server.to_owned());
+        let (slot, server) = (ServerPins::slot(server), server.to_owned());
         let reading = slot.clone();
-        if let Some(pins) = self.read(move |connection| reading.read(connection)).await? {
+        if let Some(pins) = self.db.read(move |connection| reading.read(connection)).await? {
             gone.retain(|digest| pins.waiting.contains_key(digest));
             seen = pins.unknown(seen, MAX_WAITING);
             if seen.is_empty() && gone.is_empty() {
                 return Ok(pins.digests());
             }
         }
-        let redactor = self.known_policy().await?.redactor.clone();
-        sized(usize::MAX, || {
+        let redactor = self.policies.known().await?.redactor.clone();
+        let seen = blocking(move || {
             for definition in &mut seen {
                 let mut value = definition.value();
                 redactor.mask_json(&mut value);
                 definition.text = value.to_string();
                 definition.tool = redactor.mask(&definition.tool).into_owned();
             }
+            Ok(seen)
         });
+        let seen = seen.await?;
         let step = move |transaction: &mut Transaction| {
             let known = transaction.get(&slot)?.cloned();
             let first_sight = known.is_none();
-            let mut pins =
-                known.unwrap_or(Pins { server, accepted: Vec::new(), waiting: BTreeMap::new() });
+            let mut pins = known.unwrap_or(ServerPins {
+                server,
+                accepted: Vec::new(),
+                waiting: BTreeMap::new(),
+            });
             gone.iter().for_each(|digest| drop(pins.waiting.remove(digest)));
             let new = pins.unknown(seen, if first_sight { usize::MAX } else { MAX_WAITING });
             if first_sight {
@@ -167,27 +185,28 @@ impl Gate {
             transaction.put(&slot, pins);
             Ok(digests)
         };
-        self.sequencer.control(step).await
+        self.db.sequencer.control(step).await
     }
 
     /// The definitions that wait for a person, by server and tool.
-    pub async fn tool_changes(&self, caller: &Caller) -> Result<Vec<ToolChange>> {
-        self.require_auditor(caller).await?;
-        let mut changes: Vec<_> = self.all_pins().await?.iter().flat_map(Pins::changes).collect();
+    pub async fn changes(&self, caller: &Caller) -> Result<Vec<ToolChange>> {
+        self.policies.require_auditor(caller).await?;
+        let mut changes: Vec<_> =
+            self.all_pins().await?.iter().flat_map(ServerPins::changes).collect();
         changes.sort_by(|a, b| (&a.server, &a.tool).cmp(&(&b.server, &b.tool)));
         Ok(changes)
     }
 
     /// Accepts the changes with these ids: all of them or, if one is no longer waiting, none.
-    pub async fn accept_tools(&self, caller: &Caller, ids: Vec<String>) -> Result<()> {
+    pub async fn accept(&self, caller: &Caller, ids: Vec<String>) -> Result<()> {
         caller.require_admin()?;
         let ids: HashSet<_> = ids.into_iter().collect();
         let mut servers = self.all_pins().await?;
         servers.retain(|pins| ids.iter().any(|id| pins.waiting.contains_key(id)));
         let accept = move |transaction: &mut Transaction, event: Event| {
             let mut accepted = Vec::new();
-            for Pins { server, .. } in &servers {
-                if let Some(mut pins) = transaction.get(&Pins::slot(server))?.cloned() {
+            for ServerPins { server, .. } in &servers {
+                if let Some(mut pins) = transaction.get(&ServerPins::slot(server))?.cloned() {
                     accepted.push((pins.accept(&ids), pins));
                 }
             }
@@ -198,18 +217,19 @@ impl Gate {
             for (taken, pins) in accepted {
                 let ids: Vec<_> = taken.iter().map(Definition::digest).collect();
                 append(transaction, event.clone().with("changes", ids), &pins.server, &taken);
-                transaction.put(&Pins::slot(&pins.server), pins);
+                transaction.put(&ServerPins::slot(&pins.server), pins);
             }
             Ok(())
         };
-        self.administer(caller, Event::new(EventType::ToolsAccepted), accept).await
+        self.db.administer(caller, Event::new(EventType::ToolsAccepted), accept).await
     }
 
-    async fn all_pins(&self) -> Result<Vec<Pins>> {
-        self.read(|connection| {
-            let rows = state::scan(connection, PREFIX, Order::Ascending, u32::MAX)?;
-            rows.iter().map(state::decode).collect()
-        })
-        .await
+    async fn all_pins(&self) -> Result<Vec<ServerPins>> {
+        self.db
+            .read(|connection| {
+                let rows = state::scan(connection, PREFIX, Order::Ascending, u32::MAX)?;
+                rows.iter().map(state::decode).collect()
+            })
+            .await
     }
 }

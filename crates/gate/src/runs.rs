@@ -2,16 +2,16 @@
 
 pub(crate) mod children;
 pub(crate) mod close;
+pub(crate) mod for_doors;
+pub(crate) mod halt;
 pub(crate) mod hosting;
-pub(crate) mod index;
+pub mod index;
 pub(crate) mod open;
-pub(crate) mod positions;
+pub mod positions;
 pub(crate) mod state;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use doorward_policy::{History, json};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -19,26 +19,22 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use self::state::RunRow;
+use crate::database::Database;
 use crate::database::state::Slot;
 use crate::installation::keyring::Sealed;
-use crate::{Caller, Error, Gate, PersonToken, Result, RunFilter, RunState, Runs};
+use crate::{Caller, Error, KillSwitch, PersonToken, Policies, Result, RunState};
 
+pub(crate) const RUN_TOKEN_PREFIX: &str = "dwr_";
 /// Far more than most values take as text.
 const BYTES_PER_VALUE: usize = 100;
 
-pub(crate) type Cache = quick_cache::sync::Cache<Uuid, Arc<Run>, RunWeight>;
-
 #[derive(Clone)]
-pub(crate) struct RunWeight;
+struct RunWeight;
 
 impl quick_cache::Weighter<Uuid, Arc<Run>> for RunWeight {
     fn weight(&self, _: &Uuid, run: &Arc<Run>) -> u64 {
         run.weight as u64
     }
-}
-
-pub(crate) fn cache() -> Cache {
-    Cache::with_weighter(1000, 24 << 20, RunWeight)
 }
 
 /// What whoever opens a run says about it. It is fixed for the run.
@@ -138,49 +134,69 @@ fn brief_slot(run: Uuid) -> Slot<Sealed> {
     Slot::new(format!("brief/{run}"))
 }
 
-impl Gate {
+/// Opens, finds and closes runs.
+pub struct Runs {
+    db: Arc<Database>,
+    policies: Arc<Policies>,
+    kill_switch: Arc<KillSwitch>,
+    cache: quick_cache::sync::Cache<Uuid, Arc<Run>, RunWeight>,
+    /// The run that the doors keep for a credential and an agent. It may have closed since.
+    for_doors: quick_cache::sync::Cache<(String, String), Arc<Run>>,
+}
+
+impl Runs {
+    pub(crate) fn new(
+        db: &Arc<Database>,
+        policies: &Arc<Policies>,
+        kill_switch: &Arc<KillSwitch>,
+    ) -> Self {
+        Self {
+            db: db.clone(),
+            policies: policies.clone(),
+            kill_switch: kill_switch.clone(),
+            cache: quick_cache::sync::Cache::with_weighter(1000, 24 << 20, RunWeight),
+            for_doors: quick_cache::sync::Cache::new(4096),
+        }
+    }
+
     /// The run `id`, if the caller may act in it.
-    pub async fn run(&self, caller: &Caller, id: Uuid) -> Result<Arc<Run>> {
-        self.load_run(id)
+    pub async fn get(&self, caller: &Caller, id: Uuid) -> Result<Arc<Run>> {
+        self.load(id)
             .await?
             .filter(|run| caller.acts_in(&run.opening))
             .ok_or(Error::NotFound("run"))
     }
 
     /// The state of the run `id`, if the caller may read it.
-    pub async fn readable_run(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
-        let run = self.read(move |connection| RunState::read(connection, id)).await?;
+    pub async fn readable(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
+        let run = self.db.read(move |connection| RunState::read(connection, id)).await?;
         let own = |run: &RunState| {
             caller.require_person().is_ok_and(|person| person.name == run.person.name)
         };
         match run {
-            Some(run) if caller.acts_in(&run) || own(&run) || self.is_auditor(caller).await? => {
+            Some(run)
+                if caller.acts_in(&run)
+                    || own(&run)
+                    || self.policies.is_auditor(caller).await? =>
+            {
                 Ok(run)
             }
             _ => Err(Error::NotFound("run")),
         }
     }
 
-    /// The runs that `filter` admits, among those that the caller may read.
-    pub async fn readable_runs(&self, caller: &Caller, mut filter: RunFilter) -> Result<Runs> {
-        let person = &caller.require_person()?.name;
-        if !self.is_auditor(caller).await? {
-            if filter.person.is_some_and(|other| other.to_lowercase() != *person) {
-                return Err(Error::forbidden(
-                    "only an administrator or an auditor reads other people's runs",
-                ));
-            }
-            filter.person = Some(person.clone());
-        }
-        self.audit(move |reader| reader.runs(&filter)).await
+    /// Derived rather than stored, so the database holds nothing that opens a run.
+    pub(crate) fn token(&self, run: Uuid) -> String {
+        let tag = self.db.keyring.tag("run token", &[run.as_bytes()]);
+        format!("{RUN_TOKEN_PREFIX}{}{}", run.simple(), hex::encode(&tag[..16]))
     }
 
-    pub(crate) async fn load_run(&self, id: Uuid) -> Result<Option<Arc<Run>>> {
-        if let Some(run) = self.runs.get(&id) {
+    pub(crate) async fn load(&self, id: Uuid) -> Result<Option<Arc<Run>>> {
+        if let Some(run) = self.cache.get(&id) {
             return Ok(Some(run));
         }
-        let keyring = self.keyring.clone();
-        let load = self.read(move |connection| {
+        let keyring = self.db.keyring.clone();
+        let load = self.db.read(move |connection| {
             // The brief is read first: if it has gone, the state read after it says closed.
             let sealed = brief_slot(id).read(connection)?;
             let Some(opening) = RunState::read(connection, id)? else { return Ok(None) };
@@ -197,11 +213,6 @@ impl Gate {
             };
             Ok(Some(Arc::new(run)))
         });
-        Ok(load.await?.inspect(|run| self.runs.insert(id, run.clone())))
+        Ok(load.await?.inspect(|run| self.cache.insert(id, run.clone())))
     }
-}
-
-/// `time + wait`, where a wait of more than a century is as good as one.
-pub(crate) fn later(time: DateTime<Utc>, wait: Duration) -> DateTime<Utc> {
-    time + wait.min(Duration::from_hours(100 * 365 * 24))
 }

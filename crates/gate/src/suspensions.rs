@@ -1,21 +1,26 @@
 //! The kill switch. It is state, not policy, so applying a policy does not undo it.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use doorward_ledger::{Event, EventType};
 use doorward_policy::{Code, Layer, Objection};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use uuid::Uuid;
 
+use crate::database::Database;
 use crate::database::state::Slot;
 use crate::runs::state::RunRow;
-use crate::{Caller, Error, Gate, Result, RunState, name};
+use crate::{Caller, Error, Policies, Result, Run, RunState, name};
+
+const RETRY: Duration = Duration::from_millis(50);
 
 /// What to suspend or resume.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Target {
+pub enum SuspensionTarget {
     Agent(String),
     /// A run and its descendants.
     Run(Uuid),
@@ -55,60 +60,97 @@ impl Suspensions {
     }
 
     /// Whether anything changed.
-    fn set(&mut self, target: &Target, suspended: bool) -> bool {
+    fn set(&mut self, target: &SuspensionTarget, suspended: bool) -> bool {
         match (target, suspended) {
-            (Target::All(_), _) => std::mem::replace(&mut self.all, suspended) != suspended,
-            (Target::Agent(agent), true) => self.agents.insert(agent.clone()),
-            (Target::Agent(agent), false) => self.agents.remove(agent),
-            (Target::Run(run), true) => self.runs.insert(*run),
-            (Target::Run(run), false) => self.runs.remove(run),
+            (SuspensionTarget::All(_), _) => {
+                std::mem::replace(&mut self.all, suspended) != suspended
+            }
+            (SuspensionTarget::Agent(agent), true) => self.agents.insert(agent.clone()),
+            (SuspensionTarget::Agent(agent), false) => self.agents.remove(agent),
+            (SuspensionTarget::Run(run), true) => self.runs.insert(*run),
+            (SuspensionTarget::Run(run), false) => self.runs.remove(run),
         }
     }
 }
 
-impl Gate {
+/// Suspends and resumes, and tells work in flight.
+pub struct KillSwitch {
+    db: Arc<Database>,
+    policies: Arc<Policies>,
+    /// What was suspended when this node last looked.
+    known: watch::Sender<Suspensions>,
+}
+
+impl KillSwitch {
+    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>) -> Self {
+        Self { db: db.clone(), policies: policies.clone(), known: watch::Sender::default() }
+    }
+
     /// Suspends or resumes `target`, from the very next call, and gives what is then suspended.
-    pub async fn set_suspended(
+    pub async fn set(
         &self,
         caller: &Caller,
-        target: Target,
+        target: SuspensionTarget,
         suspended: bool,
     ) -> Result<Suspensions> {
         caller.require_admin()?;
         match &target {
-            Target::All(false) => return Err(Error::Invalid("`all` must be true".into())),
-            Target::Agent(agent) => {
+            SuspensionTarget::All(false) => {
+                return Err(Error::Invalid("`all` must be true".into()));
+            }
+            SuspensionTarget::Agent(agent) => {
                 name::check("the agent", agent)?;
                 // A misspelt name must not look like a stopped agent.
-                if suspended && self.active_policy().await?.policy.agent(agent).is_none() {
+                if suspended && self.policies.active().await?.policy.agent(agent).is_none() {
                     return Err(Error::NotFound("agent in the active policy"));
                 }
             }
             _ => {}
         }
         let kind = if suspended { EventType::Suspended } else { EventType::Resumed };
-        self.administer(
-            caller,
-            Event::new(kind).with("target", &target),
-            move |transaction, event| {
-                if let Target::Run(run) = target {
-                    transaction.get(&RunRow::slot(run))?.ok_or(Error::NotFound("run"))?;
-                }
-                let mut suspensions = transaction.get(slot())?.cloned().unwrap_or_default();
-                if suspensions.set(&target, suspended) {
-                    transaction.append(event, None);
-                    transaction.put(slot(), suspensions.clone());
-                }
-                Ok(suspensions)
-            },
-        )
-        .await
+        self.db
+            .administer(
+                caller,
+                Event::new(kind).with("target", &target),
+                move |transaction, event| {
+                    if let SuspensionTarget::Run(run) = target {
+                        transaction.get(&RunRow::slot(run))?.ok_or(Error::NotFound("run"))?;
+                    }
+                    let mut suspensions = transaction.get(slot())?.cloned().unwrap_or_default();
+                    if suspensions.set(&target, suspended) {
+                        transaction.append(event, None);
+                        transaction.put(slot(), suspensions.clone());
+                    }
+                    Ok(suspensions)
+                },
+            )
+            .await
     }
 
     /// What is suspended now. Work in flight on this node hears of any change.
-    pub async fn suspensions(&self) -> Result<Suspensions> {
-        let now = self.read(|connection| slot().read(connection)).await?.unwrap_or_default();
-        self.suspended.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
+    pub async fn current(&self) -> Result<Suspensions> {
+        let now = self.db.read(|connection| slot().read(connection)).await?.unwrap_or_default();
+        self.known.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
         Ok(now)
+    }
+
+    /// Completes once `agent` is suspended in `run`, on this node or another.
+    pub(crate) async fn suspension_of(&self, run: &Run, agent: &str) -> Objection {
+        let mut changes = self.known.subscribe();
+        loop {
+            // The call was just allowed, so what is known now is either older or a new suspension.
+            if changes.borrow_and_update().objection(agent, &run.opening).is_none() {
+                let _ = changes.changed().await;
+                continue;
+            }
+            match Box::pin(self.current())
+                .await
+                .ok()
+                .and_then(|now| now.objection(agent, &run.opening))
+            {
+                Some(objection) => return objection,
+                None => tokio::time::sleep(RETRY).await,
+            }
+        }
     }
 }

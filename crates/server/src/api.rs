@@ -11,11 +11,16 @@ mod runs;
 mod tools;
 mod whoami;
 
+use std::sync::Arc;
+
 use axum::http::Method;
+use doorward_audit::{EventFilter, EventPage, ReplaySpan, RunFilter, RunPage, RunSummary};
+use doorward_doors::mandates::{ContractSchema, ContractSchemas};
 use doorward_gate::{
-    ApprovalView, Brief, Commitment, Decision, EventFilter, Events, MandateFilter, MandateView,
-    Mandates, Receipt, RunFilter, RunState, RunSummary, Runs, Suspensions, Target, Version,
+    ApprovalView, Brief, Commitment, Decision, MandateFilter, MandatePage, MandateView,
+    PolicyVersion, Receipt, RunState, SuspensionTarget, Suspensions,
 };
+use doorward_web::{Routes, agent_header};
 
 pub use self::approvals::{Approvals, Vote};
 pub use self::audit::{Erase, Erased, Export, LogKeys};
@@ -23,12 +28,12 @@ pub use self::control::PolicyFiles;
 pub use self::drafts::{Since, Step};
 pub use self::tools::{Acceptance, ToolChanges};
 pub use self::whoami::Whoami;
-use crate::openapi::Api;
+use crate::App;
 
-pub(crate) fn routes() -> Api {
+pub(crate) fn routes() -> Routes<Arc<App>> {
     const GET: Method = Method::GET;
     const POST: Method = Method::POST;
-    Api::new()
+    Routes::new()
         .route(GET, "/healthz", health::ready, "200 while this node can record, and so can allow")
         .public()
         .answers::<health::Health>(200)
@@ -44,7 +49,7 @@ pub(crate) fn routes() -> Api {
         .answers::<runs::Opened>(201)
         .route(GET, "/v1/runs", runs::list, "List runs, newest first")
         .query::<RunFilter>()
-        .answers::<Runs>(200)
+        .answers::<RunPage>(200)
         .route(GET, "/v1/runs/{id}", runs::show, "Read a run")
         .answers::<RunSummary>(200)
         .route(POST, "/v1/runs/{id}/check", calls::check, "Ask whether a call may run")
@@ -66,7 +71,7 @@ pub(crate) fn routes() -> Api {
         .answers::<RunState>(200)
         .route(GET, "/v1/runs/{id}/events", runs::events, "Read a run's events")
         .query::<runs::Page>()
-        .answers::<Events>(200)
+        .answers::<EventPage>(200)
         .route(
             GET,
             "/v1/runs/{id}/audit",
@@ -94,16 +99,16 @@ pub(crate) fn routes() -> Api {
         .public()
         .answers_in("text/plain")
         .route(GET, "/v1/schemas", mandates::schemas, "List the contract types")
-        .answers::<mandates::Schemas>(200)
+        .answers::<ContractSchemas>(200)
         .route(GET, "/v1/schemas/{type}", mandates::schema, "Read a contract type")
-        .answers::<mandates::Schema>(200)
+        .answers::<ContractSchema>(200)
         .route(POST, "/v1/mandates", mandates::create, "Commit to a call")
-        .header(crate::agent_header::NAME, crate::agent_header::HELP)
+        .header(agent_header::NAME, agent_header::HELP)
         .body::<Commitment>()
         .answers::<MandateView>(201)
         .route(GET, "/v1/mandates", mandates::list, "List mandates, newest first")
         .query::<MandateFilter>()
-        .answers::<Mandates>(200)
+        .answers::<MandatePage>(200)
         .route(GET, "/v1/mandates/{id}", mandates::show, "Read a mandate")
         .answers::<MandateView>(200)
         .route(POST, "/v1/mandates/{id}/receipts", mandates::receipt, "Report what was delivered")
@@ -124,17 +129,17 @@ pub(crate) fn routes() -> Api {
         .route(GET, "/v1/suspensions", control::suspensions, "List what is suspended")
         .answers::<Suspensions>(200)
         .route(POST, "/v1/suspend", control::suspend, "Suspend an agent, a run tree or everything")
-        .body::<Target>()
+        .body::<SuspensionTarget>()
         .answers::<Suspensions>(200)
         .route(POST, "/v1/resume", control::resume, "Lift a suspension")
-        .body::<Target>()
+        .body::<SuspensionTarget>()
         .answers::<Suspensions>(200)
         .route(GET, "/v1/policy", control::policy, "Read a policy's text")
         .query::<control::Which>()
         .answers::<PolicyFiles>(200)
         .route(Method::PUT, "/v1/policy", control::apply, "Apply a policy")
         .body::<PolicyFiles>()
-        .answers::<Version>(200)
+        .answers::<PolicyVersion>(200)
         .route(
             GET,
             "/v1/tools/changes",
@@ -151,7 +156,7 @@ pub(crate) fn routes() -> Api {
         .body::<Acceptance>()
         .answers::<ToolChanges>(200)
         .route(POST, "/v1/policy/replay", drafts::replay, "Replay the record against a draft")
-        .query::<doorward_gate::Span>()
+        .query::<ReplaySpan>()
         .body::<PolicyFiles>()
         .answers_in(audit::BUNDLE_TYPE)
         .route(GET, "/v1/policy/suggestion", drafts::suggest, "Suggest a least-privilege policy")
@@ -159,7 +164,7 @@ pub(crate) fn routes() -> Api {
         .answers_in(audit::BUNDLE_TYPE)
         .route(GET, "/v1/events", audit::search, "Search the log")
         .query::<EventFilter>()
-        .answers::<Events>(200)
+        .answers::<EventPage>(200)
         .route(GET, "/v1/audit/keys", audit::keys, "Read the log's origin and verifier keys")
         .answers::<LogKeys>(200)
         .route(

@@ -21,10 +21,12 @@ mod tools;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::Request;
 use axum::http::{HeaderValue, header};
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{Redirect, Response};
 use axum::routing::{any, get, post};
+use doorward_gate::task;
 
 pub(crate) use self::session::Visitor;
 use crate::{App, Problem};
@@ -80,11 +82,13 @@ pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         let serve = get(async move || ([(header::CONTENT_TYPE, kind)], content));
         router.route(&format!("/console/assets/{name}"), serve)
     });
-    signed_in.merge(open).route_layer(map_response(finish))
+    signed_in.merge(open).route_layer(from_fn(serve_page))
 }
 
-async fn finish(response: Response) -> Response {
-    let mut response = page::explain_problem(None, response);
+async fn serve_page(request: Request, next: Next) -> Response {
+    // Arguments of several megabytes are shown in full.
+    let _load = task::carry(usize::MAX).await;
+    let mut response = page::explain_problem(None, next.run(request).await);
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

@@ -3,48 +3,51 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use doorward_audit::Audit;
+use doorward_gate::{Error, Result};
 use doorward_ledger::witness::{AddCheckpoint, SIZE_CONTENT_TYPE};
 use doorward_ledger::{Checkpoint, VerifierKey, proof};
 use doorward_policy::Witness;
+use doorward_web::client;
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 
-use crate::log::checkpoints;
-use crate::{Error, Gate, Result, http};
+use crate::Gate;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 
 /// What this node knows of each witness, by its URL.
-pub(crate) type Witnessing = Mutex<HashMap<String, Contact>>;
+#[derive(Default)]
+pub struct Cosignatures(Mutex<HashMap<String, Contact>>);
 
 #[derive(Default)]
-pub(crate) struct Contact {
+struct Contact {
     /// The size that the witness last signed.
     size: u64,
     failure: Option<String>,
 }
 
-impl Gate {
+impl Cosignatures {
     /// Offers the newest checkpoint to each witness that has not signed it, and gives it with
     /// the cosignatures that it then has.
-    pub async fn gather_cosignatures(&self) -> Result<Checkpoint> {
-        let mut checkpoint = self.checkpoint().await?;
-        let witnesses = match self.active_policy().await {
+    pub async fn gather(&self, gate: &Gate) -> Result<Checkpoint> {
+        let mut checkpoint = gate.checkpoints.sign().await?;
+        let witnesses = match gate.policies.active().await {
             Err(Error::NotFound(_)) => Vec::new(),
             active => active?.policy.settings().witnesses.clone(),
         };
-        self.witnessing.lock().retain(|url, _| witnesses.iter().any(|witness| witness.url == *url));
+        self.0.lock().retain(|url, _| witnesses.iter().any(|witness| witness.url == *url));
         if witnesses.is_empty() {
             return Ok(checkpoint);
         }
-        let stored = self.read(|connection| checkpoints::witnessed().read(connection)).await?;
+        let stored = gate.checkpoints.cosigned().await?;
         if let Some(same) = stored.filter(|stored| stored.note.text() == checkpoint.note.text()) {
             checkpoint = same;
         }
         let before = checkpoint.clone();
         let answers = futures_util::future::join_all(
-            witnesses.iter().map(|witness| self.ask(witness, &before)),
+            witnesses.iter().map(|witness| self.ask(gate, witness, &before)),
         )
         .await;
         let mut by_all = true;
@@ -57,7 +60,7 @@ impl Gate {
                 None => Ok(()),
             });
             by_all &= outcome.is_ok();
-            let mut contacts = self.witnessing.lock();
+            let mut contacts = self.0.lock();
             let contact = contacts.entry(witness.url.clone()).or_default();
             if let Some(error) =
                 outcome.as_ref().err().filter(|&error| contact.failure.as_ref() != Some(error))
@@ -67,22 +70,17 @@ impl Gate {
             contact.failure = outcome.err();
         }
         if by_all {
-            self.metrics.witnessed.set(checkpoint.size as i64);
+            gate.checkpoints.note_witnessed(checkpoint.size);
         }
         if checkpoint != before {
-            let copy = checkpoint.clone();
-            self.sequencer
-                .control(|transaction| {
-                    checkpoints::keep_newest(transaction, &checkpoints::witnessed(), copy)
-                })
-                .await?;
+            gate.checkpoints.keep_cosigned(checkpoint.clone()).await?;
         }
         Ok(checkpoint)
     }
 
     /// Each witness that failed when last asked, with the reason.
-    pub fn witness_failures(&self) -> Vec<(String, String)> {
-        let contacts = self.witnessing.lock();
+    pub(crate) fn failures(&self) -> Vec<(String, String)> {
+        let contacts = self.0.lock();
         contacts
             .iter()
             .filter_map(|(url, contact)| Some((url.clone(), contact.failure.clone()?)))
@@ -92,6 +90,7 @@ impl Gate {
     /// The witness's answer and its key, or `None` if it has already signed `checkpoint`.
     async fn ask(
         &self,
+        gate: &Gate,
         witness: &Witness,
         checkpoint: &Checkpoint,
     ) -> Result<Option<(String, VerifierKey)>, String> {
@@ -101,12 +100,12 @@ impl Gate {
             return Ok(None);
         }
         let url = format!("{}/add-checkpoint", witness.url.trim_end_matches('/'));
-        let mut old = self.witnessing.lock().get(&witness.url).map_or(0, |contact| contact.size);
+        let mut old = self.0.lock().get(&witness.url).map_or(0, |contact| contact.size);
         // The second try starts from the size that the witness says it holds.
         for _ in 0..2 {
             if old > checkpoint.size {
-                let size = self
-                    .read(|connection| Ok(connection.head()?.size))
+                let size = Audit::of(gate)
+                    .read(|audit| audit.size())
                     .await
                     .map_err(|error| error.to_string())?;
                 return Err(if old > size {
@@ -118,21 +117,21 @@ impl Gate {
                 });
             }
             let nodes = proof::consistency(old, checkpoint.size);
-            let proof = self
-                .read(move |connection| Ok(connection.roots(&nodes)?))
+            let proof = Audit::of(gate)
+                .read(move |audit| Ok(audit.store.with(|connection| connection.roots(&nodes))?))
                 .await
                 .map_err(|error| error.to_string())?;
             let body = AddCheckpoint { old, proof, checkpoint: checkpoint.clone() }.to_string();
-            let answer = http::client()?
+            let answer = client::shared()?
                 .post(&url)
                 .timeout(TIMEOUT)
                 .body(body)
                 .send()
                 .await
-                .map_err(http::describe)?;
+                .map_err(client::describe)?;
             let gives_size =
                 answer.headers().get("content-type").is_some_and(|kind| kind == SIZE_CONTENT_TYPE);
-            let (status, text) = (answer.status(), http::text(answer, MAX_ANSWER_BYTES).await?);
+            let (status, text) = (answer.status(), client::text(answer, MAX_ANSWER_BYTES).await?);
             let held = text.trim_end().parse().ok().filter(|&held| gives_size && held != old);
             old = match (status, held) {
                 (StatusCode::OK, _) => checkpoint.size,
@@ -144,7 +143,7 @@ impl Gate {
                 }
                 _ => return Err(format!("it answered {status}")),
             };
-            self.witnessing.lock().entry(witness.url.clone()).or_default().size = old;
+            self.0.lock().entry(witness.url.clone()).or_default().size = old;
             if status == StatusCode::OK {
                 return Ok(Some((text, key)));
             }

@@ -1,45 +1,38 @@
-//! Doorward's HTTP server. Each route is a thin adapter over the gate, and holds no policy logic.
+//! Doorward's server: the API and the console, the doors' routes, and what a node does by the clock.
+//! Each route is a thin adapter over the gate, and holds no policy logic.
 
-mod agent_header;
 pub mod api;
-mod auth;
-mod body;
 mod console;
-mod credentials;
-mod extract;
-mod listen;
+mod cosignatures;
+mod housekeeping;
 mod makerchecker;
-pub mod mcp;
-mod model;
-mod openapi;
-mod problem;
-mod protected_resource;
-mod sandbox;
-mod sse;
+mod notifications;
 pub mod witness;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use axum::Router;
-use doorward_gate::Gate;
-use tokio_util::sync::CancellationToken;
+pub use cosignatures::Cosignatures;
+use doorward_audit::{Audit, SpotCheck};
+use doorward_doors::{Doors, Launch, RunEnded, RunError};
+use doorward_gate::{Gate, task};
+use doorward_web::{Listener, Problem, Web, protected_resource};
 
-pub use listen::{Listener, Tls};
-use problem::Problem;
-pub use sandbox::{Cause, Ending, Launch, RunEnded, RunError, run_agent};
-
-/// What every route shares.
+/// What the API and the console share.
 pub(crate) struct App {
-    gate: Arc<Gate>,
-    /// Where people reach this installation, with no slash at the end.
-    public_url: Arc<str>,
-    failures: auth::Failures,
-    tool_door: mcp::ToolDoor,
-    credentials: credentials::Credentials,
-    sandboxes: sandbox::Sandboxes,
-    bodies: body::Bodies,
-    /// Cancelled at shutdown, which ends long waits.
-    stopping: CancellationToken,
+    web: Arc<Web>,
+    audit: Audit,
+    spot_check: SpotCheck,
+    cosignatures: Cosignatures,
+}
+
+impl Deref for App {
+    type Target = Web;
+
+    fn deref(&self) -> &Web {
+        &self.web
+    }
 }
 
 /// Serves `gate` until `stop` completes, then finishes what is in flight and signs a last checkpoint.
@@ -51,55 +44,69 @@ pub async fn serve(
     stop: impl Future,
 ) -> doorward_gate::Result<()> {
     let public_url = public_url.unwrap_or_else(|| listener.url());
-    let serve = async |app: &Arc<App>| {
+    let serve = async |app: &Arc<App>, doors: &Arc<Doors>| {
         let stop = async {
             stop.await;
             app.stopping.cancel();
         };
-        listener.serve(router(app.clone()), stop).await;
+        listener.serve(router(app, doors), stop).await;
     };
-    with_app(gate, &public_url, serve).await
+    with_doors(gate, &public_url, serve).await
+}
+
+/// Runs one agent with the doors as its only way out, and with no listener on the machine.
+/// `public_url` is where people reach this installation, for links in notifications.
+pub async fn run_agent(
+    gate: Arc<Gate>,
+    public_url: &str,
+    launch: Launch,
+) -> Result<RunEnded, RunError> {
+    with_doors(gate, public_url, async |_, doors| doorward_doors::run_agent(doors, launch).await)
+        .await?
+}
+
+/// Signs a last checkpoint, offers it to the witnesses, and closes the gate.
+pub async fn shut_down(gate: &Gate) -> doorward_gate::Result<()> {
+    Cosignatures::default().gather(gate).await?;
+    gate.shut_down().await
 }
 
 /// Opens the doors and keeps house while `work` lasts. Then ends what is in flight, and signs.
-async fn with_app<T>(
+async fn with_doors<T>(
     gate: Arc<Gate>,
     public_url: &str,
-    work: impl AsyncFnOnce(&Arc<App>) -> T,
+    work: impl AsyncFnOnce(&Arc<App>, &Arc<Doors>) -> T,
 ) -> doorward_gate::Result<T> {
-    let public_url: Arc<str> = public_url.trim_end_matches('/').into();
+    let (web, audit) = (Web::new(gate.clone(), public_url), Audit::of(&gate));
     let app = Arc::new(App {
-        gate: gate.clone(),
-        public_url: public_url.clone(),
-        failures: auth::Failures::default(),
-        tool_door: mcp::ToolDoor::new(),
-        credentials: credentials::Credentials::default(),
-        sandboxes: sandbox::Sandboxes::default(),
-        bodies: body::Bodies::default(),
-        stopping: CancellationToken::new(),
+        web: web.clone(),
+        audit,
+        spot_check: SpotCheck::default(),
+        cosignatures: Cosignatures::default(),
     });
-    mcp::ToolDoor::open(&app);
-    sandbox::Sandboxes::open(&app);
-    let housekeeping = tokio::spawn(gate.clone().keep_house(public_url));
-    let done = work(&app).await;
+    let served = app.clone();
+    let doors = Doors::open(web, move |doors| router(&served, doors));
+    let housekeeping = task::spawn(housekeeping::keep_house(app.clone()));
+    let done = work(&app, &doors).await;
     app.stopping.cancel();
-    tokio::join!(app.tool_door.close(), sandbox::Sandboxes::close(&app));
+    doors.close().await;
     housekeeping.abort();
-    gate.shut_down().await.map(|()| done)
+    shut_down(&gate).await.map(|()| done)
 }
 
-fn router(app: Arc<App>) -> Router {
-    sandbox::routes(model::routes(api::routes()))
+fn router(app: &Arc<App>, doors: &Arc<Doors>) -> Router {
+    Doors::routes(api::routes().with_state(app.clone()))
         .into_router()
+        .merge(doorward_doors::tool::routes())
+        .with_state(doors.clone())
         .merge(makerchecker::routes())
-        .merge(mcp::routes())
         .merge(protected_resource::routes())
-        .merge(console::routes(&app))
+        .merge(console::routes(app))
         .fallback(async || {
             Problem::new(404, "not_found", "no such route; /openapi.json lists them")
         })
         .method_not_allowed_fallback(async || {
             Problem::new(405, "method_not_allowed", "this route takes another method")
         })
-        .with_state(app)
+        .with_state(app.clone())
 }

@@ -11,17 +11,17 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use chrono::{DateTime, SecondsFormat, Utc};
-use doorward_gate::{Brief, Error, Outcome, Record, Request, RunSummary, Via};
-use doorward_ledger::{Code, Layer};
-use doorward_ledger::{EventType, Hash};
+use doorward_audit::RunSummary;
+use doorward_gate::{Brief, CallRequest, Error, Record};
+use doorward_ledger::{Code, EventType, Hash, Layer};
 use doorward_policy::{Kind, json};
+use doorward_web::Answer;
+use doorward_web::auth::{Actor, Bearer, turn_to_read};
+use doorward_web::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY, NoBody};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::auth::{Actor, Bearer, turn_to_read};
-use crate::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY, NoBody};
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 /// A session is read back whole, up to this many pages of events.
@@ -85,7 +85,7 @@ async fn open(
     if brief.label.as_deref().is_none_or(str::is_empty) {
         return Err(Problem::invalid("`label` must not be empty"));
     }
-    let (run, _) = app.gate.open_run(&caller, brief, None).await?;
+    let (run, _) = app.gate.runs.open(&caller, brief, None).await?;
     Ok((StatusCode::CREATED, Json(json!({"session": session(&app, run.id()).await?}))))
 }
 
@@ -96,18 +96,16 @@ async fn check(
     IdempotencyKey(key): IdempotencyKey,
     body: Body<Check>,
 ) -> Answer<Value> {
-    let run = app.gate.run(&caller, id).await?;
+    let run = app.gate.runs.get(&caller, id).await?;
     let Check { agent_name, skill_ref, input } = body.value;
-    let request = Request {
+    let request = CallRequest {
         kind: Kind::Tool,
         name: &skill_ref,
         args: &Value::Object(input.unwrap_or_default()),
-        bytes: body.bytes,
         agent: Some(&agent_name),
-        via: Via::Check,
         idempotency_key: key.as_deref(),
     };
-    let decision = app.gate.check(&caller, &run, request).await?;
+    let decision = app.gate.calls.check(&caller, &run, request).await?;
     Ok(Json(if decision.allowed {
         json!({"allowed": true, "checkId": decision.call_id})
     } else {
@@ -121,10 +119,10 @@ async fn record(
     Id(id): Id,
     body: Body<Report, MAX_RESULT_BODY>,
 ) -> Answer<Value> {
-    let run = app.gate.run(&caller, id).await?;
+    let run = app.gate.runs.get(&caller, id).await?;
     let Report { check_id, output, error } = body.value;
     // These clients may report twice and expect no error. The conflict is still recorded.
-    app.gate.record(&caller, &run, check_id, Outcome::reported(output, error, body.bytes)).await?;
+    app.gate.calls.report(&caller, &run, check_id, output, error).await?;
     Ok(Json(json!({"ok": true})))
 }
 
@@ -134,17 +132,17 @@ async fn close(
     Id(id): Id,
     _: NoBody,
 ) -> Answer<Value> {
-    app.gate.close_run(&caller, id).await?;
+    app.gate.runs.close(&caller, id).await?;
     Ok(Json(json!({"session": session(&app, id).await?})))
 }
 
 async fn show(State(app): State<Arc<App>>, Bearer(caller): Bearer, Id(id): Id) -> Answer<Value> {
-    app.gate.readable_run(&caller, id).await?;
+    app.gate.runs.readable(&caller, id).await?;
     let _turn = turn_to_read(&caller).await;
     let (mut actions, mut events, mut from) = (Vec::new(), Vec::new(), 0);
     for _ in 0..MAX_PAGES {
         let page =
-            app.gate.audit(move |reader| reader.run_events(id, from, Some(usize::MAX))).await?;
+            app.audit.read(move |reader| reader.run_events(id, from, Some(usize::MAX))).await?;
         actions.extend(page.events.iter().filter_map(action));
         events.extend(page.events.iter().filter_map(audit_event));
         from = page.next;
@@ -162,7 +160,7 @@ async fn show(State(app): State<Arc<App>>, Bearer(caller): Bearer, Id(id): Id) -
 }
 
 async fn verify(State(app): State<Arc<App>>, _: Bearer) -> Answer<Value> {
-    Ok(Json(match app.gate.spot_check().await {
+    Ok(Json(match app.spot_check.run(&app.gate).await {
         Ok(proven) => {
             json!({"ok": true, "count": proven.size, "headHash": hex::encode(proven.root.0)})
         }
@@ -176,7 +174,7 @@ async fn verify(State(app): State<Arc<App>>, _: Bearer) -> Answer<Value> {
 
 async fn session(app: &App, id: Uuid) -> Result<Value, Problem> {
     let RunSummary { state, label, external_ref } =
-        app.gate.audit(move |reader| reader.run(id)).await?;
+        app.audit.read(move |reader| reader.run(id)).await?;
     Ok(json!({
         "id": id,
         "label": label,

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use doorward_gate::{Error, installation};
+use doorward_gate::{Error, files, read_checkpoint};
 use doorward_ledger::witness::{AddCheckpoint, Rejection, SIZE_CONTENT_TYPE};
 use doorward_ledger::{Hash, Signer, VerifierKey};
 use parking_lot::Mutex;
@@ -72,7 +72,7 @@ impl Witness {
             return refuse(StatusCode::FORBIDDEN, &error);
         }
         let (_turn, file) = (self.turn.lock(), self.file(Hash::of(&[origin.as_bytes()])));
-        match request.follows(installation::read_checkpoint(&file)?.as_ref()) {
+        match request.follows(read_checkpoint(&file)?.as_ref()) {
             Ok(()) => {}
             Err(Rejection::Holds(size)) => {
                 return Ok((
@@ -95,15 +95,15 @@ impl Witness {
         note.add_cosignature(&line, self.signer.key())
             .map_err(|error| Error::Invalid(error.to_string()))?;
         // Durable before it is given out, or a crash could let this witness sign two histories.
-        installation::replace(&file, note.to_string().as_bytes())?;
+        files::replace(&file, note.to_string().as_bytes())?;
         Ok(line.into_response())
     }
 }
 
 fn signer(folder: &Path, name: &str) -> Result<Signer, Error> {
-    installation::create_private(folder)?;
+    files::create_private(folder)?;
     let file = folder.join("witness.key");
-    installation::create(&file, hex::encode(rand::random::<[u8; 32]>()).as_bytes())?;
+    files::create(&file, hex::encode(rand::random::<[u8; 32]>()).as_bytes())?;
     let seed =
         std::fs::read(&file).ok().and_then(|text| hex::FromHex::from_hex(text.trim_ascii()).ok());
     let seed =

@@ -12,7 +12,8 @@ const CHECK_AFTER_IDLE: Duration = Duration::from_secs(1);
 
 /// A database, shared between threads.
 pub struct Store {
-    location: Location,
+    connect: Box<dyn Fn() -> Result<Box<dyn Connection>> + Send + Sync>,
+    is_remote: bool,
     pool: Mutex<ConnectionPool>,
     returned: Condvar,
 }
@@ -25,21 +26,30 @@ struct ConnectionPool {
 impl Store {
     /// With `create`, an absent schema is made and an older one migrated.
     pub fn open(location: Location, create: bool) -> Result<Self> {
-        let idle = vec![(location.connect(create)?, Instant::now())];
-        Ok(Self {
-            location,
-            pool: Mutex::new(ConnectionPool { idle, lent: 0 }),
-            returned: Condvar::new(),
-        })
+        let first = location.connect(create)?;
+        let is_remote = matches!(location, Location::Postgres(_));
+        let store = Self::new(is_remote, move || location.connect(false));
+        store.pool.lock().idle.push((first, Instant::now()));
+        Ok(store)
     }
 
-    pub fn location(&self) -> &Location {
-        &self.location
+    /// Any database that `connect` reaches.
+    pub fn new(
+        is_remote: bool,
+        connect: impl Fn() -> Result<Box<dyn Connection>> + Send + Sync + 'static,
+    ) -> Self {
+        let pool = Mutex::new(ConnectionPool { idle: Vec::new(), lent: 0 });
+        Self { connect: Box::new(connect), is_remote, pool, returned: Condvar::new() }
+    }
+
+    /// Whether each request crosses a network.
+    pub fn is_remote(&self) -> bool {
+        self.is_remote
     }
 
     /// A connection outside the pool, for a writer that readers must not starve.
     pub fn connect(&self) -> Result<Box<dyn Connection>> {
-        self.location.connect(false)
+        (self.connect)()
     }
 
     /// Lends a connection to `work`, and ends any transaction that it leaves open.
@@ -59,7 +69,7 @@ impl Store {
         result
     }
 
-    fn borrow(&self) -> Result<PoolSlot<'_>> {
+    fn borrow(&self) -> Result<Loan<'_>> {
         let mut pool = self.pool.lock();
         let full = |pool: &mut ConnectionPool| pool.lent == MAX_CONNECTIONS;
         if self.returned.wait_while_for(&mut pool, full, MAX_WAIT).timed_out() {
@@ -71,17 +81,17 @@ impl Store {
         let connection = idle.and_then(|(mut connection, since)| {
             (since.elapsed() < CHECK_AFTER_IDLE || connection.is_alive()).then_some(connection)
         });
-        Ok(PoolSlot { store: self, connection })
+        Ok(Loan { store: self, connection })
     }
 }
 
 /// A place in the pool, given back even if the borrower panics.
-struct PoolSlot<'a> {
+struct Loan<'a> {
     store: &'a Store,
     connection: Option<Box<dyn Connection>>,
 }
 
-impl Drop for PoolSlot<'_> {
+impl Drop for Loan<'_> {
     fn drop(&mut self) {
         let mut pool = self.store.pool.lock();
         pool.lent -= 1;

@@ -4,10 +4,10 @@ use axum::http::HeaderMap;
 
 use crate::Problem;
 
-pub(crate) const NAME: &str = "Doorward-Agent";
-pub(crate) const HELP: &str = "Which of a key's agents acts, where it has several";
+pub const NAME: &str = "Doorward-Agent";
+pub const HELP: &str = "Which of a key's agents acts, where it has several";
 
-pub(crate) fn read(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+pub fn read(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
     let agent = headers.get(NAME).map(|agent| str::from_utf8(agent.as_bytes())).transpose();
     agent.map_err(|_| Problem::invalid(format!("the header `{NAME}` must be UTF-8")))
 }

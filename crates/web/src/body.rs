@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use doorward_gate::Error;
+use doorward_gate::task::{self, Load};
 use doorward_policy::json::MAX_VALUES;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -12,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::Problem;
 
-pub(crate) const BODY_TIMEOUT: Duration = Duration::from_mins(1);
+pub const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 const ARRIVAL_ROOM: usize = 512 << 20;
 const WORK_ROOM: usize = 1 << 30;
 const WAIT_FOR_WORK_ROOM: Duration = Duration::from_secs(20);
@@ -22,10 +23,17 @@ const FREE_BYTES: usize = 256 << 10;
 const BYTES_PER_VALUE: usize = 300;
 
 /// The memory for large bodies, in bytes.
-pub(crate) struct Bodies {
+pub struct Bodies {
     /// For those that are not whole yet. They cannot wait for it, as each holds a part already.
     arrival: Semaphore,
     work: Arc<Semaphore>,
+}
+
+/// A body's share of the memory, to be held while the body is worked on.
+#[derive(Default)]
+pub struct BodyShare {
+    _memory: Option<OwnedSemaphorePermit>,
+    _load: Load,
 }
 
 impl Default for Bodies {
@@ -36,11 +44,7 @@ impl Default for Bodies {
 
 impl Bodies {
     /// A whole body, and its share of the memory, to be held while it is worked on.
-    pub(crate) async fn read(
-        &self,
-        mut body: Body,
-        limit: usize,
-    ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Problem> {
+    pub async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, BodyShare), Problem> {
         let mut arrived = self.arrival.try_acquire_many(0).map_err(|_| Error::Busy)?;
         let gather = async {
             // Chunks are copied, since even one byte would keep the connection's whole buffer.
@@ -63,13 +67,14 @@ impl Bodies {
         };
         let too_slow = |_| Problem::new(408, "body_too_slow", "the body took more than a minute");
         let bytes = timeout(BODY_TIMEOUT, gather).await.map_err(too_slow)??;
+        let _load = task::carry(bytes.len()).await;
         let needed = memory_for(&bytes);
         if needed <= FREE_BYTES {
-            return Ok((bytes, None));
+            return Ok((bytes, BodyShare { _memory: None, _load }));
         }
         let share = self.work.clone().acquire_many_owned(needed.min(WORK_ROOM) as u32);
         let share = timeout(WAIT_FOR_WORK_ROOM, share).await.ok().and_then(Result::ok);
-        Ok((bytes, Some(share.ok_or(Error::Busy)?)))
+        Ok((bytes, BodyShare { _memory: Some(share.ok_or(Error::Busy)?), _load }))
     }
 }
 

@@ -4,7 +4,9 @@ use std::error::Error;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub use doorward_store::tls_provider;
+use axum::body::Bytes;
+use doorward_gate::task::{self, Load};
+use doorward_store::tls_provider;
 use reqwest::{Client, ClientBuilder, redirect};
 
 /// A builder for a client that follows no redirects, which could carry a credential elsewhere.
@@ -14,7 +16,7 @@ pub fn builder() -> ClientBuilder {
 }
 
 /// One shared client, made when first needed.
-pub fn client() -> Result<&'static Client, String> {
+pub fn shared() -> Result<&'static Client, String> {
     static CLIENT: LazyLock<Result<Client, String>> =
         LazyLock::new(|| builder().build().map_err(describe));
     CLIENT.as_ref().map_err(String::clone)
@@ -27,7 +29,16 @@ pub fn describe(error: reqwest::Error) -> String {
     causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
+/// The next bytes of a stream, which the task carries while it keeps the `Load`.
+#[expect(clippy::disallowed_methods, reason = "this is the wrapper that the ban points to")]
+pub async fn chunk(answer: &mut reqwest::Response) -> Result<Option<(Bytes, Load)>, String> {
+    let Some(chunk) = answer.chunk().await.map_err(describe)? else { return Ok(None) };
+    let load = task::carry(chunk.len()).await;
+    Ok(Some((chunk, load)))
+}
+
 /// The body of an answer, unless it is longer than `limit` bytes.
+#[expect(clippy::disallowed_methods, reason = "this is the wrapper that the ban points to")]
 pub async fn text(mut answer: reqwest::Response, limit: u64) -> Result<String, String> {
     let mut body = Vec::new();
     while let Some(chunk) = answer.chunk().await.map_err(describe)? {
@@ -36,5 +47,6 @@ pub async fn text(mut answer: reqwest::Response, limit: u64) -> Result<String, S
             return Err(format!("its answer is longer than {limit} bytes"));
         }
     }
+    task::carry(body.len()).await.keep();
     String::from_utf8(body).map_err(|_| "its answer is not text".into())
 }

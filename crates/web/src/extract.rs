@@ -5,17 +5,16 @@ use std::sync::Arc;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedSemaphorePermit;
 use uuid::Uuid;
 
-use crate::{App, Problem};
+use crate::{BodyShare, Problem, WebState};
 
-pub(crate) const MAX_BODY: usize = 32 << 20;
+pub const MAX_BODY: usize = 32 << 20;
 /// A tool that succeeded must get on the record, however much it returned.
-pub(crate) const MAX_RESULT_BODY: usize = 128 << 20;
+pub const MAX_RESULT_BODY: usize = 128 << 20;
 
 /// The id in the path.
-pub(crate) struct Id(pub(crate) Uuid);
+pub struct Id(pub Uuid);
 
 impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Problem;
@@ -28,7 +27,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 }
 
 /// The variable parts of the path.
-pub(crate) struct Path<T>(pub(crate) T);
+pub struct Path<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;
@@ -40,7 +39,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
     }
 }
 
-pub(crate) struct IdempotencyKey(pub(crate) Option<String>);
+pub struct IdempotencyKey(pub Option<String>);
 
 impl<S: Send + Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = Problem;
@@ -55,7 +54,7 @@ impl<S: Send + Sync> FromRequestParts<S> for IdempotencyKey {
     }
 }
 
-pub(crate) struct Query<T>(pub(crate) T);
+pub struct Query<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
@@ -65,7 +64,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
-pub(crate) fn query<T: DeserializeOwned>(uri: &axum::http::Uri) -> Result<T, Problem> {
+pub fn query<T: DeserializeOwned>(uri: &axum::http::Uri) -> Result<T, Problem> {
     let query = axum::extract::Query::try_from_uri(uri);
     query.map(|query| query.0).map_err(|rejection| Problem::invalid(rejection.body_text()))
 }
@@ -74,28 +73,27 @@ pub(crate) fn query<T: DeserializeOwned>(uri: &axum::http::Uri) -> Result<T, Pro
 ///
 /// Deriving `Deserialize` refuses a repeated field. A field that holds free-form JSON must be read
 /// with `doorward_policy::json`, which does the same inside it.
-pub(crate) struct Body<T, const LIMIT: usize = MAX_BODY> {
-    pub(crate) value: T,
-    pub(crate) bytes: usize,
-    _room: Option<OwnedSemaphorePermit>,
+pub struct Body<T, const LIMIT: usize = MAX_BODY> {
+    pub value: T,
+    _room: BodyShare,
 }
 
-impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Arc<App>> for Body<T, LIMIT> {
+impl<S: WebState, T: DeserializeOwned, const LIMIT: usize> FromRequest<Arc<S>> for Body<T, LIMIT> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        let (bytes, _room) = app.bodies.read(request.into_body(), LIMIT).await?;
-        Ok(Self { value: parse_body(&bytes)?, bytes: bytes.len(), _room })
+    async fn from_request(request: Request, web: &Arc<S>) -> Result<Self, Problem> {
+        let (bytes, _room) = web.bodies.read(request.into_body(), LIMIT).await?;
+        Ok(Self { value: parse_body(&bytes)?, _room })
     }
 }
 
-pub(crate) fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+pub fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Err(Problem::invalid(
             "the body must be a JSON object, in UTF-8 with no byte-order mark",
         ));
     }
-    doorward_gate::sized(bytes.len(), || serde_json::from_slice(bytes)).map_err(|error| {
+    serde_json::from_slice(bytes).map_err(|error| {
         // The parser may quote a long stretch of the body.
         let cause: String = error.to_string().chars().take(400).collect();
         Problem::invalid(format!("the body is not valid: {cause}"))
@@ -103,12 +101,12 @@ pub(crate) fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem
 }
 
 /// For a POST that needs no body. Clients send one anyway, and left unread it ends their connection.
-pub(crate) struct NoBody;
+pub struct NoBody;
 
-impl FromRequest<Arc<App>> for NoBody {
+impl<S: WebState> FromRequest<Arc<S>> for NoBody {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        app.bodies.read(request.into_body(), MAX_BODY).await.map(|_| Self)
+    async fn from_request(request: Request, web: &Arc<S>) -> Result<Self, Problem> {
+        web.bodies.read(request.into_body(), MAX_BODY).await.map(|_| Self)
     }
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::http::header::CONNECTION;
+use doorward_gate::task;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -25,7 +26,7 @@ use tower_service::Service;
 
 use self::unread::Drained;
 use self::unsent::Impatient;
-pub(crate) use self::unsent::STALL;
+pub use self::unsent::STALL;
 use crate::Problem;
 
 const MAX_CONNECTIONS: usize = 10_000;
@@ -47,7 +48,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(8);
 
 /// The address from which a request came.
 #[derive(Clone, Copy)]
-pub(crate) struct Peer(pub(crate) IpAddr);
+pub struct Peer(pub IpAddr);
 
 /// PEM files for HTTPS.
 pub struct Tls {
@@ -63,10 +64,9 @@ impl Tls {
         let chain = chain.map_err(|error| unreadable(&self.certificate, error))?;
         let key = PrivateKeyDer::from_pem_file(&self.key)
             .map_err(|error| unreadable(&self.key, error))?;
-        let config =
-            rustls::ServerConfig::builder_with_provider(doorward_gate::http::tls_provider())
-                .with_safe_default_protocol_versions()
-                .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+        let config = rustls::ServerConfig::builder_with_provider(doorward_store::tls_provider())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
         Ok(Arc::new(config.map_err(io::Error::other)?).into())
     }
 }
@@ -95,7 +95,7 @@ impl Listener {
     }
 
     /// Serves on a socket that was bound elsewhere, such as in a sandbox.
-    pub(crate) fn adopt(socket: std::net::TcpListener) -> io::Result<Self> {
+    pub fn adopt(socket: std::net::TcpListener) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self {
             address: socket.local_addr()?,
@@ -114,7 +114,7 @@ impl Listener {
         self.tls.is_none() && !self.address.ip().is_loopback()
     }
 
-    pub(crate) async fn serve(self, router: Router, stop: impl Future) {
+    pub async fn serve(self, router: Router, stop: impl Future) {
         let (connections, limit) = (GracefulShutdown::new(), self.max_connections);
         let [room, doorstep] = [limit, MAX_TURNED_AWAY].map(Semaphore::new).map(Arc::new);
         let (refusal, mut warned) = (turning_away(limit), None::<Instant>);
@@ -160,8 +160,12 @@ impl Listener {
                     drop(place);
                 };
                 if is_full {
-                    tokio::spawn(tokio::time::timeout(TURN_AWAY_TIMEOUT, conversation));
+                    task::spawn(tokio::time::timeout(TURN_AWAY_TIMEOUT, conversation));
                 } else {
+                    #[expect(
+                        clippy::disallowed_methods,
+                        reason = "each request is a task of its own"
+                    )]
                     tokio::spawn(conversation);
                 }
             }
@@ -206,7 +210,7 @@ async fn converse(
 ) {
     let service = hyper::service::service_fn(move |mut request: hyper::Request<Incoming>| {
         request.extensions_mut().insert(peer);
-        doorward_gate::considerate(router.clone().call(Drained::wrap(request)))
+        task::scope(router.clone().call(Drained::wrap(request)))
     });
     let mut builder = http1::Builder::new();
     builder

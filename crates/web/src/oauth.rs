@@ -3,13 +3,14 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use doorward_gate::resolve;
 use doorward_policy::{ClientAuth, OAuthClient, json};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use crate::{http, resolve};
+use crate::client;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
@@ -28,7 +29,7 @@ const ERROR_CODES: [&str; 8] = [
 
 /// Why there is no answer. Fit for a log: it holds no secret and none of the server's own words.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum OAuthFailure {
     #[error("it refused with `{0}`")]
     Refused(&'static str),
     #[error("{0}")]
@@ -40,9 +41,9 @@ pub async fn request_token(
     endpoint: &str,
     client: &OAuthClient,
     form: &[(&str, &str)],
-) -> Result<Value, Failure> {
+) -> Result<Value, OAuthFailure> {
     let secret = client.secret.as_ref().map(resolve).transpose();
-    let secret = secret.map_err(|error| Failure::Unusable(error.to_string()))?;
+    let secret = secret.map_err(|error| OAuthFailure::Unusable(error.to_string()))?;
     let mut request = client_for(endpoint)?.post(endpoint);
     let mut form = form.to_vec();
     match (&secret, client.auth) {
@@ -62,30 +63,32 @@ pub async fn request_token(
 }
 
 /// The JSON document at `url`.
-pub(crate) async fn fetch(url: &str, bearer: Option<&str>) -> Result<Value, Failure> {
+pub async fn fetch(url: &str, bearer: Option<&str>) -> Result<Value, OAuthFailure> {
     let request = client_for(url)?.get(url);
     send(bearer.into_iter().fold(request, RequestBuilder::bearer_auth)).await
 }
 
 /// Plain HTTP is trusted only because it stays on this machine, so it goes through no proxy.
-fn client_for(url: &str) -> Result<&'static Client, Failure> {
+fn client_for(url: &str) -> Result<&'static Client, OAuthFailure> {
     static DIRECT: LazyLock<Result<Client, String>> =
-        LazyLock::new(|| http::builder().no_proxy().build().map_err(http::describe));
+        LazyLock::new(|| client::builder().no_proxy().build().map_err(client::describe));
     let is_plain = Url::parse(url).is_ok_and(|url| url.scheme() == "http");
-    let client = if is_plain { DIRECT.as_ref().map_err(String::clone) } else { http::client() };
-    client.map_err(Failure::Unusable)
+    let client = if is_plain { DIRECT.as_ref().map_err(String::clone) } else { client::shared() };
+    client.map_err(OAuthFailure::Unusable)
 }
 
-async fn send(request: RequestBuilder) -> Result<Value, Failure> {
+async fn send(request: RequestBuilder) -> Result<Value, OAuthFailure> {
     let answer = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
-    let answer = answer.map_err(|error| Failure::Unusable(http::describe(error)))?;
+    let answer = answer.map_err(|error| OAuthFailure::Unusable(client::describe(error)))?;
     let status = answer.status();
-    let text = http::text(answer, MAX_ANSWER_BYTES).await.map_err(Failure::Unusable)?;
+    let text = client::text(answer, MAX_ANSWER_BYTES).await.map_err(OAuthFailure::Unusable)?;
     let body = json::parse(text.as_bytes()).unwrap_or_default();
     match ERROR_CODES.into_iter().find(|code| body["error"] == *code) {
-        Some(code) => Err(Failure::Refused(code)),
-        None if status != StatusCode::OK => Err(Failure::Unusable(format!("it answered {status}"))),
+        Some(code) => Err(OAuthFailure::Refused(code)),
+        None if status != StatusCode::OK => {
+            Err(OAuthFailure::Unusable(format!("it answered {status}")))
+        }
         None if body.is_object() => Ok(body),
-        None => Err(Failure::Unusable("its answer is not a JSON object".into())),
+        None => Err(OAuthFailure::Unusable("its answer is not a JSON object".into())),
     }
 }

@@ -10,18 +10,19 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::{App, Problem};
+use crate::Problem;
 
-/// The routes so far. The methods after [`Api::route`] describe the route that it added.
-pub(crate) struct Api {
-    router: Router<Arc<App>>,
+/// The routes so far. The methods after [`Routes::route`] describe the route that it added.
+pub struct Routes<S> {
+    router: Router<S>,
     schemas: SchemaGenerator,
     paths: Value,
     last: (&'static str, String),
 }
 
-impl Api {
-    pub(crate) fn new() -> Self {
+impl<S: Clone + Send + Sync + 'static> Routes<S> {
+    #[expect(clippy::new_without_default, reason = "it starts a chain of calls")]
+    pub fn new() -> Self {
         let settings = SchemaSettings::draft2020_12()
             .with(|it| it.definitions_path = "/components/schemas".into());
         Self {
@@ -32,7 +33,7 @@ impl Api {
         }
     }
 
-    pub(crate) fn route<H: Handler<T, Arc<App>>, T: 'static>(
+    pub fn route<H: Handler<T, S>, T: 'static>(
         mut self,
         method: Method,
         path: &'static str,
@@ -53,7 +54,7 @@ impl Api {
         });
         let problem = json!({"application/problem+json": {"schema": self.schemas.subschema_for::<Problem>()}});
         *self.operation() = json!({
-            "operationId": std::any::type_name::<H>().trim_start_matches("doorward_server::api::").replace("::", "_"),
+            "operationId": operation_id::<H>(),
             "summary": summary,
             "parameters": parameters.collect::<Value>(),
             "responses": {"default": {"description": "A problem", "content": problem}},
@@ -61,12 +62,12 @@ impl Api {
         self
     }
 
-    pub(crate) fn public(mut self) -> Self {
+    pub fn public(mut self) -> Self {
         self.operation()["security"] = json!([]);
         self
     }
 
-    pub(crate) fn query<T: JsonSchema>(mut self) -> Self {
+    pub fn query<T: JsonSchema>(mut self) -> Self {
         let schema = T::json_schema(&mut self.schemas);
         for (name, schema) in
             schema.get("properties").and_then(Value::as_object).into_iter().flatten()
@@ -76,26 +77,26 @@ impl Api {
         self
     }
 
-    pub(crate) fn header(mut self, name: &str, description: &str) -> Self {
+    pub fn header(mut self, name: &str, description: &str) -> Self {
         self.parameter(json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}}));
         self
     }
 
-    pub(crate) fn body<T: JsonSchema>(mut self) -> Self {
+    pub fn body<T: JsonSchema>(mut self) -> Self {
         let schema = self.schemas.subschema_for::<T>();
         self.operation()["requestBody"] =
             json!({"required": true, "content": {"application/json": {"schema": schema}}});
         self
     }
 
-    pub(crate) fn answers<T: JsonSchema>(mut self, status: u16) -> Self {
+    pub fn answers<T: JsonSchema>(mut self, status: u16) -> Self {
         let content = json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}});
         self.operation()["responses"][status.to_string()] =
             json!({"description": "Success", "content": content});
         self
     }
 
-    pub(crate) fn answers_in(mut self, media_type: &str) -> Self {
+    pub fn answers_in(mut self, media_type: &str) -> Self {
         let answer = &mut self.operation()["responses"]["200"];
         answer["description"] = json!("Success");
         answer["content"][media_type] = json!({});
@@ -103,14 +104,20 @@ impl Api {
     }
 
     /// For a route whose errors are another API's, and not problems.
-    pub(crate) fn fails_in(mut self, media_type: &str) -> Self {
+    pub fn fails_in(mut self, media_type: &str) -> Self {
         self.operation()["responses"]["default"] =
             json!({"description": "An error", "content": {media_type: {}}});
         self
     }
 
+    /// Gives the routes so far their state, so that those which follow can have another.
+    pub fn with_state<Next>(self, state: S) -> Routes<Next> {
+        let Self { router, schemas, paths, last } = self;
+        Routes { router: router.with_state(state), schemas, paths, last }
+    }
+
     /// The routes, with the document at `/openapi.json`.
-    pub(crate) fn into_router(mut self) -> Router<Arc<App>> {
+    pub fn into_router(mut self) -> Router<S> {
         let document = json!({
             "openapi": "3.1.0",
             "info": {"title": "Doorward", "version": env!("CARGO_PKG_VERSION")},
@@ -135,4 +142,10 @@ impl Api {
             .expect("`route` made the list")
             .push(parameter);
     }
+}
+
+/// The handler's module and name.
+fn operation_id<H>() -> String {
+    let path: Vec<_> = std::any::type_name::<H>().split("::").collect();
+    path[path.len().saturating_sub(2)..].join("_")
 }

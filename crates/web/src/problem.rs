@@ -8,25 +8,25 @@ use serde::Serialize;
 
 /// Why a request failed. A verdict on a call is not a problem.
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
-pub(crate) struct Problem {
+pub struct Problem {
     r#type: &'static str,
-    pub(crate) title: &'static str,
-    pub(crate) status: u16,
+    pub title: &'static str,
+    pub status: u16,
     /// Stable, for programs.
-    pub(crate) code: String,
-    pub(crate) detail: String,
+    pub code: String,
+    pub detail: String,
     /// A body that would be accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) example: Option<Box<serde_json::Value>>,
+    pub example: Option<Box<serde_json::Value>>,
     /// For a 401, where it can say more than `Bearer`.
     #[serde(skip)]
-    pub(crate) challenge: Option<Box<HeaderValue>>,
+    pub challenge: Option<Box<HeaderValue>>,
 }
 
-pub(crate) type Answer<T> = Result<Json<T>, Problem>;
+pub type Answer<T> = Result<Json<T>, Problem>;
 
 impl Problem {
-    pub(crate) fn new(status: u16, code: &str, detail: impl Into<String>) -> Self {
+    pub fn new(status: u16, code: &str, detail: impl Into<String>) -> Self {
         let title = StatusCode::from_u16(status)
             .ok()
             .and_then(|status| status.canonical_reason())
@@ -42,7 +42,7 @@ impl Problem {
         }
     }
 
-    pub(crate) fn invalid(detail: impl Into<String>) -> Self {
+    pub fn invalid(detail: impl Into<String>) -> Self {
         Error::Invalid(detail.into()).into()
     }
 }

@@ -11,24 +11,24 @@ use doorward_policy::Oidc;
 use serde_json::{Value, json};
 
 use crate::problem::Answer;
-use crate::{App, Problem};
+use crate::{Problem, Web, WebState};
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 const MCP: &str = "/mcp";
 
 /// MCP clients try the address for `/mcp` first, and then the one for the whole server.
-pub(crate) fn routes() -> Router<Arc<App>> {
+pub fn routes<S: WebState>() -> Router<Arc<S>> {
     ["", MCP].into_iter().fold(Router::new(), |router, resource| {
-        let describe = async move |State(app): State<Arc<App>>| metadata(&app, resource).await;
+        let describe = async move |State(web): State<Arc<S>>| metadata(&web, resource).await;
         router.route(&format!("{WELL_KNOWN}{resource}"), get(describe))
     })
 }
 
-async fn metadata(app: &App, resource: &str) -> Answer<Value> {
-    let active = app.gate.active_policy().await?;
+async fn metadata(web: &Web, resource: &str) -> Answer<Value> {
+    let active = web.gate.policies.active().await?;
     let oidc = for_agents(&active).ok_or(Error::NotFound("identity provider; use a key"))?;
     Ok(Json(json!({
-        "resource": format!("{}{resource}", app.public_url),
+        "resource": format!("{}{resource}", web.public_url),
         "resource_name": "Doorward",
         "authorization_servers": [oidc.issuer],
         "scopes_supported": oidc.scopes,
@@ -37,16 +37,16 @@ async fn metadata(app: &App, resource: &str) -> Answer<Value> {
 }
 
 /// Points the refusal of a request's credential to the metadata.
-pub(crate) async fn challenge(app: &App, uri: &Uri, mut problem: Problem) -> Problem {
+pub async fn challenge(web: &Web, uri: &Uri, mut problem: Problem) -> Problem {
     if problem.status == StatusCode::UNAUTHORIZED
-        && let Ok(active) = app.gate.known_policy().await
+        && let Ok(active) = web.gate.policies.known().await
         && for_agents(&active).is_some()
     {
         let resource = if uri.path().starts_with(MCP) { MCP } else { "" };
         let error = if problem.code == "invalid_token" { r#"error="invalid_token", "# } else { "" };
         let challenge = format!(
             r#"Bearer {error}resource_metadata="{}{WELL_KNOWN}{resource}""#,
-            app.public_url
+            web.public_url
         );
         problem.challenge = HeaderValue::try_from(challenge).ok().map(Box::new);
     }

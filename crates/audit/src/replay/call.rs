@@ -3,28 +3,28 @@
 use std::rc::Rc;
 
 use doorward_content::MASK;
+use doorward_gate::{Record, spawn_objection};
 use doorward_ledger::EventType;
 use doorward_policy::{
     Call, Code, Counter, Decimal, Doubt, Gaps, Judgement, Kind, Layer, Lifetime, Objection, Person,
     Policy, PossibleCharge, Requirement, Settlement, Verdict,
 };
 
-use super::report::{Cause, Outcome};
+use super::report::{DraftVerdict, UnknownCause};
 use super::totals::Reserved;
-use super::trees::{Deed, Tree};
-use super::{Approval, Replayer};
-use crate::audit::feed::{Arguments, Line};
-use crate::audit::openings::Opening;
-use crate::runs::children;
-use crate::{Record, Result};
+use super::trees::{PastCall, TreeHistory};
+use super::{ApprovalDetail, Replayer};
+use crate::Result;
+use crate::feed::{RecordedArguments, RunEvent};
+use crate::openings::OpenedRun;
 
 /// What the policy makes of a call, with what it then adds to the totals.
-pub(super) enum Ruling {
+pub(super) enum Rejudged {
     Allowed(Settlement),
     Refused(Objection),
     /// The refusal on record holds under the draft too.
     Stands,
-    Unknown(Cause, Doubt),
+    Unknown(UnknownCause, Doubt),
 }
 
 /// Whether a refusal came from a policy, rather than from a key, a suspension, a cap or a door.
@@ -64,79 +64,81 @@ fn is_from_policy(code: Code) -> bool {
 }
 
 impl Replayer<'_> {
-    pub(super) fn call(&mut self, line: &Line) -> Result<()> {
-        let (recorded, is_past) = (line.verdict.unwrap_or(Verdict::Deny), line.seq < self.from);
-        if recorded != Verdict::Allow && (is_past || !line.code.is_some_and(is_from_policy)) {
+    pub(super) fn call(&mut self, event: &RunEvent) -> Result<()> {
+        let (recorded, is_past) = (event.verdict.unwrap_or(Verdict::Deny), event.seq < self.from);
+        if recorded != Verdict::Allow && (is_past || !event.code.is_some_and(is_from_policy)) {
             if !is_past {
-                self.tally.count(line, Outcome::Same);
+                self.tally.count(event, DraftVerdict::Same);
             }
             return Ok(());
         }
         let may_repeat = recorded == Verdict::Hold || !self.ran.is_empty();
-        let approval = if may_repeat { line.detail::<Approval>()?.approval } else { None };
+        let approval = if may_repeat { event.detail::<ApprovalDetail>()?.approval } else { None };
         if let Some(id) = approval.filter(|id| self.ran.contains(id)) {
             if recorded == Verdict::Allow {
                 self.ran.remove(&id);
             }
-            self.tally.count(line, Outcome::Allowed(None));
+            self.tally.count(event, DraftVerdict::Allowed(None));
             return Ok(());
         }
 
-        let policy = if is_past { self.recorded_policy(line)? } else { Rc::clone(&self.draft) };
-        let (opening, stored) = (self.openings.of(line.run, line)?, line.arguments()?);
+        let policy = if is_past { self.recorded_policy(event)? } else { Rc::clone(&self.draft) };
+        let (opening, stored) = (self.openings.of(event.run, event)?, event.arguments()?);
         let root = opening.root;
-        let mut tree = self.trees.remove(&root).unwrap_or_else(Tree::older);
-        let for_door = line.through_door.then(|| tree.history.without_reported()).flatten();
-        let call = opening.call(line, &stored.args, for_door.as_ref().unwrap_or(&tree.history));
+        let mut tree = self.trees.remove(&root).unwrap_or_else(TreeHistory::older);
+        let for_door = event.through_door.then(|| tree.history.without_reported()).flatten();
+        let call = opening.call(event, &stored.args, for_door.as_ref().unwrap_or(&tree.history));
         let (kind, judgement) = (call.kind, policy.judge(&call));
-        let deed =
-            Deed { kind, name: line.name(), uses_provider_tools: call.uses_provider_tools() };
+        let past =
+            PastCall { kind, name: event.name(), uses_provider_tools: call.uses_provider_tools() };
         let ruling =
-            match self.doubt(&policy, line, &call, &judgement, (&stored, &opening, &tree))? {
-                Some((cause, doubt)) => Ruling::Unknown(cause, doubt),
-                None if is_past => Ruling::Allowed(self.settle(&judgement, line, root, &tree).0),
-                None => self.rule(line, &call, &judgement, root, &tree)?,
+            match self.doubt(&policy, event, &call, &judgement, (&stored, &opening, &tree))? {
+                Some((cause, doubt)) => Rejudged::Unknown(cause, doubt),
+                None if is_past => Rejudged::Allowed(self.settle(&judgement, event, root, &tree).0),
+                None => self.rule(event, &call, &judgement, root, &tree)?,
             };
 
         let reserved = |charges, is_certain| {
-            let model =
-                judgement.model.clone().filter(|_| recorded == Verdict::Allow && line.through_door);
+            let model = judgement
+                .model
+                .clone()
+                .filter(|_| recorded == Verdict::Allow && event.through_door);
             model.map(|model| Reserved { root, model, charges, is_certain })
         };
-        let has_run = is_past || matches!(ruling, Ruling::Allowed(_));
+        let has_run = is_past || matches!(ruling, Rejudged::Allowed(_));
         let (outcome, reserved) = match ruling {
-            Ruling::Stands => (Outcome::Same, None),
-            Ruling::Refused(objection) => (Outcome::Refused(objection), None),
-            Ruling::Allowed(Settlement { writes, observed, .. }) => {
+            Rejudged::Stands => (DraftVerdict::Same, None),
+            Rejudged::Refused(objection) => (DraftVerdict::Refused(objection), None),
+            Rejudged::Allowed(Settlement { writes, observed, .. }) => {
                 self.totals.charge(root, writes);
                 self.ran.extend(approval.filter(|_| recorded != Verdict::Allow));
                 let charges =
-                    judgement.reservations(line.time).into_iter().map(|it| PossibleCharge {
+                    judgement.reservations(event.time).into_iter().map(|it| PossibleCharge {
                         counter: it.counter,
                         amount: Some(it.amount),
                         meter: Some(it.meter),
                     });
-                (Outcome::Allowed(observed), reserved(charges.collect(), true))
+                (DraftVerdict::Allowed(observed), reserved(charges.collect(), true))
             }
-            Ruling::Unknown(cause, doubt) => {
+            Rejudged::Unknown(cause, doubt) => {
                 self.totals.perhaps_charge(root, &doubt);
-                tree.perhaps_allow(&policy, deed);
-                (Outcome::Unknown(cause), reserved(doubt.charges, false))
+                tree.perhaps_allow(&policy, past);
+                (DraftVerdict::Unknown(cause), reserved(doubt.charges, false))
             }
         };
         if let Some(reserved) = reserved.filter(|it| !it.charges.is_empty()) {
-            self.totals.reserve((line.run, line.n), reserved);
+            self.totals.reserve((event.run, event.n), reserved);
         }
-        let may_have_run = has_run || matches!(outcome, Outcome::Unknown(_));
+        let may_have_run = has_run || matches!(outcome, DraftVerdict::Unknown(_));
         let hides_tools =
-            may_have_run && kind == Kind::Model && (stored.is_abridged || line.is_erased);
-        if hides_tools && self.recorded_policy(line)?.has_provider_tools(line.agent()) {
-            tree.perhaps_allow(&policy, Deed { uses_provider_tools: true, ..deed });
+            may_have_run && kind == Kind::Model && (stored.is_abridged || event.is_erased);
+        if hides_tools && self.recorded_policy(event)?.has_provider_tools(event.agent()) {
+            tree.perhaps_allow(&policy, PastCall { uses_provider_tools: true, ..past });
         }
         if has_run {
-            tree.allow(&policy, deed);
-            match (policy.may_vouch(kind, line.name()), recorded) {
-                (true, Verdict::Allow) => drop(tree.awaited.insert((line.run, line.n), policy)),
+            tree.allow(&policy, past);
+            match (policy.may_vouch(kind, event.name()), recorded) {
+                (true, Verdict::Allow) => drop(tree.awaited.insert((event.run, event.n), policy)),
                 (true, _) => tree.lose_results(),
                 (false, _) => {}
             }
@@ -144,11 +146,11 @@ impl Replayer<'_> {
         self.trees.insert(root, tree);
         if !is_past {
             // Whatever the rules at hand read, nobody can vouch for a verdict on arguments unseen.
-            let unseen = line
+            let unseen = event
                 .is_erased
-                .then_some(Cause::Erased)
-                .or(stored.is_masked.then_some(Cause::Masked));
-            self.tally.count(line, unseen.map_or(outcome, Outcome::Unknown));
+                .then_some(UnknownCause::Erased)
+                .or(stored.is_masked.then_some(UnknownCause::Masked));
+            self.tally.count(event, unseen.map_or(outcome, DraftVerdict::Unknown));
         }
         Ok(())
     }
@@ -157,25 +159,28 @@ impl Replayer<'_> {
     fn doubt(
         &mut self,
         policy: &Policy,
-        line: &Line,
+        event: &RunEvent,
         call: &Call,
         judgement: &Judgement,
-        (stored, opening, tree): (&Arguments, &Opening, &Tree),
-    ) -> Result<Option<(Cause, Doubt)>> {
+        (stored, opening, tree): (&RecordedArguments, &OpenedRun, &TreeHistory),
+    ) -> Result<Option<(UnknownCause, Doubt)>> {
         let of_history = if judgement.read_history { tree.gaps(policy) } else { Gaps::default() };
         if call.name.contains(MASK) || call.agent.contains(MASK) {
             let doubt = policy.doubt(call, judgement, &Gaps::in_arguments(None));
-            return Ok(Some((Cause::Masked, doubt.unwrap_or_default())));
+            return Ok(Some((UnknownCause::Masked, doubt.unwrap_or_default())));
         }
-        let of_arguments = match (line.is_erased, stored.is_masked) {
-            (true, _) => Cause::Erased,
-            (_, true) => Cause::Masked,
-            _ => Cause::Omitted,
+        let of_arguments = match (event.is_erased, stored.is_masked) {
+            (true, _) => UnknownCause::Erased,
+            (_, true) => UnknownCause::Masked,
+            _ => UnknownCause::Omitted,
         };
         let sources = [
             (&stored.gaps, of_arguments),
-            (&opening.gaps, if opening.is_erased { Cause::Erased } else { Cause::Masked }),
-            (&of_history, if tree.is_older { Cause::Older } else { Cause::Earlier }),
+            (
+                &opening.gaps,
+                if opening.is_erased { UnknownCause::Erased } else { UnknownCause::Masked },
+            ),
+            (&of_history, if tree.is_older { UnknownCause::Older } else { UnknownCause::Earlier }),
         ];
         let mut all = Gaps::default();
         sources.iter().for_each(|(gaps, _)| all.add(gaps));
@@ -190,18 +195,18 @@ impl Replayer<'_> {
         // A request's tools are left out of the record once they have passed the grant.
         let may_lack_grant = stored.is_abridged
             && judgement.denial.is_none()
-            && !policy.keeps_provider_tools(call.agent, &*self.recorded_policy(line)?);
-        Ok(may_lack_grant.then(|| (Cause::Omitted, charges_of(judgement, line))))
+            && !policy.keeps_provider_tools(call.agent, &*self.recorded_policy(event)?);
+        Ok(may_lack_grant.then(|| (UnknownCause::Omitted, charges_of(judgement, event))))
     }
 
     /// The settlement against the least totals, and why it might differ against the real ones.
     fn settle(
         &self,
         judgement: &Judgement,
-        line: &Line,
+        event: &RunEvent,
         root: uuid::Uuid,
-        tree: &Tree,
-    ) -> (Settlement, Option<Cause>) {
+        tree: &TreeHistory,
+    ) -> (Settlement, Option<UnknownCause>) {
         let began = self.began.filter(|_| self.is_cut && !judgement.claims.is_empty());
         let under_way = began.map(|began| judgement.counters(began)).unwrap_or_default();
         let is_older = |counter: &Counter| match counter.lifetime {
@@ -209,12 +214,12 @@ impl Replayer<'_> {
             _ => under_way.contains(counter),
         };
         let mut cause = None;
-        let least = judgement.settle(line.time, &mut |counter| {
+        let least = judgement.settle(event.time, &mut |counter| {
             let (least, most) = self.totals.bounds(root, counter);
             if is_older(counter) {
-                cause = Some(Cause::Older);
+                cause = Some(UnknownCause::Older);
             } else if most != Some(least) {
-                cause.get_or_insert(Cause::Earlier);
+                cause.get_or_insert(UnknownCause::Earlier);
             }
             least
         });
@@ -222,8 +227,8 @@ impl Replayer<'_> {
             let most = self.totals.bounds(root, counter).1;
             most.filter(|_| !is_older(counter)).unwrap_or(Decimal::MAX)
         };
-        let may_differ = |_: &Cause| {
-            least.denial.is_none() && judgement.settle(line.time, &mut most).denial.is_some()
+        let may_differ = |_: &UnknownCause| {
+            least.denial.is_none() && judgement.settle(event.time, &mut most).denial.is_some()
         };
         let cause = cause.filter(may_differ);
         (least, cause)
@@ -232,81 +237,81 @@ impl Replayer<'_> {
     /// The layers that the gate adds to a judgement, in its order.
     fn rule(
         &mut self,
-        line: &Line,
+        event: &RunEvent,
         call: &Call,
         judgement: &Judgement,
         root: uuid::Uuid,
-        tree: &Tree,
-    ) -> Result<Ruling> {
-        let (mut settlement, mut cause) = self.settle(judgement, line, root, tree);
-        let starts_child = call.kind == Kind::Spawn && line.through_door;
+        tree: &TreeHistory,
+    ) -> Result<Rejudged> {
+        let (mut settlement, mut cause) = self.settle(judgement, event, root, tree);
+        let starts_child = call.kind == Kind::Spawn && event.through_door;
         let unfit =
-            || starts_child.then(|| children::unfit(&self.draft, call.name, call.person))?;
+            || starts_child.then(|| spawn_objection(&self.draft, call.name, call.person))?;
         if let Some(denial) = settlement.denial.take().or_else(unfit) {
-            return Ok(Ruling::Refused(denial));
+            return Ok(Rejudged::Refused(denial));
         }
-        if self.was_refused_for_links(line, call)? {
-            cause = Some(Cause::Omitted);
+        if self.was_refused_for_links(event, call)? {
+            cause = Some(UnknownCause::Omitted);
         }
         for demand in &judgement.mandates {
-            match self.demand(line, call, demand)? {
-                Some(Ruling::Refused(it)) if demand.observed => {
+            match self.demand(event, call, demand)? {
+                Some(Rejudged::Refused(it)) if demand.observed => {
                     it.displace(&mut settlement.observed)
                 }
-                Some(Ruling::Unknown(why, _)) if !demand.observed => cause = Some(why),
-                Some(refusal @ Ruling::Refused(_)) => return Ok(refusal),
+                Some(Rejudged::Unknown(why, _)) if !demand.observed => cause = Some(why),
+                Some(refusal @ Rejudged::Refused(_)) => return Ok(refusal),
                 _ => {}
             }
         }
-        let ruling = match self.unmet(line, call.person, &judgement.approvals)? {
-            None => Ruling::Allowed(settlement),
+        let ruling = match self.unmet(event, call.person, &judgement.approvals)? {
+            None => Rejudged::Allowed(settlement),
             Some(_)
-                if matches!(line.code, Some(Code::ApprovalRejected | Code::ApprovalTooLarge)) =>
+                if matches!(event.code, Some(Code::ApprovalRejected | Code::ApprovalTooLarge)) =>
             {
-                return Ok(Ruling::Stands);
+                return Ok(Rejudged::Stands);
             }
-            Some(_) if line.code == Some(Code::TooManyPendingApprovals) => {
+            Some(_) if event.code == Some(Code::TooManyPendingApprovals) => {
                 let cap = |policy: &Policy| policy.settings().max_pending;
-                let is_raised = cap(&*self.recorded_policy(line)?) < cap(&self.draft);
+                let is_raised = cap(&*self.recorded_policy(event)?) < cap(&self.draft);
                 return Ok(if is_raised {
-                    Ruling::Unknown(Cause::State, Doubt::default())
+                    Rejudged::Unknown(UnknownCause::State, Doubt::default())
                 } else {
-                    Ruling::Stands
+                    Rejudged::Stands
                 });
             }
-            Some(requirement) => Ruling::Refused(requirement.hold()),
+            Some(requirement) => Rejudged::Refused(requirement.hold()),
         };
         Ok(match (cause, ruling) {
             (None, ruling) => ruling,
-            (Some(cause), Ruling::Allowed(_)) => {
-                Ruling::Unknown(cause, charges_of(judgement, line))
+            (Some(cause), Rejudged::Allowed(_)) => {
+                Rejudged::Unknown(cause, charges_of(judgement, event))
             }
-            (Some(cause), _) => Ruling::Unknown(cause, Doubt::default()),
+            (Some(cause), _) => Rejudged::Unknown(cause, Doubt::default()),
         })
     }
 
     /// The exec door also judges a command with its links followed, and that form is not on record.
-    fn was_refused_for_links(&mut self, line: &Line, call: &Call) -> Result<bool> {
-        let is_refused = line.verdict != Some(Verdict::Allow) && line.layer != Some(Layer::Limit);
-        if call.kind != Kind::Exec || !line.through_door || !is_refused {
+    fn was_refused_for_links(&mut self, event: &RunEvent, call: &Call) -> Result<bool> {
+        let is_refused = event.verdict != Some(Verdict::Allow) && event.layer != Some(Layer::Limit);
+        if call.kind != Kind::Exec || !event.through_door || !is_refused {
             return Ok(false);
         }
-        let plain = self.recorded_policy(line)?.judge(call);
-        let was_held = line.layer == Some(Layer::Approval);
+        let plain = self.recorded_policy(event)?.judge(call);
+        let was_held = event.layer == Some(Layer::Approval);
         Ok(plain.denial.is_none() && (plain.approvals.is_empty() || !was_held))
     }
 
     /// The first of `requirements` that the approvals which the call really got do not meet.
     fn unmet<'r>(
         &self,
-        line: &Line,
+        event: &RunEvent,
         requester: &Person,
         requirements: &'r [Requirement],
     ) -> Result<Option<&'r Requirement>> {
-        if requirements.is_empty() || line.verdict != Some(Verdict::Allow) {
+        if requirements.is_empty() || event.verdict != Some(Verdict::Allow) {
             return Ok(requirements.first());
         }
-        let votes = self.cited(line, EventType::ApprovalDecided)?.into_iter().map(
+        let votes = self.cited(event, EventType::ApprovalDecided)?.into_iter().map(
             |Record { event, .. }| Person {
                 name: event.text("by").unwrap_or_default().to_owned(),
                 groups: event
@@ -324,18 +329,18 @@ impl Replayer<'_> {
         }))
     }
 
-    pub(super) fn cited(&self, line: &Line, r#type: EventType) -> Result<Vec<Record>> {
+    pub(super) fn cited(&self, event: &RunEvent, r#type: EventType) -> Result<Vec<Record>> {
         let read = |seq| self.reader.store.with(|connection| Record::read(connection, seq));
-        let mut records = line.cites()?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        let mut records = event.cites()?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
         records.retain(|record| record.event.r#type == r#type);
         Ok(records)
     }
 }
 
 /// What the call adds to the totals if it runs.
-fn charges_of(judgement: &Judgement, line: &Line) -> Doubt {
-    let reservations = judgement.reservations(line.time);
-    let amounts = judgement.settle(line.time, &mut |_| Decimal::ZERO).writes.into_iter();
+fn charges_of(judgement: &Judgement, event: &RunEvent) -> Doubt {
+    let reservations = judgement.reservations(event.time);
+    let amounts = judgement.settle(event.time, &mut |_| Decimal::ZERO).writes.into_iter();
     let charges = amounts.map(|(counter, amount)| PossibleCharge {
         meter: reservations.iter().find(|it| it.counter == counter).map(|it| it.meter),
         amount: Some(amount),

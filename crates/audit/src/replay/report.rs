@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::audit::feed::Line;
+use crate::feed::RunEvent;
 
 const EXAMPLES: usize = 3;
 /// Agents choose the names, so past this many groups a name no longer makes a new one.
@@ -54,7 +54,7 @@ pub struct Change {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Unknown {
-    pub cause: Cause,
+    pub cause: UnknownCause,
     pub count: u64,
     pub examples: Vec<Example>,
 }
@@ -62,7 +62,7 @@ pub struct Unknown {
 /// Why a verdict cannot be known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Cause {
+pub enum UnknownCause {
     Masked,
     Erased,
     /// The record lacks a request's earlier turns, or where a command's links led.
@@ -86,20 +86,20 @@ pub struct Example {
 }
 
 /// What the draft makes of a call.
-pub(super) enum Outcome {
+pub(super) enum DraftVerdict {
     Same,
     /// With the objection that `mode: observe` keeps from being enforced.
     Allowed(Option<Objection>),
     Refused(Objection),
-    Unknown(Cause),
+    Unknown(UnknownCause),
 }
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct ReportBuilder {
     replay: Replay,
     changes: Groups,
     observed: Groups,
-    unknowns: BTreeMap<Cause, Unknown>,
+    unknowns: BTreeMap<UnknownCause, Unknown>,
     /// The hash of each, the latest last.
     policies: Vec<String>,
 }
@@ -111,13 +111,13 @@ struct Groups {
     key: String,
 }
 
-impl Tally {
+impl ReportBuilder {
     pub fn new(policy: &str, events: u64, bounded: bool) -> Self {
         let replay = Replay { policy: policy.to_owned(), events, bounded, ..Replay::default() };
         Self { replay, ..Self::default() }
     }
 
-    pub fn count(&mut self, call: &Line, outcome: Outcome) {
+    pub fn count(&mut self, call: &RunEvent, outcome: DraftVerdict) {
         let (replay, from) = (&mut self.replay, call.verdict.unwrap_or(Verdict::Deny));
         replay.calls += 1;
         replay.since.get_or_insert(call.time);
@@ -125,13 +125,13 @@ impl Tally {
             self.policies.push(call.policy().to_owned());
         }
         let (to, code, rule) = match &outcome {
-            Outcome::Same => (from, "", ""),
-            Outcome::Refused(objection) => parts(objection),
-            Outcome::Allowed(observed) => {
+            DraftVerdict::Same => (from, "", ""),
+            DraftVerdict::Refused(objection) => parts(objection),
+            DraftVerdict::Allowed(observed) => {
                 observed.iter().for_each(|it| self.observed.add(call, Verdict::Allow, parts(it)));
                 (Verdict::Allow, call.code.map_or("", Code::as_str), call.rule())
             }
-            &Outcome::Unknown(cause) => {
+            &DraftVerdict::Unknown(cause) => {
                 let new = || Unknown { cause, count: 0, examples: Vec::new() };
                 let group = self.unknowns.entry(cause).or_insert_with(new);
                 note(call, &mut group.count, &mut group.examples);
@@ -162,7 +162,7 @@ fn parts(objection: &Objection) -> (Verdict, &str, &str) {
 }
 
 impl Groups {
-    fn add(&mut self, call: &Line, from: Verdict, (to, code, rule): (Verdict, &str, &str)) {
+    fn add(&mut self, call: &RunEvent, from: Verdict, (to, code, rule): (Verdict, &str, &str)) {
         for name in [Some(call.name()).filter(|_| rule.is_empty()), None] {
             self.key.clear();
             let key = [from.as_str(), to.as_str(), code, rule, name.unwrap_or_default()];
@@ -193,11 +193,11 @@ impl Groups {
     }
 }
 
-fn note(call: &Line, count: &mut u64, examples: &mut Vec<Example>) {
+fn note(call: &RunEvent, count: &mut u64, examples: &mut Vec<Example>) {
     *count += 1;
     if examples.len() < EXAMPLES {
         let (agent, name) = (call.agent().to_owned(), call.name().to_owned());
-        let &Line { seq, time, kind, run, .. } = call;
+        let &RunEvent { seq, time, kind, run, .. } = call;
         examples.push(Example { seq, time, run, agent, kind, name });
     }
 }

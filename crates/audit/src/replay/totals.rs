@@ -11,23 +11,23 @@ use foldhash::HashMap;
 use uuid::Uuid;
 
 #[derive(Default)]
-pub(super) struct Totals {
-    windows: BTreeMap<DateTime<Utc>, Book>,
-    trees: HashMap<Uuid, Book>,
-    forever: Book,
+pub(super) struct PossibleTotals {
+    windows: BTreeMap<DateTime<Utc>, WindowTotals>,
+    trees: HashMap<Uuid, WindowTotals>,
+    forever: WindowTotals,
     /// By run and number, the model calls that have no result yet.
     reserved: HashMap<(Uuid, u64), Reserved>,
 }
 
 #[derive(Default)]
-struct Book {
-    totals: HashMap<String, Total>,
+struct WindowTotals {
+    totals: HashMap<String, TotalBounds>,
     /// Any total whose key starts with one of these may have been charged any amount.
     families: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Total {
+struct TotalBounds {
     least: Decimal,
     /// What calls that may have run would add to that.
     possible: Decimal,
@@ -43,7 +43,7 @@ pub(super) struct Reserved {
     pub is_certain: bool,
 }
 
-impl Totals {
+impl PossibleTotals {
     /// Drops the windows that have ended.
     pub fn advance(&mut self, now: DateTime<Utc>) {
         while self.windows.first_key_value().is_some_and(|(end, _)| *end <= now) {
@@ -111,7 +111,7 @@ impl Totals {
         }
     }
 
-    fn book(&mut self, root: Uuid, lifetime: Lifetime) -> &mut Book {
+    fn book(&mut self, root: Uuid, lifetime: Lifetime) -> &mut WindowTotals {
         match lifetime {
             Lifetime::Run => self.trees.entry(root).or_default(),
             Lifetime::Until(end) => self.windows.entry(end).or_default(),

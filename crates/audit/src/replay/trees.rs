@@ -10,26 +10,26 @@ use uuid::Uuid;
 const MAX_POSSIBLE: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Tree {
+pub(super) struct TreeHistory {
     pub history: History,
     /// The calls whose results may vouch for something, each with the policy that says for what.
     pub awaited: HashMap<(Uuid, u64), Rc<Policy>>,
     /// It was opened before the reading began.
     pub is_older: bool,
     /// Calls that may have been allowed.
-    possible: Vec<Deed<String>>,
+    possible: Vec<PastCall<String>>,
     lacks_results: bool,
 }
 
 /// What a history keeps of a call.
 #[derive(Clone, Copy)]
-pub(super) struct Deed<Name> {
+pub(super) struct PastCall<Name> {
     pub kind: Kind,
     pub name: Name,
     pub uses_provider_tools: bool,
 }
 
-impl<Name: AsRef<str>> Deed<Name> {
+impl<Name: AsRef<str>> PastCall<Name> {
     fn added_to(&self, history: &History, policy: &Policy) -> Option<History> {
         match self.uses_provider_tools {
             true => history.after_provider_tools(self.name.as_ref()),
@@ -38,25 +38,25 @@ impl<Name: AsRef<str>> Deed<Name> {
     }
 }
 
-impl Tree {
+impl TreeHistory {
     pub fn older() -> Self {
         Self { is_older: true, ..Self::default() }
     }
 
-    pub fn allow(&mut self, policy: &Policy, deed: Deed<&str>) {
-        if let Some(history) = deed.added_to(&self.history, policy) {
+    pub fn allow(&mut self, policy: &Policy, past: PastCall<&str>) {
+        if let Some(history) = past.added_to(&self.history, policy) {
             self.history = history;
         }
     }
 
-    pub fn perhaps_allow(&mut self, policy: &Policy, deed: Deed<&str>) {
-        let Deed { kind, name, uses_provider_tools } = deed;
+    pub fn perhaps_allow(&mut self, policy: &Policy, past: PastCall<&str>) {
+        let PastCall { kind, name, uses_provider_tools } = past;
         self.lacks_results |= policy.may_vouch(kind, name);
         let is_listed = self.possible.iter().any(|it| {
             (it.kind, &*it.name, it.uses_provider_tools) == (kind, name, uses_provider_tools)
         });
         if !is_listed && self.possible.len() < MAX_POSSIBLE {
-            self.possible.push(Deed { kind, name: name.to_owned(), uses_provider_tools });
+            self.possible.push(PastCall { kind, name: name.to_owned(), uses_provider_tools });
         }
     }
 

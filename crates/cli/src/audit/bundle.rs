@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use doorward_gate::{Demands, Proven, Record};
+use doorward_audit::{Expectations, Proven};
+use doorward_gate::Record;
 use doorward_ledger::bundle::{FORMAT, Heading, Reader};
 use doorward_ledger::{Damage, Item, Scope};
 
@@ -25,7 +26,7 @@ pub fn open(file: &Path) -> Result<File> {
 /// Verifies a bundle, showing each item to `seen`. The inner error is the damage, if any.
 pub fn read(
     bundle: impl Read,
-    demands: &Demands,
+    expectations: &Expectations,
     mut seen: impl FnMut(&Item) -> Result<()>,
 ) -> Result<Result<Verified, Damage>> {
     let verify = || -> Result<Verified> {
@@ -46,9 +47,9 @@ pub fn read(
                 heading.format
             )));
         }
-        demands.check_signatures(&heading.checkpoint)?;
-        let keys = if demands.keys.is_empty() { &heading.keys } else { &demands.keys };
-        let mut reader = Reader::new(first, &heading, keys, demands.anchors.clone())?;
+        expectations.check_signatures(&heading.checkpoint)?;
+        let keys = if expectations.keys.is_empty() { &heading.keys } else { &expectations.keys };
+        let mut reader = Reader::new(first, &heading, keys, expectations.anchors.clone())?;
         while let Some(line) = lines.next()? {
             reader.line(line)?.iter().try_for_each(&mut seen)?;
         }
@@ -68,15 +69,15 @@ pub fn read(
 /// As [`read`], showing each event, and whether it is there only because another cites it.
 pub fn read_records(
     file: &Path,
-    demands: &Demands,
+    expectations: &Expectations,
     mut seen: impl FnMut(Record, bool) -> Result<()>,
 ) -> Result<Result<Verified, Damage>> {
-    if demands.keys.is_empty() {
+    if expectations.keys.is_empty() {
         crate::output::note(
             "warning: without --key, the bundle is checked only against the key that it names itself",
         );
     }
-    read(open(file)?, demands, |item| match item {
+    read(open(file)?, expectations, |item| match item {
         Item::Event { entry, cited } => seen(Record::new(entry)?, *cited),
         Item::Gap { .. } => Ok(()),
     })

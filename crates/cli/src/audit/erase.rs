@@ -43,7 +43,7 @@ impl Erase {
         let erased = match self.place.way()? {
             Way::Local(local) => api::Erased {
                 erased: local.act(async |gate, operator| {
-                    Ok(gate.erase(operator, of, !skip_purge).await?)
+                    Ok(gate.erasures.erase(operator, of, !skip_purge).await?)
                 })?,
             },
             Way::Remote(remote) => {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
+use doorward_audit::Audit;
 use doorward_ledger::Checkpoint;
-use doorward_server::api;
+use doorward_server::{Cosignatures, api};
 use uuid::Uuid;
 
 use crate::input::{checkpoint_file, moment};
@@ -69,8 +70,11 @@ impl Export {
         };
         match self.place.way()? {
             Way::Local(local) => {
-                out = local
-                    .act(async |gate, _| Ok(gate.export(export.scope()?, sizes, out).await?))?
+                out = local.act(async |gate, _| {
+                    let (scope, checkpoint) =
+                        (export.scope()?, Cosignatures::default().gather(gate).await?);
+                    Ok(Audit::of(gate).export(checkpoint, scope, sizes, out).await?)
+                })?
             }
             Way::Remote(remote) => remote.download("/v1/audit/export", &export, &mut out)?,
         }

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use doorward_gate::{Log, installation};
+use doorward_gate::{LogIdentity, files, read_checkpoint};
 use doorward_ledger::{Anchor, Checkpoint};
 
 use crate::place::{short_hash, state_folder};
@@ -18,8 +18,8 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(origin: &str) -> Result<Self> {
-        let file = state_folder()?.join("verified").join(short_hash(Log::lineage(origin)));
-        Ok(Self { seen: installation::read_checkpoint(&file)?, file })
+        let file = state_folder()?.join("verified").join(short_hash(LogIdentity::lineage(origin)));
+        Ok(Self { seen: read_checkpoint(&file)?, file })
     }
 
     pub fn anchor(&self) -> Option<Anchor> {
@@ -33,8 +33,8 @@ impl Memory {
 
     pub fn remember(&self, checkpoint: &Checkpoint) -> Result<()> {
         if self.seen.as_ref().is_none_or(|seen| seen.size < checkpoint.size) {
-            self.file.parent().into_iter().try_for_each(installation::create_private)?;
-            installation::replace(&self.file, checkpoint.note.to_string().as_bytes())?;
+            self.file.parent().into_iter().try_for_each(files::create_private)?;
+            files::replace(&self.file, checkpoint.note.to_string().as_bytes())?;
         }
         Ok(())
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
-use doorward_gate::{Demands, EventFilter, Events, Record, RunFilter, RunState, RunSummary, Runs};
+use doorward_audit::{EventFilter, EventPage, Expectations, RunFilter, RunPage, RunSummary};
+use doorward_gate::{Record, RunState};
 use doorward_policy::Verdict;
 use uuid::Uuid;
 
@@ -18,7 +19,7 @@ use crate::place::Way;
 const DEFAULT_RUNS: usize = 50;
 const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
 
-type Pager = dyn Fn(&EventFilter) -> Result<Events>;
+type Pager = dyn Fn(&EventFilter) -> Result<EventPage>;
 
 /// With --tool, --verdict or --arg, events are listed rather than runs.
 #[derive(clap::Args, Default)]
@@ -102,8 +103,8 @@ impl Search {
         let (mut filter, mut room) = (self.events(), self.limit.unwrap_or(usize::MAX));
         if let Some(file) = &source.bundle {
             // Nothing is printed from a bundle until all of it has verified.
-            bundle::read(bundle::open(file)?, &source.demands(), |_| Ok(()))??;
-            bundle::read_records(file, &source.demands(), |record, _| {
+            bundle::read(bundle::open(file)?, &source.expectations(), |_| Ok(()))??;
+            bundle::read_records(file, &source.expectations(), |record, _| {
                 if room > 0 && filter.admits(&record) {
                     room -= 1;
                     print_event(&record, json)?;
@@ -160,7 +161,7 @@ impl Search {
             ..RunFilter::default()
         };
         let found = match &source.bundle {
-            Some(file) => self.runs_in_bundle(file, &source.demands(), &filter, limit)?,
+            Some(file) => self.runs_in_bundle(file, &source.expectations(), &filter, limit)?,
             None => match source.place.way()? {
                 Way::Local(local) => {
                     let reader = local.reader()?;
@@ -207,13 +208,13 @@ impl Search {
     fn runs_in_bundle(
         &self,
         file: &Path,
-        demands: &Demands,
+        expectations: &Expectations,
         filter: &RunFilter,
         limit: usize,
-    ) -> Result<Runs> {
+    ) -> Result<RunPage> {
         let whose = EventFilter { since: None, until: None, ..self.events() };
         let mut runs = BTreeMap::<Uuid, (RunSummary, bool)>::new();
-        bundle::read_records(file, demands, |record, cited| {
+        bundle::read_records(file, expectations, |record, cited| {
             let Some(id) = record.event.run.filter(|_| !cited) else { return Ok(()) };
             let (run, matches) = runs.entry(id).or_insert_with(|| {
                 (RunSummary::new(RunState::before(id, &record.event), &record), false)
@@ -227,7 +228,7 @@ impl Search {
             (matches && filter.admits_opening(run.state.opened)).then_some(run)
         });
         let runs: Vec<_> = found.by_ref().take(limit).collect();
-        Ok(Runs { next: found.next().and(runs.last()).map(|run| run.state.id), runs })
+        Ok(RunPage { next: found.next().and(runs.last()).map(|run| run.state.id), runs })
     }
 }
 
@@ -235,8 +236,8 @@ impl Search {
 fn gather(
     mut filter: RunFilter,
     limit: usize,
-    page: impl Fn(&RunFilter) -> Result<Runs>,
-) -> Result<Runs> {
+    page: impl Fn(&RunFilter) -> Result<RunPage>,
+) -> Result<RunPage> {
     let mut runs = Vec::new();
     while runs.len() < limit {
         filter.limit = Some(limit - runs.len());
@@ -247,7 +248,7 @@ fn gather(
             break;
         }
     }
-    Ok(Runs { runs, next: filter.before })
+    Ok(RunPage { runs, next: filter.before })
 }
 
 fn print_event(record: &Record, json: bool) -> std::io::Result<()> {

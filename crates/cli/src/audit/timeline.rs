@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{BufReader, Seek, Write};
 
 use anyhow::{Context, Result, bail};
-use doorward_gate::{Record, Spool, Timeline, Tree, scratch_file};
-use doorward_ledger::EventType;
-use doorward_ledger::{Kind, Verdict};
+use doorward_audit::{RunTree, Spool, Timeline, headline, remarks, scratch_file};
+use doorward_gate::Record;
+use doorward_ledger::{EventType, Kind, Verdict};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -35,10 +35,10 @@ pub(super) fn show(source: &Source, run: Uuid, search: &Search, json: bool) -> R
 }
 
 fn read(source: &Source, run: Uuid) -> Result<Timeline> {
-    let mut demands = source.demands();
+    let mut expectations = source.expectations();
     if let Some(file) = &source.bundle {
-        let (mut tree, mut events, mut is_held) = (Tree::new(run), Spool::default(), false);
-        let verified = bundle::read_records(file, &demands, |record, cited| {
+        let (mut tree, mut events, mut is_held) = (RunTree::new(run), Spool::default(), false);
+        let verified = bundle::read_records(file, &expectations, |record, cited| {
             if !cited && tree.depth(&record.event).is_some() {
                 is_held = true;
                 events.push(&record)?;
@@ -53,10 +53,10 @@ fn read(source: &Source, run: Uuid) -> Result<Timeline> {
     match source.place.way()? {
         Way::Local(local) => {
             let reader = local.reader()?;
-            demands.anchors.extend(Memory::of(&reader.log()?.origin)?.anchor());
-            Ok(reader.timeline(run, &demands)?)
+            expectations.anchors.extend(Memory::of(&reader.log()?.origin)?.anchor());
+            Ok(reader.timeline(run, &expectations)?)
         }
-        Way::Remote(_) if !demands.keys.is_empty() => {
+        Way::Remote(_) if !expectations.keys.is_empty() => {
             bail!("to hold a server to --key, use `doorward audit verify RUN`")
         }
         Way::Remote(remote) => {
@@ -104,7 +104,7 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
     let mut out = output::buffered();
     let mut line = |text: String| output::line_to(&mut out, &text);
     let (mut tree, mut day) =
-        (Tree::new(*run), opened.map(|opened| opened.event.time.date_naive()));
+        (RunTree::new(*run), opened.map(|opened| opened.event.time.date_naive()));
     events.each(|record| {
         let event = &record.event;
         if day.replace(event.time.date_naive()) != day {
@@ -134,8 +134,7 @@ pub fn print(timeline: &Timeline, whole: bool) -> std::io::Result<()> {
             .then(|| "outcome unknown: no result was recorded".to_owned())
             .into_iter()
             .chain(child.map(|child| format!("child run {child}")));
-        record
-            .remarks()
+        remarks(&record)
             .into_iter()
             .chain(sides(&record))
             .chain(notes)
@@ -168,5 +167,5 @@ pub(super) fn sentence(record: &Record) -> String {
         (_, EventType::Result, Some(Kind::Exec)) if let Some(printed) = printed() => printed,
         (Some(payload), ..) => payload.gist().to_owned(),
     };
-    format!("{} {}", record.headline(), clip(&payload, PAYLOAD_CHARS)).trim_end().to_owned()
+    format!("{} {}", headline(record), clip(&payload, PAYLOAD_CHARS)).trim_end().to_owned()
 }

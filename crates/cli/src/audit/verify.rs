@@ -3,7 +3,8 @@
 use std::io::Seek;
 
 use anyhow::{Result, bail};
-use doorward_gate::{Demands, Error, Proven};
+use doorward_audit::{Expectations, Proven};
+use doorward_gate::Error;
 use doorward_ledger::{Anchor, Checkpoint, Damage, Item, Scope, VerifierKey};
 use doorward_server::api::{Export, LogKeys};
 use serde_json::json;
@@ -47,18 +48,18 @@ impl Verify {
             .iter()
             .map(|since| Anchor::new(since, "the checkpoint given with --since"))
             .collect();
-        let mut demands =
-            Demands { witnesses: self.witness.clone(), anchors, ..self.source.demands() };
+        let mut expectations =
+            Expectations { witnesses: self.witness.clone(), anchors, ..self.source.expectations() };
         let outcome = match &self.source.bundle {
-            Some(_) if demands.keys.is_empty() => {
+            Some(_) if expectations.keys.is_empty() => {
                 bail!(
                     "a bundle proves nothing by itself: give --key, from `doorward audit key`, received some other way"
                 )
             }
-            Some(file) => self.verify_bundle(bundle::open(file)?, &demands),
+            Some(file) => self.verify_bundle(bundle::open(file)?, &expectations),
             None => match self.source.place.way()? {
-                Way::Local(local) => self.verify_local(local, &mut demands),
-                Way::Remote(remote) => self.verify_remote(&remote, &mut demands),
+                Way::Local(local) => self.verify_local(local, &mut expectations),
+                Way::Remote(remote) => self.verify_remote(&remote, &mut expectations),
             },
         };
         let outcome = match outcome {
@@ -78,7 +79,7 @@ impl Verify {
             Err(damage) if self.json => output::json(
                 &json!({"ok": false, "firstBadEvent": damage.seq, "reason": damage.reason}),
             )?,
-            Ok(Verified { proven, scope }) => print(proven, scope, &demands)?,
+            Ok(Verified { proven, scope }) => print(proven, scope, &expectations)?,
             Err(damage) => {
                 say!("DAMAGED: {damage}")?;
                 if damage.reason.contains(memory::SOURCE) {
@@ -91,11 +92,11 @@ impl Verify {
         Ok(if outcome.is_ok() { Exit::Success } else { Exit::DeniedOrDamaged })
     }
 
-    fn verify_bundle(&self, file: std::fs::File, demands: &Demands) -> Result<Verified> {
+    fn verify_bundle(&self, file: std::fs::File, expectations: &Expectations) -> Result<Verified> {
         let progress =
             progress(file.metadata()?.len(), "{wide_bar} {bytes}/{total_bytes}, {eta} left");
         let mut has_run = self.run.is_none();
-        let verified = bundle::read(progress.wrap_read(file), demands, |item| {
+        let verified = bundle::read(progress.wrap_read(file), expectations, |item| {
             if let (false, Item::Event { entry, cited: false }) = (has_run, item) {
                 has_run = entry.event()?.run == self.run;
             }
@@ -104,7 +105,7 @@ impl Verify {
         if has_run { Ok(verified) } else { bail!("the bundle does not hold that run") }
     }
 
-    fn verify_local(&self, local: &Local, demands: &mut Demands) -> Result<Verified> {
+    fn verify_local(&self, local: &Local, expectations: &mut Expectations) -> Result<Verified> {
         let reader = local.reader()?;
         let scope = self.run.map_or(Scope::All, Scope::Run);
         let progress =
@@ -118,17 +119,17 @@ impl Verify {
             }
             Ok(())
         };
-        self.remembering(&reader.log()?.origin, demands, |demands| {
-            Ok(Verified { proven: reader.verify(&scope, demands, advance)?, scope })
+        self.remembering(&reader.log()?.origin, expectations, |expectations| {
+            Ok(Verified { proven: reader.verify(&scope, expectations, advance)?, scope })
         })
     }
 
     /// The server is not taken at its word: its bundle is verified here.
-    fn verify_remote(&self, remote: &Remote, demands: &mut Demands) -> Result<Verified> {
+    fn verify_remote(&self, remote: &Remote, expectations: &mut Expectations) -> Result<Verified> {
         let log: LogKeys = remote.get("/v1/audit/keys", &())?;
-        self.remembering(&log.origin, demands, |demands| {
+        self.remembering(&log.origin, expectations, |expectations| {
             let sizes: Vec<_> =
-                demands.anchors.iter().map(|anchor| anchor.size.to_string()).collect();
+                expectations.anchors.iter().map(|anchor| anchor.size.to_string()).collect();
             let export = Export {
                 run: self.run,
                 sizes: Some(sizes.join(",")).filter(|it| !it.is_empty()),
@@ -137,9 +138,13 @@ impl Verify {
             let mut file = tempfile::tempfile()?;
             remote.download("/v1/audit/export", &export, &mut file)?;
             file.rewind()?;
-            let keys =
-                if demands.keys.is_empty() { log.keys.clone() } else { demands.keys.clone() };
-            let verified = self.verify_bundle(file, &Demands { keys, ..demands.clone() })?;
+            let keys = if expectations.keys.is_empty() {
+                log.keys.clone()
+            } else {
+                expectations.keys.clone()
+            };
+            let verified =
+                self.verify_bundle(file, &Expectations { keys, ..expectations.clone() })?;
             if verified.scope != export.scope()? {
                 bail!(Damage::overall(
                     "the server sent another part of the log than was asked for"
@@ -152,15 +157,15 @@ impl Verify {
     fn remembering(
         &self,
         origin: &str,
-        demands: &mut Demands,
-        verify: impl FnOnce(&Demands) -> Result<Verified>,
+        expectations: &mut Expectations,
+        verify: impl FnOnce(&Expectations) -> Result<Verified>,
     ) -> Result<Verified> {
         let mut memory = Memory::of(origin)?;
         if self.forget {
             memory.forget();
         }
-        demands.anchors.extend(memory.anchor());
-        let verified = verify(demands)?;
+        expectations.anchors.extend(memory.anchor());
+        let verified = verify(expectations)?;
         if let Some(Err(error)) =
             verified.proven.checkpoint.as_ref().map(|checkpoint| memory.remember(checkpoint))
         {
@@ -182,7 +187,7 @@ fn damage_in(error: anyhow::Error) -> Result<Damage> {
 }
 
 /// Says plainly what was proved.
-pub fn print(proven: &Proven, scope: &Scope, demands: &Demands) -> std::io::Result<()> {
+pub fn print(proven: &Proven, scope: &Scope, expectations: &Expectations) -> std::io::Result<()> {
     let Proven { tally, size, checkpoint, .. } = proven;
     let bound = |word: &str, at: Option<_>| {
         at.map(|at| format!(" {word} {}", time(at))).unwrap_or_default()
@@ -223,8 +228,11 @@ pub fn print(proven: &Proven, scope: &Scope, demands: &Demands) -> std::io::Resu
     }
     let signed = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.size);
     if let Some(checkpoint) = checkpoint {
-        let by =
-            if demands.keys.is_empty() { "the log's own key" } else { "the key that you gave" };
+        let by = if expectations.keys.is_empty() {
+            "the log's own key"
+        } else {
+            "the key that you gave"
+        };
         say!(
             "  Signed by {by}: {} at {}, root {}.",
             checkpoint.origin,
@@ -242,14 +250,14 @@ pub fn print(proven: &Proven, scope: &Scope, demands: &Demands) -> std::io::Resu
             }
         )?;
     }
-    demands
+    expectations
         .witnesses
         .iter()
         .try_for_each(|witness| say!("  Cosigned by the witness {}.", witness.name()))?;
-    demands.anchors.iter().try_for_each(|anchor| {
+    expectations.anchors.iter().try_for_each(|anchor| {
         say!("  It extends {}, of {}.", anchor.source, count(anchor.size, "event"))
     })?;
-    if demands.witnesses.is_empty() && demands.anchors.is_empty() {
+    if expectations.witnesses.is_empty() && expectations.anchors.is_empty() {
         say!(
             "  Not proved: that the holder of the signing key has not rewritten the log. That takes a witness or an earlier checkpoint."
         )?;

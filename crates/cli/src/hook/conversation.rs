@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use doorward_gate::{Decision, installation};
+use doorward_gate::{Decision, files};
 use doorward_server::api::Whoami;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ impl Conversation {
     /// `name` tells this conversation from all others, on all servers.
     pub fn new(gate: Remote, name: &str, brief: Value) -> Result<Self> {
         let folder = state_folder()?.join("conversations").join(short_hash(name));
-        installation::create_private(&folder)?;
+        files::create_private(&folder)?;
         Ok(Self { gate, folder, brief })
     }
 

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use doorward_gate::installation;
+use doorward_gate::files;
 use doorward_policy::Person;
 use serde_json::{Map, Value, json};
 
@@ -40,20 +40,17 @@ pub fn set_up(file: &Path, local: &Local) -> Result<Exit> {
     let (agent_key, own_key) = local.create_and_act(async |gate, operator| {
         let person = Person { groups: Vec::new(), ..operator.person().clone() };
         Ok((
-            gate.create_key(operator, person.clone(), vec![AGENT.into()]).await?,
-            gate.create_key(operator, person, Vec::new()).await?,
+            gate.keys.create(operator, person.clone(), vec![AGENT.into()]).await?,
+            gate.keys.create(operator, person, Vec::new()).await?,
         ))
     })?;
-    installation::replace(&key_file, agent_key.as_bytes())?;
+    files::replace(&key_file, agent_key.as_bytes())?;
     if is_new {
         std::fs::write(file, include_str!("../../assets/claude-code.yaml"))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
     std::fs::create_dir_all(".claude")?;
-    installation::replace(
-        Path::new(SETTINGS),
-        format!("{:#}\n", Value::Object(settings)).as_bytes(),
-    )?;
+    files::replace(Path::new(SETTINGS), format!("{:#}\n", Value::Object(settings)).as_bytes())?;
 
     let policy = policy_file::option_for(file);
     let data = local.data.as_ref().map(|data| format!(" --data {}", data.display()));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use doorward_content::Redactor;
-use doorward_gate::installation::read_text;
+use doorward_gate::files::read_text;
 use doorward_policy::{Policy, Server};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

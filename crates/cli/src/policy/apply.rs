@@ -1,7 +1,7 @@
 //! `doorward policy apply`.
 
 use anyhow::Result;
-use doorward_gate::Version;
+use doorward_gate::PolicyVersion;
 use doorward_server::api::PolicyFiles;
 use serde_json::json;
 
@@ -21,12 +21,12 @@ pub fn run(draft: &Draft, yes: bool, place: &Place) -> Result<Exit> {
             return Ok(Exit::DeniedOrDamaged);
         }
     }
-    let version: Version = match place.way()? {
+    let version: PolicyVersion = match place.way()? {
         Way::Local(local) => {
             let files = own_files(Some((draft.path(), &policy)));
             local.act(async |gate, operator| {
                 gate.installation().note_own_files(files)?;
-                Ok(gate.apply_policy(operator, policy).await?)
+                Ok(gate.policies.apply(operator, policy).await?)
             })?
         }
         Way::Remote(remote) => remote.submit(

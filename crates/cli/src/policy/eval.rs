@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use doorward_gate::installation::read_text;
+use doorward_gate::files::read_text;
 use doorward_policy::{Documents, Source};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! `doorward policy lint`.
 
 use anyhow::Result;
-use doorward_gate::installation::read_text;
+use doorward_gate::files::read_text;
 use doorward_policy::{Documents, Source};
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! Waiting for a reading of the whole log, here or on a server.
 
 use anyhow::{Result, bail};
-use doorward_gate::Progress;
+use doorward_audit::Progress;
 use doorward_server::api::Step;
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;

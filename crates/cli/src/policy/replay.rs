@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use doorward_gate::{Cause, Change, Example, Replay, Span};
+use doorward_audit::{Change, Example, Replay, ReplaySpan, UnknownCause};
 use doorward_policy::Policy;
 use doorward_server::api::PolicyFiles;
 use reqwest::Method;
@@ -34,7 +34,7 @@ pub struct Command {
 impl Command {
     pub fn run(self) -> Result<Exit> {
         let replay =
-            replay(&self.draft.load()?, Span { since: self.since, last: None }, &self.place)?;
+            replay(&self.draft.load()?, ReplaySpan { since: self.since, last: None }, &self.place)?;
         if self.draft.json { output::json(&replay) } else { print(&replay) }?;
         Ok(Exit::Success)
     }
@@ -43,7 +43,7 @@ impl Command {
 /// The replay of recent history. A policy must be able to change whatever state the log is in, so a
 /// failure is only noted.
 pub fn preview(policy: &Policy, place: &Place) -> Option<Replay> {
-    let replay = replay(policy, Span { since: None, last: Some(RECENT_EVENTS) }, place);
+    let replay = replay(policy, ReplaySpan { since: None, last: Some(RECENT_EVENTS) }, place);
     replay
         .inspect_err(|error| output::note(&format!("warning: nothing was replayed: {error:#}")))
         .ok()
@@ -59,7 +59,7 @@ pub fn is_confirmed(replay: &Replay) -> io::Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-fn replay(policy: &Policy, span: Span, place: &Place) -> Result<Replay> {
+fn replay(policy: &Policy, span: ReplaySpan, place: &Place) -> Result<Replay> {
     with_progress("Replaying", |progress| match place.way()? {
         Way::Local(local) => {
             Ok(local.reader()?.replay(Policy::compile(policy.sources())?, span, progress)?)
@@ -103,12 +103,16 @@ pub fn print(replay: &Replay) -> io::Result<()> {
     }
     for group in &replay.unknowns {
         let why = match group.cause {
-            Cause::Masked => "the arguments, context or prompt were masked",
-            Cause::Erased => "the arguments, context or prompt were erased",
-            Cause::Omitted => "a request's earlier turns, or where a link led, are not on record",
-            Cause::Earlier => "depends on an earlier call whose verdict or result is unknown",
-            Cause::Older => "depends on events before those that were read",
-            Cause::State => {
+            UnknownCause::Masked => "the arguments, context or prompt were masked",
+            UnknownCause::Erased => "the arguments, context or prompt were erased",
+            UnknownCause::Omitted => {
+                "a request's earlier turns, or where a link led, are not on record"
+            }
+            UnknownCause::Earlier => {
+                "depends on an earlier call whose verdict or result is unknown"
+            }
+            UnknownCause::Older => "depends on events before those that were read",
+            UnknownCause::State => {
                 "depends on mandates or waiting approvals that the record does not show"
             }
         };

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use doorward_gate::PersonToken;
-use doorward_gate::oauth::{self, Failure};
 use doorward_ledger::Hash;
 use doorward_policy::Grant;
+use doorward_web::oauth;
+use doorward_web::oauth::OAuthFailure;
 use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -25,7 +26,7 @@ const FAILURE_LIFE: TimeDelta = TimeDelta::seconds(1);
 
 /// Whose token to ask for.
 #[derive(Clone, Copy)]
-pub(super) enum Subject<'a> {
+pub(super) enum TokenOwner<'a> {
     Client,
     /// The client's, in place of a person's.
     Nobody,
@@ -37,9 +38,9 @@ pub(super) enum Subject<'a> {
 
 /// Outcomes by a digest of the request. That covers the person's token, so none reaches another.
 /// Each one's lock is held while it is being fetched.
-pub(super) struct Mint(Cache<Hash, Arc<Mutex<Option<Kept>>>>);
+pub(super) struct Mint(Cache<Hash, Arc<Mutex<Option<KeptToken>>>>);
 
-struct Kept {
+struct KeptToken {
     outcome: Result<Credential, CredentialError>,
     until: DateTime<Utc>,
 }
@@ -54,16 +55,16 @@ impl Mint {
     pub(super) async fn token(
         &self,
         grant: &Grant,
-        subject: Subject<'_>,
+        subject: TokenOwner<'_>,
         mode: &'static str,
     ) -> Result<Credential, CredentialError> {
         let form = form(grant, subject);
-        let stands_in = matches!(subject, Subject::Nobody);
+        let stands_in = matches!(subject, TokenOwner::Nobody);
         let request = json!([grant.token_url, grant.client.id, form, stands_in]).to_string();
         let empty = || Ok::<_, CredentialError>(Arc::default());
         let place = self.0.get_or_insert_with(&Hash::of(&[request.as_bytes()]), empty)?;
         let mut place = place.lock().await;
-        if let Some(Kept { outcome, until }) = &*place
+        if let Some(KeptToken { outcome, until }) = &*place
             && Utc::now() < *until
             && !outcome.as_ref().is_ok_and(|it| it.0.forgotten.load(Ordering::Relaxed))
         {
@@ -76,15 +77,15 @@ impl Mint {
         });
         let until = minted.as_ref().map_or(Utc::now() + FAILURE_LIFE, |(_, until)| *until);
         let outcome = minted.map(|(credential, _)| credential);
-        *place = Some(Kept { outcome: outcome.clone(), until });
+        *place = Some(KeptToken { outcome: outcome.clone(), until });
         outcome
     }
 }
 
-fn form<'a>(grant: &'a Grant, subject: Subject<'a>) -> Vec<(&'static str, &'a str)> {
+fn form<'a>(grant: &'a Grant, subject: TokenOwner<'a>) -> Vec<(&'static str, &'a str)> {
     let mut form = match subject {
-        Subject::Client | Subject::Nobody => vec![("grant_type", "client_credentials")],
-        Subject::Person { token, r#type } => vec![
+        TokenOwner::Client | TokenOwner::Nobody => vec![("grant_type", "client_credentials")],
+        TokenOwner::Person { token, r#type } => vec![
             ("grant_type", TOKEN_EXCHANGE),
             ("subject_token", &token.text),
             ("subject_token_type", r#type),
@@ -96,12 +97,12 @@ fn form<'a>(grant: &'a Grant, subject: Subject<'a>) -> Vec<(&'static str, &'a st
     form
 }
 
-fn explain(failure: &Failure, subject: Subject) -> CredentialError {
+fn explain(failure: &OAuthFailure, subject: TokenOwner) -> CredentialError {
     match (failure, subject) {
-        (Failure::Refused(_), Subject::Nobody)
+        (OAuthFailure::Refused(_), TokenOwner::Nobody)
         | (
-            Failure::Refused("invalid_grant" | "invalid_request" | "access_denied"),
-            Subject::Person { .. },
+            OAuthFailure::Refused("invalid_grant" | "invalid_request" | "access_denied"),
+            TokenOwner::Person { .. },
         ) => {
             tracing::info!(cause = %failure, "the authorisation server wants a person to sign in");
             CredentialError::SignIn

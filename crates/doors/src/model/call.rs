@@ -1,31 +1,27 @@
 //! One call, from its check to its recorded result.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use doorward_gate::{Admission, Caller, Outcome, Request, Run, Via, resolve, sized};
+use doorward_gate::{Admission, CallRequest, Caller, Findings, NoAnswer, Outcome, Permit, Repeat};
 use doorward_policy::model::{Endpoint, Meter, Usage};
 use doorward_policy::{Kind, json};
+use doorward_web::{BodyShare, agent_header};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::sync::OwnedSemaphorePermit;
-use uuid::Uuid;
 
 use super::mask::Masker;
-use super::provider::{self, Failure};
-use super::refusal::{Refusal, SHOULD_RETRY};
-use super::report::{self, Report};
+use super::provider::{self, SendFailure};
+use super::refusal::{ModelError, SHOULD_RETRY};
+use super::report::{self, AnswerSummary};
 use super::spelling::respell;
 use super::stream;
-use crate::App;
+use crate::Doors;
 
-/// How long a repeat waits for the answer to the first request.
-const REPEAT_WAIT: Duration = Duration::from_mins(2);
 /// A longer answer is not kept for a repeat.
 pub(super) const MAX_REPLAY_BYTES: usize = 512 << 10;
 const JSON: &str = "application/json";
@@ -34,26 +30,22 @@ const NOTHING_USED: Option<Usage> =
     Some(Usage { input: 0, output: 0, cache_read: 0, cache_write: 0 });
 
 /// A request that has been authenticated and read.
-pub(super) struct Arrival {
-    pub app: Arc<App>,
+pub(super) struct ModelRequest {
+    pub doors: Arc<Doors>,
     pub endpoint: Endpoint,
     pub caller: Arc<Caller>,
     pub head: Parts,
     pub idempotency_key: Option<String>,
     pub body: Bytes,
-    pub room: Option<OwnedSemaphorePermit>,
+    pub room: BodyShare,
 }
 
 /// A call that was allowed, and that is owed one result.
-pub(super) struct Call {
-    pub app: Arc<App>,
+pub(super) struct ModelCall {
+    pub doors: Arc<Doors>,
     pub endpoint: Endpoint,
-    pub run: Arc<Run>,
+    pub permit: Permit,
     pub masker: Masker,
-    /// Whether the answer has to be kept for a repeat.
-    pub is_repeatable: bool,
-    caller: Arc<Caller>,
-    admission: Admission,
 }
 
 /// What the client asked for.
@@ -64,8 +56,8 @@ struct Wanted {
 
 /// What came of a call.
 #[derive(Default)]
-pub(super) struct Ending {
-    pub report: Report,
+pub(super) struct ModelResult {
+    pub report: AnswerSummary,
     /// The provider's.
     pub status: Option<u16>,
     /// A code, and words for it.
@@ -74,39 +66,39 @@ pub(super) struct Ending {
     pub replay: Option<(u16, String, String)>,
 }
 
-impl Arrival {
-    pub async fn answer(self) -> Result<Response, Refusal> {
-        let Self { app, endpoint, caller, head, idempotency_key, body, room } = self;
-        let (text, name, mut args) = sized(body.len(), || parse(&body, endpoint))?;
-        let request = Request {
+impl ModelRequest {
+    pub async fn answer(self) -> Result<Response, ModelError> {
+        let Self { doors, endpoint, caller, head, idempotency_key, body, room } = self;
+        let (text, name, mut args) = parse(&body, endpoint)?;
+        let request = CallRequest {
             kind: Kind::Model,
             name: &name,
             args: &args,
-            bytes: body.len(),
-            agent: crate::agent_header::read(&head.headers)?,
-            via: Via::Door,
+
+            agent: agent_header::read(&head.headers)?,
+
             idempotency_key: idempotency_key.as_deref(),
         };
-        let (mut decision, run) = app.gate.door_check(&caller, request).await?;
-        let Some(id) = decision.call_id.filter(|_| decision.allowed) else {
-            return Err(Refusal::of(decision));
-        };
-        let Some(admission) = decision.admission.take() else {
-            return repeat(&app, &run, id).await;
+        let permit = match doors.gate.permits.admit(&caller, request, &Findings::default()).await? {
+            Admission::Refused(decision) => return Err(ModelError::of(decision)),
+            Admission::Repeat(repeat) => return first_answer(repeat).await,
+            Admission::Permitted(permit) => permit,
         };
 
-        let key =
-            admission.model.as_ref().and_then(|model| model.key.as_ref()).map(resolve).transpose();
-        let masker = Masker::new(admission.active.redactor.clone(), key.clone().ok().flatten());
-        let is_repeatable = idempotency_key.is_some();
-        let call = Call { app, endpoint, run, masker, is_repeatable, caller, admission };
+        let key = permit
+            .model()
+            .and_then(|model| model.key.as_ref())
+            .map(|key| permit.secret(key))
+            .transpose();
+        let masker = Masker::new(permit.redactor(), key.clone().ok().flatten());
+        let call = ModelCall { doors, endpoint, permit, masker };
         let wanted = Wanted {
             stream: args["stream"] == true,
             usage: args["stream_options"]["include_usage"] == true,
         };
-        let request = key.map_err(|_| provider::unusable_key()).and_then(|key| {
-            sized(text.len(), || call.rewrite(text, &mut args, key.as_deref(), &head))
-        });
+        let request = key
+            .map_err(|_| provider::unusable_key())
+            .and_then(|key| call.rewrite(text, &mut args, key.as_deref(), &head));
         drop((args, body, head));
         match request {
             Ok(request) => call.perform(request, wanted, room).await,
@@ -116,18 +108,18 @@ impl Arrival {
 }
 
 /// The body as text, the model that it names, and the call's arguments.
-fn parse(body: &[u8], endpoint: Endpoint) -> Result<(&str, String, Value), Refusal> {
-    let text = str::from_utf8(body).map_err(|_| Refusal::invalid("the body must be UTF-8"))?;
+fn parse(body: &[u8], endpoint: Endpoint) -> Result<(&str, String, Value), ModelError> {
+    let text = str::from_utf8(body).map_err(|_| ModelError::invalid("the body must be UTF-8"))?;
     let args = json::parse(body)
-        .map_err(|error| Refusal::invalid(format!("the body is not valid: {error}")));
+        .map_err(|error| ModelError::invalid(format!("the body is not valid: {error}")));
     let mut args = args?;
     let name = args["model"].as_str().map(str::to_owned);
-    let name =
-        name.ok_or_else(|| Refusal::invalid("the body must be an object that names its `model`"))?;
+    let name = name
+        .ok_or_else(|| ModelError::invalid("the body must be an object that names its `model`"))?;
     if let Some(key) =
         args.as_object().into_iter().flat_map(Map::keys).find(|key| Endpoint::is_ambiguous(key))
     {
-        return Err(Refusal::invalid(format!(
+        return Err(ModelError::invalid(format!(
             "`{key}` could be taken for another member; leave it out"
         )));
     }
@@ -136,18 +128,22 @@ fn parse(body: &[u8], endpoint: Endpoint) -> Result<(&str, String, Value), Refus
 }
 
 /// The first answer to an idempotency key.
-async fn repeat(app: &App, run: &Run, id: Uuid) -> Result<Response, Refusal> {
-    let first = app.gate.first_answer(run, id, REPEAT_WAIT).await?;
-    let (status, media_type, body) = first.ok_or_else(|| {
-        let why = "this call has been made, and its answer is unfinished or was not kept; use a new Idempotency-Key to make it again";
-        Refusal::new(409, "answer_not_kept", why)
+async fn first_answer(repeat: Repeat) -> Result<Response, ModelError> {
+    let reply = repeat.first_answer().await?.and_then(|first| {
+        first.reply.and_then(|reply| serde_json::from_value(reply).ok()).ok_or(NoAnswer::NotKept)
+    });
+    let (status, media_type, body): (u16, String, String) = reply.map_err(|why| {
+        let why = format!(
+            "this call is not made again, and {why}; use a new Idempotency-Key to make it afresh"
+        );
+        ModelError::new(409, "answer_not_kept", why)
     })?;
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
     Ok((status, [(CONTENT_TYPE.as_str(), &*media_type), (SHOULD_RETRY, "false")], body)
         .into_response())
 }
 
-impl Call {
+impl ModelCall {
     /// What was judged, masked and with the provider's name for the model.
     fn rewrite(
         &self,
@@ -155,11 +151,11 @@ impl Call {
         args: &mut Value,
         key: Option<&str>,
         head: &Parts,
-    ) -> Result<reqwest::Request, Refusal> {
-        let model = self.admission.model.as_ref().filter(|model| model.api == self.endpoint.api());
+    ) -> Result<reqwest::Request, ModelError> {
+        let model = self.permit.model().filter(|model| model.api == self.endpoint.api());
         let model = model.ok_or_else(|| {
             let why = "the policy does not list this model under `models` with this route's `api`; GET /v1/models names those that it does";
-            Refusal::new(404, "model_not_found", why)
+            ModelError::new(404, "model_not_found", why)
         })?;
         args.as_object_mut().map(|members| members.shift_remove(Endpoint::KEY));
         self.masker.message(args);
@@ -178,14 +174,14 @@ impl Call {
         self,
         request: reqwest::Request,
         wanted: Wanted,
-        room: Option<OwnedSemaphorePermit>,
-    ) -> Result<Response, Refusal> {
+        room: BodyShare,
+    ) -> Result<Response, ModelError> {
         let answer = match self.unless_suspended(provider::send(request)).await {
             Ok(Ok(answer)) => answer,
-            Ok(Err(Failure { refusal, was_sent: false })) => {
+            Ok(Err(SendFailure { refusal, was_sent: false })) => {
                 return self.fail(refusal, NOTHING_USED).await;
             }
-            Ok(Err(Failure { refusal, .. })) | Err(refusal) => {
+            Ok(Err(SendFailure { refusal, .. })) | Err(refusal) => {
                 return self.fail(refusal, None).await;
             }
         };
@@ -194,7 +190,7 @@ impl Call {
         if status.is_redirection() {
             let why =
                 "the provider answered with a redirect, which is not followed; tell the operator";
-            return self.fail(Refusal::new(502, "provider_redirected", why), NOTHING_USED).await;
+            return self.fail(ModelError::new(502, "provider_redirected", why), NOTHING_USED).await;
         }
         // A stream that is read whole would be masked without regard to its splits.
         let is = |kind| headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(kind));
@@ -206,30 +202,26 @@ impl Call {
             Ok(text) => text,
             Err(refusal) => return self.fail(refusal, None).await,
         };
-        let (body, mut ending) = sized(text.len(), || self.read(status, text));
-        if self.is_repeatable && body.len() <= MAX_REPLAY_BYTES {
+        let (body, mut ending) = self.read(status, text);
+        if self.permit.is_repeatable() && body.len() <= MAX_REPLAY_BYTES {
             ending.replay = Some((status.as_u16(), media_type(&headers).to_owned(), body.clone()));
         }
         self.record(ending).await?;
         Ok((status, headers, body).into_response())
     }
 
-    async fn unless_suspended<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
-        tokio::select! {
-            biased;
-            done = work => Ok(done),
-            reason = self.app.gate.suspension_of(&self.run) => Err(Refusal::suspended(&reason)),
-        }
+    async fn unless_suspended<T>(&self, work: impl Future<Output = T>) -> Result<T, ModelError> {
+        self.permit.watch(work).await.map_err(|objection| ModelError::suspended(&objection.reason))
     }
 
     /// A whole answer as the client may see it, and what to record of it.
-    fn read(&self, status: StatusCode, text: String) -> (String, Ending) {
+    fn read(&self, status: StatusCode, text: String) -> (String, ModelResult) {
         #[derive(Deserialize)]
         struct Counted {
             #[serde(default)]
             usage: Value,
         }
-        let mut ending = Ending { status: Some(status.as_u16()), ..Ending::default() };
+        let mut ending = ModelResult { status: Some(status.as_u16()), ..ModelResult::default() };
         // Embeddings are millions of numbers and no text.
         if status.is_success()
             && self.endpoint == Endpoint::Embeddings
@@ -244,7 +236,7 @@ impl Call {
                     true => self.masker.message(&mut answer),
                     false => self.masker.redactor.mask_json(&mut answer),
                 };
-                ending.report = Report::of(self.endpoint, &answer);
+                ending.report = AnswerSummary::of(self.endpoint, &answer);
                 self.masker.without_key(if changed { respell(&text, &answer) } else { text })
             }
             Err(_) => self.masker.plain(&text),
@@ -261,13 +253,13 @@ impl Call {
         (body, ending)
     }
 
-    async fn fail(&self, refusal: Refusal, usage: Option<Usage>) -> Result<Response, Refusal> {
+    async fn fail(self, refusal: ModelError, usage: Option<Usage>) -> Result<Response, ModelError> {
         let replay =
             || (refusal.status, JSON.into(), refusal.body(self.endpoint.api()).to_string());
-        let mut ending = Ending {
+        let mut ending = ModelResult {
             failure: Some((refusal.code.clone(), refusal.message.clone())),
-            replay: self.is_repeatable.then(replay),
-            ..Ending::default()
+            replay: self.permit.is_repeatable().then(replay),
+            ..ModelResult::default()
         };
         ending.report.usage = usage;
         self.record(ending).await?;
@@ -275,9 +267,9 @@ impl Call {
     }
 
     /// Records the result and settles the budgets.
-    pub async fn record(&self, ending: Ending) -> Result<(), Refusal> {
-        let Ending { report, status, failure, replay } = ending;
-        let (model, usage, tools) = (self.admission.model.as_ref(), report.usage, report.tools());
+    pub async fn record(self, ending: ModelResult) -> Result<(), ModelError> {
+        let ModelResult { report, status, failure, replay } = ending;
+        let (model, usage, tools) = (self.permit.model(), report.usage, report.tools());
         let cost = model.zip(usage).and_then(|(model, usage)| model.measure(Meter::Cost, usage));
         let facts = [
             (status == Some(429)).then(|| ("outcome", "refused".into())),
@@ -292,12 +284,13 @@ impl Call {
         ];
         let detail =
             facts.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect();
-        let bytes = report.bytes() + replay.as_ref().map_or(0, |(.., body)| body.len());
+
         let output = report.into_payload();
         let error = failure.map(|(_, words)| words.into());
-        let outcome = Outcome { via: Via::Door, output: Some(output.into()), error, bytes, detail };
-        let Self { app, caller, run, admission, .. } = self;
-        Ok(app.gate.record_usage(caller, run, admission, outcome, usage, replay).await?)
+        let reply = replay.map(|replay| json!(replay));
+        let outcome =
+            Outcome { output: Some(output.into()), error, detail, usage, reply, cites: None };
+        Ok(self.permit.finish(outcome).await.map(drop)?)
     }
 }
 

@@ -7,17 +7,18 @@ use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use doorward_policy::model::Api;
+use doorward_web::auth::Bearer;
+use doorward_web::extract::Path;
+use doorward_web::{Problem, agent_header};
 use serde_json::{Value, json};
 
 use super::accept_anthropic_key;
-use super::refusal::Refusal;
-use crate::auth::Bearer;
-use crate::extract::Path;
-use crate::{App, Problem, agent_header};
+use super::refusal::ModelError;
+use crate::Doors;
 
-pub(super) async fn all(State(app): State<Arc<App>>, request: Request) -> Response {
+pub(super) async fn all(State(doors): State<Arc<Doors>>, request: Request) -> Response {
     let (mut head, _) = request.into_parts();
-    let list = granted(&app, &mut head).await.map(|names| {
+    let list = granted(&doors, &mut head).await.map(|names| {
         json!({
             "object": "list", "data": names.iter().map(|name| entry(name)).collect::<Vec<_>>(),
             "has_more": false, "first_id": names.first(), "last_id": names.last(),
@@ -26,13 +27,13 @@ pub(super) async fn all(State(app): State<Arc<App>>, request: Request) -> Respon
     answer(&head, list)
 }
 
-pub(super) async fn one(State(app): State<Arc<App>>, request: Request) -> Response {
+pub(super) async fn one(State(doors): State<Arc<Doors>>, request: Request) -> Response {
     let (mut head, _) = request.into_parts();
     let model = async {
-        let names = granted(&app, &mut head).await?;
-        let Path(name) = Path::from_request_parts(&mut head, &app).await?;
+        let names = granted(&doors, &mut head).await?;
+        let Path(name) = Path::from_request_parts(&mut head, &doors).await?;
         names.contains(&name).then(|| entry(&name)).ok_or_else(|| {
-            Refusal::new(404, "model_not_found", "no such model; `GET /v1/models` lists yours")
+            ModelError::new(404, "model_not_found", "no such model; `GET /v1/models` lists yours")
         })
     };
     let model = model.await;
@@ -40,16 +41,17 @@ pub(super) async fn one(State(app): State<Arc<App>>, request: Request) -> Respon
 }
 
 /// The names of the caller's models that the asking SDK can call.
-async fn granted(app: &Arc<App>, head: &mut Parts) -> Result<Vec<String>, Refusal> {
+async fn granted(doors: &Arc<Doors>, head: &mut Parts) -> Result<Vec<String>, ModelError> {
     accept_anthropic_key(head);
-    let Bearer(caller) = Bearer::from_request_parts(head, app).await?;
+    let Bearer(caller) = Bearer::from_request_parts(head, doors).await?;
     let agent = agent_header::read(&head.headers)?.or(caller.only_agent());
     let agent = agent.ok_or_else(|| {
         Problem::invalid(format!("name an agent in the header `{}`", agent_header::NAME))
     })?;
-    let policy = &app.gate.active_policy().await?.policy;
+    let policy = &doors.gate.policies.active().await?.policy;
     let admitted = caller.speaks_for(agent).and_then(|()| policy.admits(agent, caller.person()));
-    admitted.map_err(|objection| Refusal::new(403, objection.code.as_str(), &*objection.reason))?;
+    admitted
+        .map_err(|objection| ModelError::new(403, objection.code.as_str(), &*objection.reason))?;
     let models = policy.models_of(agent).filter(|(_, model)| model.api == api(head));
     Ok(models.map(|(name, _)| name.to_owned()).collect())
 }
@@ -65,6 +67,6 @@ fn entry(name: &str) -> Value {
     })
 }
 
-fn answer(head: &Parts, outcome: Result<Value, Refusal>) -> Response {
+fn answer(head: &Parts, outcome: Result<Value, ModelError>) -> Response {
     outcome.map(Json).map_err(|refusal| refusal.response(api(head))).into_response()
 }

@@ -17,16 +17,17 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method};
 use axum::response::Response;
 use doorward_policy::model::Endpoint;
+use doorward_web::auth::Actor;
+use doorward_web::extract::{IdempotencyKey, MAX_BODY};
+use doorward_web::{Routes, agent_header};
 use serde_json::{Map, Value};
 
-use self::refusal::Refusal;
-use crate::auth::Actor;
-use crate::extract::{IdempotencyKey, MAX_BODY};
-use crate::{App, agent_header, openapi};
+use self::refusal::ModelError;
+use crate::Doors;
 
-pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
+pub(crate) fn routes(api: Routes<Arc<Doors>>) -> Routes<Arc<Doors>> {
     const POST: Method = Method::POST;
-    let describe = |api: openapi::Api| {
+    let describe = |api: Routes<Arc<Doors>>| {
         api.header(agent_header::NAME, agent_header::HELP)
             .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
             .body::<Map<String, Value>>()
@@ -44,7 +45,7 @@ pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
         count_tokens,
         "Anthropic's token count",
     ));
-    let describe = |api: openapi::Api| {
+    let describe = |api: Routes<Arc<Doors>>| {
         api.header(agent_header::NAME, agent_header::HELP)
             .answers_in("application/json")
             .fails_in("application/json")
@@ -53,41 +54,48 @@ pub(crate) fn routes(api: openapi::Api) -> openapi::Api {
     describe(api.route(Method::GET, "/v1/models/{model}", list::one, "Read one of those models"))
 }
 
-async fn chat(State(app): State<Arc<App>>, request: Request) -> Response {
-    enter(app, Endpoint::Chat, request).await
+async fn chat(State(doors): State<Arc<Doors>>, request: Request) -> Response {
+    enter(doors, Endpoint::Chat, request).await
 }
 
-async fn responses(State(app): State<Arc<App>>, request: Request) -> Response {
-    enter(app, Endpoint::Responses, request).await
+async fn responses(State(doors): State<Arc<Doors>>, request: Request) -> Response {
+    enter(doors, Endpoint::Responses, request).await
 }
 
-async fn embeddings(State(app): State<Arc<App>>, request: Request) -> Response {
-    enter(app, Endpoint::Embeddings, request).await
+async fn embeddings(State(doors): State<Arc<Doors>>, request: Request) -> Response {
+    enter(doors, Endpoint::Embeddings, request).await
 }
 
-async fn messages(State(app): State<Arc<App>>, request: Request) -> Response {
-    enter(app, Endpoint::Messages, request).await
+async fn messages(State(doors): State<Arc<Doors>>, request: Request) -> Response {
+    enter(doors, Endpoint::Messages, request).await
 }
 
-async fn count_tokens(State(app): State<Arc<App>>, request: Request) -> Response {
-    enter(app, Endpoint::CountTokens, request).await
+async fn count_tokens(State(doors): State<Arc<Doors>>, request: Request) -> Response {
+    enter(doors, Endpoint::CountTokens, request).await
 }
 
-async fn enter(app: Arc<App>, endpoint: Endpoint, request: Request) -> Response {
+async fn enter(doors: Arc<Doors>, endpoint: Endpoint, request: Request) -> Response {
     let answer = async {
         let (mut head, body) = request.into_parts();
         accept_anthropic_key(&mut head);
-        let Actor(caller) = Actor::from_request_parts(&mut head, &app).await?;
-        let IdempotencyKey(key) = IdempotencyKey::from_request_parts(&mut head, &app).await?;
-        let (body, room) = app.bodies.read(body, MAX_BODY).await?;
-        let arrival =
-            call::Arrival { app, endpoint, caller, head, idempotency_key: key, body, room };
-        // A task of its own outlives a client that leaves, so the result is always recorded.
-        tokio::spawn(doorward_gate::considerate(arrival.answer()))
+        let Actor(caller) = Actor::from_request_parts(&mut head, &doors).await?;
+        let IdempotencyKey(key) = IdempotencyKey::from_request_parts(&mut head, &doors).await?;
+        let (body, room) = doors.bodies.read(body, MAX_BODY).await?;
+        let arrival = call::ModelRequest {
+            doors: doors.clone(),
+            endpoint,
+            caller,
+            head,
+            idempotency_key: key,
+            body,
+            room,
+        };
+        doors
+            .see_through(arrival.answer())
             .await
-            .map_err(|_| Refusal::new(500, "internal", "the call failed"))?
+            .map_err(|_| ModelError::new(500, "internal", "the call failed"))?
     };
-    answer.await.unwrap_or_else(|refusal: Refusal| refusal.response(endpoint.api()))
+    answer.await.unwrap_or_else(|refusal: ModelError| refusal.response(endpoint.api()))
 }
 
 /// Anthropic's SDK sends its key in a header of its own.

@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method};
-use doorward_gate::http;
 use doorward_policy::model::{Api, Endpoint, Model};
+use doorward_web::client;
 use reqwest::{Client, Request, Response};
 
 use super::mask::Masker;
-use super::refusal::{Refusal, SHOULD_RETRY};
+use super::refusal::{ModelError, SHOULD_RETRY};
 
 /// The SDKs give up after ten minutes, so the client is the first to go.
 const SILENCE: Duration = Duration::from_mins(15);
@@ -37,7 +37,7 @@ pub(super) fn request(
     key: Option<&str>,
     client: &Parts,
     body: String,
-) -> Result<Request, Refusal> {
+) -> Result<Request, ModelError> {
     let mut url = model.url(endpoint);
     if client.uri.query() == Some("beta=true") {
         url.query_pairs_mut().append_pair("beta", "true");
@@ -65,8 +65,8 @@ pub(super) fn request(
     Ok(request)
 }
 
-pub(super) fn unusable_key() -> Refusal {
-    Refusal::new(
+pub(super) fn unusable_key() -> ModelError {
+    ModelError::new(
         502,
         "provider_key_unusable",
         "Doorward cannot read its key for this model; tell the operator",
@@ -74,36 +74,36 @@ pub(super) fn unusable_key() -> Refusal {
 }
 
 /// Why there is no answer.
-pub(super) struct Failure {
-    pub refusal: Refusal,
+pub(super) struct SendFailure {
+    pub refusal: ModelError,
     /// Whether the provider may have begun to work.
     pub was_sent: bool,
 }
 
-pub(super) async fn send(request: Request) -> Result<Response, Failure> {
+pub(super) async fn send(request: Request) -> Result<Response, SendFailure> {
     static CLIENT: LazyLock<Result<Client, String>> =
-        LazyLock::new(|| http::builder().read_timeout(SILENCE).build().map_err(http::describe));
+        LazyLock::new(|| client::builder().read_timeout(SILENCE).build().map_err(client::describe));
     let unreachable = |cause: &str, was_sent| {
         tracing::warn!(cause, "a model's provider did not answer");
-        Failure {
-            refusal: Refusal::passing("provider_unreachable", "the provider did not answer"),
+        SendFailure {
+            refusal: ModelError::passing("provider_unreachable", "the provider did not answer"),
             was_sent,
         }
     };
     let client = CLIENT.as_ref().map_err(|cause| unreachable(cause, false))?;
     client.execute(request).await.map_err(|error| {
         let was_sent = !error.is_connect();
-        unreachable(&http::describe(error), was_sent)
+        unreachable(&client::describe(error), was_sent)
     })
 }
 
-pub(super) async fn text(answer: Response) -> Result<String, Refusal> {
-    http::text(answer, MAX_ANSWER_BYTES).await.map_err(|cause| broken(&cause))
+pub(super) async fn text(answer: Response) -> Result<String, ModelError> {
+    client::text(answer, MAX_ANSWER_BYTES).await.map_err(|cause| broken(&cause))
 }
 
-pub(super) fn broken(cause: &str) -> Refusal {
+pub(super) fn broken(cause: &str) -> ModelError {
     tracing::warn!(cause, "a provider's answer was broken");
-    Refusal::passing(
+    ModelError::passing(
         "provider_answer_broken",
         "the provider's answer broke off or could not be read",
     )

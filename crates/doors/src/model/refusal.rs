@@ -5,16 +5,15 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use doorward_gate::{Decision, Error};
 use doorward_policy::model::Api;
+use doorward_web::Problem;
 use serde_json::{Value, json};
 use uuid::Uuid;
-
-use crate::Problem;
 
 /// Both SDKs obey this header before they look at the status.
 pub(super) const SHOULD_RETRY: &str = "x-should-retry";
 
 #[derive(Debug)]
-pub(super) struct Refusal {
+pub(super) struct ModelError {
     pub status: u16,
     pub code: String,
     pub message: String,
@@ -23,7 +22,7 @@ pub(super) struct Refusal {
     approval: Option<Uuid>,
 }
 
-impl Refusal {
+impl ModelError {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
         Self {
             status,
@@ -87,14 +86,14 @@ impl Refusal {
     }
 }
 
-impl From<Problem> for Refusal {
+impl From<Problem> for ModelError {
     fn from(problem: Problem) -> Self {
         let is_passing = matches!(problem.status, 408 | 503);
         Self { is_passing, ..Self::new(problem.status, &problem.code, problem.detail) }
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ModelError {
     fn from(error: Error) -> Self {
         Problem::from(error).into()
     }

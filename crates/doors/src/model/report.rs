@@ -9,10 +9,10 @@ const MAX_CALLS: usize = 128;
 const MAX_NAME_BYTES: usize = 128;
 
 /// Where a part stands in an answer: its choice, block or item, and its place within that.
-pub(super) type Place = (u64, u64);
+pub(super) type PartIndex = (u64, u64);
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct AnswerSummary {
     /// Absent unless the provider gave its final count.
     pub usage: Option<Usage>,
     text: String,
@@ -22,12 +22,12 @@ pub(super) struct Report {
 }
 
 struct ToolCall {
-    place: Place,
+    place: PartIndex,
     name: String,
     arguments: String,
 }
 
-impl Report {
+impl AnswerSummary {
     /// Of a whole answer that has been masked.
     pub fn of(endpoint: Endpoint, answer: &Value) -> Self {
         let mut report = Self { usage: usage(endpoint, &answer["usage"]), ..Self::default() };
@@ -67,7 +67,7 @@ impl Report {
     }
 
     /// Notes `part` if it asks for a tool.
-    pub fn call(&mut self, place: Place, part: &Value) {
+    pub fn call(&mut self, place: PartIndex, part: &Value) {
         let built_in = || part["type"].as_str()?.strip_suffix("_call");
         let Some(name) = part["name"].as_str().filter(|it| !it.is_empty()).or_else(built_in) else {
             return;
@@ -85,7 +85,7 @@ impl Report {
         self.text += piece;
     }
 
-    pub fn arguments(&mut self, place: Place, piece: &str) {
+    pub fn arguments(&mut self, place: PartIndex, piece: &str) {
         let piece = self.fitting(piece);
         if let Some(call) = self.calls.iter_mut().rfind(|call| call.place == place) {
             call.arguments += piece;
@@ -98,10 +98,6 @@ impl Report {
         self.kept_bytes += kept.len();
         self.truncated |= kept.len() < piece.len();
         kept
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.kept_bytes
     }
 
     pub fn tools(&self) -> Vec<&str> {

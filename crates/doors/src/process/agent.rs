@@ -8,16 +8,18 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderValue, Method};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use doorward_gate::{ActivePolicy, Record, Run};
+use doorward_gate::{Record, Run, task};
+use doorward_policy::Policy;
 use doorward_sandbox::{Confinement, Needs, Pipes, Process, Streams, Workspace};
+use doorward_web::{Listener, Problem};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::ending::Ending;
-use super::plan::{self, Purpose};
-use super::{CLOSING_GRACE, RunError, Stay};
-use crate::{App, Listener, Problem};
+use super::ending::ProcessEnd;
+use super::plan::{self, SandboxUse};
+use super::{HostedRun, RunError};
+use crate::{CLOSING_GRACE, Doors};
 
 /// What an agent may ask for, beside its own run and its approvals.
 const DOORS: [&str; 12] = [
@@ -35,41 +37,43 @@ const DOORS: [&str; 12] = [
     "/v1/whoami",
 ];
 
-/// An open run whose agent Doorward runs. However that goes, [`Hosted::end`] has to follow.
-pub(super) struct Hosted {
-    app: Arc<App>,
+/// An open run whose agent Doorward runs. However that goes, [`HostedAgent::end`] has to follow.
+pub(super) struct HostedAgent {
+    doors: Arc<Doors>,
     pub(super) run: Arc<Run>,
     token: String,
-    stay: Stay,
+    hosted: HostedRun,
 }
 
-impl Hosted {
+impl HostedAgent {
     pub(super) fn new(
-        app: &Arc<App>,
+        doors: &Arc<Doors>,
         (run, token): (Arc<Run>, String),
         workspace: Workspace,
     ) -> Self {
-        let stay = Stay { workspace, calls: TaskTracker::new(), over: CancellationToken::new() };
-        app.sandboxes.hosted.lock().insert(run.id(), stay.clone());
-        Self { app: app.clone(), run, token, stay }
+        let hosted =
+            HostedRun { workspace, calls: TaskTracker::new(), over: CancellationToken::new() };
+        doors.processes.hosted.lock().insert(run.id(), hosted.clone());
+        Self { doors: doors.clone(), run, token, hosted }
     }
 
     /// Starts `command`, which a person or the policy chose, once its confinement is on record.
     pub(super) async fn start(
         &self,
-        active: &Arc<ActivePolicy>,
+        policy: &Arc<Policy>,
         command: &[String],
         streams: Streams,
         more_variables: Vec<(String, String)>,
     ) -> Result<(Process, Pipes, Confinement), RunError> {
-        let Self { app, run, token, stay } = self;
-        let profile = &active.policy.settings().sandboxes.of(run.agent().unwrap_or_default()).own;
+        let Self { doors, run, token, hosted } = self;
+        let profile = &policy.settings().sandboxes.of(run.agent().unwrap_or_default()).own;
         let Needs { argv, code, search, .. } = Needs::of(command, Path::new("."));
-        let workspace = stay.workspace.clone();
-        let purpose = Purpose { profile: profile.clone(), workspace, code, doors: true, streams };
-        let mut sandbox = purpose.enter(app, active).await?;
-        let doors = sandbox.doors.take().expect("the plan asks for doors");
-        let listener = Listener::adopt(doors).map_err(doorward_sandbox::Error::from)?;
+        let workspace = hosted.workspace.clone();
+        let purpose =
+            SandboxUse { profile: profile.clone(), workspace, code, doors: true, streams };
+        let mut sandbox = purpose.enter(doors, policy).await?;
+        let socket = sandbox.doors.take().expect("the plan asks for doors");
+        let listener = Listener::adopt(socket).map_err(doorward_sandbox::Error::from)?;
 
         let (url, confinement) = (listener.url(), sandbox.confinement);
         let for_doors = [
@@ -83,25 +87,30 @@ impl Hosted {
             ("DOORWARD_RUN_ID", run.id().to_string()),
         ];
         let mut variables = more_variables;
-        variables.extend(plan::variables(profile, &search)?);
+        variables.extend(plan::variables(&doors.gate, profile, &search)?);
         variables.extend(for_doors.map(|(name, value)| (name.to_owned(), value)));
 
-        app.gate.agent_starts(run, json!(confinement), confinement != Confinement::NONE).await?;
+        doors
+            .gate
+            .runs
+            .agent_starts(run, json!(confinement), confinement != Confinement::NONE)
+            .await?;
         let only_doors = from_fn_with_state(Arc::from(token.as_str()), admit);
-        let router = crate::router(app.clone()).layer(only_doors);
-        stay.calls.spawn(listener.serve(router, stay.over.clone().cancelled_owned()));
+        let router = (doors.router)(doors).layer(only_doors);
+        let serving = listener.serve(router, hosted.over.clone().cancelled_owned());
+        task::spawn(hosted.calls.track_future(serving));
         let (process, pipes) = sandbox.start(&argv, variables).await?;
         Ok((process, pipes, confinement))
     }
 
     /// Ends the agent's calls, lets them be recorded, and closes its run. Gives the closing event.
-    pub(super) async fn end(self, ending: Option<Ending>) -> doorward_gate::Result<Record> {
-        self.stay.over.cancel();
-        self.stay.calls.close();
-        let _ = tokio::time::timeout(CLOSING_GRACE, self.stay.calls.wait()).await;
-        self.app.sandboxes.hosted.lock().remove(&self.run.id());
-        self.app.sandboxes.spares.discard(Some(self.run.id()));
-        self.app.gate.agent_ends(&self.run, ending.map(|ending| ending.detail(None))).await
+    pub(super) async fn end(self, ending: Option<ProcessEnd>) -> doorward_gate::Result<Record> {
+        self.hosted.over.cancel();
+        self.hosted.calls.close();
+        let _ = tokio::time::timeout(CLOSING_GRACE, self.hosted.calls.wait()).await;
+        self.doors.processes.hosted.lock().remove(&self.run.id());
+        self.doors.processes.spares.discard(Some(self.run.id()));
+        self.doors.gate.runs.agent_ends(&self.run, ending.map(|ending| ending.detail(None))).await
     }
 }
 

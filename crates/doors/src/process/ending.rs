@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use doorward_content::{Redactor, Stream};
-use doorward_gate::{Halt, sized};
+use doorward_gate::{Halt, task};
 use doorward_sandbox::{Confinement, Exit, Limit, Output, Process};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -11,13 +11,15 @@ use serde_json::{Map, Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 
+use crate::CLOSING_GRACE;
+
 /// Output past the limit is dropped. A process that prints this much more is ended.
 const MAX_DROPPED: u64 = 64 << 20;
 
 /// Why Doorward ended a process.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum EndedBy {
     TimeLimit,
     MemoryLimit,
     ProcessLimit,
@@ -31,10 +33,10 @@ pub enum Cause {
     Shutdown,
 }
 
-impl From<Halt> for Cause {
+impl From<Halt> for EndedBy {
     fn from(halt: Halt) -> Self {
         match halt {
-            Halt::Suspended => Self::Suspended,
+            Halt::Suspended(_) => Self::Suspended,
             Halt::Closed => Self::RunClosed,
             Halt::Revoked => Self::KeyRevoked,
         }
@@ -42,14 +44,14 @@ impl From<Halt> for Cause {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Ending {
+pub struct ProcessEnd {
     pub exit: i32,
-    pub cause: Option<Cause>,
+    pub cause: Option<EndedBy>,
 }
 
-impl Ending {
+impl ProcessEnd {
     /// Waits for `process`, and kills it if `cut` completes first.
-    pub(super) async fn of(process: &mut Process, cut: impl Future<Output = Cause>) -> Self {
+    pub(super) async fn of(process: &mut Process, cut: impl Future<Output = EndedBy>) -> Self {
         tokio::select! {
             exit = process.wait() => exit.into(),
             cause = cut => Self { exit: process.kill().await.status, cause: Some(cause) },
@@ -73,12 +75,12 @@ impl Ending {
     }
 }
 
-impl From<Exit> for Ending {
+impl From<Exit> for ProcessEnd {
     fn from(exit: Exit) -> Self {
         let cause = exit.limit.map(|limit| match limit {
-            Limit::Memory => Cause::MemoryLimit,
-            Limit::Processes => Cause::ProcessLimit,
-            Limit::Uncovered => Cause::Uncovered,
+            Limit::Memory => EndedBy::MemoryLimit,
+            Limit::Processes => EndedBy::ProcessLimit,
+            Limit::Uncovered => EndedBy::Uncovered,
         });
         Self { exit: exit.status, cause }
     }
@@ -86,19 +88,19 @@ impl From<Exit> for Ending {
 
 /// The start of what came through a pipe.
 #[derive(Default)]
-pub(super) struct Printed {
+pub(super) struct CapturedOutput {
     bytes: Vec<u8>,
     dropped: bool,
 }
 
-impl Printed {
-    /// As [`Ending::of`], while keeping about `limit` bytes from each of `pipes`.
+impl CapturedOutput {
+    /// As [`ProcessEnd::of`], while keeping about `limit` bytes from each of `pipes`.
     pub(super) async fn by(
         process: &mut Process,
         pipes: [Option<Output>; 2],
         limit: usize,
-        cut: impl Future<Output = Cause>,
-    ) -> (Ending, [Self; 2]) {
+        cut: impl Future<Output = EndedBy>,
+    ) -> (ProcessEnd, [Self; 2]) {
         let (flooded, mut printed) = (Notify::new(), <[Self; 2]>::default());
         let ([first, second], [one, other]) = (pipes, &mut printed);
         let reading = async {
@@ -107,22 +109,23 @@ impl Printed {
         let cut = async {
             tokio::select! {
                 cause = cut => cause,
-                () = flooded.notified() => Cause::OutputLimit,
+                () = flooded.notified() => EndedBy::OutputLimit,
             }
         };
         let ending = {
             tokio::pin!(reading);
-            let waiting = Ending::of(process, cut);
+            let waiting = ProcessEnd::of(process, cut);
             tokio::pin!(waiting);
             tokio::select! {
                 () = &mut reading => waiting.await,
                 // Only what is unconfined can leave behind a process that holds a pipe open.
                 ending = &mut waiting => {
-                    let _ = tokio::time::timeout(super::CLOSING_GRACE, reading).await;
+                    let _ = tokio::time::timeout(CLOSING_GRACE, reading).await;
                     ending
                 }
             }
         };
+        task::carry(printed.iter().map(|it| it.bytes.len()).sum()).await.keep();
         (ending, printed)
     }
 
@@ -144,11 +147,9 @@ impl Printed {
 
     /// The text, masked. Where it was cut, what could be the start of a secret is left off too.
     pub(super) fn text(&self, redactor: &Arc<Redactor>) -> String {
-        sized(self.bytes.len(), || {
-            let mut stream = Stream::new(redactor.clone());
-            let mut text = stream.push(&String::from_utf8_lossy(&self.bytes));
-            text.extend((!self.dropped).then(|| stream.finish()));
-            text
-        })
+        let mut stream = Stream::new(redactor.clone());
+        let mut text = stream.push(&String::from_utf8_lossy(&self.bytes));
+        text.extend((!self.dropped).then(|| stream.finish()));
+        text
     }
 }

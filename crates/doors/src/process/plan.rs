@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use doorward_gate::{ActivePolicy, resolve};
+use doorward_gate::Gate;
 use doorward_policy::{Address, Policy, Profile};
 use doorward_sandbox::{Error, Needs, Plan, Result, SEARCH_PATH, Sandbox, Streams, Workspace};
 
-use crate::App;
+use crate::Doors;
 
 /// What one sandbox is for.
-pub(crate) struct Purpose {
+pub(crate) struct SandboxUse {
     pub(crate) profile: Profile,
     pub(crate) workspace: Workspace,
     /// The code of a command line that a person chose.
@@ -19,20 +19,21 @@ pub(crate) struct Purpose {
     pub(crate) streams: Streams,
 }
 
-impl Purpose {
-    pub(crate) async fn enter(self, app: &App, active: &Arc<ActivePolicy>) -> Result<Sandbox> {
-        Sandbox::enter(self.plan(app, active), self.streams).await
+impl SandboxUse {
+    pub(crate) async fn enter(self, doors: &Doors, policy: &Arc<Policy>) -> Result<Sandbox> {
+        Sandbox::enter(self.plan(doors, policy), self.streams).await
     }
 
     /// Draws the plan, when it is called. That blocks.
     pub(super) fn plan(
         &self,
-        app: &App,
-        active: &Arc<ActivePolicy>,
+        doors: &Doors,
+        policy: &Arc<Policy>,
     ) -> impl FnOnce() -> Result<Plan> + use<> {
         let (profile, workspace) = (self.profile.clone(), self.workspace.clone());
+        let (gate, policy) = (doors.gate.clone(), policy.clone());
         let (code, doors) = (self.code.clone(), self.doors);
-        let (gate, active) = (app.gate.clone(), active.clone());
+
         move || {
             if let Workspace::Private(folder) = &workspace {
                 std::fs::create_dir_all(folder)?;
@@ -43,8 +44,8 @@ impl Purpose {
                 read: profile.read.iter().map(absolute).collect(),
                 write: profile.write.iter().map(absolute).collect(),
                 code,
-                frozen: if writes { trusted_code(&active.policy) } else { Vec::new() },
-                hidden: gate.own_files(&active.policy).map_err(unavailable)?,
+                frozen: if writes { trusted_code(&policy) } else { Vec::new() },
+                hidden: gate.own_files(&policy).map_err(unavailable)?,
                 network: profile.network,
                 doors,
                 memory: profile.memory,
@@ -68,13 +69,16 @@ fn trusted_code(policy: &Policy) -> Vec<PathBuf> {
 }
 
 /// A profile's variables, after a `PATH` that starts with `search`.
-pub(crate) fn variables(profile: &Profile, search: &[PathBuf]) -> Result<Vec<(String, String)>> {
+pub(crate) fn variables(
+    gate: &Gate,
+    profile: &Profile,
+    search: &[PathBuf],
+) -> Result<Vec<(String, String)>> {
     let folders = search.iter().map(|folder| folder.to_string_lossy());
     let path = folders.chain([SEARCH_PATH.into()]).collect::<Vec<_>>().join(":");
-    let given = profile
-        .env
-        .iter()
-        .map(|(name, value)| Ok((name.clone(), resolve(value).map_err(unavailable)?)));
+    let given = profile.env.iter().map(|(name, value)| {
+        Ok((name.clone(), gate.policies.hand_out(value).map_err(unavailable)?))
+    });
     [Ok(("PATH".to_owned(), path))].into_iter().chain(given).collect()
 }
 

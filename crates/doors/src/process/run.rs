@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use doorward_gate::{Brief, Caller, Error, Gate};
+use doorward_gate::{Brief, Caller, Error};
 use doorward_sandbox::{Streams, Workspace};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::agent::Hosted;
-use super::ending::Ending;
-use crate::App;
+use super::agent::HostedAgent;
+use super::ending::ProcessEnd;
+use crate::Doors;
 
 /// What to run, and for whom.
 pub struct Launch {
@@ -26,7 +26,7 @@ pub struct Launch {
 
 pub struct RunEnded {
     pub run: Uuid,
-    pub ending: Ending,
+    pub ending: ProcessEnd,
 }
 
 /// Why an agent did not start.
@@ -39,29 +39,20 @@ pub enum RunError {
 }
 
 /// Opens a run, runs its agent with the doors as its only way out, and closes the run.
-/// `public_url` is where people reach this installation, for links in notifications.
-pub async fn run_agent(
-    gate: Arc<Gate>,
-    public_url: &str,
-    launch: Launch,
-) -> Result<RunEnded, RunError> {
-    crate::with_app(gate, public_url, async |app| attend(app, launch).await).await?
-}
-
-async fn attend(app: &Arc<App>, launch: Launch) -> Result<RunEnded, RunError> {
+pub async fn run_agent(doors: &Arc<Doors>, launch: Launch) -> Result<RunEnded, RunError> {
     let Launch { caller, brief, command, workspace, streams, variables, mut signals } = launch;
-    let opened = app.gate.open_run(&caller, brief, None).await?;
-    let active = app.gate.known_policy().await?;
-    let hosted = Hosted::new(app, opened, Workspace::Shared(workspace));
+    let opened = doors.gate.runs.open(&caller, brief, None).await?;
+    let active = doors.gate.policies.known().await?;
+    let hosted = HostedAgent::new(doors, opened, Workspace::Shared(workspace));
     let ending = async {
-        let (mut process, ..) = hosted.start(&active, &command, streams, variables).await?;
-        let mut halt = std::pin::pin!(app.gate.halt_of(&hosted.run));
+        let (mut process, ..) = hosted.start(&active.policy, &command, streams, variables).await?;
+        let mut halt = std::pin::pin!(doors.gate.runs.halted(&hosted.run));
         loop {
             tokio::select! {
-                exit = process.wait() => return Ok::<_, RunError>(Ending::from(exit)),
+                exit = process.wait() => return Ok::<_, RunError>(ProcessEnd::from(exit)),
                 Some(signal) = signals.recv() => process.signal(signal).await,
                 halt = &mut halt => {
-                    return Ok(Ending { exit: process.kill().await.status, cause: Some(halt.into()) });
+                    return Ok(ProcessEnd { exit: process.kill().await.status, cause: Some(halt.into()) });
                 }
             }
         }

@@ -5,15 +5,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use doorward_gate::ActivePolicy;
+use doorward_gate::task;
+use doorward_policy::Policy;
 use doorward_sandbox::{Result, Sandbox, Streams, Workspace};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use uuid::Uuid;
 
-use super::plan::Purpose;
+use super::plan::SandboxUse;
 use super::workspaces;
-use crate::App;
+use crate::Doors;
 
 const MAX_SPARES: usize = 64;
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -23,7 +24,7 @@ const LIFETIME: Duration = Duration::from_secs(10);
 pub(super) struct Spares(Mutex<HashMap<(Uuid, String), Spare>>);
 
 struct Spare {
-    active: Arc<ActivePolicy>,
+    policy: Arc<Policy>,
     made: Instant,
     sandbox: JoinHandle<Result<Sandbox>>,
 }
@@ -37,14 +38,14 @@ impl Spares {
 
 /// A fresh sandbox for a command of `agent` in `run`.
 pub(super) async fn enter(
-    app: &Arc<App>,
-    active: &Arc<ActivePolicy>,
+    doors: &Arc<Doors>,
+    policy: &Arc<Policy>,
     run: Uuid,
     agent: &str,
 ) -> Result<Sandbox> {
-    let profile = &active.policy.settings().sandboxes.of(agent).exec;
-    let workspace = workspaces::of(app, &active.policy, run, agent);
-    let purpose = || Purpose {
+    let profile = &policy.settings().sandboxes.of(agent).exec;
+    let workspace = workspaces::of(doors, policy, run, agent);
+    let purpose = || SandboxUse {
         profile: profile.clone(),
         workspace: workspace.clone(),
         code: Vec::new(),
@@ -52,29 +53,29 @@ pub(super) async fn enter(
         streams: Streams::Merged,
     };
     let make = || {
-        let (purpose, app, active) = (purpose(), app.clone(), active.clone());
-        async move { purpose.enter(&app, &active).await }
+        let (purpose, doors, policy) = (purpose(), doors.clone(), policy.clone());
+        async move { purpose.enter(&doors, &policy).await }
     };
     // What has to be covered in the machine's own folders can change, so it is looked at each time.
     let is_private = matches!(workspace, Workspace::Private(_))
         && profile.read.is_empty()
         && profile.write.is_empty();
-    let (spares, key) = (&app.sandboxes.spares.0, (run, agent.to_owned()));
+    let (spares, key) = (&doors.processes.spares.0, (run, agent.to_owned()));
     let make_next = || {
         let mut spares = spares.lock();
         if spares.len() < MAX_SPARES && !spares.contains_key(&key) {
-            let sandbox = tokio::spawn(make());
+            let sandbox = task::spawn(make());
             spares.insert(
                 key.clone(),
-                Spare { active: active.clone(), made: Instant::now(), sandbox },
+                Spare { policy: policy.clone(), made: Instant::now(), sandbox },
             );
         }
     };
     let spare = spares.lock().remove(&key);
-    if let Some(spare) = spare.filter(|spare| spare.active.policy.hash() == active.policy.hash()) {
+    if let Some(spare) = spare.filter(|spare| spare.policy.hash() == policy.hash()) {
         make_next();
         if let Ok(Ok(sandbox)) = spare.sandbox.await
-            && (is_private || sandbox.still_fits(purpose().plan(app, active)).await)
+            && (is_private || sandbox.still_fits(purpose().plan(doors, policy)).await)
         {
             return Ok(sandbox);
         }

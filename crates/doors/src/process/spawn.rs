@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use doorward_gate::{ActivePolicy, Error, Findings};
-use doorward_policy::{Kind, json};
+use doorward_gate::{Error, Findings};
+use doorward_policy::{Kind, Policy, json};
 use doorward_sandbox::{Confinement, Streams};
+use doorward_web::Problem;
+use doorward_web::extract::Body;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -12,19 +14,17 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::agent::Hosted;
-use super::door::{Allowed, Asked, Reply, Visit, unavailable};
-use super::ending::{Cause, Ending, Printed};
-use super::{CLOSING_GRACE, RunError, workspaces};
-use crate::Problem;
-use crate::extract::Body;
+use super::agent::HostedAgent;
+use super::door::{PermittedProcess, ProcessCall, ProcessCaller, ProcessReply, unavailable};
+use super::ending::{CapturedOutput, EndedBy, ProcessEnd};
+use super::{RunError, workspaces};
 
 /// How much of a failed child's standard error is handed on, from its end.
 const ERROR_BYTES: usize = 4096;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Errand {
+pub(crate) struct SpawnRequest {
     /// The child agent.
     agent: String,
     /// Its standard input: text as it is, and anything else as JSON.
@@ -34,7 +34,7 @@ pub(crate) struct Errand {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Returned {
+pub(super) struct SpawnAnswer {
     run_id: Uuid,
     /// `succeeded` or `failed`.
     status: &'static str,
@@ -43,41 +43,43 @@ pub(super) struct Returned {
     truncated: bool,
     exit: i32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    ended_by: Option<Cause>,
+    ended_by: Option<EndedBy>,
     /// If it failed, the end of what was kept of its standard error.
     #[serde(skip_serializing_if = "Option::is_none")]
     errors: Option<String>,
 }
 
-pub(super) async fn route(visit: Visit, body: Body<Errand>) -> Reply {
-    call(visit, body.value).await
+pub(super) async fn route(caller: ProcessCaller, body: Body<SpawnRequest>) -> ProcessReply {
+    call(caller, body.value).await
 }
 
-pub(crate) async fn call(visit: Visit, Errand { agent, input }: Errand) -> Reply {
+pub(crate) async fn call(
+    caller: ProcessCaller,
+    SpawnRequest { agent, input }: SpawnRequest,
+) -> ProcessReply {
     let input = input.unwrap_or_else(|| "".into());
     let text = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
-    let active = visit.app.gate.known_policy().await?;
-    let asked = Asked {
+
+    let asked = ProcessCall {
         kind: Kind::Spawn,
         name: agent.clone(),
         args: Value::from_iter([("input", input)]),
-        bytes: text.len(),
+
         findings: Findings::default(),
-        patience: active.policy.settings().sandboxes.of(&agent).own.timeout + CLOSING_GRACE,
     };
-    visit.call(asked, async move |call: Allowed| perform(&call, &agent, text).await).await
+    caller.call(asked, async move |call: PermittedProcess| perform(call, &agent, text).await).await
 }
 
-async fn perform(call: &Allowed, agent: &str, input: String) -> Reply {
-    let (app, began) = (&call.app, Instant::now());
-    let active = app.gate.known_policy().await?;
-    let opened = match app.gate.open_child(&call.caller, &call.run, agent).await {
+async fn perform(call: PermittedProcess, agent: &str, input: String) -> ProcessReply {
+    let (doors, began) = (&call.doors, Instant::now());
+    let (permit, policy) = (&call.permit, call.permit.policy());
+    let opened = match doors.gate.runs.open_child(permit.caller(), permit.run(), agent).await {
         Ok(opened) => opened,
         Err(error) => return call.record(Err(error.into()), Map::new(), None).await,
     };
     let id = opened.0.id();
-    let child = Hosted::new(app, opened, workspaces::of(app, &active.policy, id, agent));
-    let ran = run(call, &child, &active, input, began).await;
+    let child = HostedAgent::new(doors, opened, workspaces::of(doors, policy, id, agent));
+    let ran = run(&call, &child, policy, input, began).await;
     let close = child.end(ran.as_ref().ok().map(|(_, ending, _)| *ending)).await?;
     let (result, mut detail) = match ran {
         Ok((returned, ending, confinement)) => {
@@ -91,18 +93,18 @@ async fn perform(call: &Allowed, agent: &str, input: String) -> Reply {
 }
 
 async fn run(
-    call: &Allowed,
-    child: &Hosted,
-    active: &Arc<ActivePolicy>,
+    call: &PermittedProcess,
+    child: &HostedAgent,
+    policy: &Arc<Policy>,
     input: String,
     began: Instant,
-) -> Result<(Returned, Ending, Confinement), RunError> {
+) -> Result<(SpawnAnswer, ProcessEnd, Confinement), RunError> {
     let agent = child.run.agent().unwrap_or_default();
-    let command = active.policy.agent(agent).and_then(|agent| agent.command.as_deref());
+    let command = policy.agent(agent).and_then(|agent| agent.command.as_deref());
     let command = command.ok_or(Error::NotFound("command for this agent"))?;
-    let profile = &active.policy.settings().sandboxes.of(agent).own;
+    let profile = &policy.settings().sandboxes.of(agent).own;
     let (mut process, pipes, confinement) =
-        child.start(active, command, Streams::Piped, Vec::new()).await?;
+        child.start(policy, command, Streams::Piped, Vec::new()).await?;
     let cut = async {
         let feed = async {
             if let Some(mut stdin) = pipes.stdin {
@@ -113,18 +115,18 @@ async fn run(
         tokio::select! {
             biased;
             cause = call.cut(profile.timeout.saturating_sub(began.elapsed())) => cause,
-            halt = call.app.gate.halt_of(&child.run) => halt.into(),
+            halt = call.doors.gate.runs.halted(&child.run) => halt.into(),
             never = feed => never,
         }
     };
     let (ending, [output, errors]) =
-        Printed::by(&mut process, [pipes.stdout, pipes.stderr], profile.output, cut).await;
-    let errors =
-        (ending.exit != 0).then(|| errors.text(&active.redactor)).filter(|it| !it.is_empty());
-    let returned = Returned {
+        CapturedOutput::by(&mut process, [pipes.stdout, pipes.stderr], profile.output, cut).await;
+    let redactor = call.permit.redactor();
+    let errors = (ending.exit != 0).then(|| errors.text(&redactor)).filter(|it| !it.is_empty());
+    let returned = SpawnAnswer {
         run_id: child.run.id(),
         status: ending.outcome(),
-        output: output.text(&active.redactor),
+        output: output.text(&redactor),
         truncated: output.is_cut(),
         exit: ending.exit,
         ended_by: ending.cause,

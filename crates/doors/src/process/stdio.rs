@@ -5,19 +5,20 @@ use doorward_sandbox::{
     Confinement, Error, Needs, Pipes, Process, Result, SEARCH_PATH, Streams, Workspace,
 };
 
-use super::plan::{self, Purpose, absolute};
-use crate::App;
+use super::plan::{self, SandboxUse, absolute};
+use crate::Doors;
 
 /// A folder below these is the system's, whoever names it.
 const NEVER_WRITTEN: [&str; 3] = ["/usr", "/etc", "/opt"];
 
 /// Starts `program` with its own code, the paths that it names, and what the policy gives it.
 pub(crate) async fn start_server(
-    app: &App,
+    doors: &Doors,
     program: &Program,
     token: Option<&str>,
 ) -> Result<(Process, Pipes, Confinement)> {
-    let active = app.gate.known_policy().await.map_err(|it| Error::Unavailable(it.to_string()))?;
+    let active =
+        doors.gate.policies.known().await.map_err(|it| Error::Unavailable(it.to_string()))?;
     let (mut profile, folder) = (Profile::clone(&program.sandbox), absolute(program.folder()));
     let Needs { argv, mut code, search, .. } = Needs::of(&program.command, &folder);
     code.extend(program.cwd.as_ref().map(absolute));
@@ -33,7 +34,7 @@ pub(crate) async fn start_server(
     // What the server's own entry sets comes last, and so wins.
     profile.env.extend(program.env.clone());
     let inherited = program.inherit.iter().filter(|name| !program.env.contains_key(*name));
-    let mut variables = plan::variables(&profile, &search)?;
+    let mut variables = plan::variables(&doors.gate, &profile, &search)?;
     variables.extend(inherited.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))));
     variables.extend(program.token_env.clone().zip(token.map(str::to_owned)));
 
@@ -46,8 +47,8 @@ pub(crate) async fn start_server(
     }
 
     let workspace = Workspace::Empty(folder);
-    let purpose = Purpose { profile, workspace, code, doors: false, streams: Streams::Piped };
-    let sandbox = purpose.enter(app, &active).await?;
+    let purpose = SandboxUse { profile, workspace, code, doors: false, streams: Streams::Piped };
+    let sandbox = purpose.enter(doors, &active.policy).await?;
     let confinement = sandbox.confinement;
     let (process, pipes) = sandbox.start(&argv, variables).await?;
     Ok((process, pipes, confinement))

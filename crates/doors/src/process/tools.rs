@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use axum::Json;
 use doorward_policy::{Agent, Policy};
+use doorward_web::{Problem, extract};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::door::{Failure, Visit};
+use super::door::{ProcessCaller, ProcessFailure};
 use super::{exec, spawn};
-use crate::mcp::{Addition, Client, refusal_of_tool, tool_error};
-use crate::{App, Problem};
+use crate::Doors;
+use crate::tool::{Client, OwnTools, refusal_of_tool, tool_error};
 
 pub(crate) struct DoorTools;
 
-impl Addition for DoorTools {
+impl OwnTools for DoorTools {
     fn tools(&self, policy: &Policy, client: &Client) -> Vec<Value> {
         let Some(agent) = policy.agent(client.agent()) else { return Vec::new() };
         let exec = json!({
@@ -65,22 +66,22 @@ impl Addition for DoorTools {
 
     fn call<'a>(
         &'a self,
-        app: &'a Arc<App>,
+        doors: &'a Arc<Doors>,
         client: &'a Client,
         name: &'a str,
         arguments: &'a Value,
         idempotency_key: Option<&'a str>,
     ) -> BoxFuture<'a, Result<Value, Problem>> {
-        let visit = Visit {
-            app: app.clone(),
+        let caller = ProcessCaller {
+            doors: doors.clone(),
             caller: client.caller.clone(),
             agent: Some(client.agent().to_owned()),
             idempotency_key: idempotency_key.map(str::to_owned),
         };
         let reply = async move {
             match name {
-                "exec" => exec::call(visit, read(arguments)?).await,
-                _ => spawn::call(visit, read(arguments)?).await,
+                "exec" => exec::call(caller, read(arguments)?).await,
+                _ => spawn::call(caller, read(arguments)?).await,
             }
         };
         let result = reply.map(|reply| match reply {
@@ -89,9 +90,9 @@ impl Addition for DoorTools {
                 "isError": answer["exit"] != 0,
                 "structuredContent": answer,
             })),
-            Err(Failure::Refused(decision)) => Ok(refusal_of_tool(&decision)),
-            Err(Failure::Problem(problem)) if problem.status == 401 => Err(problem),
-            Err(Failure::Problem(problem)) => Ok(tool_error(&problem.detail)),
+            Err(ProcessFailure::Refused(decision)) => Ok(refusal_of_tool(&decision)),
+            Err(ProcessFailure::Problem(problem)) if problem.status == 401 => Err(problem),
+            Err(ProcessFailure::Problem(problem)) => Ok(tool_error(&problem.detail)),
         });
         result.boxed()
     }
@@ -104,5 +105,5 @@ fn children<'a>(policy: &'a Policy, parent: &'a Agent) -> impl Iterator<Item = &
 
 /// By way of text, which keeps the digits of numbers.
 fn read<T: DeserializeOwned>(arguments: &Value) -> Result<T, Problem> {
-    crate::extract::parse_body(arguments.to_string().as_bytes())
+    extract::parse_body(arguments.to_string().as_bytes())
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::wire::Era;
-use crate::App;
+use crate::Doors;
 
 /// What a client can be asked: the request, and the capability that it needs.
 const QUESTIONS: [(&str, &str); 3] = [
@@ -34,13 +34,13 @@ pub(crate) struct Client {
     pub(super) era: Era,
     /// Those for [`QUESTIONS`], as an object. The door offers no extension, so passes on no other.
     pub(super) capabilities: Value,
-    pub(super) session: Option<Arc<Session>>,
+    pub(super) session: Option<Arc<McpSession>>,
     /// The mildest log message that it wants, if it has said.
     pub(super) log_level: Option<&'static str>,
 }
 
 /// What this node knows of a session. The id alone is enough for another node to serve it.
-pub(super) struct Session {
+pub(super) struct McpSession {
     pub(super) id: String,
     pub(super) ended: CancellationToken,
     pub(super) log_level: Mutex<Option<&'static str>>,
@@ -48,13 +48,13 @@ pub(super) struct Session {
     pub(super) watched: Mutex<HashMap<String, String>>,
 }
 
-pub(super) type Sessions = quick_cache::sync::Cache<String, Arc<Session>>;
+pub(super) type Sessions = quick_cache::sync::Cache<String, Arc<McpSession>>;
 
 pub(super) fn sessions() -> Sessions {
     Sessions::new(20_000)
 }
 
-impl Session {
+impl McpSession {
     pub(super) fn new(id: &str) -> Arc<Self> {
         let (id, ended) = (id.to_owned(), CancellationToken::new());
         Arc::new(Self { id, ended, log_level: Mutex::default(), watched: Mutex::default() })
@@ -80,7 +80,7 @@ impl Client {
         self.session().map_or_else(|| self.run.id().to_string(), |session| session.id.clone())
     }
 
-    pub(super) fn session(&self) -> Option<&Arc<Session>> {
+    pub(super) fn session(&self) -> Option<&Arc<McpSession>> {
         self.session.as_ref().filter(|_| self.era == Era::Handshake)
     }
 
@@ -113,28 +113,28 @@ impl Client {
     }
 
     /// A new session's id. It holds the capabilities, and a tag that ties it to this caller.
-    pub(super) fn begin_session(&self, app: &App) -> String {
+    pub(super) fn begin_session(&self, doors: &Doors) -> String {
         let capabilities = BASE64_URL_SAFE_NO_PAD.encode(self.capabilities.to_string());
         let facts = format!("{}.{capabilities}", Uuid::from_u128(rand::random()).simple());
-        format!("{facts}.{}", self.session_tag(app, &facts))
+        format!("{facts}.{}", self.session_tag(doors, &facts))
     }
 
     /// Takes up the session `id`, unless it is another caller's or has ended.
-    pub(super) fn join_session(&mut self, app: &App, id: &str) -> Option<()> {
+    pub(super) fn join_session(&mut self, doors: &Doors, id: &str) -> Option<()> {
         let (facts, tag) = id.rsplit_once('.')?;
         // Comparing hashes keeps the time from telling how much of a guess was right.
-        let expected = self.session_tag(app, facts);
+        let expected = self.session_tag(doors, facts);
         let hash = |text: &str| doorward_ledger::Hash::of(&[text.as_bytes()]);
         (hash(tag) == hash(&expected)).then_some(())?;
         let capabilities = BASE64_URL_SAFE_NO_PAD.decode(facts.split_once('.')?.1).ok()?;
         self.capabilities = json::parse(&capabilities).ok()?;
-        let sessions = &app.tool_door.sessions;
-        let session = sessions.get_or_insert_with(id, || Ok::<_, ()>(Session::new(id))).ok()?;
+        let sessions = &doors.tools.sessions;
+        let session = sessions.get_or_insert_with(id, || Ok::<_, ()>(McpSession::new(id))).ok()?;
         self.log_level = *session.log_level.lock();
         (!self.session.insert(session).ended.is_cancelled()).then_some(())
     }
 
-    fn session_tag(&self, app: &App, facts: &str) -> String {
-        app.gate.door_tag(&self.caller, &format!("session {facts} {}", self.agent()))
+    fn session_tag(&self, doors: &Doors, facts: &str) -> String {
+        self.caller.tag(doors.gate.keyring(), &format!("session {facts} {}", self.agent()))
     }
 }

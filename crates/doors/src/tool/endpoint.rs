@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
-use doorward_gate::{http, sized};
+use doorward_gate::task::{self, Load};
 use doorward_policy::json;
 use parking_lot::Mutex;
 use regex::bytes::{Captures, Regex};
@@ -24,13 +24,13 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(3);
 const MAX_REDIRECTS: usize = 3;
 const USUAL_HEADERS: usize = 10;
 
-pub(super) struct Endpoint {
+pub(super) struct McpEndpoint {
     url: Url,
     /// Sent with every request: the credential, and what the handshake settled.
     pub(super) headers: Mutex<HeaderMap>,
 }
 
-impl Endpoint {
+impl McpEndpoint {
     pub(super) fn new(url: &str) -> Result<Self, String> {
         let url = url.parse().map_err(|error| format!("its address is not a URL: {error}"))?;
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
@@ -55,8 +55,10 @@ impl Endpoint {
 
     pub(super) fn request(&self, method: Method, body: Option<Vec<u8>>) -> Result<Request, String> {
         // The builder moves a password in the URL to a header.
-        let mut request =
-            client()?.request(method, self.url.clone()).build().map_err(http::describe)?;
+        let mut request = client()?
+            .request(method, self.url.clone())
+            .build()
+            .map_err(doorward_web::client::describe)?;
         let headers = request.headers_mut();
         headers.reserve(USUAL_HEADERS);
         for (name, value) in &*self.headers.lock() {
@@ -80,10 +82,10 @@ impl Endpoint {
 
 fn client() -> Result<&'static Client, String> {
     static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-        let builder = http::builder().retry(reqwest::retry::never());
+        let builder = doorward_web::client::builder().retry(reqwest::retry::never());
         let builder = builder.redirect(redirect::Policy::custom(redirect_within_origin));
         let builder = builder.referer(false);
-        builder.pool_idle_timeout(IDLE_CONNECTION).build().map_err(http::describe)
+        builder.pool_idle_timeout(IDLE_CONNECTION).build().map_err(doorward_web::client::describe)
     });
     CLIENT.as_ref().map_err(String::clone)
 }
@@ -104,7 +106,7 @@ fn redirect_within_origin(attempt: redirect::Attempt) -> redirect::Action {
 }
 
 pub(super) async fn execute(request: Request) -> Result<Messages, String> {
-    client()?.execute(request).await.map(Messages::new).map_err(http::describe)
+    client()?.execute(request).await.map(Messages::new).map_err(doorward_web::client::describe)
 }
 
 /// The body of an answer: one JSON message, or a stream of them as server-sent events.
@@ -113,6 +115,8 @@ pub(super) struct Messages {
     splitter: Option<sse::Splitter>,
     events: VecDeque<String>,
     whole: Vec<u8>,
+    /// Of what has arrived and is not parsed yet.
+    load: Load,
     /// Where the stream can be taken up again, if the server numbers its events.
     pub(super) last_id: Option<String>,
 }
@@ -126,6 +130,7 @@ impl Messages {
             splitter: streamed.then(Default::default),
             events: VecDeque::new(),
             whole: Vec::new(),
+            load: Load::default(),
             last_id: None,
         }
     }
@@ -143,6 +148,7 @@ impl Messages {
     }
 
     /// The next message and its size. Nothing is lost if this is cancelled.
+    #[expect(clippy::disallowed_methods, reason = "it carries whole messages, not their chunks")]
     pub(super) async fn next(&mut self) -> Result<Option<(Value, usize)>, String> {
         loop {
             while let Some(event) = self.events.pop_front() {
@@ -152,7 +158,9 @@ impl Messages {
                     return parse(data.as_bytes()).map(Some);
                 }
             }
-            let Some(chunk) = self.response.chunk().await.map_err(http::describe)? else {
+            let Some(chunk) =
+                self.response.chunk().await.map_err(doorward_web::client::describe)?
+            else {
                 let whole = std::mem::take(&mut self.whole);
                 return (!whole.is_empty()).then(|| parse(&whole)).transpose();
             };
@@ -160,6 +168,7 @@ impl Messages {
                 Some(splitter) => {
                     self.events.extend(splitter.push(&chunk));
                     splitter.pending_bytes()
+                        + self.events.iter().map(String::len).max().unwrap_or(0)
                 }
                 None => {
                     self.whole.extend_from_slice(&chunk);
@@ -169,6 +178,7 @@ impl Messages {
             if held > MAX_MESSAGE {
                 return Err(too_long());
             }
+            self.load = task::carry(held).await;
         }
     }
 }
@@ -181,7 +191,7 @@ pub(super) fn too_long() -> String {
 pub(super) fn parse(bytes: &[u8]) -> Result<(Value, usize), String> {
     // The parser's own words could quote the message.
     let read = || json::parse(bytes).or_else(|_| json::parse(&without_half_characters(bytes)));
-    match sized(bytes.len(), read) {
+    match read() {
         Ok(message) if message.is_object() => Ok((message, bytes.len())),
         _ => {
             Err("it sent what is not a JSON object, or one that repeats a key or nests too deep"

@@ -10,32 +10,33 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use doorward_gate::sized;
 use doorward_policy::json;
+use doorward_web::auth::Actor;
+use doorward_web::extract::{IdempotencyKey, MAX_BODY};
+use doorward_web::{Problem, agent_header};
 use serde_json::{Value, json};
 
-use super::call::{self, Call};
+use super::channel::{Ending, NoResult};
 use super::client::{self, Client};
-use super::wire::{self, Era, Reply, code, meta};
-use super::{headers, line, listen, lists};
-use crate::auth::Actor;
-use crate::extract::{IdempotencyKey, MAX_BODY};
-use crate::{App, Problem};
+use super::request::{McpCall, McpMethod};
+use super::wire::{Era, code, meta};
+use super::{call, channel, headers, listen, lists, wire};
+use crate::Doors;
 
 /// A stream keeps its id for as long as it lasts, and repeats it in each message.
 const MAX_ID_BYTES: usize = 256;
 
-pub(crate) fn routes() -> Router<Arc<App>> {
+pub fn routes() -> Router<Arc<Doors>> {
     Router::new().route("/mcp", post(receive).get(open_stream).delete(end_session))
 }
 
 /// A client whose key may have been revoked, and whose era is not known yet.
-impl FromRequestParts<Arc<App>> for Client {
+impl FromRequestParts<Arc<Doors>> for Client {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, doors: &Arc<Doors>) -> Result<Self, Problem> {
         if let Some(origin) = parts.headers.get(ORIGIN)
-            && !origin.to_str().is_ok_and(|it| is_own(app, it))
+            && !origin.to_str().is_ok_and(|it| is_own(doors, it))
         {
             return Err(Problem::new(
                 403,
@@ -43,10 +44,10 @@ impl FromRequestParts<Arc<App>> for Client {
                 "pages of this origin may not call here",
             ));
         }
-        let Actor(caller) = Actor::from_request_parts(parts, app).await?;
-        let named_agent = crate::agent_header::read(&parts.headers)?;
+        let Actor(caller) = Actor::from_request_parts(parts, doors).await?;
+        let named_agent = agent_header::read(&parts.headers)?;
         let mut client = Self {
-            run: app.gate.door_run(&caller, named_agent).await?,
+            run: doors.gate.runs.for_door(&caller, named_agent).await?,
             caller,
             named_agent: named_agent.map(str::to_owned),
             era: Era::Handshake,
@@ -57,14 +58,14 @@ impl FromRequestParts<Arc<App>> for Client {
         if let Some(id) = parts.headers.get(headers::SESSION) {
             let unknown =
                 || Problem::new(404, "session_not_found", "no such session; initialize a new one");
-            id.to_str().ok().and_then(|id| client.join_session(app, id)).ok_or_else(unknown)?;
+            id.to_str().ok().and_then(|id| client.join_session(doors, id)).ok_or_else(unknown)?;
         }
         Ok(client)
     }
 }
 
-fn is_own(app: &App, origin: &str) -> bool {
-    let [Ok(origin), Ok(own)] = [origin, &app.public_url].map(reqwest::Url::parse) else {
+fn is_own(doors: &Doors, origin: &str) -> bool {
+    let [Ok(origin), Ok(own)] = [origin, &doors.public_url].map(reqwest::Url::parse) else {
         return false;
     };
     origin.origin() == own.origin()
@@ -72,15 +73,15 @@ fn is_own(app: &App, origin: &str) -> bool {
 }
 
 async fn receive(
-    State(app): State<Arc<App>>,
+    State(doors): State<Arc<Doors>>,
     mut client: Client,
     IdempotencyKey(key): IdempotencyKey,
     request: axum::extract::Request,
 ) -> Result<Response, Problem> {
     let (Parts { headers, .. }, body): (_, Body) = request.into_parts();
-    let (bytes, room) = app.bodies.read(body, MAX_BODY).await?;
-    let refuse = |id: &Value, error| Ok(line::bad_request(id, error));
-    let mut message = match sized(bytes.len(), || json::parse(&bytes)) {
+    let (bytes, room) = doors.bodies.read(body, MAX_BODY).await?;
+    let refuse = |id: &Value, error| Ok(channel::bad_request(id, error));
+    let mut message = match json::parse(&bytes) {
         Ok(message) => message,
         Err(error) => return refuse(&Value::Null, wire::error(code::PARSE, error.to_string())),
     };
@@ -94,15 +95,15 @@ async fn receive(
     let (id, method) = match (id.filter(|id| written(id).is_some()), method) {
         (Some(id), Some(Value::String(method))) if is_rpc && params.is_object() => (id, method),
         (Some(id), None) if is_rpc => {
-            app.gate.door_admit(&client.caller, &client.run).await?;
+            doors.gate.runs.confirm(&client.caller, &client.run).await?;
             let question = (client.name(), id.to_string());
-            let _ = app.tool_door.waiting.answers.fulfil(&question, wire::reply_in(message));
+            let _ = doors.tools.waiting.answers.fulfil(&question, wire::reply_in(message));
             return Ok(StatusCode::ACCEPTED.into_response());
         }
         (None, Some(Value::String(method))) if is_rpc && method.starts_with("notifications/") => {
             if method == wire::CANCELLED {
                 let request = (client.name(), params["requestId"].to_string());
-                let _ = app.tool_door.waiting.cancellations.fulfil(&request, ());
+                let _ = doors.tools.waiting.cancellations.fulfil(&request, ());
             }
             return Ok(StatusCode::ACCEPTED.into_response());
         }
@@ -120,30 +121,27 @@ async fn receive(
         accepted.to_str().is_ok_and(|it| it.contains("text/event-stream") || it.contains("*/*"))
     });
     let progress = params["_meta"].get("progressToken").cloned();
-    if let Some(action) = call::Action::of(&method, era) {
-        let call = match Call::read(action, params, bytes.len()) {
-            Ok(call) => Call { key, headers, _room: room, ..call },
-            Err(error) => return Ok(line::respond(&id, era, Ok(Err(error)))),
+    if let Some(action) = McpMethod::of(&method, era) {
+        let call = match McpCall::read(action, params) {
+            Ok(call) => McpCall { key, headers, _room: room, ..call },
+            Err(error) => return Ok(channel::respond(&id, era, Err(NoResult::Rpc(error)))),
         };
-        let cancellations = &app.tool_door.waiting.cancellations;
+        let cancellations = &doors.tools.waiting.cancellations;
         let cancellation =
             (era == Era::Handshake).then(|| cancellations.expect((client.name(), id.to_string())));
-        let (line, answer) = line::open(id, era, progress, streams);
-        // A task of its own, so that the result is recorded even if the client leaves.
-        app.tool_door.tasks.spawn(doorward_gate::considerate(call::serve(
-            app.clone(),
-            client,
-            call,
-            line,
-            cancellation,
-        )));
+        let (channel, answer) = channel::open(id, era, progress, streams);
+        doors.see_through(call::serve(doors.clone(), client, call, channel, cancellation));
         return Ok(if streams { answer.into_response().await } else { answer.into_json().await });
     }
-    app.gate.door_admit(&client.caller, &client.run).await?;
+    doors.gate.runs.confirm(&client.caller, &client.run).await?;
     match (era, method.as_str()) {
-        (Era::Handshake, "initialize") => Ok(initialize(&app, client, &id, &params)),
-        (Era::Stateless, "subscriptions/listen") => Ok(listen::subscribe(app, client, id, params)),
-        _ => Ok(line::respond(&id, era, Box::pin(serve(&app, &client, &method, &params)).await)),
+        (Era::Handshake, "initialize") => Ok(initialize(&doors, client, &id, &params)),
+        (Era::Stateless, "subscriptions/listen") => {
+            Ok(listen::subscribe(doors, client, id, params))
+        }
+        _ => {
+            Ok(channel::respond(&id, era, Box::pin(serve(&doors, &client, &method, &params)).await))
+        }
     }
 }
 
@@ -205,30 +203,25 @@ fn capabilities() -> Value {
     })
 }
 
-fn initialize(app: &App, mut client: Client, id: &Value, params: &Value) -> Response {
+fn initialize(doors: &Doors, mut client: Client, id: &Value, params: &Value) -> Response {
     client.declare(&params["capabilities"]);
     let known = &wire::VERSIONS[1..];
     let version = known.iter().find(|it| params["protocolVersion"] == **it).unwrap_or(&known[0]);
     let result = json!({"protocolVersion": version, "capabilities": capabilities(), "serverInfo": *wire::IDENTITY});
-    let session = [(headers::SESSION, client.begin_session(app))];
-    (session, line::respond(id, Era::Handshake, Ok(Ok(result)))).into_response()
+    let session = [(headers::SESSION, client.begin_session(doors))];
+    (session, channel::respond(id, Era::Handshake, Ok(result))).into_response()
 }
 
 /// The methods that are answered at once, and are no calls.
-async fn serve(
-    app: &Arc<App>,
-    client: &Client,
-    method: &str,
-    params: &Value,
-) -> Result<Reply, Problem> {
+async fn serve(doors: &Arc<Doors>, client: &Client, method: &str, params: &Value) -> Ending {
     let mut result = match (client.era, method) {
         (Era::Handshake, "ping") => json!({}),
         (Era::Handshake, "logging/setLevel") => {
             let Some(level) = client::log_level(&params["level"]) else {
-                return Ok(Err(wire::error(
+                return Err(NoResult::rpc(
                     code::INVALID_PARAMS,
                     "`level` is not a level of logging",
-                )));
+                ));
             };
             client.session().inspect(|session| *session.log_level.lock() = Some(level));
             json!({})
@@ -241,28 +234,31 @@ async fn serve(
         (Era::Stateless, "server/discover") => {
             json!({"supportedVersions": wire::VERSIONS, "capabilities": capabilities()})
         }
-        (_, "tools/list") => lists::tools(app, client).await?,
-        _ => match lists::List::of(method) {
-            Some(list) => list.gather(app, client).await?,
-            None => return Ok(Err(wire::error(code::NO_METHOD, "no such method"))),
+        (_, "tools/list") => lists::tools(doors, client).await?,
+        _ => match lists::ListKind::of(method) {
+            Some(list) => list.gather(doors, client).await?,
+            None => return Err(NoResult::rpc(code::NO_METHOD, "no such method")),
         },
     };
     lists::mark_uncacheable(client.era, &mut result);
-    Ok(Ok(result))
+    Ok(result)
 }
 
 fn session_needed() -> Problem {
     Problem::new(405, "method_not_allowed", "this needs a session; send requests with POST")
 }
 
-async fn open_stream(State(app): State<Arc<App>>, client: Client) -> Result<Response, Problem> {
+async fn open_stream(State(doors): State<Arc<Doors>>, client: Client) -> Result<Response, Problem> {
     client.session().ok_or_else(session_needed)?;
-    app.gate.door_admit(&client.caller, &client.run).await?;
-    Ok(listen::follow_session(app, client))
+    doors.gate.runs.confirm(&client.caller, &client.run).await?;
+    Ok(listen::follow_session(doors, client))
 }
 
-async fn end_session(State(app): State<Arc<App>>, client: Client) -> Result<StatusCode, Problem> {
+async fn end_session(
+    State(doors): State<Arc<Doors>>,
+    client: Client,
+) -> Result<StatusCode, Problem> {
     client.session().ok_or_else(session_needed)?.ended.cancel();
-    listen::keep_links(&app, &client, std::time::Duration::ZERO).await;
+    listen::keep_links(&doors, &client, std::time::Duration::ZERO).await;
     Ok(StatusCode::NO_CONTENT)
 }

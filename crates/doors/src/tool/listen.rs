@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
+use doorward_gate::task;
 use doorward_policy::Kind;
 use serde_json::{Map, Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::call::{self, Action, Call};
-use super::client::{Client, Session};
-use super::known_servers;
-use super::line::{self, Line};
+use super::channel::{self, ClientChannel};
+use super::client::{Client, McpSession};
+use super::request::{McpCall, McpMethod};
 use super::upstream::{IDLE, within};
 use super::wire::{self, Era, meta};
-use crate::App;
+use super::{call, known_servers};
+use crate::Doors;
 
 /// How often a stream's key and subscriptions are looked at again.
 const REVIEW: Duration = Duration::from_secs(5);
@@ -30,11 +31,11 @@ pub(super) enum News {
     Resource { server: String, person: Option<String>, uri: String },
 }
 
-struct Listener {
-    app: Arc<App>,
+struct ChangeStream {
+    doors: Arc<Doors>,
     client: Client,
-    session: Arc<Session>,
-    line: Line,
+    session: Arc<McpSession>,
+    channel: ClientChannel,
     news: Receiver<News>,
     lists: Vec<&'static str>,
     /// The id of the request that opened it, in the stateless era.
@@ -42,28 +43,34 @@ struct Listener {
 }
 
 /// The GET stream of a session.
-pub(super) fn follow_session(app: Arc<App>, client: Client) -> Response {
-    let (line, answer) = line::open(Value::Null, Era::Handshake, None, true);
-    let (news, lists) = (app.tool_door.news.subscribe(), wire::LISTS.map(|(_, it)| it).into());
+pub(super) fn follow_session(doors: Arc<Doors>, client: Client) -> Response {
+    let (channel, answer) = channel::open(Value::Null, Era::Handshake, None, true);
+    let (news, lists) = (doors.tools.news.subscribe(), wire::LISTS.map(|(_, it)| it).into());
     if let Some(session) = client.session.clone() {
-        let mut listener = Listener { app, client, session, line, news, lists, subscription: None };
-        tokio::spawn(async move {
+        let mut listener =
+            ChangeStream { doors, client, session, channel, news, lists, subscription: None };
+        task::spawn(async move {
             listener.relay().await;
             let time =
                 if listener.session.ended.is_cancelled() { Duration::ZERO } else { COMEBACK };
-            keep_links(&listener.app, &listener.client, time).await;
+            keep_links(&listener.doors, &listener.client, time).await;
         });
     }
     answer.into_stream()
 }
 
 /// `subscriptions/listen`.
-pub(super) fn subscribe(app: Arc<App>, mut client: Client, id: Value, params: Value) -> Response {
+pub(super) fn subscribe(
+    doors: Arc<Doors>,
+    mut client: Client,
+    id: Value,
+    params: Value,
+) -> Response {
     const MAX_ASKED: usize = 100;
-    let (line, answer) = line::open(id.clone(), Era::Stateless, None, true);
+    let (channel, answer) = channel::open(id.clone(), Era::Stateless, None, true);
     let (news, session) =
-        (app.tool_door.news.subscribe(), client.session.insert(Session::new("")).clone());
-    tokio::spawn(async move {
+        (doors.tools.news.subscribe(), client.session.insert(McpSession::new("")).clone());
+    task::spawn(async move {
         let filter = &params["notifications"];
         let wanted: Vec<_> =
             wire::LISTS.into_iter().filter(|(name, _)| filter[name] == true).collect();
@@ -74,10 +81,10 @@ pub(super) fn subscribe(app: Arc<App>, mut client: Client, id: Value, params: Va
             for call in uris
                 .iter()
                 .take(MAX_ASKED)
-                .flat_map(|uri| Call::read(Action::Subscribe, json!({"uri": uri}), 0))
+                .flat_map(|uri| McpCall::read(McpMethod::Subscribe, json!({"uri": uri})))
             {
-                let (unheard, _) = line::open(Value::Null, Era::Handshake, None, false);
-                call::serve(app.clone(), client.clone(), call, unheard, None).await;
+                let (unheard, _) = channel::open(Value::Null, Era::Handshake, None, false);
+                call::serve(doors.clone(), client.clone(), call, unheard, None).await;
             }
             let watched = session.watched.lock().keys().cloned().collect();
             granted.insert("resourceSubscriptions".into(), watched);
@@ -86,24 +93,24 @@ pub(super) fn subscribe(app: Arc<App>, mut client: Client, id: Value, params: Va
         drop(params);
         let lists = wanted.into_iter().map(|(_, changed)| changed).collect();
         let mut listener =
-            Listener { app, client, session, line, news, lists, subscription: Some(id) };
+            ChangeStream { doors, client, session, channel, news, lists, subscription: Some(id) };
         listener
             .notify("notifications/subscriptions/acknowledged", json!({"notifications": granted}))
             .await;
         listener.relay().await;
-        listener.line.end(Ok(Ok(listener.tagged(json!({}))))).await;
+        listener.channel.end(Ok(listener.tagged(json!({})))).await;
     });
     answer.into_stream()
 }
 
 /// Keeps the links that `client` has to itself for `time` from now.
-pub(super) async fn keep_links(app: &Arc<App>, client: &Client, time: Duration) {
-    if let Ok(servers) = known_servers(app).await {
+pub(super) async fn keep_links(doors: &Arc<Doors>, client: &Client, time: Duration) {
+    if let Ok(servers) = known_servers(doors).await {
         servers.upstreams.iter().for_each(|upstream| upstream.keep_for(&client.name(), time));
     }
 }
 
-impl Listener {
+impl ChangeStream {
     async fn relay(&mut self) {
         let mut review = tokio::time::interval(REVIEW);
         loop {
@@ -118,9 +125,9 @@ impl Listener {
                     Err(RecvError::Closed) => return,
                 },
                 _ = review.tick() => if self.review().await.is_err() { return },
-                () = self.line.left() => return,
+                () = self.channel.left() => return,
                 () = self.session.ended.cancelled() => return,
-                () = self.app.stopping.cancelled() => return,
+                () = self.doors.stopping.cancelled() => return,
             }
         }
     }
@@ -143,7 +150,7 @@ impl Listener {
     }
 
     async fn notify(&self, method: &str, params: Value) {
-        self.line.send(wire::notification(method, self.tagged(params))).await;
+        self.channel.send(wire::notification(method, self.tagged(params))).await;
     }
 
     fn tagged(&self, mut object: Value) -> Value {
@@ -155,10 +162,10 @@ impl Listener {
 
     /// Drops what is no longer granted, and subscribes again on links that have been replaced.
     async fn review(&self) -> doorward_gate::Result<()> {
-        let Self { app, client, session, .. } = self;
-        app.gate.door_admit(&client.caller, &client.run).await?;
-        keep_links(app, client, IDLE).await;
-        let (servers, watched) = (known_servers(app).await?, session.watched.lock().clone());
+        let Self { doors, client, session, .. } = self;
+        doors.gate.runs.confirm(&client.caller, &client.run).await?;
+        keep_links(doors, client, IDLE).await;
+        let (servers, watched) = (known_servers(doors).await?, session.watched.lock().clone());
         for (uri, server) in watched {
             let upstream = servers.upstreams.iter().find(|upstream| {
                 let name = format!("{}{uri}", upstream.server.prefix);
@@ -169,10 +176,11 @@ impl Listener {
                 session.watched.lock().remove(&uri);
                 continue;
             };
-            if let Ok(access) = upstream.access(app, client).await {
-                let _ =
-                    within(async { upstream.link(app, client, &access).await?.watch(&uri).await })
-                        .await;
+            if let Ok(access) = upstream.access(doors, client).await {
+                let _ = within(async {
+                    upstream.link(doors, client, &access).await?.watch(&uri).await
+                })
+                .await;
             }
         }
         Ok(())

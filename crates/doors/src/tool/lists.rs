@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doorward_gate::{Result, sized};
+use doorward_gate::{Error, Result, task};
 use doorward_policy::Kind;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -13,7 +13,7 @@ use super::client::Client;
 use super::upstream::{PATIENCE, Upstream, within};
 use super::wire::{self, Era};
 use super::{current_servers, own};
-use crate::App;
+use crate::Doors;
 
 /// Each list is one caller's, and a policy may change it at any time.
 pub(super) fn mark_uncacheable(era: Era, result: &mut Value) {
@@ -22,8 +22,8 @@ pub(super) fn mark_uncacheable(era: Era, result: &mut Value) {
     }
 }
 
-pub(super) async fn tools(app: &Arc<App>, client: &Client) -> Result<Value> {
-    let servers = current_servers(app).await?;
+pub(super) async fn tools(doors: &Arc<Doors>, client: &Client) -> Result<Value> {
+    let servers = current_servers(doors).await?;
     let policy = &servers.active.policy;
     // Many clients list only once, so while there is nothing to show, waiting costs them least.
     if servers.upstreams.iter().all(|upstream| upstream.last_survey().is_none()) {
@@ -34,45 +34,44 @@ pub(super) async fn tools(app: &Arc<App>, client: &Client) -> Result<Value> {
         starts.collect::<FuturesUnordered<_>>().any(async |survey| survey.is_some()).await;
     }
     let catalogs = join_all(servers.upstreams.iter().map(async |upstream| {
-        let catalog = upstream.shown(app, client).await?;
+        let catalog = upstream.shown(doors, client).await?;
         if !catalog.tools.values().all(|tool| upstream.accepts(tool)) {
-            upstream.read_acceptances(app).await;
+            upstream.read_acceptances(doors).await;
         }
         Some((upstream, catalog))
     }));
     let catalogs: Vec<_> = catalogs.await.into_iter().flatten().collect();
     let count: usize = catalogs.iter().map(|(_, catalog)| catalog.tools.len()).sum();
     let mut tools = own::definitions(policy, client);
-    sized(count << 9, || {
-        for (upstream, catalog) in &catalogs {
-            for (name, tool) in catalog.tools.iter().filter(|(_, tool)| upstream.accepts(tool)) {
-                let Some(name) = servers.public_name(upstream, name) else { continue };
-                if !client.is_offered(policy, Kind::Tool, &name)
-                    || own::serving(policy, client, &name).is_some()
-                {
-                    continue;
-                }
-                let mut definition = tool.definition.clone();
-                definition["name"] = name.into();
-                // Such a schema would make a client of the handshake era refuse the whole list.
-                if client.era != catalog.era
-                    && client.era == Era::Handshake
-                    && definition["outputSchema"]["type"] != "object"
-                {
-                    wire::take(&mut definition, "outputSchema");
-                }
-                own::amend(policy, client, &mut definition);
-                servers.active.redactor.mask_json(&mut definition);
-                tools.push(definition);
+    task::carry(count << 9).await.keep();
+    for (upstream, catalog) in &catalogs {
+        for (name, tool) in catalog.tools.iter().filter(|(_, tool)| upstream.accepts(tool)) {
+            let Some(name) = servers.public_name(upstream, name) else { continue };
+            if !client.is_offered(policy, Kind::Tool, &name)
+                || own::serving(policy, client, &name).is_some()
+            {
+                continue;
             }
+            let mut definition = tool.definition.clone();
+            definition["name"] = name.into();
+            // Such a schema would make a client of the handshake era refuse the whole list.
+            if client.era != catalog.era
+                && client.era == Era::Handshake
+                && definition["outputSchema"]["type"] != "object"
+            {
+                wire::take(&mut definition, "outputSchema");
+            }
+            own::amend(policy, client, &mut definition);
+            servers.active.redactor.mask_json(&mut definition);
+            tools.push(definition);
         }
-    });
+    }
     Ok(Value::from_iter([("tools", tools)]))
 }
 
 /// A list that is asked of the servers each time, since it may be a person's own.
 #[derive(Clone, Copy)]
-pub(super) struct List {
+pub(super) struct ListKind {
     method: &'static str,
     capability: &'static str,
     /// The member of the result that holds the items.
@@ -82,38 +81,40 @@ pub(super) struct List {
     kind: Kind,
 }
 
-const PROMPTS: List = List {
+const PROMPTS: ListKind = ListKind {
     method: "prompts/list",
     capability: "prompts",
     items: "prompts",
     name: "name",
     kind: Kind::Prompt,
 };
-pub(super) const RESOURCES: List = List {
+pub(super) const RESOURCES: ListKind = ListKind {
     method: "resources/list",
     capability: "resources",
     items: "resources",
     name: "uri",
     kind: Kind::Resource,
 };
-pub(super) const TEMPLATES: List = List {
+pub(super) const TEMPLATES: ListKind = ListKind {
     method: "resources/templates/list",
     items: "resourceTemplates",
     name: "uriTemplate",
     ..RESOURCES
 };
 
-impl List {
+impl ListKind {
     pub(super) fn of(method: &str) -> Option<Self> {
         [PROMPTS, RESOURCES, TEMPLATES].into_iter().find(|list| list.method == method)
     }
 
-    pub(super) async fn gather(self, app: &Arc<App>, client: &Client) -> Result<Value> {
-        let servers = current_servers(app).await?;
+    pub(super) async fn gather(self, doors: &Arc<Doors>, client: &Client) -> Result<Value> {
+        let servers = current_servers(doors).await?;
         let (policy, mut items) = (&servers.active.policy, Vec::new());
         if policy.offers_any(client.agent(), self.kind) {
-            app.gate.require_unsuspended(&client.run).await?;
-            let lists = servers.upstreams.iter().map(|upstream| self.ask(app, client, upstream));
+            if let Some(suspension) = doors.gate.runs.confirm(&client.caller, &client.run).await? {
+                return Err(Error::Refused(suspension));
+            }
+            let lists = servers.upstreams.iter().map(|upstream| self.ask(doors, client, upstream));
             for (upstream, list) in servers.upstreams.iter().zip(join_all(lists).await) {
                 for (own, mut item) in list {
                     let Some(name) = servers.public_name(upstream, &own) else { continue };
@@ -134,17 +135,17 @@ impl List {
     /// One server's items, each with its name. A server that fails has none, and the others serve.
     pub(super) async fn ask(
         self,
-        app: &Arc<App>,
+        doors: &Arc<Doors>,
         client: &Client,
         upstream: &Upstream,
     ) -> Vec<(String, Value)> {
-        let catalog = upstream.shown(app, client).await;
+        let catalog = upstream.shown(doors, client).await;
         if catalog.is_none_or(|catalog| catalog.capabilities.get(self.capability).is_none()) {
             return Vec::new();
         }
-        let Ok(access) = upstream.access(app, client).await else { return Vec::new() };
+        let Ok(access) = upstream.access(doors, client).await else { return Vec::new() };
         let list = async {
-            upstream.link(app, client, &access).await?.list(self.method, self.items).await
+            upstream.link(doors, client, &access).await?.list(self.method, self.items).await
         };
         let items = within(list).await.inspect_err(|fault| {
             tracing::debug!(server = upstream.server.name, %fault, "a server gave no list");

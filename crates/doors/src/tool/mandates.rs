@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use doorward_gate::Caller;
 use doorward_policy::{Policy, mandate};
+use doorward_web::{Problem, extract};
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::own::Addition;
+use super::own::OwnTools;
 use super::wire;
-use crate::api::mandates::{FULL_REFERENCE, QUICK_REFERENCE};
-use crate::{App, Problem};
+use crate::Doors;
+use crate::mandates::{self, FULL_REFERENCE, QUICK_REFERENCE};
 
 const DISCOVER: &str = "doorward_discover";
 const API: &str = "doorward_api";
@@ -27,7 +28,7 @@ const WORKFLOW: &str = "Make a request to Doorward, which records what you commi
 
 pub(super) struct MandateTools;
 
-impl Addition for MandateTools {
+impl OwnTools for MandateTools {
     fn tools(&self, policy: &Policy, client: &Client) -> Vec<Value> {
         if !policy.asks_for_mandates(client.agent()) {
             return Vec::new();
@@ -57,7 +58,7 @@ impl Addition for MandateTools {
 
     fn call<'a>(
         &'a self,
-        app: &'a Arc<App>,
+        doors: &'a Arc<Doors>,
         client: &'a Client,
         name: &'a str,
         arguments: &'a Value,
@@ -67,9 +68,9 @@ impl Addition for MandateTools {
             // The model must not inherit what a person's key could do.
             let caller = client.caller.as_agent(client.agent())?;
             let answer = if name == API {
-                request(app, &caller, arguments).await
+                request(doors, &caller, arguments).await
             } else {
-                let schemas = json!(app.schemas().await?)["schemas"].take();
+                let schemas = json!(mandates::schemas(&doors.gate).await?)["schemas"].take();
                 Ok(json!({"guide": QUICK_REFERENCE, "schemas": schemas}))
             };
             Ok(match answer {
@@ -96,7 +97,7 @@ impl Addition for MandateTools {
 }
 
 /// Serves the routes that concern mandates, and no others.
-async fn request(app: &App, caller: &Caller, given: &Value) -> Result<Value, Problem> {
+async fn request(doors: &Doors, caller: &Caller, given: &Value) -> Result<Value, Problem> {
     let method = given["method"].as_str().unwrap_or("GET").to_ascii_uppercase();
     let uri: axum::http::Uri =
         given["path"].as_str().unwrap_or_default().parse().unwrap_or_default();
@@ -105,18 +106,20 @@ async fn request(app: &App, caller: &Caller, given: &Value) -> Result<Value, Pro
     Ok(match (method.as_str(), parts.as_slice()) {
         ("GET", ["llms-agent.txt"]) => QUICK_REFERENCE.into(),
         ("GET", ["llms.txt"]) => FULL_REFERENCE.into(),
-        ("GET", ["v1", "schemas"]) => json!(app.schemas().await?),
-        ("GET", ["v1", "schemas", name]) => json!(app.schema(name).await?),
+        ("GET", ["v1", "schemas"]) => json!(mandates::schemas(&doors.gate).await?),
+        ("GET", ["v1", "schemas", name]) => json!(mandates::schema(&doors.gate, name).await?),
         ("GET", ["v1", "mandates"]) => {
-            json!(app.gate.mandates(caller, crate::extract::query(&uri)?).await?)
+            json!(doors.gate.mandates.list(caller, extract::query(&uri)?).await?)
         }
-        ("GET", ["v1", "mandates", it]) => json!(app.gate.mandate(caller, id(it)?).await?),
-        ("POST", ["v1", "mandates"]) => json!(app.create_mandate(caller, body(given)).await?),
+        ("GET", ["v1", "mandates", it]) => json!(doors.gate.mandates.get(caller, id(it)?).await?),
+        ("POST", ["v1", "mandates"]) => {
+            json!(mandates::create(&doors.gate, caller, body(given)).await?)
+        }
         ("POST", ["v1", "mandates", it, "receipts"]) => {
-            json!(app.file_receipt(caller, id(it)?, body(given)).await?)
+            json!(mandates::file_receipt(&doors.gate, caller, id(it)?, body(given)).await?)
         }
         ("POST", ["v1", "mandates", it, "cancel"]) => {
-            json!(app.gate.cancel_mandate(caller, id(it)?).await?)
+            json!(doors.gate.mandates.cancel(caller, id(it)?).await?)
         }
         _ => {
             let why = format!("`{API}` makes no such request. {WORKFLOW}");
@@ -128,5 +131,5 @@ async fn request(app: &App, caller: &Caller, given: &Value) -> Result<Value, Pro
 /// Models often send the body as JSON text.
 fn body<T: DeserializeOwned>(given: &Value) -> Result<T, Problem> {
     let text = given["body"].as_str().map_or_else(|| given["body"].to_string(), str::to_owned);
-    crate::extract::parse_body(text.as_bytes())
+    extract::parse_body(text.as_bytes())
 }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use doorward_policy::Policy;
+use doorward_web::Problem;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::client::Client;
-use crate::{App, Problem};
+use crate::Doors;
 
 /// Every addition. A tool of theirs hides a server's tool of the same name.
-const ADDITIONS: &[&dyn Addition] = &[&crate::sandbox::DoorTools, &super::mandates::MandateTools];
+const ADDITIONS: &[&dyn OwnTools] = &[&crate::process::DoorTools, &super::mandates::MandateTools];
 
-pub(crate) trait Addition: Sync {
+pub(crate) trait OwnTools: Sync {
     /// The definitions of its tools, for this client.
     fn tools(&self, policy: &Policy, client: &Client) -> Vec<Value>;
 
@@ -24,7 +25,7 @@ pub(crate) trait Addition: Sync {
     /// idempotency key to come back with.
     fn call<'a>(
         &'a self,
-        app: &'a Arc<App>,
+        doors: &'a Arc<Doors>,
         client: &'a Client,
         name: &'a str,
         arguments: &'a Value,
@@ -44,7 +45,7 @@ pub(super) fn serving(
     policy: &Policy,
     client: &Client,
     name: &str,
-) -> Option<&'static dyn Addition> {
+) -> Option<&'static dyn OwnTools> {
     ADDITIONS.iter().copied().find(|addition| addition.serves(policy, client, name))
 }
 

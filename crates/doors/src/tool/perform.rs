@@ -5,21 +5,21 @@ mod dialogue;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doorward_gate::{Error, Outcome, Via, sized};
+use doorward_gate::{Outcome, Permit, Recorded};
 use doorward_policy::Address;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use uuid::Uuid;
 
-use super::call::{Action, Call, Cancellation, cancelled};
+use super::call::{Arrival, Cancellation, cancelled};
+use super::channel::{ClientChannel, Ending, NoResult};
 use super::client::Client;
 use super::headers::Mirrors;
-use super::line::{Ending, Line};
-use super::route::{self, Way};
-use super::upstream::{Exchange, Fault};
+use super::request::{McpCall, McpMethod};
+use super::route::{self, Destination};
+use super::upstream::{Exchange, ServerFault};
 use super::wire::{self, Era, Reply, code, meta};
 use super::{blobs, lists};
-use crate::App;
+use crate::Doors;
 
 const MAX_ROUNDS: usize = 100;
 const MAX_WATCHED: usize = 100;
@@ -28,7 +28,7 @@ const INPUTS: &str = "doorward/inputs";
 
 /// What a call carries from one round to the next.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Notes {
+pub(super) struct CallNotes {
     /// The server's own `requestState`.
     state: Option<Value>,
     inputs: Vec<Value>,
@@ -36,7 +36,7 @@ pub(super) struct Notes {
     head_start: u32,
 }
 
-impl Notes {
+impl CallNotes {
     pub(super) fn after(head_start: u32) -> Self {
         Self { head_start, ..Self::default() }
     }
@@ -44,7 +44,7 @@ impl Notes {
 
 /// Why a call has no reply from its server.
 enum Stop {
-    Fault(Fault),
+    Fault(ServerFault),
     Cancelled,
     /// The words for the model.
     Ended(String),
@@ -52,102 +52,110 @@ enum Stop {
     InputRequired(Value),
 }
 
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
+impl From<ServerFault> for Stop {
+    fn from(fault: ServerFault) -> Self {
         Self::Fault(fault)
     }
 }
 
-pub(super) struct Performance<'a> {
-    app: &'a Arc<App>,
+struct RunningCall<'a> {
+    doors: &'a Arc<Doors>,
     client: &'a Client,
-    call: Call,
-    id: Uuid,
+    call: McpCall,
+    permit: Permit,
     /// The name under which the gate allowed it.
     name: String,
     /// Absent while a stateless client is away with a question.
-    line: &'a mut Option<Line>,
-    notes: Notes,
-    /// The size of the server's last message.
-    bytes: usize,
+    channel: &'a mut Option<ClientChannel>,
+    notes: CallNotes,
 }
 
-impl<'a> Performance<'a> {
-    pub(super) fn new(
-        app: &'a Arc<App>,
-        client: &'a Client,
-        call: Call,
-        id: Uuid,
-        name: String,
-        line: &'a mut Option<Line>,
-        notes: Notes,
-    ) -> Self {
-        Self { app, client, call, id, name, line, notes, bytes: 0 }
-    }
+/// Makes the call that `permit` allows under `name`. Without a `destination`, one is found first.
+pub(super) async fn run(
+    arrival: &mut Arrival,
+    permit: Permit,
+    call: McpCall,
+    name: String,
+    notes: CallNotes,
+    destination: Option<Destination>,
+) -> Ending {
+    let Arrival { doors, client, channel, cancellation } = arrival;
+    RunningCall { doors, client, call, permit, name, channel, notes }
+        .run(destination, cancellation)
+        .await
+}
 
-    /// Without a `way`, one is found first.
-    pub(super) async fn run(
+impl RunningCall<'_> {
+    async fn run(
         mut self,
-        way: Option<Way>,
+        destination: Option<Destination>,
         cancellation: &mut Cancellation,
-    ) -> Result<Option<Ending>, Error> {
-        let mut way = match way {
-            Some(way) => Ok(way),
-            None => Box::pin(self.find_way()).await,
+    ) -> Ending {
+        let mut destination = match destination {
+            Some(destination) => Ok(destination),
+            None => Box::pin(self.find_destination()).await,
         };
         let mut attempts = 0;
         let (outcome, detail) = loop {
-            let open = match way {
+            let open = match destination {
                 Ok(open) => open,
                 Err(stop) => break (Err(stop), Map::new()),
             };
+            open.access
+                .credential
+                .iter()
+                .for_each(|credential| self.permit.conceal(credential.token()));
             let mut outcome = self.attempt(&open, cancellation).await;
             if let Err(Stop::Fault(fault)) = &outcome {
-                open.upstream.note(self.app, &open.link, fault);
+                open.upstream.note(self.doors, &open.link, fault);
             }
             attempts += 1;
-            if matches!(outcome, Err(Stop::Fault(Fault::Gone))) && attempts == 1 {
+            if matches!(outcome, Err(Stop::Fault(ServerFault::Gone))) && attempts == 1 {
                 open.upstream.retire(&open.link);
-                way = Box::pin(self.find_way()).await;
+                destination = Box::pin(self.find_destination()).await;
                 continue;
             }
             if let Ok(Ok(result)) = &mut outcome {
-                sized(self.bytes, || blobs::decode(result));
+                blobs::decode(result);
             }
-            if let Ok(Ok(value) | Err(value)) | Err(Stop::InputRequired(value)) = &mut outcome {
-                open.hide_credential(value);
-            }
-            break (outcome, facts(&open, self.app).await);
+
+            break (outcome, facts(&open, &self.permit));
         };
         self.conclude(outcome, detail).await
     }
 
-    async fn find_way(&self) -> Result<Way, Stop> {
-        let route = route::find(self.app, self.client, &self.call).await.map_err(Fault::from)?;
+    async fn find_destination(&self) -> Result<Destination, Stop> {
+        let route =
+            route::find(self.doors, self.client, &self.call).await.map_err(ServerFault::from)?;
         if route.name != self.name {
             return Err(Stop::Ended("Another server holds this now. Make the call afresh.".into()));
         }
-        route.way.map_err(|objection| Stop::Ended(objection.reason.to_string()))
+        route.destination.map_err(|objection| Stop::Ended(objection.reason.to_string()))
     }
 
     /// Sends the call, and then again only where the server itself asks for another round.
-    async fn attempt(&mut self, way: &Way, cancellation: &mut Cancellation) -> Result<Reply, Stop> {
-        let (app, client) = (self.app, self.client);
-        if self.call.action == Action::Subscribe {
-            return Box::pin(self.subscribe(way)).await;
+    async fn attempt(
+        &mut self,
+        destination: &Destination,
+        cancellation: &mut Cancellation,
+    ) -> Result<Reply, Stop> {
+        let doors = self.doors;
+        if self.call.action == McpMethod::Subscribe {
+            return Box::pin(self.subscribe(destination)).await;
         }
-        let deadline = tokio::time::Instant::now() + way.upstream.server.timeout;
-        self.call.address(&way.target);
+        let deadline = tokio::time::Instant::now() + destination.upstream.server.timeout;
+        self.call.address(&destination.target);
         for _ in 0..MAX_ROUNDS {
-            let mut exchange = Exchange::new(&way.link);
+            let mut exchange = Exchange::new(&destination.link);
             let unknown = "It may or may not have taken effect.";
+            let suspended = self.permit.suspended();
             let outcome = tokio::select! {
                 biased;
-                outcome = self.round(way, &mut exchange) => outcome,
+                outcome = self.round(destination, &mut exchange) => outcome,
                 () = cancelled(cancellation) => Err(Stop::Cancelled),
-                reason = app.gate.suspension_of(&client.run) => Err(Stop::Ended(format!("{reason} {unknown}"))),
+                objection = suspended => Err(Stop::Ended(format!("{} {unknown}", objection.reason))),
                 () = tokio::time::sleep_until(deadline) => Err(Stop::Ended(format!("The call took too long, and was cancelled. {unknown}"))),
-                () = app.tool_door.closed.cancelled() => Err(Stop::Ended(format!("Doorward stopped during the call. {unknown}"))),
+                () = doors.tools.closed.cancelled() => Err(Stop::Ended(format!("Doorward stopped during the call. {unknown}"))),
             };
             match outcome {
                 Ok(Some(reply)) => return Ok(reply),
@@ -160,17 +168,17 @@ impl<'a> Performance<'a> {
                 }
             }
         }
-        Err(Fault::from(format!("it asked for input more than {MAX_ROUNDS} times")).into())
+        Err(ServerFault::from(format!("it asked for input more than {MAX_ROUNDS} times")).into())
     }
 
     /// Gives `None` if the server wants the call again, with the input that it now has.
     async fn round(
         &mut self,
-        way: &Way,
+        destination: &Destination,
         exchange: &mut Exchange<'_>,
     ) -> Result<Option<Reply>, Stop> {
         let (client, params) = (self.client, &mut self.call.params);
-        if way.link.era == Era::Handshake {
+        if destination.link.era == Era::Handshake {
             wire::take(params, "inputResponses");
         } else {
             self.notes.inputs.extend(params.get("inputResponses").cloned());
@@ -182,7 +190,7 @@ impl<'a> Performance<'a> {
                 wire::set_meta(params, meta::LOG_LEVEL, level.into());
             }
         }
-        let mut reply = self.converse(way, exchange).await?;
+        let mut reply = self.converse(destination, exchange).await?;
         let asking = match &mut reply {
             Ok(result) if result["resultType"] == "input_required" => result,
             _ => return Ok(Some(reply)),
@@ -194,7 +202,7 @@ impl<'a> Performance<'a> {
         let (questions, mut answers) =
             (wire::take(asking, "inputRequests").unwrap_or_default(), Map::new());
         for (key, question) in questions.as_object().into_iter().flatten() {
-            let answer = Box::pin(self.ask(way, question.clone())).await;
+            let answer = Box::pin(self.ask(question.clone())).await;
             let unanswered =
                 |_| Stop::Ended("The server needs input that the client did not give.".into());
             answers.insert(key.clone(), answer.map_err(unanswered)?);
@@ -207,35 +215,38 @@ impl<'a> Performance<'a> {
         Ok(None)
     }
 
-    async fn converse(&mut self, way: &Way, exchange: &mut Exchange<'_>) -> Result<Reply, Stop> {
+    async fn converse(
+        &mut self,
+        destination: &Destination,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<Reply, Stop> {
         let client = self.client;
         // Stateless clients with one key look alike.
         let anonymous = client.era == Era::Stateless
             && client.takes_questions()
-            && way.link.era == Era::Handshake;
+            && destination.link.era == Era::Handshake;
         // Leaving is a stateless client's way to cancel. One with a key may come back for the result.
         let leaving_cancels = client.era == Era::Stateless && self.call.key.is_none();
         let plain = Mirrors::default();
-        let mirrors = way.tool.as_ref().map_or(&plain, |tool| &tool.mirrors);
+        let mirrors = destination.tool.as_ref().map_or(&plain, |tool| &tool.mirrors);
         let send = async {
             exchange.attend(anonymous).await;
-            let Call { action, params, .. } = &mut self.call;
+            let McpCall { action, params, .. } = &mut self.call;
             exchange.send(action.method(), params, &client.capabilities, mirrors).await
         };
-        unless_left(self.line.as_ref().filter(|_| leaving_cancels), send).await?;
+        unless_left(self.channel.as_ref().filter(|_| leaving_cancels), send).await?;
         loop {
-            let line = self.line.as_ref().filter(|_| leaving_cancels);
-            let (message, bytes) = unless_left(line, exchange.next()).await?;
-            self.bytes = bytes;
+            let channel = self.channel.as_ref().filter(|_| leaving_cancels);
+            let message = unless_left(channel, exchange.next()).await?;
             match (message["method"].as_str(), message.get("id").cloned()) {
                 (None, _) => return Ok(wire::reply_in(message)),
-                (Some(_), None) => Box::pin(self.notify(way, message)).await,
+                (Some(_), None) => Box::pin(self.notify(message)).await,
                 (Some(method), Some(id)) => {
                     let reply = match method {
                         "ping" => Ok(json!({})),
                         "elicitation/create" | "sampling/createMessage" => {
                             exchange.step_away(anonymous);
-                            let reply = Box::pin(self.ask(way, message)).await;
+                            let reply = Box::pin(self.ask(message)).await;
                             self.notes.inputs.extend(reply.as_ref().ok().cloned());
                             exchange.attend(anonymous).await;
                             reply
@@ -248,14 +259,17 @@ impl<'a> Performance<'a> {
         }
     }
 
-    async fn subscribe(&self, way: &Way) -> Result<Reply, Stop> {
+    async fn subscribe(&self, destination: &Destination) -> Result<Reply, Stop> {
         let session =
             self.client.session.as_ref().filter(|it| it.watched.lock().len() < MAX_WATCHED);
         let session = session.ok_or_else(|| {
             Stop::Ended(format!("This needs a session, which may watch {MAX_WATCHED} resources."))
         })?;
-        super::upstream::within(way.link.watch(&way.target)).await?;
-        session.watched.lock().insert(way.target.clone(), way.upstream.server.name.clone());
+        super::upstream::within(destination.link.watch(&destination.target)).await?;
+        session
+            .watched
+            .lock()
+            .insert(destination.target.clone(), destination.upstream.server.name.clone());
         Ok(Ok(json!({})))
     }
 
@@ -263,15 +277,14 @@ impl<'a> Performance<'a> {
         mut self,
         outcome: Result<Reply, Stop>,
         mut detail: Map<String, Value>,
-    ) -> Result<Option<Ending>, Error> {
-        let (app, client, silent) =
-            (self.app, self.client, matches!(outcome, Err(Stop::Cancelled)));
+    ) -> Ending {
+        let is_unwanted = matches!(outcome, Err(Stop::Cancelled));
         let reply = match outcome {
             Ok(reply) => reply,
             Err(Stop::InputRequired(mut asking)) => {
-                if self.pass_content(&mut asking).await {
+                if self.permit.screen(&mut asking) {
                     asking["requestState"] = self.ticket(Some(&self.notes)).into();
-                    return Ok(Some(Ok(Ok(asking))));
+                    return Ok(asking);
                 }
                 self.call
                     .failure(code::REFUSED, "The server asked a question that a rule withholds.")
@@ -300,31 +313,30 @@ impl<'a> Performance<'a> {
         {
             wire::set_meta(recorded, INPUTS, std::mem::take(&mut self.notes.inputs).into());
         }
-        let outcome = Outcome { via: Via::Door, output, error, bytes: self.bytes, detail };
-        let recorded = app.gate.record(&client.caller, &client.run, self.id, outcome).await?;
-        let reply = as_recorded(client, &self.call, recorded.output, recorded.error);
-        Ok(reply.filter(|_| !silent).map(Ok))
+        let recorded =
+            self.permit.finish(Outcome { output, error, detail, ..Outcome::default() }).await?;
+        let reply = as_recorded(self.client, &self.call, recorded).filter(|_| !is_unwanted);
+        reply.ok_or(NoResult::Unwanted)?.map_err(NoResult::Rpc)
     }
 }
 
 async fn unless_left<T>(
-    line: Option<&Line>,
-    work: impl Future<Output = Result<T, Fault>>,
+    channel: Option<&ClientChannel>,
+    work: impl Future<Output = Result<T, ServerFault>>,
 ) -> Result<T, Stop> {
-    let Some(line) = line else { return Ok(work.await?) };
+    let Some(channel) = channel else { return Ok(work.await?) };
     tokio::select! {
         biased;
         done = work => Ok(done?),
-        () = line.left() => Err(Stop::Cancelled),
+        () = channel.left() => Err(Stop::Cancelled),
     }
 }
 
 /// The reply that a recorded output or error stands for.
 pub(super) fn as_recorded(
     client: &Client,
-    call: &Call,
-    output: Option<Value>,
-    error: Option<Value>,
+    call: &McpCall,
+    Recorded { output, error, .. }: Recorded,
 ) -> Option<Reply> {
     let mut result = match output {
         Some(result @ Value::Object(_)) => result,
@@ -338,24 +350,24 @@ pub(super) fn as_recorded(
     };
     result.get_mut("_meta").and_then(|meta| wire::take(meta, INPUTS));
     blobs::encode(&mut result);
-    if call.action == Action::Read {
+    if call.action == McpMethod::Read {
         lists::mark_uncacheable(client.era, &mut result);
     }
     Some(Ok(result))
 }
 
 /// What the result's event says of how the call was made.
-async fn facts(way: &Way, app: &App) -> Map<String, Value> {
+fn facts(destination: &Destination, permit: &Permit) -> Map<String, Value> {
     let mut facts = Map::new();
-    facts.insert("server".into(), way.upstream.server.name.as_str().into());
-    facts.extend(way.access.credential.as_ref().map(|it| ("auth".into(), it.mode().into())));
-    if let Address::Stdio(program) = &way.upstream.server.address
-        && let Ok(active) = app.gate.known_policy().await
-    {
-        let mask = |word: &String| active.redactor.mask(word).into_owned();
+    facts.insert("server".into(), destination.upstream.server.name.as_str().into());
+    facts
+        .extend(destination.access.credential.as_ref().map(|it| ("auth".into(), it.mode().into())));
+    if let Address::Stdio(program) = &destination.upstream.server.address {
+        let redactor = permit.redactor();
+        let mask = |word: &String| redactor.mask(word).into_owned();
         facts.insert("command".into(), program.command.iter().map(mask).collect());
-        facts.insert("pid".into(), way.link.pid().into());
-        facts.insert("confinement".into(), serde_json::json!(way.link.confinement()));
+        facts.insert("pid".into(), destination.link.pid().into());
+        facts.insert("confinement".into(), serde_json::json!(destination.link.confinement()));
     }
     facts
 }

@@ -7,23 +7,24 @@ use std::time::Duration;
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use doorward_gate::task;
+use doorward_web::extract::MAX_BODY;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::endpoint::{Endpoint, Messages};
+use super::endpoint::{McpEndpoint, Messages};
 use super::headers::{self, Mirrors};
 use super::upstream::line;
 use super::wire::{self, code, meta};
-use crate::extract::MAX_BODY;
 
 /// How long the requests in flight have to finish once the input has ended.
 const LINGER: Duration = Duration::from_secs(30);
 
-struct Relay {
-    door: Endpoint,
+struct StdioRelay {
+    door: McpEndpoint,
     /// Whole lines are queued, so that a request which is cancelled cannot leave half of one.
     output: mpsc::Sender<Vec<u8>>,
     /// By tool. A stdio client knows nothing of the headers that its arguments need.
@@ -32,14 +33,14 @@ struct Relay {
 
 /// Relays between standard input and output and the door at `url`, until the input ends.
 pub async fn run(url: &str, key: &str, agent: Option<&str>) -> io::Result<()> {
-    let door = Endpoint::new(url).map_err(io::Error::other)?;
+    let door = McpEndpoint::new(url).map_err(io::Error::other)?;
     let header = |text: &str| HeaderValue::from_bytes(text.as_bytes()).map_err(io::Error::other);
     door.headers.lock().insert(AUTHORIZATION, header(&format!("Bearer {key}"))?);
     if let Some(agent) = agent {
         door.headers.lock().insert("doorward-agent", header(agent)?);
     }
     let (output, mut lines) = mpsc::channel::<Vec<u8>>(16);
-    let writing = tokio::spawn(async move {
+    let writing = task::spawn(async move {
         let mut stdout = tokio::io::stdout();
         while let Some(line) = lines.recv().await {
             stdout.write_all(&line).await?;
@@ -47,7 +48,7 @@ pub async fn run(url: &str, key: &str, agent: Option<&str>) -> io::Result<()> {
         }
         Ok(())
     });
-    let relay = Arc::new(Relay { door, output, mirrors: Mutex::default() });
+    let relay = Arc::new(StdioRelay { door, output, mirrors: Mutex::default() });
     let (mut input, mut requests, mut streams) =
         (BufReader::new(tokio::io::stdin()), JoinSet::new(), JoinSet::new());
     let mut stateless = HashMap::<String, AbortHandle>::new();
@@ -96,7 +97,7 @@ pub async fn run(url: &str, key: &str, agent: Option<&str>) -> io::Result<()> {
     writing.await?
 }
 
-impl Relay {
+impl StdioRelay {
     async fn forward(self: Arc<Self>, message: Value, bytes: Vec<u8>) {
         if let Err(why) = self.exchange(&message, bytes).await
             && message.get("method").is_some()

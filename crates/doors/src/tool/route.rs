@@ -4,82 +4,80 @@
 use std::sync::Arc;
 
 use doorward_gate::Result;
-use doorward_policy::Code;
-use doorward_policy::{Kind, Layer, Objection};
+use doorward_policy::{Code, Kind, Layer, Objection};
 use futures_util::future::join_all;
 
-use super::call::Call;
 use super::client::Client;
 use super::lists::{RESOURCES, TEMPLATES};
-use super::upstream::{Access, Fault, Link, Tool, Upstream};
+use super::request::McpCall;
+use super::upstream::{Access, ListedTool, ServerFault, ServerLink, Upstream};
 use super::{Servers, current_servers, known_servers};
-use crate::App;
+use crate::Doors;
 use crate::credentials::CredentialError;
 
 pub(super) struct Route {
     pub(super) servers: Arc<Servers>,
     /// What the policy calls it.
     pub(super) name: String,
-    pub(super) way: Result<Way, Objection>,
+    pub(super) destination: Result<Destination, Objection>,
 }
 
 /// All that making the call needs.
-pub(super) struct Way {
+pub(super) struct Destination {
     pub(super) upstream: Arc<Upstream>,
     pub(super) access: Access,
-    pub(super) link: Arc<Link>,
+    pub(super) link: Arc<ServerLink>,
     /// The server's own name for what is called.
     pub(super) target: String,
-    pub(super) tool: Option<Arc<Tool>>,
+    pub(super) tool: Option<Arc<ListedTool>>,
 }
 
-impl Way {
-    pub(super) fn hide_credential(&self, value: &mut serde_json::Value) {
-        self.access.credential.iter().for_each(|credential| credential.mask(value));
-    }
-}
-
-pub(super) async fn find(app: &Arc<App>, client: &Client, call: &Call) -> Result<Route> {
-    let route = find_among(app, known_servers(app).await?, client, call).await;
-    if route.way.is_ok() {
+pub(super) async fn find(doors: &Arc<Doors>, client: &Client, call: &McpCall) -> Result<Route> {
+    let route = find_among(doors, known_servers(doors).await?, client, call).await;
+    if route.destination.is_ok() {
         return Ok(route);
     }
     // The gate notices a new policy for a call that the door could make, but not for one it could not.
-    let current = current_servers(app).await?;
+    let current = current_servers(doors).await?;
     if Arc::ptr_eq(&current, &route.servers) {
         return Ok(route);
     }
-    Ok(Box::pin(find_among(app, current, client, call)).await)
+    Ok(Box::pin(find_among(doors, current, client, call)).await)
 }
 
-async fn find_among(app: &Arc<App>, servers: Arc<Servers>, client: &Client, call: &Call) -> Route {
+async fn find_among(
+    doors: &Arc<Doors>,
+    servers: Arc<Servers>,
+    client: &Client,
+    call: &McpCall,
+) -> Route {
     let owner = match call.kind {
-        Kind::Resource => Box::pin(resource_owner(app, &servers, client, &call.target)).await,
+        Kind::Resource => Box::pin(resource_owner(doors, &servers, client, &call.target)).await,
         _ => servers.owner(&call.target),
     };
     let Some((upstream, target)) = owner else {
-        return Route { name: call.target.clone(), way: Err(not_found(call)), servers };
+        return Route { name: call.target.clone(), destination: Err(not_found(call)), servers };
     };
     let name = format!("{}{target}", upstream.server.prefix);
-    let way = if client.is_offered(&servers.active.policy, call.kind, &name) {
-        match prepare(app, upstream, client, call, target).await {
+    let destination = if client.is_offered(&servers.active.policy, call.kind, &name) {
+        match prepare(doors, upstream, client, call, target).await {
             // The link has closed itself, so another attempt opens a new one.
-            Err(Hindrance::Fault(Fault::Gone)) => {
-                Box::pin(prepare(app, upstream, client, call, target)).await
+            Err(Obstacle::Fault(ServerFault::Gone)) => {
+                Box::pin(prepare(doors, upstream, client, call, target)).await
             }
-            way => way,
+            destination => destination,
         }
     } else {
-        Err(Box::pin(ungranted(app, upstream, client, call, target)).await)
+        Err(Box::pin(ungranted(doors, upstream, client, call, target)).await)
     };
-    let way = way.map_err(|hindrance| hindrance.objection(upstream, call));
-    Route { servers, name, way }
+    let destination = destination.map_err(|obstacle| obstacle.objection(upstream, call));
+    Route { servers, name, destination }
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Hindrance {
+enum Obstacle {
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(#[from] ServerFault),
     #[error(transparent)]
     Credential(#[from] CredentialError),
     #[error(
@@ -94,9 +92,9 @@ enum Hindrance {
     NotFound,
 }
 
-impl Hindrance {
+impl Obstacle {
     /// A denial by the policy, being of an earlier layer, is named in place of these.
-    fn objection(self, upstream: &Upstream, call: &Call) -> Objection {
+    fn objection(self, upstream: &Upstream, call: &McpCall) -> Objection {
         let code = match &self {
             Self::NotFound => return not_found(call),
             Self::Fault(fault) => {
@@ -115,59 +113,59 @@ impl Hindrance {
     }
 }
 
-fn not_found(call: &Call) -> Objection {
+fn not_found(call: &McpCall) -> Objection {
     let kind = call.kind.as_str();
-    let reason = format!("There is no such {kind}. List the {kind}s, and use one of those.");
+    let reason = format!("There is no such {kind}. ListKind the {kind}s, and use one of those.");
     Objection::deny(Layer::Grant, Code::NotFound, reason)
 }
 
 async fn prepare(
-    app: &Arc<App>,
+    doors: &Arc<Doors>,
     upstream: &Arc<Upstream>,
     client: &Client,
-    call: &Call,
+    call: &McpCall,
     target: &str,
-) -> Result<Way, Hindrance> {
-    let access = upstream.access(app, client).await?;
-    let link = upstream.link(app, client, &access).await?;
+) -> Result<Destination, Obstacle> {
+    let access = upstream.access(doors, client).await?;
+    let link = upstream.link(doors, client, &access).await?;
     let mut tool = None;
     if call.kind == Kind::Tool {
-        let catalog = upstream.catalog(app, &link).await?;
-        let found = tool.insert(catalog.tools.get(target).ok_or(Hindrance::NotFound)?.clone());
+        let catalog = upstream.catalog(doors, &link).await?;
+        let found = tool.insert(catalog.tools.get(target).ok_or(Obstacle::NotFound)?.clone());
         if !upstream.accepts(found) {
-            Box::pin(upstream.read_acceptances(app)).await;
-            upstream.accepts(found).then_some(()).ok_or(Hindrance::Withheld)?;
+            Box::pin(upstream.read_acceptances(doors)).await;
+            upstream.accepts(found).then_some(()).ok_or(Obstacle::Withheld)?;
         }
     }
-    Ok(Way { upstream: upstream.clone(), access, link, target: target.to_owned(), tool })
+    Ok(Destination { upstream: upstream.clone(), access, link, target: target.to_owned(), tool })
 }
 
 /// Tells a tool that is hidden from one that does not exist, by what is known already.
 async fn ungranted(
-    app: &Arc<App>,
+    doors: &Arc<Doors>,
     upstream: &Upstream,
     client: &Client,
-    call: &Call,
+    call: &McpCall,
     target: &str,
-) -> Hindrance {
-    match upstream.shown(app, client).await {
+) -> Obstacle {
+    match upstream.shown(doors, client).await {
         Some(catalog) if call.kind == Kind::Tool && !catalog.tools.contains_key(target) => {
-            Hindrance::NotFound
+            Obstacle::NotFound
         }
-        _ => Hindrance::Ungranted,
+        _ => Obstacle::Ungranted,
     }
 }
 
 /// A URI does not name its server. Among those on which it is granted, it goes to the one that
 /// lists the most similar.
 async fn resource_owner<'a>(
-    app: &Arc<App>,
+    doors: &Arc<Doors>,
     servers: &'a Servers,
     client: &Client,
     uri: &'a str,
 ) -> Option<(&'a Arc<Upstream>, &'a str)> {
     let catalogs =
-        join_all(servers.upstreams.iter().map(|upstream| upstream.shown(app, client))).await;
+        join_all(servers.upstreams.iter().map(|upstream| upstream.shown(doors, client))).await;
     let holders = servers.upstreams.iter().zip(catalogs).filter_map(|(upstream, catalog)| {
         let name = servers.public_name(upstream, uri)?;
         let has_resources = catalog.is_none_or(|it| it.capabilities.get("resources").is_some());
@@ -183,7 +181,7 @@ async fn resource_owner<'a>(
         _ => {
             let likeness = join_all(granted.iter().map(async |upstream| {
                 let lists =
-                    join_all([RESOURCES, TEMPLATES].map(|list| list.ask(app, client, upstream)))
+                    join_all([RESOURCES, TEMPLATES].map(|list| list.ask(doors, client, upstream)))
                         .await;
                 let shared = |listed: &str| {
                     listed.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count()

@@ -14,21 +14,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use doorward_gate::task;
 use doorward_policy::{Address, Auth, Server};
+use doorward_web::Problem;
 use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::catalog::{Catalog, Tool};
+pub(super) use self::catalog::{Catalog, ListedTool};
 pub(super) use self::exchange::Exchange;
-pub(super) use self::link::Link;
+pub(super) use self::link::ServerLink;
 pub(super) use self::pool::IDLE;
-use self::pool::{Lane, Pool};
+use self::pool::{Lane, LinkPool};
 pub(super) use self::stdio::line;
-use self::survey::{Survey, Surveyed};
+use self::survey::{ServerSurvey, Surveyed};
 use super::client::Client;
 use super::wire::Era;
-use crate::App;
+use crate::Doors;
 use crate::credentials::{Credential, CredentialError};
 
 /// How long a server has to start, or to answer a request of Doorward's own.
@@ -44,7 +46,7 @@ const MAX_SESSIONS: usize = 1024;
 
 /// Why a server gave no answer. It never holds the server's own words.
 #[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum ServerFault {
     /// The server certainly did not take the request, so it can go on a new link.
     #[error("it no longer knows this connection")]
     Gone,
@@ -54,22 +56,23 @@ pub(super) enum Fault {
     Failed(String),
 }
 
-impl From<String> for Fault {
+impl From<String> for ServerFault {
     fn from(why: String) -> Self {
         Self::Failed(why)
     }
 }
 
-impl From<doorward_gate::Error> for Fault {
+impl From<doorward_gate::Error> for ServerFault {
     fn from(error: doorward_gate::Error) -> Self {
-        Self::Failed(crate::Problem::from(error).detail)
+        Self::Failed(Problem::from(error).detail)
     }
 }
 
 pub(super) fn within<'a, T>(
-    work: impl Future<Output = Result<T, Fault>> + Send + 'a,
-) -> BoxFuture<'a, Result<T, Fault>> {
-    let late = |_| Fault::from(format!("it did not answer within {} seconds", PATIENCE.as_secs()));
+    work: impl Future<Output = Result<T, ServerFault>> + Send + 'a,
+) -> BoxFuture<'a, Result<T, ServerFault>> {
+    let late =
+        |_| ServerFault::from(format!("it did not answer within {} seconds", PATIENCE.as_secs()));
     // Boxed, because this is the slow way, and each call's task would otherwise carry its room.
     Box::pin(async move { tokio::time::timeout(PATIENCE, work).await.map_err(late)? })
 }
@@ -84,8 +87,8 @@ pub(super) struct Access {
 
 pub(super) struct Upstream {
     pub(super) server: Server,
-    pool: Pool,
-    survey: RwLock<Option<Arc<Survey>>>,
+    pool: LinkPool,
+    survey: RwLock<Option<Arc<ServerSurvey>>>,
     /// The last attempt, and when it ended.
     surveying: tokio::sync::Mutex<Option<(Instant, Surveyed)>>,
     /// Set when the server has failed since it was last surveyed.
@@ -102,11 +105,11 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    pub(super) fn start(app: &Arc<App>, server: Server) -> Arc<Self> {
+    pub(super) fn start(doors: &Arc<Doors>, server: Server) -> Arc<Self> {
         let is_stdio = matches!(server.address, Address::Stdio(_));
         let upstream = Arc::new(Self {
             server,
-            pool: Pool::new(if is_stdio { MAX_PROCESSES } else { MAX_SESSIONS }),
+            pool: LinkPool::new(if is_stdio { MAX_PROCESSES } else { MAX_SESSIONS }),
             survey: RwLock::default(),
             surveying: Default::default(),
             doubted: false.into(),
@@ -114,10 +117,10 @@ impl Upstream {
             withholding: RwLock::default(),
             started: Instant::now(),
             tried: CancellationToken::new(),
-            retired: app.tool_door.closed.child_token(),
+            retired: doors.tools.closed.child_token(),
         });
-        let keep = upstream.clone().keep(app.clone());
-        tokio::spawn(upstream.retired.clone().run_until_cancelled_owned(keep));
+        let keep = upstream.clone().keep(doors.clone());
+        task::spawn(upstream.retired.clone().run_until_cancelled_owned(keep));
         upstream
     }
 
@@ -127,17 +130,19 @@ impl Upstream {
 
     pub(super) async fn access(
         &self,
-        app: &App,
+        doors: &Doors,
         client: &Client,
     ) -> Result<Access, CredentialError> {
         let Some(auth) = &self.server.auth else { return Ok(Access::default()) };
         Ok(Access {
-            credential: Some(app.credentials.for_call(auth, &client.caller, &client.run).await?),
+            credential: Some(
+                doors.credentials.for_call(&doors.gate, auth, &client.caller, &client.run).await?,
+            ),
             person: auth.is_personal().then(|| client.caller.person().name.clone()),
         })
     }
 
-    fn lane(&self, survey: &Survey, client: &Client) -> Lane {
+    fn lane(&self, survey: &ServerSurvey, client: &Client) -> Lane {
         let era = survey.for_era(client.era).era;
         Lane {
             era,
@@ -149,10 +154,10 @@ impl Upstream {
     /// The link on which `client` reaches the server, opened if need be.
     pub(super) async fn link(
         &self,
-        app: &Arc<App>,
+        doors: &Arc<Doors>,
         client: &Client,
         access: &Access,
-    ) -> Result<Arc<Link>, Fault> {
+    ) -> Result<Arc<ServerLink>, ServerFault> {
         let credential = access.credential.as_ref();
         if let Some(survey) = self.last_survey() {
             let lane = self.lane(&survey, client);
@@ -164,39 +169,48 @@ impl Upstream {
         within(async {
             let survey = match self.last_survey() {
                 Some(survey) if !self.doubted.load(Ordering::Relaxed) => survey,
-                _ => self.resurvey(app, access).await?,
+                _ => self.resurvey(doors, access).await?,
             };
-            self.open(app, &self.lane(&survey, client), access).await
+            self.open(doors, &self.lane(&survey, client), access).await
         })
         .await
         .inspect_err(|_| self.doubted.store(true, Ordering::Relaxed))
     }
 
-    async fn open(&self, app: &Arc<App>, lane: &Lane, access: &Access) -> Result<Arc<Link>, Fault> {
+    async fn open(
+        &self,
+        doors: &Arc<Doors>,
+        lane: &Lane,
+        access: &Access,
+    ) -> Result<Arc<ServerLink>, ServerFault> {
         let (berth, credential) = (self.pool.berth(lane)?, access.credential.as_ref());
         let mut held = berth.lock().await;
         if let Some(link) = held.as_ref().filter(|link| link.serves(credential)) {
             return Ok(link.clone());
         }
         *held = None;
-        let link = Link::open(app, &self.server, lane, credential).await;
-        if let (Err(Fault::Unauthorized), Some(credential)) = (&link, credential) {
-            app.credentials.forget(credential);
+        let link = ServerLink::open(doors, &self.server, lane, credential).await;
+        if let (Err(ServerFault::Unauthorized), Some(credential)) = (&link, credential) {
+            doors.credentials.forget(credential);
         }
         Ok(held.insert(link?).clone())
     }
 
     /// Learns from a fault on `link`.
-    pub(super) fn note(&self, app: &App, link: &Link, fault: &Fault) {
+    pub(super) fn note(&self, doors: &Doors, link: &ServerLink, fault: &ServerFault) {
         match (fault, link.credential()) {
-            (Fault::Unauthorized, Some(credential)) => app.credentials.forget(&credential),
+            (ServerFault::Unauthorized, Some(credential)) => doors.credentials.forget(&credential),
             _ => self.doubted.store(true, Ordering::Relaxed),
         }
     }
 
     /// The tools on `link`. A new link lists them before its first call, since the server behind
     /// it may not be the one that was surveyed.
-    pub(super) async fn catalog(&self, app: &App, link: &Arc<Link>) -> Result<Arc<Catalog>, Fault> {
+    pub(super) async fn catalog(
+        &self,
+        doors: &Doors,
+        link: &Arc<ServerLink>,
+    ) -> Result<Arc<Catalog>, ServerFault> {
         let mut held = link.catalog.lock().await;
         let changed = &link.board.tools_changed;
         if let Some(catalog) = held.as_ref().filter(|it| it.listed.elapsed() < SHELF_LIFE)
@@ -210,11 +224,11 @@ impl Upstream {
         }
         let relist = async {
             let catalog = Arc::new(Catalog::fetch(link).await?);
-            self.pin(app, before.as_slice(), std::slice::from_ref(&catalog)).await?;
+            self.pin(doors, before.as_slice(), std::slice::from_ref(&catalog)).await?;
             Ok(catalog)
         };
         let catalog = within(relist).await.inspect_err(|fault| {
-            self.note(app, link, fault);
+            self.note(doors, link, fault);
             self.pool.retire(link);
         })?;
         Ok(held.insert(catalog).clone())
@@ -222,7 +236,7 @@ impl Upstream {
 
     /// The tools to show `client`. Unless the server has announced a change, or answers each
     /// person differently, this asks nothing of it.
-    pub(super) async fn shown(&self, app: &Arc<App>, client: &Client) -> Option<Arc<Catalog>> {
+    pub(super) async fn shown(&self, doors: &Arc<Doors>, client: &Client) -> Option<Arc<Catalog>> {
         self.wait_for_start(match self.server.address {
             Address::Stdio(_) => FIRST_SIGHT_OF_PROCESS,
             Address::Http(_) => FIRST_SIGHT,
@@ -236,11 +250,11 @@ impl Upstream {
             let link = match open {
                 Some(link) => link,
                 None if self.is_personal() => {
-                    self.link(app, client, &self.access(app, client).await.ok()?).await.ok()?
+                    self.link(doors, client, &self.access(doors, client).await.ok()?).await.ok()?
                 }
                 None => return None,
             };
-            self.catalog(app, &link).await.ok()
+            self.catalog(doors, &link).await.ok()
         };
         let own = tokio::time::timeout(FIRST_SIGHT, own).await.ok().flatten();
         own.or_else(|| Some(self.last_survey()?.for_era(client.era).clone()))
@@ -254,56 +268,56 @@ impl Upstream {
         }
     }
 
-    pub(super) fn accepts(&self, tool: &Tool) -> bool {
+    pub(super) fn accepts(&self, tool: &ListedTool) -> bool {
         self.accepted.read().contains(tool.pin.digest())
     }
 
     /// Reads what has been accepted, which may have happened on another node.
-    pub(super) async fn read_acceptances(&self, app: &App) {
+    pub(super) async fn read_acceptances(&self, doors: &Doors) {
         if self.last_survey().is_some()
             && let Ok(accepted) =
-                app.gate.pin_tools(&self.server.name, Vec::new(), Vec::new()).await
+                doors.gate.pins.note(&self.server.name, Vec::new(), Vec::new()).await
         {
-            self.adopt(app, accepted);
+            self.adopt(doors, accepted);
         }
     }
 
     /// While a tool is withheld, looks each second whether clients should hear of its acceptance.
-    async fn take_up_acceptances(&self, app: &App) {
+    async fn take_up_acceptances(&self, doors: &Doors) {
         let due = self.withholding.read().is_some_and(|read| read.elapsed().as_secs() >= 1);
         if due {
             *self.withholding.write() = Some(Instant::now());
-            self.read_acceptances(app).await;
+            self.read_acceptances(doors).await;
         }
     }
 
-    fn adopt(&self, app: &App, accepted: HashSet<String>) {
+    fn adopt(&self, doors: &Doors, accepted: HashSet<String>) {
         let mut known = self.accepted.write();
         if *known != accepted {
             *known = accepted;
-            app.tool_door.announce_tools();
+            doors.tools.announce_tools();
         }
     }
 
     async fn pin(
         &self,
-        app: &App,
+        doors: &Doors,
         before: &[Arc<Catalog>],
         now: &[Arc<Catalog>],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServerFault> {
         let offered: HashSet<_> = now.iter().flat_map(|catalog| catalog.digests()).collect();
         let gone = before.iter().flat_map(|it| it.digests()).filter(|it| !offered.contains(it));
         let gone: Vec<_> = gone.map(str::to_owned).collect();
         let tools = || now.iter().flat_map(|catalog| catalog.tools.values());
         if self.last_survey().is_none() || !gone.is_empty() || !tools().all(|it| self.accepts(it)) {
             let seen = tools().map(|tool| tool.pin.clone()).collect();
-            self.adopt(app, app.gate.pin_tools(&self.server.name, seen, gone).await?);
+            self.adopt(doors, doors.gate.pins.note(&self.server.name, seen, gone).await?);
         }
         *self.withholding.write() = tools().any(|tool| !self.accepts(tool)).then(Instant::now);
         Ok(())
     }
 
-    pub(super) fn retire(&self, link: &Arc<Link>) {
+    pub(super) fn retire(&self, link: &Arc<ServerLink>) {
         self.pool.retire(link);
     }
 

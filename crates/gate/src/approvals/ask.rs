@@ -5,12 +5,11 @@ use doorward_policy::{Code, History, Kind, Layer, Objection, Requirement};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Approval, Status, outbox};
+use super::{Approval, ApprovalStatus, outbox};
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::{Keyring, Sealed};
-use crate::runs::later;
-use crate::{ActivePolicy, Result, RunState};
+use crate::{ActivePolicy, Result, RunState, later};
 
 /// Sealed arguments are base64, so this is 4 MiB of JSON.
 const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
@@ -24,7 +23,7 @@ pub(crate) struct Ask {
 
 /// What the approval layer makes of a call.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct ApprovalCheck {
     pub(crate) objection: Option<Objection>,
     pub(crate) id: Option<Uuid>,
     /// The events that decided it.
@@ -49,7 +48,7 @@ impl Ask {
         call: &Event,
         history: &History,
         requirements: Vec<Requirement>,
-    ) -> Result<Standing> {
+    ) -> Result<ApprovalCheck> {
         let id = transaction.get(&self.slot)?.copied();
         let mut current = id
             .map(|id| transaction.get(&Approval::slot(id)).map(Option::<&Approval>::cloned))
@@ -71,15 +70,18 @@ impl Ask {
             None => {
                 let agent = call.agent.as_deref().unwrap_or_default().to_owned();
                 if let Some(objection) = self.refusal(transaction, active, &agent)? {
-                    return Ok(Standing { objection: Some(objection), ..Standing::default() });
+                    return Ok(ApprovalCheck {
+                        objection: Some(objection),
+                        ..ApprovalCheck::default()
+                    });
                 }
-                let id = Uuid::now_v7();
+                let id = transaction.new_id();
                 transaction.put(&self.slot, id);
                 transaction.put(&Approval::args_slot(&self.call), self.args);
                 outbox::enqueue(transaction, active, id);
                 Approval {
                     id,
-                    status: Status::Pending,
+                    status: ApprovalStatus::Pending,
                     call: self.call,
                     person: run.person.name.clone(),
                     agent,
@@ -136,40 +138,40 @@ impl Approval {
         transaction: &mut Transaction,
         active: &ActivePolicy,
         changed: bool,
-    ) -> Result<Standing> {
+    ) -> Result<ApprovalCheck> {
         let (id, expires) = (self.id, self.expires.format("%Y-%m-%d %H:%M:%S UTC"));
         let decided_by =
             || [self.seq].into_iter().chain(self.votes.iter().map(|vote| vote.seq)).collect();
-        let mut standing = Standing { id: Some(id), ..Standing::default() };
-        if self.status == Status::Rejected {
+        let mut check = ApprovalCheck { id: Some(id), ..ApprovalCheck::default() };
+        if self.status == ApprovalStatus::Rejected {
             let reason = format!(
                 "A person rejected this call (approval {id}), and that stands until {expires}. Do not try it again; tell the person that you work for."
             );
             let rule = self.requirements.first().and_then(|requirement| requirement.rule.clone());
-            standing.objection = Some(Objection {
+            check.objection = Some(Objection {
                 rule,
                 ..Objection::deny(Layer::Approval, Code::ApprovalRejected, reason)
             });
-            standing.cites = decided_by();
+            check.cites = decided_by();
         } else if let Some(unmet) = self.unmet() {
             let hold = unmet.hold();
             let reason = format!(
                 "{} It is waiting as approval {id}, until {expires}. Once that is approved, make the same call again with the same arguments.",
                 hold.reason
             );
-            standing.objection = Some(Objection { reason: reason.into(), ..hold });
-            if self.status == Status::Approved {
+            check.objection = Some(Objection { reason: reason.into(), ..hold });
+            if self.status == ApprovalStatus::Approved {
                 outbox::enqueue(transaction, active, id);
             }
             if changed {
-                self.status = Status::Pending;
+                self.status = ApprovalStatus::Pending;
                 self.save(transaction)?;
             }
         } else {
-            standing.cites = decided_by();
-            standing.by = Some(self.votes.iter().map(|vote| vote.by.name.clone()).collect());
-            self.end(transaction, Status::Used)?;
+            check.cites = decided_by();
+            check.by = Some(self.votes.iter().map(|vote| vote.by.name.clone()).collect());
+            self.end(transaction, ApprovalStatus::Used)?;
         }
-        Ok(standing)
+        Ok(check)
     }
 }

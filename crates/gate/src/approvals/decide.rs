@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Approval, ApprovalView, Status, Vote};
-use crate::database::transaction::{Attachment, Transaction};
+use super::{Approval, ApprovalStatus, ApprovalView, Approvals, Vote};
+use crate::database::transaction::Transaction;
 use crate::identity::caller;
+use crate::log::attachment::Attachment;
 use crate::runs::state::RunRow;
-use crate::{Caller, Conflict, Error, Gate, Result};
+use crate::{Caller, Conflict, Error, Result};
 
 const MAX_REASON_BYTES: usize = 4096;
 
@@ -21,7 +22,7 @@ pub enum Choice {
     Reject,
 }
 
-impl Gate {
+impl Approvals {
     /// Records the caller's decision. An attempt by someone who may not decide is recorded too.
     pub async fn decide(
         &self,
@@ -35,7 +36,7 @@ impl Gate {
                 "the reason is limited to {MAX_REASON_BYTES} bytes"
             )));
         }
-        let reason = self.active_policy().await?.redactor.mask(reason.trim()).into_owned();
+        let reason = self.policies.active().await?.redactor.mask(reason.trim()).into_owned();
         let (reason, voter) = (Attachment::new(&json!({ "reason": reason })), caller.clone());
         let step = move |transaction: &mut Transaction| {
             caller::require_live(transaction, voter.key_slot().as_ref())?;
@@ -50,9 +51,9 @@ impl Gate {
             caller.require_person().map_or(crate::database::sequencer::Priority::Agent(0), |_| {
                 crate::database::sequencer::Priority::Control
             });
-        self.sequencer.run(priority, Vec::new(), step).await??;
-        self.approvals_changed.notify_waiters();
-        self.approval(caller, id, std::time::Duration::ZERO).await
+        self.db.sequencer.run(priority, Vec::new(), step).await??;
+        self.changed.notify_waiters();
+        self.get(caller, id, std::time::Duration::ZERO).await
     }
 }
 
@@ -82,7 +83,7 @@ impl Approval {
             return Ok(Err(Error::NotAnApprover(refusal)));
         }
         let status = self.status_at(transaction.now);
-        if status != Status::Pending {
+        if status != ApprovalStatus::Pending {
             return Err(Error::conflict(
                 Conflict::ApprovalNotPending,
                 format!("the approval is already {}", status.as_str()),
@@ -99,9 +100,9 @@ impl Approval {
             .with("admin", person.admin);
         self.votes.push(Vote { by: person.clone(), choice, seq: transaction.log_size() });
         self.status = match choice {
-            Choice::Reject => Status::Rejected,
-            Choice::Approve if self.unmet().is_none() => Status::Approved,
-            Choice::Approve => Status::Pending,
+            Choice::Reject => ApprovalStatus::Rejected,
+            Choice::Approve if self.unmet().is_none() => ApprovalStatus::Approved,
+            Choice::Approve => ApprovalStatus::Pending,
         };
         if choice == Choice::Reject {
             transaction.remove(&Self::args_slot(&self.call));

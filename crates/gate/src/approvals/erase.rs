@@ -1,14 +1,14 @@
 //! What an erasure does to approvals.
 
-use super::{Approval, Status, live};
+use super::{Approval, ApprovalStatus, Approvals, live};
 use crate::database::transaction::Transaction;
-use crate::{Gate, Record, Result};
+use crate::{Record, Result};
 
-impl Gate {
+impl Approvals {
     /// Expires each approval whose arguments were erased, which drops the sealed copy too.
     /// A rejected one has no such copy, and stands.
-    pub(crate) async fn expire_erased_approvals(&self) -> Result<()> {
-        let erased = self.read(|connection| {
+    pub(crate) async fn expire_erased(&self) -> Result<()> {
+        let erased = self.db.read(|connection| {
             let mut erased = Vec::new();
             for slot in live(connection)?.into_iter().map(Approval::slot) {
                 if let Some(approval) = slot.read(connection)?
@@ -21,7 +21,9 @@ impl Gate {
         });
         let erased = erased.await?;
         let step = move |transaction: &mut Transaction| {
-            let is_open = |it: &&Approval| matches!(it.status, Status::Pending | Status::Approved);
+            let is_open = |it: &&Approval| {
+                matches!(it.status, ApprovalStatus::Pending | ApprovalStatus::Approved)
+            };
             for slot in erased {
                 if let Some(mut approval) = transaction.get(&slot)?.filter(is_open).cloned() {
                     approval.expire(transaction)?;
@@ -29,8 +31,8 @@ impl Gate {
             }
             Ok(())
         };
-        self.sequencer.control(step).await?;
-        self.approvals_changed.notify_waiters();
+        self.db.sequencer.control(step).await?;
+        self.changed.notify_waiters();
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Approvals as a caller may see them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -11,10 +12,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Approval, Choice, PENDING, Status};
-use crate::database::state;
-use crate::installation::keyring::Keyring;
-use crate::{Caller, Decision, Error, Gate, Record, Result};
+use super::{Approval, ApprovalStatus, Approvals, Choice, PENDING};
+use crate::database::{Database, state};
+use crate::{Caller, Decision, Error, Record, Result};
 
 /// How often a waiting caller looks for a decision that was made on another node.
 const POLL: Duration = Duration::from_millis(250);
@@ -27,7 +27,7 @@ const MAX_LISTED_ARGS_BYTES: usize = 64 << 10;
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalView {
     pub id: Uuid,
-    pub status: Status,
+    pub status: ApprovalStatus,
     /// Whose run asked.
     pub person: String,
     pub agent: String,
@@ -77,7 +77,7 @@ pub struct VoteView {
 struct Viewer {
     caller: Caller,
     auditor: bool,
-    keyring: std::sync::Arc<Keyring>,
+    db: Arc<Database>,
 }
 
 impl Viewer {
@@ -97,14 +97,14 @@ impl Viewer {
         approval: Approval,
         max_args_bytes: usize,
     ) -> Result<ApprovalView> {
-        let status = approval.status_at(Utc::now());
-        let exact =
-            self.approves(&approval) && matches!(status, Status::Pending | Status::Approved);
+        let status = approval.status_at(self.db.clock.now());
+        let exact = self.approves(&approval)
+            && matches!(status, ApprovalStatus::Pending | ApprovalStatus::Approved);
         let slot = Approval::args_slot(&approval.call);
         let sealed = if approval.ended { None } else { slot.read(connection)? };
         let args = match sealed {
             Some(sealed) if sealed.len() * 3 / 4 > max_args_bytes => None,
-            Some(sealed) if exact => Some(self.keyring.unseal(slot.key(), &sealed)?),
+            Some(sealed) if exact => Some(self.db.keyring.unseal(slot.key(), &sealed)?),
             _ => Record::read(connection, approval.seq)?.member("args").cloned(),
         };
         let requirements = approval.requirements.iter().map(|requirement| RequirementView {
@@ -118,7 +118,7 @@ impl Viewer {
         Ok(ApprovalView {
             requirements: requirements.collect(),
             decisions: votes(connection, &approval)?,
-            can_decide: exact && status == Status::Pending && !voted,
+            can_decide: exact && status == ApprovalStatus::Pending && !voted,
             read: approval.read,
             labels: approval.labels,
             id: approval.id,
@@ -155,71 +155,72 @@ fn votes(connection: &mut dyn Connection, approval: &Approval) -> Result<Vec<Vot
     approval.votes.iter().map(view).collect()
 }
 
-impl Gate {
+impl Approvals {
     /// The pending approvals that the caller may see, oldest first, up to 500.
-    pub async fn pending_approvals(&self, caller: &Caller) -> Result<Vec<ApprovalView>> {
+    pub async fn pending(&self, caller: &Caller) -> Result<Vec<ApprovalView>> {
         caller.require_person()?;
         let viewer = self.viewer(caller).await?;
-        self.read(move |connection| {
-            let rows = state::scan(connection, PENDING, Order::Ascending, u32::MAX)?;
-            let slots: Vec<_> = rows
-                .iter()
-                .map(|row| state::decode(row).map(Approval::slot))
-                .collect::<Result<_>>()?;
-            let now = Utc::now();
-            let listed = |approval: &Approval| {
-                approval.status_at(now) == Status::Pending && viewer.sees(approval)
-            };
-            let approvals =
-                state::read_all(connection, &slots)?.into_iter().filter(listed).take(MAX_LISTED);
-            approvals
-                .map(|approval| viewer.view(connection, approval, MAX_LISTED_ARGS_BYTES))
-                .collect()
-        })
-        .await
+        self.db
+            .read(move |connection| {
+                let rows = state::scan(connection, PENDING, Order::Ascending, u32::MAX)?;
+                let slots: Vec<_> = rows
+                    .iter()
+                    .map(|row| state::decode(row).map(Approval::slot))
+                    .collect::<Result<_>>()?;
+                let now = viewer.db.clock.now();
+                let listed = |approval: &Approval| {
+                    approval.status_at(now) == ApprovalStatus::Pending && viewer.sees(approval)
+                };
+                let approvals = state::read_all(connection, &slots)?
+                    .into_iter()
+                    .filter(listed)
+                    .take(MAX_LISTED);
+                approvals
+                    .map(|approval| viewer.view(connection, approval, MAX_LISTED_ARGS_BYTES))
+                    .collect()
+            })
+            .await
     }
 
     /// One approval. While it is pending, waits up to `wait` for that to change.
-    pub async fn approval(
-        &self,
-        caller: &Caller,
-        id: Uuid,
-        wait: Duration,
-    ) -> Result<ApprovalView> {
+    pub async fn get(&self, caller: &Caller, id: Uuid, wait: Duration) -> Result<ApprovalView> {
         let (viewer, deadline) = (self.viewer(caller).await?, Instant::now() + wait);
         let approval = loop {
-            let changed = self.approvals_changed.notified();
-            let approval = self.read(move |connection| Approval::slot(id).read(connection)).await?;
+            let changed = self.changed.notified();
+            let approval =
+                self.db.read(move |connection| Approval::slot(id).read(connection)).await?;
             let approval = approval
                 .filter(|approval| viewer.sees(approval))
                 .ok_or(Error::NotFound("approval"))?;
-            if approval.status_at(Utc::now()) != Status::Pending || Instant::now() >= deadline {
+            if approval.status_at(self.db.clock.now()) != ApprovalStatus::Pending
+                || Instant::now() >= deadline
+            {
                 break approval;
             }
             let _ = tokio::time::timeout_at(deadline.min(Instant::now() + POLL), changed).await;
         };
-        self.read(move |connection| viewer.view(connection, approval, usize::MAX)).await
-    }
-
-    /// Adds the approver's own words to a rejection. They stay out of the event, which cannot be erased.
-    pub(crate) async fn explain_rejection(&self, decision: &mut Decision) {
-        let Some(id) = decision.approval_id else { return };
-        let last_vote = self.read(move |connection| match Approval::slot(id).read(connection)? {
-            Some(approval) => Ok(votes(connection, &approval)?.pop()),
-            None => Ok(None),
-        });
-        if let (Some(reason), Ok(Some(VoteView { reason: Some(words), .. }))) =
-            (&mut decision.reason, last_vote.await)
-        {
-            *reason = format!("{reason} Their reason: {words}");
-        }
+        self.db.read(move |connection| viewer.view(connection, approval, usize::MAX)).await
     }
 
     async fn viewer(&self, caller: &Caller) -> Result<Viewer> {
         Ok(Viewer {
             caller: caller.clone(),
-            auditor: self.is_auditor(caller).await?,
-            keyring: self.keyring.clone(),
+            auditor: self.policies.is_auditor(caller).await?,
+            db: self.db.clone(),
         })
+    }
+}
+
+/// Adds the approver's own words to a rejection. They stay out of the event, which cannot be erased.
+pub(crate) async fn explain_rejection(db: &Database, decision: &mut Decision) {
+    let Some(id) = decision.approval_id else { return };
+    let last_vote = db.read(move |connection| match Approval::slot(id).read(connection)? {
+        Some(approval) => Ok(votes(connection, &approval)?.pop()),
+        None => Ok(None),
+    });
+    if let (Some(reason), Ok(Some(VoteView { reason: Some(words), .. }))) =
+        (&mut decision.reason, last_vote.await)
+    {
+        *reason = format!("{reason} Their reason: {words}");
     }
 }

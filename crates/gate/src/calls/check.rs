@@ -1,56 +1,71 @@
-//! The gate itself. Every way in builds a [`Request`] and calls [`Gate::check`].
+//! The gate itself. Every way in builds a [`CallRequest`] and calls [`Calls::decide`].
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json, mandate};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Calls;
+use super::allowed::AllowedCall;
 use super::idempotency::Idempotency;
 use super::settle::{Judged, Settled};
-use crate::approvals::Ask;
+use crate::approvals::{Ask, explain_rejection};
 use crate::database::sequencer::Priority;
-use crate::database::transaction::Attachment;
 use crate::installation::keyring::Sealed;
 use crate::limits::totals::Totals;
+use crate::log::attachment::Attachment;
 use crate::mandates::Presented;
-use crate::{ActivePolicy, Caller, Decision, Error, Findings, Gate, Result, Run, name, sized};
+use crate::{ActivePolicy, Caller, Decision, Error, Findings, Result, Run, name};
 
 /// One attempted action.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct CallRequest<'a> {
     pub kind: Kind,
     pub name: &'a str,
     /// A JSON object. A tool's may hold `mandateId`, which a door does not pass on.
     pub args: &'a Value,
-    /// About how many bytes the arguments took.
-    pub bytes: usize,
+
     /// By default, the run's.
     pub agent: Option<&'a str>,
-    pub via: Via,
+
     pub idempotency_key: Option<&'a str>,
 }
 
-impl Gate {
-    /// Judges a call and records the verdict. It is durable by the time that this returns.
+/// A verdict that is on record.
+pub(crate) struct Decided {
+    pub(crate) decision: Decision,
+    /// Present if the call was just allowed.
+    pub(crate) allowed: Option<AllowedCall>,
+    /// The policy that judged it.
+    pub(crate) active: Arc<ActivePolicy>,
+}
+
+impl Calls {
+    /// Judges a call that the caller is to perform, and records the verdict.
     pub async fn check(
         &self,
         caller: &Caller,
         run: &Arc<Run>,
-        request: Request<'_>,
+        request: CallRequest<'_>,
     ) -> Result<Decision> {
-        self.check_with(caller, run, request, &Findings::default()).await
+        let Decided { decision, allowed, .. } = self.decide(caller, run, request, None).await?;
+        if let Some((id, allowed)) = decision.call_id.zip(allowed) {
+            self.allowed.insert(id, Arc::new(allowed));
+        }
+        Ok(decision)
     }
 
-    pub(crate) async fn check_with(
+    /// Judges a call and records the verdict, which is durable by the time that this returns.
+    /// A call with `findings` comes through a door.
+    pub(crate) async fn decide(
         &self,
         caller: &Caller,
         run: &Arc<Run>,
-        request: Request<'_>,
-        findings: &Findings,
-    ) -> Result<Decision> {
+        request: CallRequest<'_>,
+        findings: Option<&Findings>,
+    ) -> Result<Decided> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
         }
@@ -67,38 +82,38 @@ impl Gate {
         if !request.args.is_object() {
             return Err(Error::Invalid("the arguments must be a JSON object".into()));
         }
-        let mut active = self.known_policy().await?;
+        let mut active = self.policies.known().await?;
         let (mut decision, allowed, demands) = loop {
-            caller.require_trusted(&active)?;
-            let (settled, demands) = sized(request.bytes, || {
+            caller.require_trusted(&active, &self.db.clock)?;
+            let (settled, demands) = {
                 let judged = self.judge(caller, run, agent, request, findings, active.clone());
                 let demands = judged.presented.as_ref().map(|it| it.demands.clone());
                 let priority = Priority::Agent(judged.attachment.len());
-                let reads = self.sequencer.reads(|| judged.reads());
+                let reads = self.db.sequencer.reads(|| judged.reads());
                 (
-                    self.sequencer.run(priority, reads, |transaction| judged.settle(transaction)),
+                    self.db
+                        .sequencer
+                        .run(priority, reads, |transaction| judged.settle(transaction)),
                     demands,
                 )
-            });
+            };
             match settled.await? {
                 Settled::Decided(decision, allowed) => break (decision, allowed, demands),
-                Settled::StalePolicy => active = self.active_policy().await?,
+                Settled::StalePolicy => active = self.policies.active().await?,
                 Settled::StaleHistory(history) => *run.history.lock() = history,
             }
         };
-        if let Some((id, allowed)) = decision.call_id.zip(allowed) {
-            self.calls.insert(id, Arc::new(allowed));
-        }
+
         if !decision.repeated {
-            self.metrics.judged(decision.verdict);
+            self.db.metrics.judged(decision.verdict);
         }
         if let Some(demands) = demands {
             decision.teach(&active.policy, &demands, agent);
         }
         if decision.verdict == Verdict::Deny {
-            self.explain_rejection(&mut decision).await;
+            explain_rejection(&self.db, &mut decision).await;
         }
-        Ok(decision)
+        Ok(Decided { decision, allowed, active })
     }
 
     /// All that needs no history, done before the call joins the sequencer's queue.
@@ -107,16 +122,17 @@ impl Gate {
         caller: &Caller,
         run: &Arc<Run>,
         agent: &str,
-        request: Request,
-        findings: &Findings,
+        request: CallRequest,
+        findings: Option<&Findings>,
         active: Arc<ActivePolicy>,
     ) -> Judged {
-        let Request { kind, name, via, .. } = request;
+        let CallRequest { kind, name, .. } = request;
+        let via = if findings.is_some() { Via::Door } else { Via::Check };
         let (args, named) = mandate::split(kind, request.args);
         let args = &*args;
         let (person, history) = (&run.opening.person, run.history.lock().clone());
         let revealed = history.revealed(|fingerprint, sealed| {
-            self.keyring.unseal(fingerprint, &Sealed(sealed.to_owned())).ok()
+            self.db.keyring.unseal(fingerprint, &Sealed(sealed.to_owned())).ok()
         });
         let whole = revealed.as_ref().unwrap_or(&history);
         let first_hand = (via == Via::Door).then(|| whole.without_reported()).flatten();
@@ -128,7 +144,7 @@ impl Gate {
             person,
             run: &run.facts,
             history: first_hand.as_ref().unwrap_or(whole),
-            now: Utc::now(),
+            now: self.db.clock.now(),
         };
         let mut judgement = active.policy.judge(&call);
         if judgement.denial.as_ref().is_none_or(|denial| denial.layer != Layer::Identity)
@@ -136,22 +152,14 @@ impl Gate {
         {
             judgement = Judgement { denial: Some(objection), ..Judgement::default() };
         }
-        if via == Via::Door {
-            findings.weigh(&active.policy, &call, &mut judgement);
-        }
-        if let Some(hindrance) = &findings.hindrance
-            && judgement.denial.as_ref().is_none_or(|denial| hindrance.layer <= denial.layer)
-        {
-            let (denial, role) = (Some(hindrance.clone()), judgement.role);
-            judgement = Judgement { denial, role, ..Judgement::default() };
-        }
+        findings.inspect(|findings| findings.weigh(&active.policy, &call, &mut judgement));
 
         let fingerprint = |args| {
             let parts = [&person.name, agent, kind.as_str(), name, &json::canonical(args)];
-            self.keyring.fingerprint("call", &parts.map(str::as_bytes))
+            self.db.keyring.fingerprint("call", &parts.map(str::as_bytes))
         };
         let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();
-        let ask = needs_approval.then(|| Ask::new(&self.keyring, &fingerprint(args), args));
+        let ask = needs_approval.then(|| Ask::new(&self.db.keyring, &fingerprint(args), args));
         let idempotency = request.idempotency_key.map(|key| (key, fingerprint(request.args)));
         let demands = std::mem::take(&mut judgement.mandates);
         let presented =
@@ -175,21 +183,22 @@ impl Gate {
             ..Event::new(EventType::Call)
         };
         Judged {
-            attachment: Attachment::new(&Arguments {
+            attachment: Attachment::new(&CallPayload {
                 args: masked.as_ref().unwrap_or(args),
                 masked: masked.is_some(),
                 mandate: named.map(|it| active.masked(it).unwrap_or_else(|| it.clone())),
             }),
             idempotency: idempotency
-                .map(|(key, request)| Idempotency::new(&self.keyring, run.id(), key, request)),
+                .map(|(key, request)| Idempotency::new(&self.db.keyring, run.id(), key, request)),
             key: caller.key_slot(),
-            starts_child: kind == Kind::Spawn && via == Via::Door,
+            via,
+            time: call.now,
             run: run.clone(),
             agent: agent.into(),
             kind,
             name: name.into(),
             uses_provider_tools: call.uses_provider_tools(),
-            totals: Totals::of(&self.keyring, run.opening.root(), &judgement, call.now),
+            totals: Totals::of(&self.db.keyring, run.opening.root(), &judgement, call.now),
             active,
             history,
             judgement,
@@ -202,7 +211,7 @@ impl Gate {
 
 /// A call event's payload.
 #[derive(Serialize)]
-struct Arguments<'a> {
+struct CallPayload<'a> {
     args: &'a Value,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     masked: bool,

@@ -51,9 +51,6 @@ pub struct Decision {
     /// This is the first answer to an idempotency key, given again. A door must not act again.
     #[serde(skip)]
     pub repeated: bool,
-    /// Given with a model call that was just allowed.
-    #[serde(skip)]
-    pub admission: Option<crate::Admission>,
 }
 
 impl Decision {
@@ -75,7 +72,6 @@ impl Decision {
             next_steps: Vec::new(),
             observed,
             repeated: false,
-            admission: None,
         }
     }
 

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::{Screening, Vouched};
 
 use super::results::denied;
 use crate::database::state::Slot;
-use crate::database::transaction::{Attachment, Transaction};
+use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::limits::budgets::Corrections;
+use crate::log::attachment::Attachment;
 use crate::mandates::Delivery;
-use crate::policies::Version;
 use crate::runs::children;
 use crate::runs::positions::CallPosition;
 use crate::runs::state::RunRow;
-use crate::{ActivePolicy, Key, Result, Run, Via};
+use crate::{ActivePolicy, Key, PolicyVersion, Result, Run};
 
 /// What a result brings to the record under any policy.
 pub(super) struct Filing {
@@ -48,7 +48,7 @@ pub(super) enum Filed {
 
 impl Filing {
     pub(super) fn reads(&self) -> Vec<Arc<str>> {
-        let (policy, page) = (Version::active(), self.call.page());
+        let (policy, page) = (PolicyVersion::active(), self.call.page());
         let fixed = [policy.key(), self.run.slot.key(), page.key()];
         self.key.iter().map(Slot::key).chain(fixed).cloned().collect()
     }

@@ -1,18 +1,20 @@
 //! Content policy for a proxy, which sees text, results and state but performs no call.
 
+use std::sync::Arc;
+
 use doorward_ledger::{Event, EventType, EventVerdict};
 use doorward_policy::{Code, Layer, Objection, Screening};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::calls::results::{denied, summarise};
+use super::Calls;
+use crate::calls::results::denied;
 use crate::database::sequencer::Priority;
-use crate::database::transaction::{Attachment, Transaction};
-use crate::identity::caller;
-use crate::runs::close::closed_error;
+use crate::database::transaction::Transaction;
+use crate::log::attachment::Attachment;
 use crate::runs::state::RunRow;
-use crate::{ActivePolicy, Caller, Error, Gate, Result, Run, name, sized, suspensions};
+use crate::{ActivePolicy, Caller, Error, Result, Run, name};
 
 /// Something that an agent emits or is about to be given.
 #[derive(Deserialize, JsonSchema)]
@@ -56,24 +58,22 @@ pub enum Inspection {
     },
 }
 
-impl Gate {
+impl Calls {
     /// Applies the content policy. A redaction or a denial is durable by the time that this returns.
     pub async fn inspect(
         &self,
         caller: &Caller,
-        run: &Run,
+        run: &Arc<Run>,
         Content { kind, content, tool }: Content,
-        bytes: usize,
     ) -> Result<Inspection> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
         }
         tool.iter().try_for_each(|tool| name::check("the tool", tool))?;
         let (original, agent) = (content.unwrap_or_default(), run.agent().unwrap_or_default());
-        let mut active = self.known_policy().await?;
+        let mut active = self.policies.known().await?;
         loop {
-            let (screening, masked) =
-                sized(bytes, || judge(&active, kind, agent, tool.as_deref(), &original));
+            let (screening, masked) = judge(&active, kind, agent, tool.as_deref(), &original);
             let event = Event {
                 policy: Some(active.policy.hash().into()),
                 name: tool.as_deref().map(|tool| active.redactor.mask(tool).into()),
@@ -87,36 +87,32 @@ impl Gate {
             let event = event.with("content", kind).with("observed", &screening.observed);
             // What a rule withholds is not kept, since the agent may read its own run's events.
             let withheld = matches!(kind, ContentKind::Result) && screening.denial.is_some();
-            let attachment = masked.as_ref().filter(|_| !withheld).map(|masked| {
-                sized(bytes, || {
-                    let payload = json!({"content": masked});
-                    Attachment::new(&summarise(&payload, bytes).unwrap_or(payload))
-                })
-            });
+            let attachment = masked
+                .as_ref()
+                .filter(|_| !withheld)
+                .map(|masked| Attachment::bounded(&json!({"content": masked})));
             let priority = Priority::Agent(attachment.as_ref().map_or(0, Attachment::len));
-            let (key, judged_by, opening) =
-                (caller.key_slot(), active.clone(), run.opening.clone());
-            let slot = run.slot.clone();
+            let (key, judged_by, run) = (caller.key_slot(), active.clone(), run.clone());
             let step = move |transaction: &mut Transaction| {
-                caller::require_live(transaction, key.as_ref())?;
-                if transaction.get(&slot)?.is_none_or(|run| run.closed.is_some()) {
-                    return Err(closed_error());
-                }
+                let suspension =
+                    run.suspension(transaction, key.as_ref(), run.agent().unwrap_or_default())?;
                 if !judged_by.is_active(transaction)? {
                     return Ok(None);
                 }
-                let agent = opening.agent.as_deref().unwrap_or_default();
-                let suspended = transaction.get(suspensions::slot())?;
-                let denial =
-                    suspended.and_then(|it| it.objection(agent, &opening)).or(screening.denial);
+                let denial = suspension.or(screening.denial);
                 if denial.is_some() || attachment.is_some() || screening.observed.is_some() {
-                    RunRow::append(transaction, &slot, denied(event, denial.as_ref()), attachment)?;
+                    RunRow::append(
+                        transaction,
+                        &run.slot,
+                        denied(event, denial.as_ref()),
+                        attachment,
+                    )?;
                 }
                 Ok(Some(denial))
             };
-            return Ok(match (self.sequencer.run(priority, Vec::new(), step).await?, masked) {
+            return Ok(match (self.db.sequencer.run(priority, Vec::new(), step).await?, masked) {
                 (None, _) => {
-                    active = self.active_policy().await?;
+                    active = self.policies.active().await?;
                     continue;
                 }
                 (Some(Some(Objection { code, reason, rule, .. })), _) => Inspection::Deny {

@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
-use doorward_ledger::{Event, SmolStr};
-use doorward_policy::{History, Judgement, Kind, Layer, Objection};
+use chrono::{DateTime, Utc};
+use doorward_ledger::{Event, SmolStr, Via};
+use doorward_policy::{History, Judgement, Kind, Objection, Settlement};
 
 use super::activity;
+use super::allowed::AllowedCall;
 use super::decision::call_id;
 use super::idempotency::Idempotency;
-use crate::approvals::{self, Ask};
-use crate::calls::results::Allowed;
+use crate::approvals::{ApprovalCheck, Ask};
 use crate::database::state::Slot;
-use crate::database::transaction::{Attachment, Transaction};
-use crate::identity::caller;
+use crate::database::transaction::Transaction;
 use crate::installation::keyring::Keyring;
+use crate::limits::budgets::Budgets;
 use crate::limits::totals::Totals;
-use crate::mandates::{self, Presented};
-use crate::policies::Version;
+use crate::log::attachment::Attachment;
+use crate::mandates::{MandateCheck, Presented};
 use crate::runs::children;
 use crate::runs::index::Facet;
 use crate::runs::state::RunRow;
-use crate::{ActivePolicy, Admission, Decision, Key, Result, Run, runs, suspensions};
+use crate::{ActivePolicy, Decision, Halt, Key, PolicyVersion, Result, Run, suspensions};
 
 /// A call on which the policy has spoken, with the claims that are still to be settled.
 pub(super) struct Judged {
@@ -32,7 +32,9 @@ pub(super) struct Judged {
     pub(super) agent: SmolStr,
     pub(super) kind: Kind,
     pub(super) name: SmolStr,
-    pub(super) starts_child: bool,
+    pub(super) via: Via,
+    /// When it was judged.
+    pub(super) time: DateTime<Utc>,
     pub(super) uses_provider_tools: bool,
     pub(super) judgement: Judgement,
     pub(super) totals: Totals,
@@ -45,7 +47,7 @@ pub(super) struct Judged {
 
 #[expect(clippy::large_enum_variant, reason = "nearly every call is decided")]
 pub(super) enum Settled {
-    Decided(Decision, Option<Allowed>),
+    Decided(Decision, Option<AllowedCall>),
     /// The call was judged on what is no longer true, and has to be judged again.
     StalePolicy,
     StaleHistory(Arc<History>),
@@ -53,9 +55,9 @@ pub(super) enum Settled {
 
 impl Judged {
     pub(super) fn reads(&self) -> Vec<Arc<str>> {
-        let (run, policy) = (&self.run, Version::active());
+        let (run, policy) = (&self.run, PolicyVersion::active());
         let name = self.event.name.as_deref().unwrap_or_default();
-        let (name, activity) = (Facet::Name(name).slot(run.id()), activity::slot(Utc::now()));
+        let (name, activity) = (Facet::Name(name).slot(run.id()), activity::slot(self.time));
         let mut reads = Vec::with_capacity(10);
         let fixed =
             [policy.key(), suspensions::slot().key(), run.slot.key(), run.history_slot.key()];
@@ -69,21 +71,19 @@ impl Judged {
     }
 
     pub(super) fn settle(mut self, transaction: &mut Transaction) -> Result<Settled> {
-        caller::require_live(transaction, self.key.as_ref())?;
-        if let Some(first) =
-            self.idempotency.as_ref().map(|it| it.first_answer(transaction)).transpose()?.flatten()
+        let run = self.run.clone();
+        let halt = run.halt(transaction, self.key.as_ref(), &self.agent)?;
+        if let Some(idempotency) =
+            self.idempotency.as_ref().filter(|_| !matches!(halt, Some(Halt::Revoked)))
+            && let Some(first) = idempotency.first_answer(transaction)?
         {
             return Ok(Settled::Decided(first, None));
         }
-        let run = self.run.clone();
-        // A tree's totals go when its root closes, so a child cannot outlive that.
-        for slot in
-            run.opening.ancestors.first().map(|&root| RunRow::slot(root)).iter().chain([&run.slot])
-        {
-            if transaction.get(slot)?.is_none_or(|run| run.closed.is_some()) {
-                return Err(runs::close::closed_error());
-            }
-        }
+        let suspension = match halt {
+            Some(Halt::Suspended(objection)) => Some(objection),
+            Some(halt) => return Err(halt.into()),
+            None => None,
+        };
         if !self.active.is_active(transaction)? {
             return Ok(Settled::StalePolicy);
         }
@@ -95,28 +95,22 @@ impl Judged {
             return Ok(Settled::StaleHistory(history));
         }
 
-        let suspended = transaction
-            .get(suspensions::slot())?
-            .and_then(|it| it.objection(&self.agent, &run.opening));
-        let settlement = self.totals.settle(transaction, &self.judgement)?;
-        let denial = match settlement.denial {
-            Some(denial) if denial.layer == Layer::Identity => Some(denial),
-            denial => suspended.or(denial),
+        let Settlement { mut denial, mut observed, writes } =
+            self.totals.settle(transaction, &self.judgement)?;
+        let starts_child = self.kind == Kind::Spawn && self.via == Via::Door;
+        let cap = match starts_child && denial.is_none() {
+            true => children::cap_reached(transaction, &self.active.policy, &run.opening)?,
+            false => None,
         };
+        // `displace` names the denial of the earliest layer.
+        suspension.into_iter().chain(cap).for_each(|objection| objection.displace(&mut denial));
+        // Mandates and approvals can be used up, so only a call that nothing has denied meets them.
         let presented = self.presented.as_ref().filter(|_| denial.is_none());
         let mut mandate =
             presented.map(|it| it.settle(transaction)).transpose()?.unwrap_or_default();
-        let (denial, mut observed) = (denial.or(mandate.denial.take()), settlement.observed);
-        if let Some(objection) = mandate.observed.take() {
-            objection.displace(&mut observed);
-        }
-        let denial = match denial {
-            None if self.starts_child => {
-                children::cap_reached(transaction, &self.active.policy, &run.opening)?
-            }
-            denial => denial,
-        };
-        let mut approval = approvals::Standing::default();
+        mandate.denial.take().into_iter().for_each(|objection| objection.displace(&mut denial));
+        mandate.observed.take().into_iter().for_each(|objection| objection.displace(&mut observed));
+        let mut approval = ApprovalCheck::default();
         if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
             let requirements = std::mem::take(&mut self.judgement.approvals);
             approval = ask.settle(
@@ -130,10 +124,10 @@ impl Judged {
         }
         let objection = denial.or(approval.objection.take());
         if objection.is_none() {
-            if self.starts_child {
+            if starts_child {
                 children::charge(transaction, &self.active.policy, &run, &self.name)?;
             }
-            self.totals.charge(transaction, settlement.writes);
+            self.totals.charge(transaction, writes);
             mandate.spend(transaction, &self.active, run.id(), &self.event)?;
             if let Some(history) = self.history_after(&history, transaction.keyring) {
                 transaction.put(&run.history_slot, Arc::new(history));
@@ -162,8 +156,8 @@ impl Judged {
         transaction: &mut Transaction,
         mut objection: Option<Objection>,
         observed: Option<Objection>,
-        approval: approvals::Standing,
-        mandate: mandates::Standing,
+        approval: ApprovalCheck,
+        mandate: MandateCheck,
     ) -> Result<Settled> {
         // A reason may quote a name that the agent sent: its own, or the tool's.
         if let Some(objection) = objection.as_mut().filter(|_| {
@@ -177,7 +171,7 @@ impl Judged {
             mandates: mandate.mandates,
             ..Decision::new(objection, observed)
         };
-        let is_model = self.kind == Kind::Model;
+
         let reservations = self.judgement.reservations(transaction.now);
         let mut event = Event {
             verdict: Some(decision.verdict.into()),
@@ -214,18 +208,17 @@ impl Judged {
         }
         activity::count(transaction, &decision)?;
 
-        let mut allowed = decision.allowed.then(|| Allowed::of(&event));
+        let mut allowed = decision.allowed.then(|| AllowedCall::of(&event));
         let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(self.attachment))?;
         if let Some(allowed) = &mut allowed {
             (allowed.seq, allowed.n) = (seq, n);
+            allowed.budgets = self.judgement.model.map(|model| Budgets { model, reservations });
         }
         decision.call_id = Some(call_id(run.id(), n));
         if let Some(idempotency) = self.idempotency {
-            idempotency.remember(transaction, decision.clone());
+            idempotency.remember(transaction, decision.clone(), self.via);
         }
-        let admitted = decision.call_id.filter(|_| decision.allowed && is_model);
-        let (active, model) = (self.active, self.judgement.model);
-        decision.admission = admitted.map(|call| Admission { active, model, call, reservations });
+
         Ok(Settled::Decided(decision, allowed))
     }
 }

@@ -56,7 +56,7 @@ impl StateDigest {
 }
 
 /// Shows all of a snapshot's state to `seen`, and fails unless it is what the head says.
-pub(crate) fn verify_state(
+pub fn verify_state(
     connection: &mut dyn Connection,
     keyring: &Keyring,
     mut seen: impl FnMut(Vec<Row>) -> Result<()>,

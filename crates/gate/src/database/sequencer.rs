@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Instant;
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
 use doorward_ledger::{Damage, Frontier};
-use doorward_store::{Connection, Head, Location, Store};
+use doorward_store::{Connection, Head, Store};
 use tokio::sync::oneshot;
 
 use super::head;
-use crate::database::transaction::{Cache, Transaction};
+use crate::database::transaction::{StateCache, Transaction};
 use crate::installation::keyring::Keyring;
 use crate::metrics::Metrics;
-use crate::{Error, Result};
+use crate::{Clock, Error, Result};
 
 /// Waiting steps may weigh this much; each weighs its payload plus [`STEP_WEIGHT`].
 const QUEUE_WEIGHT: usize = 256 << 20;
@@ -47,10 +47,10 @@ struct Shared {
 }
 
 /// Sends a step's answer, once it is known whether its batch is durable.
-type Reply = Box<dyn FnOnce(Result<()>)>;
+type SendAnswer = Box<dyn FnOnce(Result<()>)>;
 
 /// Runs a step, or passes on why it cannot be run. Also tells whether the step returned an error.
-type Apply = Box<dyn FnOnce(Result<&mut Transaction>) -> (Reply, Option<Error>) + Send>;
+type Apply = Box<dyn FnOnce(Result<&mut Transaction>) -> (SendAnswer, Option<Error>) + Send>;
 
 struct Job {
     weight: usize,
@@ -62,15 +62,17 @@ impl Sequencer {
     pub(crate) fn start(
         store: Arc<Store>,
         keyring: Arc<Keyring>,
+        clock: Clock,
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
         let (queue, jobs) = mpsc::channel();
         let shared = Arc::<Shared>::default();
-        let is_remote = matches!(store.location(), Location::Postgres(_));
+        let is_remote = store.is_remote();
         let (connection, head, frontier, cache) = Default::default();
-        let writer = Writer {
+        let writer = SequencerThread {
             store,
             keyring,
+            clock,
             metrics,
             shared: shared.clone(),
             connection,
@@ -161,19 +163,20 @@ impl Shared {
     }
 }
 
-struct Writer {
+struct SequencerThread {
     store: Arc<Store>,
     keyring: Arc<Keyring>,
+    clock: Clock,
     metrics: Arc<Metrics>,
     shared: Arc<Shared>,
     connection: Option<Box<dyn Connection>>,
     /// The newest head seen. While the database has this head, `frontier` and `cache` are true.
     head: Head,
     frontier: Option<Frontier>,
-    cache: Cache,
+    cache: StateCache,
 }
 
-impl Writer {
+impl SequencerThread {
     fn serve(mut self, queue: &mpsc::Receiver<Job>) {
         while let Ok(first) = queue.recv() {
             let (mut weight, mut jobs) = (first.weight, vec![first]);
@@ -201,14 +204,15 @@ impl Writer {
     fn write(
         &mut self,
         jobs: &mut std::vec::IntoIter<Job>,
-        replies: &mut Vec<Reply>,
+        replies: &mut Vec<SendAnswer>,
     ) -> Result<()> {
         let started = Instant::now();
         let (mut connection, mut frontier) = self.lock()?;
-        let time = Utc::now().timestamp_millis().max(self.head.time);
+        let time = self.clock.now().timestamp_millis().max(self.head.time);
         let now = DateTime::from_timestamp_millis(time).unwrap_or_default();
         let mut transaction = Transaction::new(
             now,
+            &self.clock,
             &self.keyring,
             connection.as_mut(),
             &mut self.cache,
@@ -262,7 +266,7 @@ impl Writer {
             (head.generation >= self.head.generation).then_some(frontier).ok_or_else(rewound)
         });
         let frontier = frontier.inspect_err(|damage| self.shared.halt(damage))?;
-        (self.head, self.cache) = (head, Cache::default());
+        (self.head, self.cache) = (head, StateCache::default());
         Ok((connection, frontier))
     }
 }

@@ -64,3 +64,23 @@ pub(crate) fn scan(
 ) -> Result<Vec<Row>> {
     Ok(connection.scan(prefix..&format!("{prefix}\x7f"), order, limit)?)
 }
+
+/// The state as a step sees it, or as it is committed.
+pub(crate) trait State {
+    /// What `look` makes of the value in `slot`.
+    fn look<T: Stored, R>(
+        &mut self,
+        slot: &Slot<T>,
+        look: impl FnOnce(Option<&T>) -> R,
+    ) -> Result<R>;
+}
+
+impl State for dyn Connection + '_ {
+    fn look<T: Stored, R>(
+        &mut self,
+        slot: &Slot<T>,
+        look: impl FnOnce(Option<&T>) -> R,
+    ) -> Result<R> {
+        Ok(look(slot.read(self)?.as_ref()))
+    }
+}

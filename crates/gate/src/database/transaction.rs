@@ -4,41 +4,22 @@ use std::any::Any;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::{Entry, Event, Frontier, Hash, Payload};
+use doorward_ledger::{Entry, Event, Frontier, Hash};
 use doorward_store::{Batch, Connection, Head, Row};
 use foldhash::HashMap;
-use serde::Serialize;
+use uuid::Uuid;
 
 use super::head;
 use super::head::StateDigest;
-use crate::Result;
+use super::state::State;
 use crate::database::state::{self, Slot, Stored};
 use crate::installation::keyring::Keyring;
+use crate::log::attachment::Attachment;
+use crate::{Clock, Result};
 
 /// The cache is emptied when its values take about this much.
 const CACHE_BYTES: usize = 6 << 20;
 const CELL_OVERHEAD: usize = 150;
-
-/// A payload, salted and digested before its step is queued, so that the sequencer need not.
-pub(crate) struct Attachment {
-    bytes: Vec<u8>,
-    digest: Option<Hash>,
-}
-
-impl Attachment {
-    pub(crate) fn new(value: &impl Serialize) -> Self {
-        let mut bytes = Vec::with_capacity(128);
-        bytes.extend(rand::random::<[u8; Payload::SALT_BYTES]>());
-        serde_json::to_writer(&mut bytes, value).expect("payloads have only text keys");
-        let digest =
-            Entry { payload: bytes.as_slice().into(), ..Entry::default() }.payload().digest();
-        Self { bytes, digest }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.bytes.len()
-    }
-}
 
 trait Cached: Any + Send {
     fn encode(&self) -> Vec<u8>;
@@ -50,14 +31,14 @@ impl<T: Stored> Cached for T {
     }
 }
 
-enum Value {
+enum CellValue {
     Absent,
     Raw(Row),
     Decoded(Box<dyn Cached>),
 }
 
 struct Cell {
-    value: Value,
+    value: CellValue,
     due: Option<i64>,
     /// The digest of the row as it is stored. Unknown for a key that was written without being read.
     stored: Option<StateDigest>,
@@ -67,7 +48,7 @@ struct Cell {
 
 /// The state as this process last saw it. It holds only while no other writer has committed.
 #[derive(Default)]
-pub(crate) struct Cache {
+pub(crate) struct StateCache {
     cells: HashMap<Arc<str>, Cell>,
     bytes: usize,
 }
@@ -78,9 +59,10 @@ pub(crate) struct Cache {
 pub(crate) struct Transaction<'a> {
     /// The sequencer's time, which never falls.
     pub(crate) now: DateTime<Utc>,
+    clock: &'a Clock,
     pub(crate) keyring: &'a Keyring,
     connection: &'a mut dyn Connection,
-    cache: &'a mut Cache,
+    cache: &'a mut StateCache,
     frontier: &'a mut Frontier,
     entries: Vec<Entry<'static>>,
     changed: Vec<Arc<str>>,
@@ -90,16 +72,18 @@ pub(crate) struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     pub(crate) fn new(
         now: DateTime<Utc>,
+        clock: &'a Clock,
         keyring: &'a Keyring,
         connection: &'a mut dyn Connection,
-        cache: &'a mut Cache,
+        cache: &'a mut StateCache,
         frontier: &'a mut Frontier,
     ) -> Self {
         if cache.bytes > CACHE_BYTES {
-            *cache = Cache::default();
+            *cache = StateCache::default();
         }
         Self {
             now,
+            clock,
             keyring,
             connection,
             cache,
@@ -123,7 +107,8 @@ impl<'a> Transaction<'a> {
             let stored = Some(
                 row.as_ref().map(|row| StateDigest::of_row(self.keyring, row)).unwrap_or_default(),
             );
-            let (due, value) = row.map_or((None, Value::Absent), |row| (row.due, Value::Raw(row)));
+            let (due, value) =
+                row.map_or((None, CellValue::Absent), |row| (row.due, CellValue::Raw(row)));
             self.cache.bytes += bytes;
             self.cache
                 .cells
@@ -188,17 +173,17 @@ impl<'a> Transaction<'a> {
     ) {
         let cell = self.change(slot.key());
         (cell.value, cell.due) =
-            (Value::Decoded(Box::new(value)), due.map(|due| due.timestamp_millis()));
+            (CellValue::Decoded(Box::new(value)), due.map(|due| due.timestamp_millis()));
     }
 
     pub(crate) fn remove<T: Stored>(&mut self, slot: &Slot<T>) {
         let cell = self.change(slot.key());
-        (cell.value, cell.due) = (Value::Absent, None);
+        (cell.value, cell.due) = (CellValue::Absent, None);
     }
 
     /// Appends `event` to the log, with its number and time, and gives the number.
     pub(crate) fn append(&mut self, mut event: Event, attachment: Option<Attachment>) -> u64 {
-        let (payload, digest) = attachment.map(|it| (it.bytes, it.digest)).unwrap_or_default();
+        let (payload, digest) = attachment.map(Attachment::into_parts).unwrap_or_default();
         (event.seq, event.time, event.digest) = (self.frontier.size(), self.now, digest);
         let mut body = Vec::with_capacity(512);
         serde_json::to_writer(&mut body, &event).expect("events have only text keys");
@@ -212,6 +197,10 @@ impl<'a> Transaction<'a> {
         });
         self.writes += 1;
         event.seq
+    }
+
+    pub(crate) fn new_id(&self) -> Uuid {
+        self.clock.new_id()
     }
 
     pub(crate) fn log_size(&self) -> u64 {
@@ -239,7 +228,7 @@ impl<'a> Transaction<'a> {
         for key in changed {
             let Some(cell) = self.cache.cells.get_mut(&key) else { continue };
             let row = match &cell.value {
-                Value::Decoded(value) => {
+                CellValue::Decoded(value) => {
                     Some(Row { key: key.to_string(), value: value.encode(), due: cell.due })
                 }
                 _ => None,
@@ -274,11 +263,11 @@ impl<'a> Transaction<'a> {
             self.prefetch([slot.key()].into_iter())?;
         }
         let Some(cell) = self.cache.cells.get_mut(slot.key()) else { return Ok(None) };
-        if let Value::Raw(row) = &cell.value {
-            cell.value = Value::Decoded(Box::new(state::decode::<T>(row)?));
+        if let CellValue::Raw(row) = &cell.value {
+            cell.value = CellValue::Decoded(Box::new(state::decode::<T>(row)?));
         }
         Ok(match &mut cell.value {
-            Value::Decoded(value) => {
+            CellValue::Decoded(value) => {
                 Some((&mut **value as &mut dyn Any).downcast_mut().expect("one type for each key"))
             }
             _ => None,
@@ -290,7 +279,7 @@ impl<'a> Transaction<'a> {
         let cell = self.cache.cells.entry(key.clone()).or_insert_with(|| {
             self.cache.bytes += CELL_OVERHEAD;
             Cell {
-                value: Value::Absent,
+                value: CellValue::Absent,
                 due: None,
                 stored: None,
                 bytes: CELL_OVERHEAD,
@@ -301,5 +290,15 @@ impl<'a> Transaction<'a> {
             self.changed.push(key.clone());
         }
         cell
+    }
+}
+
+impl State for Transaction<'_> {
+    fn look<T: Stored, R>(
+        &mut self,
+        slot: &Slot<T>,
+        look: impl FnOnce(Option<&T>) -> R,
+    ) -> Result<R> {
+        self.get(slot).map(look)
     }
 }

@@ -2,33 +2,22 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, Hash};
 use doorward_policy::{Code, Layer, Objection, Person};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::keys::Key;
-use crate::database::state::Slot;
-use crate::database::transaction::Transaction;
-use crate::oidc::{NOT_FOR_AGENTS, Verified};
-use crate::{
-    ActivePolicy, Error, Gate, Login, PersonToken, Result, RunState, is_person_token, runs,
-};
-
-const RUN_TOKEN_PREFIX: &str = "dwr_";
-
-/// Callers by the hash of their token. A cached caller's key may have been revoked since.
-pub(crate) type Cache = quick_cache::sync::Cache<Hash, Arc<Caller>>;
-
-pub(crate) fn cache() -> Cache {
-    Cache::new(10_000)
-}
+use super::login::{NOT_FOR_AGENTS, VerifiedToken};
+use crate::database::state::{Slot, State};
+use crate::{ActivePolicy, Clock, Error, Keyring, Login, PersonToken, Result, RunState, later};
 
 /// Someone whose credential the gate has checked. It is serialised only into a sealed session.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
     person: Person,
-    standing: Standing,
+    authority: Authority,
     /// The key behind the credential: for a run token, the one that opened the run.
     key: Option<Slot<Key>>,
     /// Present where it is the identity provider that names the person.
@@ -39,7 +28,7 @@ pub struct Caller {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Standing {
+enum Authority {
     /// A person, by their own key, a token for the API or a sign-in to the console.
     Person,
     /// The user of this machine, who holds the data folder and so everything.
@@ -54,37 +43,41 @@ impl Caller {
     /// The local user `name`, acting through the data folder rather than a key.
     pub fn operator(name: &str) -> Self {
         let person = Person { name: name.to_lowercase(), groups: Vec::new(), admin: true };
-        Self { person, standing: Standing::Operator, key: None, login: None, token: None }
+        Self { person, authority: Authority::Operator, key: None, login: None, token: None }
     }
 
-    fn of_key(key: Key) -> Self {
+    pub(super) fn of_key(key: Key) -> Self {
         let slot = Key::slot(&key.id);
-        let standing =
-            if key.agents.is_empty() { Standing::Person } else { Standing::Agents(key.agents) };
-        Self { person: key.person, standing, key: Some(slot), login: None, token: None }
+        let authority =
+            if key.agents.is_empty() { Authority::Person } else { Authority::Agents(key.agents) };
+        Self { person: key.person, authority, key: Some(slot), login: None, token: None }
     }
 
-    fn of_token(verified: &Verified) -> Self {
+    /// The holder of a person's token.
+    pub fn of_token(verified: &VerifiedToken) -> Self {
         Self {
             person: verified.person.clone(),
-            standing: verified.agents.clone().map_or(Standing::Person, Standing::Agents),
+            authority: verified.agents.clone().map_or(Authority::Person, Authority::Agents),
             key: None,
             login: Some(verified.login.clone()),
             token: Some(verified.token.clone()),
         }
     }
 
-    pub(crate) fn signed_in(person: Person, login: Arc<Login>) -> Self {
-        Self { person, standing: Standing::Person, key: None, login: Some(login), token: None }
+    pub fn signed_in(person: Person, login: Arc<Login>) -> Self {
+        Self { person, authority: Authority::Person, key: None, login: Some(login), token: None }
     }
 
     /// An agent key that presents a person's token keeps its agents, and takes on that person.
-    pub(crate) fn presenting(&self, verified: &Verified) -> Result<Self> {
-        if !matches!((&self.standing, &self.login), (Standing::Agents(_), None)) {
+    pub fn presenting(&self, verified: &VerifiedToken) -> Result<Self> {
+        if verified.agents.is_none() {
+            return Err(Error::BadToken(NOT_FOR_AGENTS));
+        }
+        if !matches!((&self.authority, &self.login), (Authority::Agents(_), None)) {
             return Err(Error::forbidden("only an agent key may present a person's token"));
         }
         Ok(Self {
-            standing: self.standing.clone(),
+            authority: self.authority.clone(),
             key: self.key.clone(),
             ..Self::of_token(verified)
         })
@@ -95,28 +88,45 @@ impl Caller {
     }
 
     /// Fails if the caller rests on a sign-in that has ended, or that `active` does not accept.
-    pub(crate) fn require_trusted(&self, active: &ActivePolicy) -> Result<()> {
-        self.login.iter().try_for_each(|login| login.require_trusted(&self.person, active))
+    pub(crate) fn require_trusted(&self, active: &ActivePolicy, clock: &Clock) -> Result<()> {
+        self.login
+            .iter()
+            .try_for_each(|login| login.require_trusted(&self.person, active, clock.now()))
     }
 
     /// Fails for a token that can approve: the doors' clients are agents.
     pub(crate) fn require_fit_for_agents(&self) -> Result<()> {
-        match (&self.standing, &self.login) {
-            (Standing::Person, Some(_)) => Err(Error::BadToken(NOT_FOR_AGENTS)),
+        match (&self.authority, &self.login) {
+            (Authority::Person, Some(_)) => Err(Error::BadToken(NOT_FOR_AGENTS)),
             _ => Ok(()),
         }
     }
 
     /// What a new run rests on. It outlasts a token that is shown now, but a child of a run
     /// token gains no time.
-    pub(crate) fn login_for_run(&self, active: &ActivePolicy) -> Option<Arc<Login>> {
+    pub(crate) fn login_for_run(
+        &self,
+        active: &ActivePolicy,
+        now: DateTime<Utc>,
+    ) -> Option<Arc<Login>> {
         match (&self.login, &self.token, &active.policy.settings().oidc) {
             (Some(login), Some(_), Some(oidc)) => {
-                let ends = runs::later(chrono::Utc::now(), oidc.max_session);
+                let ends = later(now, oidc.max_session);
                 Some(Arc::new(Login { ends, ..Login::clone(login) }))
             }
             _ => self.login.clone(),
         }
+    }
+
+    /// Whether the identity provider, rather than a key, names the person.
+    pub(crate) fn has_login(&self) -> bool {
+        self.login.is_some()
+    }
+
+    /// A tag on `text` that only this installation can make, and that differs for each caller.
+    pub fn tag(&self, keyring: &Keyring, text: &str) -> String {
+        let (holder, run) = (self.holder(), self.run().unwrap_or_default());
+        keyring.fingerprint("door", &[holder.as_bytes(), run.as_bytes(), text.as_bytes()])
     }
 
     /// The same for callers that may share a run. A person's next token gives the same, unless
@@ -136,8 +146,8 @@ impl Caller {
 
     /// The caller's person, if that is who is calling rather than one of their agents.
     pub fn require_person(&self) -> Result<&Person> {
-        match self.standing {
-            Standing::Person | Standing::Operator => Ok(&self.person),
+        match self.authority {
+            Authority::Person | Authority::Operator => Ok(&self.person),
             _ => Err(Error::forbidden(match self.token {
                 Some(_) => "this needs the person: a token that agents hold is not enough",
                 None => "this needs a person's key, not an agent key or a run token",
@@ -154,8 +164,8 @@ impl Caller {
 
     /// The run, if the caller holds a run token.
     pub fn run(&self) -> Option<Uuid> {
-        match self.standing {
-            Standing::Run { id, .. } => Some(id),
+        match self.authority {
+            Authority::Run { id, .. } => Some(id),
             _ => None,
         }
     }
@@ -171,8 +181,8 @@ impl Caller {
 
     /// Whether the caller may make calls in a run: by its token, or by the credential that opened it.
     pub(crate) fn acts_in(&self, run: &RunState) -> bool {
-        match self.standing {
-            Standing::Run { id, .. } => id == run.id,
+        match self.authority {
+            Authority::Run { id, .. } => id == run.id,
             _ => {
                 self.key_id() == run.key.as_deref()
                     && self.person.name == run.person.name
@@ -184,19 +194,19 @@ impl Caller {
 
     /// The agent, if the credential covers exactly one.
     pub fn only_agent(&self) -> Option<&str> {
-        match &self.standing {
-            Standing::Agents(agents) if agents.len() == 1 => Some(&agents[0]),
-            Standing::Run { agent, .. } => agent.as_deref(),
+        match &self.authority {
+            Authority::Agents(agents) if agents.len() == 1 => Some(&agents[0]),
+            Authority::Run { agent, .. } => agent.as_deref(),
             _ => None,
         }
     }
 
     /// Objects unless the credential covers `agent`.
     pub fn speaks_for(&self, agent: &str) -> Result<(), Objection> {
-        let allowed = match &self.standing {
-            Standing::Person | Standing::Operator => return Ok(()),
-            Standing::Agents(agents) => agents.as_slice(),
-            Standing::Run { agent, .. } => agent.as_slice(),
+        let allowed = match &self.authority {
+            Authority::Person | Authority::Operator => return Ok(()),
+            Authority::Agents(agents) => agents.as_slice(),
+            Authority::Run { agent, .. } => agent.as_slice(),
         };
         if allowed.iter().any(|allowed| allowed == agent) {
             return Ok(());
@@ -209,9 +219,9 @@ impl Caller {
     /// The same credential, with no more authority than a key for `agent` alone would have.
     pub fn as_agent(&self, agent: &str) -> Result<Self> {
         self.speaks_for(agent).map_err(Error::Refused)?;
-        Ok(match self.standing {
-            Standing::Run { .. } => self.clone(),
-            _ => Self { standing: Standing::Agents(vec![agent.to_owned()]), ..self.clone() },
+        Ok(match self.authority {
+            Authority::Run { .. } => self.clone(),
+            _ => Self { authority: Authority::Agents(vec![agent.to_owned()]), ..self.clone() },
         })
     }
 
@@ -233,110 +243,17 @@ impl Caller {
 }
 
 /// Every step claims that its caller's key is live, in the transaction that records it.
-pub(crate) fn require_live(transaction: &mut Transaction, key: Option<&Slot<Key>>) -> Result<()> {
-    match key {
-        Some(slot) if transaction.get(slot)?.is_none_or(|key| key.revoked.is_some()) => {
-            Err(Error::Unauthenticated)
-        }
-        _ => Ok(()),
-    }
+pub(crate) fn require_live(
+    state: &mut (impl State + ?Sized),
+    key: Option<&Slot<Key>>,
+) -> Result<()> {
+    is_live(state, key)?.then_some(()).ok_or(Error::Unauthenticated)
 }
 
-impl Gate {
-    /// The caller behind a key, a run token or a person's token, as of now.
-    pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>> {
-        if is_person_token(token) {
-            // Another node may have applied a policy under which it reads differently.
-            self.active_policy().await?;
-        }
-        let caller = self.recognise(token).await?;
-        self.confirm_live(&caller).await?;
-        Ok(caller)
-    }
-
-    /// Fails if the key behind the caller has been revoked, or their sign-in no longer counts.
-    pub(crate) async fn confirm_live(&self, caller: &Caller) -> Result<()> {
-        if caller.login.is_some() {
-            caller.require_trusted(&*self.active_policy().await?)?;
-        }
-        let key = caller.key_slot();
-        let live = self.read(move |connection| {
-            key.map_or(Ok(true), |slot| {
-                Ok(slot.read(connection)?.is_some_and(|key| key.revoked.is_none()))
-            })
-        });
-        if live.await? { Ok(()) } else { Err(Error::Unauthenticated) }
-    }
-
-    /// As [`Self::authenticate`], but the key may have been revoked. Only for opening and closing
-    /// runs, checks and results: those steps test the key themselves, and so save a read.
-    pub async fn recognise(&self, token: &str) -> Result<Arc<Caller>> {
-        if is_person_token(token) {
-            let verified = Box::pin(self.verify_token(token)).await?;
-            if verified.agents.as_ref().is_some_and(Vec::is_empty) {
-                return Err(Error::BadToken(
-                    "under this policy it counts only beside an agent key",
-                ));
-            }
-            return Ok(Arc::new(Caller::of_token(&verified)));
-        }
-        let caller = self.look_up(token).await?;
-        // A refusal must not rest on a policy that is out of date.
-        if caller.login.is_some() && caller.require_trusted(&*self.known_policy().await?).is_err() {
-            caller.require_trusted(&*self.active_policy().await?)?;
-        }
-        Ok(caller)
-    }
-
-    async fn look_up(&self, token: &str) -> Result<Arc<Caller>> {
-        let hash = Hash::of(&[token.as_bytes()]);
-        if let Some(caller) = self.callers.get(&hash) {
-            return Ok(caller);
-        }
-        let caller = Arc::new(match token.strip_prefix(RUN_TOKEN_PREFIX) {
-            Some(digits) => {
-                let id = digits.get(..32).and_then(|id| Uuid::try_parse(id).ok());
-                // Comparing hashes keeps the time from telling how much of a guess was right.
-                let id = id.filter(|&id| Hash::of(&[self.run_token(id).as_bytes()]) == hash);
-                let run = self
-                    .load_run(id.ok_or(Error::Unauthenticated)?)
-                    .await?
-                    .ok_or(Error::Unauthenticated)?;
-                run.caller()
-            }
-            None => Caller::of_key(self.read(move |connection| Key::find(connection, hash)).await?),
-        });
-        self.callers.insert(hash, caller.clone());
-        Ok(caller)
-    }
-
-    /// Whether the caller reads everything: an administrator, or a member of an auditors' group.
-    pub async fn is_auditor(&self, caller: &Caller) -> Result<bool> {
-        match caller.require_person() {
-            Err(_) => Ok(false),
-            Ok(person) if person.admin => Ok(true),
-            Ok(person) => {
-                let active = self.active_policy().await?;
-                Ok(active
-                    .policy
-                    .settings()
-                    .auditors
-                    .iter()
-                    .any(|group| person.groups.contains(group)))
-            }
-        }
-    }
-
-    pub async fn require_auditor(&self, caller: &Caller) -> Result<()> {
-        let refusal = || Error::forbidden("this needs the key of an administrator or an auditor");
-        self.is_auditor(caller).await?.then_some(()).ok_or_else(refusal)
-    }
-
-    /// Derived rather than stored, so the database holds nothing that opens a run.
-    pub(crate) fn run_token(&self, run: Uuid) -> String {
-        let tag = self.keyring.tag("run token", &[run.as_bytes()]);
-        format!("{RUN_TOKEN_PREFIX}{}{}", run.simple(), hex::encode(&tag[..16]))
-    }
+pub(crate) fn is_live(state: &mut (impl State + ?Sized), key: Option<&Slot<Key>>) -> Result<bool> {
+    key.map_or(Ok(true), |slot| {
+        state.look(slot, |key| key.is_some_and(|key| key.revoked.is_none()))
+    })
 }
 
 impl crate::Run {
@@ -345,7 +262,7 @@ impl crate::Run {
         let RunState { id, person, agent, key, login, .. } = self.opening.clone();
         Caller {
             person,
-            standing: Standing::Run { id, agent },
+            authority: Authority::Run { id, agent },
             key: key.as_deref().map(Key::slot),
             login,
             token: None,

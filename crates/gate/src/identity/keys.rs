@@ -1,13 +1,16 @@
 //! Keys of people and agents. Only their hashes are stored.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType, Hash};
 use doorward_policy::Person;
 use doorward_store::{Connection, Order};
 use serde::{Deserialize, Serialize};
 
+use crate::database::Database;
 use crate::database::state::{self, Slot};
-use crate::{Caller, Error, Gate, Reader, Result, name};
+use crate::{Caller, Error, Reader, Result, name};
 
 const PREFIX: &str = "key/";
 const TOKEN_PREFIX: &str = "dwk_";
@@ -44,10 +47,19 @@ impl Key {
     }
 }
 
-impl Gate {
+/// Makes and revokes keys.
+pub struct Keys {
+    db: Arc<Database>,
+}
+
+impl Keys {
+    pub(crate) fn new(db: &Arc<Database>) -> Self {
+        Self { db: db.clone() }
+    }
+
     /// Makes a key and gives its token, which is never shown again.
     /// With `agents` it is an agent key, and is no administrator's whatever `person` says.
-    pub async fn create_key(
+    pub async fn create(
         &self,
         caller: &Caller,
         mut person: Person,
@@ -60,44 +72,46 @@ impl Gate {
         agents.iter().try_for_each(|agent| name::check("an agent", agent))?;
         let token = format!("{TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
         let hash = Hash::of(&[token.as_bytes()]);
-        self.administer(caller, Event::new(EventType::KeyCreated), move |transaction, event| {
-            let key = Key {
-                id: Key::id_of(hash),
-                hash,
-                person,
-                agents,
-                created: transaction.now,
-                revoked: None,
-            };
-            transaction.append(
-                event.with("key", &key.id).with("for", &key.person).with("agents", &key.agents),
-                None,
-            );
-            transaction.put(&Key::slot(&key.id), key);
-            Ok(token)
-        })
-        .await
+        self.db
+            .administer(caller, Event::new(EventType::KeyCreated), move |transaction, event| {
+                let key = Key {
+                    id: Key::id_of(hash),
+                    hash,
+                    person,
+                    agents,
+                    created: transaction.now,
+                    revoked: None,
+                };
+                transaction.append(
+                    event.with("key", &key.id).with("for", &key.person).with("agents", &key.agents),
+                    None,
+                );
+                transaction.put(&Key::slot(&key.id), key);
+                Ok(token)
+            })
+            .await
     }
 
     /// Revokes a key, given its id or the key itself. The tokens of the runs that it opened end too.
-    pub async fn revoke_key(&self, caller: &Caller, key: &str) -> Result<Key> {
+    pub async fn revoke(&self, caller: &Caller, key: &str) -> Result<Key> {
         let id = if key.starts_with(TOKEN_PREFIX) {
             Key::id_of(Hash::of(&[key.as_bytes()]))
         } else {
             key.to_owned()
         };
         name::check("the key's id", &id)?;
-        self.administer(caller, Event::new(EventType::KeyRevoked), move |transaction, event| {
-            let slot = Key::slot(&id);
-            let mut key = transaction.get(&slot)?.cloned().ok_or(Error::NotFound("key"))?;
-            if key.revoked.is_none() {
-                key.revoked = Some(transaction.now);
-                transaction.append(event.with("key", &key.id).with("for", &key.person), None);
-                transaction.put(&slot, key.clone());
-            }
-            Ok(key)
-        })
-        .await
+        self.db
+            .administer(caller, Event::new(EventType::KeyRevoked), move |transaction, event| {
+                let slot = Key::slot(&id);
+                let mut key = transaction.get(&slot)?.cloned().ok_or(Error::NotFound("key"))?;
+                if key.revoked.is_none() {
+                    key.revoked = Some(transaction.now);
+                    transaction.append(event.with("key", &key.id).with("for", &key.person), None);
+                    transaction.put(&slot, key.clone());
+                }
+                Ok(key)
+            })
+            .await
     }
 }
 

@@ -1,14 +1,17 @@
 //! Console sessions, and the tickets that start one. They are state, so every node knows them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::callers::Callers;
 use super::keys::Key;
+use crate::database::Database;
 use crate::database::state::Slot;
 use crate::installation::keyring::Sealed;
-use crate::{Caller, Error, Gate, Result};
+use crate::{Caller, Error, Result};
 
 /// A session ends this long after it starts, however much it is used.
 pub const SESSION_LIFETIME: Duration = Duration::from_hours(12);
@@ -37,18 +40,28 @@ impl<'de> Deserialize<'de> for Slot<Key> {
     }
 }
 
-impl Gate {
+/// Keeps people's sign-ins to the console.
+pub struct Sessions {
+    db: Arc<Database>,
+    callers: Arc<Callers>,
+}
+
+impl Sessions {
+    pub(crate) fn new(db: &Arc<Database>, callers: &Arc<Callers>) -> Self {
+        Self { db: db.clone(), callers: callers.clone() }
+    }
+
     /// Starts a session for a person, and gives the secret that resumes it.
-    pub async fn start_session(&self, caller: &Caller) -> Result<String> {
+    pub async fn start(&self, caller: &Caller) -> Result<String> {
         self.issue_pass(SESSION, caller, SESSION_LIFETIME).await
     }
 
     /// The person of a session, unless it has ended or the key that started it was revoked.
-    pub async fn resume_session(&self, secret: &str) -> Result<Caller> {
+    pub async fn resume(&self, secret: &str) -> Result<Caller> {
         self.read_pass(self.pass_slot(SESSION, secret)).await
     }
 
-    pub async fn end_session(&self, secret: &str) -> Result<()> {
+    pub async fn end(&self, secret: &str) -> Result<()> {
         self.withdraw_pass(self.pass_slot(SESSION, secret)).await
     }
 
@@ -66,15 +79,17 @@ impl Gate {
     }
 
     fn pass_slot(&self, kind: &str, secret: &str) -> Slot<Sealed> {
-        Slot::new(format!("{kind}/{}", self.keyring.fingerprint(kind, &[secret.as_bytes()])))
+        Slot::new(format!("{kind}/{}", self.db.keyring.fingerprint(kind, &[secret.as_bytes()])))
     }
 
     async fn issue_pass(&self, kind: &str, caller: &Caller, lifetime: Duration) -> Result<String> {
         caller.require_person()?;
-        let (secret, expires) = (hex::encode(rand::random::<[u8; 32]>()), Utc::now() + lifetime);
+        let (secret, expires) =
+            (hex::encode(rand::random::<[u8; 32]>()), self.db.clock.now() + lifetime);
         let slot = self.pass_slot(kind, &secret);
-        let pass = self.keyring.seal(slot.key(), &Pass { caller: caller.clone(), expires });
-        self.sequencer
+        let pass = self.db.keyring.seal(slot.key(), &Pass { caller: caller.clone(), expires });
+        self.db
+            .sequencer
             .control(move |transaction| {
                 transaction.put_until(&slot, pass, Some(expires));
                 Ok(secret)
@@ -84,18 +99,19 @@ impl Gate {
 
     async fn read_pass(&self, slot: Slot<Sealed>) -> Result<Caller> {
         let place = slot.key().clone();
-        let sealed = self.read(move |connection| slot.read(connection)).await?;
-        let pass: Pass = self.keyring.unseal(&place, &sealed.ok_or(Error::Unauthenticated)?)?;
-        if Utc::now() >= pass.expires {
+        let sealed = self.db.read(move |connection| slot.read(connection)).await?;
+        let pass: Pass = self.db.keyring.unseal(&place, &sealed.ok_or(Error::Unauthenticated)?)?;
+        if self.db.clock.now() >= pass.expires {
             return Err(Error::Unauthenticated);
         }
-        self.confirm_live(&pass.caller).await?;
+        self.callers.confirm_live(&pass.caller).await?;
         Ok(pass.caller)
     }
 
     /// Of several who try at once, one succeeds.
     async fn withdraw_pass(&self, slot: Slot<Sealed>) -> Result<()> {
-        self.sequencer
+        self.db
+            .sequencer
             .control(move |transaction| {
                 transaction.get(&slot)?.ok_or(Error::Unauthenticated)?;
                 transaction.remove(&slot);
@@ -108,18 +124,18 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Installation;
+    use crate::{Gate, Installation};
 
     #[tokio::test]
     async fn a_pass_works_only_in_time_and_as_its_own_kind() {
         let folder = tempfile::tempdir().unwrap();
         let gate = Gate::open(Installation::in_folder(folder.path().join("data"))).await.unwrap();
         let caller = Caller::operator("approver");
-        let expired = gate.issue_pass(SESSION, &caller, Duration::ZERO).await.unwrap();
-        let ticket = gate.issue_ticket(&caller).await.unwrap();
+        let expired = gate.sessions.issue_pass(SESSION, &caller, Duration::ZERO).await.unwrap();
+        let ticket = gate.sessions.issue_ticket(&caller).await.unwrap();
         for secret in [&expired, &ticket] {
-            assert!(matches!(gate.resume_session(secret).await, Err(Error::Unauthenticated)));
+            assert!(matches!(gate.sessions.resume(secret).await, Err(Error::Unauthenticated)));
         }
-        assert_eq!(gate.redeem_ticket(&ticket).await.unwrap().person().name, "approver");
+        assert_eq!(gate.sessions.redeem_ticket(&ticket).await.unwrap().person().name, "approver");
     }
 }

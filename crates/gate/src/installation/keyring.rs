@@ -8,7 +8,8 @@ use doorward_ledger::Signer;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, installation};
+use super::files;
+use crate::{Error, Result};
 
 /// What the file holds. The secret outlives every rotation of the seeds.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +36,7 @@ impl Seed {
 impl KeyFile {
     /// Makes the file unless it exists, so that nodes which start together end up with one key.
     pub(crate) fn create(path: &Path) -> Result<()> {
-        installation::create(
+        files::create(
             path,
             &Self { secret: Seed::random(), seeds: vec![Seed::random()] }.to_bytes(),
         )
@@ -44,13 +45,13 @@ impl KeyFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let invalid =
             |why: String| Error::Invalid(format!("the signing key {}: {why}", path.display()));
-        let text = installation::read_text(path).map_err(|error| invalid(error.to_string()))?;
+        let text = files::read_text(path).map_err(|error| invalid(error.to_string()))?;
         // The parser's own message could quote the key.
         serde_json::from_str(&text).map_err(|_| invalid("not a key file that Doorward made".into()))
     }
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        installation::replace(path, &self.to_bytes())
+        files::replace(path, &self.to_bytes())
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -59,7 +60,7 @@ impl KeyFile {
 }
 
 /// The installation's secret, ready for use.
-pub(crate) struct Keyring {
+pub struct Keyring {
     pub(crate) path: PathBuf,
     tagging: hmac::Key,
     sealing: aead::LessSafeKey,
@@ -67,7 +68,7 @@ pub(crate) struct Keyring {
 
 /// A value that only a holder of the signing-key file can read.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Sealed(pub(crate) String);
+pub struct Sealed(pub String);
 
 impl Sealed {
     pub(crate) fn len(&self) -> usize {
@@ -87,7 +88,7 @@ impl Keyring {
     }
 
     /// A keyed digest of `parts`. `purpose` keeps one use from standing in for another.
-    pub(crate) fn tag(&self, purpose: &str, parts: &[&[u8]]) -> [u8; 32] {
+    pub fn tag(&self, purpose: &str, parts: &[&[u8]]) -> [u8; 32] {
         let mut context = hmac::Context::with_key(&self.tagging);
         for part in [purpose.as_bytes()].iter().chain(parts) {
             context.update(&(part.len() as u64).to_be_bytes());
@@ -102,7 +103,7 @@ impl Keyring {
     }
 
     /// `place` is where the result is kept; it opens nowhere else.
-    pub(crate) fn seal(&self, place: &str, value: &impl Serialize) -> Sealed {
+    pub fn seal(&self, place: &str, value: &impl Serialize) -> Sealed {
         let nonce: [u8; aead::NONCE_LEN] = rand::random();
         let mut bytes = serde_json::to_vec(value).expect("sealed values have only text keys");
         self.sealing
@@ -116,7 +117,7 @@ impl Keyring {
         Sealed(BASE64_STANDARD.encode(bytes))
     }
 
-    pub(crate) fn unseal<T: DeserializeOwned>(&self, place: &str, sealed: &Sealed) -> Result<T> {
+    pub fn unseal<T: DeserializeOwned>(&self, place: &str, sealed: &Sealed) -> Result<T> {
         let open = || {
             let mut bytes = BASE64_STANDARD.decode(&sealed.0).ok()?;
             let (text, nonce) = bytes.split_last_chunk_mut()?;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use doorward_policy::{Policy, Secret};
 
-use crate::{Error, Gate, Installation, Result, installation};
+use super::files;
+use crate::{Error, Gate, Installation, Result};
 
 /// By where each really is, the path by which it was last named.
 type Noted = BTreeMap<PathBuf, PathBuf>;
@@ -25,7 +26,7 @@ impl Installation {
             return Ok(());
         }
         let text = serde_json::to_vec(&noted).map_err(|error| Error::Invalid(error.to_string()))?;
-        installation::replace(&self.own_files_list(), &text)
+        files::replace(&self.own_files_list(), &text)
     }
 
     fn own_files_list(&self) -> PathBuf {
@@ -42,10 +43,6 @@ impl Installation {
 }
 
 impl Gate {
-    pub fn installation(&self) -> &Installation {
-        &self.reader.installation
-    }
-
     /// The data folder, the signing key, what was noted, and the secret files of `policy`. It blocks.
     pub fn own_files(&self, policy: &Policy) -> Result<Vec<PathBuf>> {
         let installation = self.installation();
@@ -53,7 +50,7 @@ impl Gate {
             Secret::File(path) => Some(Path::new(path)),
             _ => None,
         });
-        let named = secrets.chain([installation.folder(), &self.keyring.path]);
+        let named = secrets.chain([installation.folder(), &self.keyring().path]);
         let named = named.map(|path| std::path::absolute(path).map_err(Error::at(path)));
         let mut files = named.collect::<Result<Vec<_>>>()?;
         files.extend(installation.noted()?.into_iter().flat_map(<[_; 2]>::from));

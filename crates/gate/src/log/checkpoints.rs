@@ -1,16 +1,15 @@
 //! Signing checkpoints, and stopping if the database contradicts one.
 
+use std::sync::Arc;
+
 use doorward_ledger::{Anchor, Checkpoint, Damage, Frontier, proof, tree};
 use doorward_store::Connection;
 
-use super::origin::Log;
-use crate::database::head;
+use super::origin::LogIdentity;
+use crate::database::Database;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
-use crate::{Error, Gate, Reader, Result};
-
-/// The newest checkpoint that this process signed or checked. Locked while it does so again.
-pub(crate) type Signing = tokio::sync::Mutex<Option<Checkpoint>>;
+use crate::{Error, Reader, Result};
 
 /// A copy of the newest checkpoint, for verifiers that have only the database.
 pub(crate) fn stored() -> Slot<Checkpoint> {
@@ -23,7 +22,7 @@ pub(crate) fn witnessed() -> Slot<Checkpoint> {
 }
 
 /// Stores `checkpoint` in `slot`, unless a newer one is there.
-pub(crate) fn keep_newest(
+fn keep_newest(
     transaction: &mut Transaction,
     slot: &Slot<Checkpoint>,
     checkpoint: Checkpoint,
@@ -35,24 +34,56 @@ pub(crate) fn keep_newest(
     Ok(())
 }
 
-impl Gate {
+/// Signs checkpoints, and keeps the cosignatures that witnesses give.
+pub struct Checkpoints {
+    db: Arc<Database>,
+    /// The newest checkpoint that this process signed or checked. Locked while it does so again.
+    last: tokio::sync::Mutex<Option<Checkpoint>>,
+}
+
+impl Checkpoints {
+    pub(crate) fn new(db: &Arc<Database>) -> Self {
+        Self { db: db.clone(), last: Default::default() }
+    }
+
     /// Signs all that is committed, having checked that it extends what was signed before.
-    pub async fn checkpoint(&self) -> Result<Checkpoint> {
-        let mut last = self.signing.lock().await;
+    pub async fn sign(&self) -> Result<Checkpoint> {
+        let mut last = self.last.lock().await;
         let known = last.clone();
-        let signed = self.audit(move |reader| reader.sign(known)).await;
+        let signed = self.db.with_reader(move |reader| reader.sign(known)).await;
         let checkpoint = signed.inspect_err(|error| {
             if let Error::Damaged(damage) = error {
-                self.sequencer.halt(damage);
+                self.db.sequencer.halt(damage);
             }
         })?;
         if last.as_ref() != Some(&checkpoint) {
             *last = Some(checkpoint.clone());
-            self.metrics.signed.set(checkpoint.size as i64);
+            self.db.metrics.signed.set(checkpoint.size as i64);
             let copy = checkpoint.clone();
-            self.sequencer.control(|transaction| keep_newest(transaction, &stored(), copy)).await?;
+            self.db
+                .sequencer
+                .control(|transaction| keep_newest(transaction, &stored(), copy))
+                .await?;
         }
         Ok(checkpoint)
+    }
+
+    /// The newest checkpoint that any witness has cosigned.
+    pub async fn cosigned(&self) -> Result<Option<Checkpoint>> {
+        self.db.read(|connection| witnessed().read(connection)).await
+    }
+
+    /// Keeps `checkpoint`, which has gained a cosignature.
+    pub async fn keep_cosigned(&self, checkpoint: Checkpoint) -> Result<()> {
+        self.db
+            .sequencer
+            .control(|transaction| keep_newest(transaction, &witnessed(), checkpoint))
+            .await
+    }
+
+    /// Notes, for the metrics, that every witness has cosigned this many events.
+    pub fn note_witnessed(&self, size: u64) {
+        self.db.metrics.witnessed.set(size as i64);
     }
 }
 
@@ -68,7 +99,7 @@ impl Reader {
             {
                 return Ok(current.clone());
             }
-            let Log { origin, keys, .. } = &view.log;
+            let LogIdentity { origin, keys, .. } = &view.log;
             let checkpoint = Checkpoint::sign(
                 origin,
                 view.frontier.size(),
@@ -111,76 +142,4 @@ fn require_extension(
         }
     }
     Ok(())
-}
-
-/// The log at one moment, with the checkpoints that it must agree with.
-pub(crate) struct View {
-    pub(crate) log: Log,
-    pub(crate) frontier: Frontier,
-    /// From this node's folder.
-    pub(crate) own: Option<Checkpoint>,
-    pub(crate) stored: Option<Checkpoint>,
-    pub(crate) witnessed: Option<Checkpoint>,
-}
-
-impl View {
-    pub(crate) fn anchors(&self) -> Vec<Anchor> {
-        let sources = [
-            (&self.own, "the checkpoint in the data folder"),
-            (&self.stored, "the checkpoint in the database"),
-            (&self.witnessed, "the cosigned checkpoint"),
-        ];
-        sources
-            .into_iter()
-            .filter_map(|(checkpoint, source)| Some(Anchor::new(checkpoint.as_ref()?, source)))
-            .collect()
-    }
-
-    pub(crate) fn newest_checkpoint(&self) -> Option<&Checkpoint> {
-        self.own.iter().chain(&self.stored).max_by_key(|checkpoint| checkpoint.size)
-    }
-}
-
-impl Reader {
-    /// Runs `work` on one moment of the database. The head's tag and all signatures have been checked.
-    pub(crate) fn snapshot<T>(
-        &self,
-        work: impl FnOnce(&mut dyn Connection, &View) -> Result<T>,
-    ) -> Result<T> {
-        // The file comes first: whatever it covers was committed before the snapshot starts.
-        let own = self.installation.read_checkpoint()?;
-        self.store.with(|connection| {
-            connection.snapshot()?;
-            let frontier = head::frontier(&connection.head()?, self.keyring.as_deref())?;
-            let (log, stored, witnessed) =
-                (Log::read(connection)?, stored().read(connection)?, witnessed().read(connection)?);
-            if own.is_none() && stored.is_some() && self.keeps_own_checkpoint()? {
-                let file = self.installation.checkpoint_file();
-                return Err(Error::damaged(format!(
-                    "{} was removed, so a cut tail would not show",
-                    file.display()
-                )));
-            }
-            let keys = [&log.keys[..], &log.retired].concat();
-            for checkpoint in own.iter().chain(&stored).chain(&witnessed) {
-                let foreign = |error| {
-                    Error::damaged(format!(
-                        "a checkpoint of {} events does not belong to this log: {error}",
-                        checkpoint.size
-                    ))
-                };
-                checkpoint.verify(&keys).map_err(foreign)?;
-            }
-            work(connection, &View { log, frontier, own, stored, witnessed })
-        })
-    }
-
-    /// An embedded installation has always had a checkpoint. A node on PostgreSQL may be new.
-    fn keeps_own_checkpoint(&self) -> Result<bool> {
-        let embedded = matches!(self.installation.database, doorward_store::Location::Sqlite(_));
-        // Another process may have written the first one since it was looked for.
-        Ok(embedded
-            && self.installation.signing_key_file().exists()
-            && self.installation.read_checkpoint()?.is_none())
-    }
 }

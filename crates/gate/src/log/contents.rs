@@ -11,13 +11,13 @@ use serde_json::value::RawValue;
 /// JSON that is parsed when it is first looked into.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Contents {
+pub struct PayloadJson {
     text: Box<RawValue>,
     #[serde(skip)]
     value: OnceLock<Value>,
 }
 
-impl Contents {
+impl PayloadJson {
     pub fn text(&self) -> &str {
         self.text.get()
     }

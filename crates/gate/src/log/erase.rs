@@ -1,65 +1,89 @@
 //! Erasing payloads. The erasure is recorded first, so a crash leaves nothing unexplained.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use doorward_ledger::{Erasure, Header, Payload};
 use doorward_store::Connection;
 
+use super::checkpoints::Checkpoints;
 use super::record::{spans, visit};
-use crate::audit::walk;
+use super::times::events_between;
+use crate::database::Database;
 use crate::runs::{index, positions};
-use crate::{Caller, Error, Gate, Result, RunState, mandates, name};
+use crate::{Approvals, Caller, Error, Mandates, Result, RunState, mandates, name};
 
 /// The events in this many places are erased in one transaction, which holds up calls.
 const AT_ONCE: u64 = 2048;
 
-impl Gate {
+/// Erases payloads, and ends the approvals and mandates that rested on them.
+pub struct Erasures {
+    db: Arc<Database>,
+    checkpoints: Arc<Checkpoints>,
+    approvals: Arc<Approvals>,
+    mandates: Arc<Mandates>,
+}
+
+impl Erasures {
+    pub(crate) fn new(
+        db: &Arc<Database>,
+        checkpoints: &Arc<Checkpoints>,
+        approvals: &Arc<Approvals>,
+        mandates: &Arc<Mandates>,
+    ) -> Self {
+        Self {
+            db: db.clone(),
+            checkpoints: checkpoints.clone(),
+            approvals: approvals.clone(),
+            mandates: mandates.clone(),
+        }
+    }
+
     /// Erases what `erasure` covers, a run's descendants included, and gives the number of payloads.
     /// With `purge`, their bytes are driven out of the database's files too.
     pub async fn erase(&self, caller: &Caller, erasure: Erasure, purge: bool) -> Result<u64> {
         caller.require_admin()?;
         let erasures = match erasure {
             Erasure::Run(run) => {
-                self.read(move |connection| {
-                    RunState::read(connection, run)?.ok_or(Error::NotFound("run"))?;
-                    let tree = [vec![run], index::descendants(connection, run)?].concat();
-                    // A bundle of the run would still bring these along.
-                    let commitments = mandates::commitments_used_in(connection, &tree)?;
-                    let commitments = commitments.into_iter().map(Erasure::Event);
-                    Ok(commitments.chain(tree.into_iter().map(Erasure::Run)).collect())
-                })
-                .await?
+                self.db
+                    .read(move |connection| {
+                        RunState::read(connection, run)?.ok_or(Error::NotFound("run"))?;
+                        let tree = [vec![run], index::descendants(connection, run)?].concat();
+                        // A bundle of the run would still bring these along.
+                        let commitments = mandates::commitments_used_in(connection, &tree)?;
+                        let commitments = commitments.into_iter().map(Erasure::Event);
+                        Ok(commitments.chain(tree.into_iter().map(Erasure::Run)).collect())
+                    })
+                    .await?
             }
             Erasure::Person(person) => {
                 name::check("the person", &person)?;
-                let filter = crate::RunFilter {
-                    person: Some(person.clone()),
-                    limit: Some(1),
-                    ..Default::default()
-                };
+                let person = person.to_lowercase();
+                let named = person.clone();
                 // A misspelt name must not look like an erased person.
-                if self.audit(move |reader| reader.runs(&filter)).await?.runs.is_empty() {
+                if !self.db.read(move |connection| index::has_runs(connection, &named)).await? {
                     return Err(Error::NotFound("person with any runs"));
                 }
-                vec![Erasure::Person(person.to_lowercase())]
+                vec![Erasure::Person(person)]
             }
             other => vec![other],
         };
         let mut erased = 0;
         for erasure in erasures {
             let by = self
+                .db
                 .administer(caller, erasure.event(), |transaction, event| {
                     Ok(transaction.append(event, None))
                 })
                 .await?;
             // A bundle must be able to cite the erasure as soon as any payload names it.
-            self.checkpoint().await?;
-            erased += self.read(move |connection| blank(connection, &erasure, by)).await?;
+            self.checkpoints.sign().await?;
+            erased += self.db.read(move |connection| blank(connection, &erasure, by)).await?;
         }
-        self.cancel_erased_mandates(caller).await?;
-        self.expire_erased_approvals().await?;
+        self.mandates.cancel_erased(caller).await?;
+        self.approvals.expire_erased().await?;
         if purge {
-            self.read(|connection| Ok(connection.purge()?)).await?;
+            self.db.read(|connection| Ok(connection.purge()?)).await?;
         }
         Ok(erased)
     }
@@ -72,7 +96,7 @@ fn blank(connection: &mut dyn Connection, erasure: &Erasure, by: u64) -> Result<
         }
         Erasure::Event(seq) => spans((seq < by).then_some(seq)),
         Erasure::Person(_) => std::iter::once(0..by).collect(),
-        Erasure::Before(time) => vec![walk::between(connection, None, Some(time), by)?],
+        Erasure::Before(time) => vec![events_between(connection, None, Some(time), by)?],
     };
     let pieces = candidates.into_iter().flat_map(|span| {
         span.clone()

@@ -1,20 +1,22 @@
 //! The log's own identity: its origin and its keys.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Signer, VerifierKey};
 use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 
+use crate::database::Database;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::{KeyFile, Keyring, Seed};
-use crate::{Caller, Error, Gate, Result};
+use crate::{Caller, Error, Result};
 
 /// Who the log is.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Log {
+pub struct LogIdentity {
     pub origin: String,
     /// The keys that sign checkpoints, oldest first.
     pub keys: Vec<VerifierKey>,
@@ -25,7 +27,7 @@ pub struct Log {
     pub(crate) backup: bool,
 }
 
-impl Log {
+impl LogIdentity {
     pub(crate) fn slot() -> Slot<Self> {
         Slot::new("log")
     }
@@ -39,6 +41,21 @@ impl Log {
     /// The part of an origin that a restore keeps.
     pub fn lineage(origin: &str) -> &str {
         origin.split_once("/restored-").map_or(origin, |(lineage, _)| lineage)
+    }
+
+    /// Starts the log unless it has begun.
+    pub(crate) fn begin_if_new(transaction: &mut Transaction) -> Result<()> {
+        match transaction.get(&Self::slot())?.map(|log| log.backup) {
+            Some(true) => Err(Error::Invalid(
+                "this is a backup, and appending to it would fork the log; use `doorward restore`"
+                    .into(),
+            )),
+            Some(false) => Ok(()),
+            None if transaction.log_size() > 0 => {
+                Err(Error::damaged("the record of the log's keys is missing"))
+            }
+            None => Self::begin(transaction, None),
+        }
     }
 
     /// Starts the log, or a new branch of a restored one, under a new origin.
@@ -63,7 +80,7 @@ impl Log {
     }
 
     /// The log's keys that this node holds. The file is read each time, to follow a rotation.
-    pub(crate) fn signers(&self, keyring: &Keyring) -> Result<Vec<Signer>> {
+    pub fn signers(&self, keyring: &Keyring) -> Result<Vec<Signer>> {
         let seeds = KeyFile::read(&keyring.path)?.seeds;
         let mut signers =
             seeds.iter().map(|seed| seed.signer(&self.origin)).collect::<Result<Vec<_>>>()?;
@@ -82,26 +99,35 @@ fn public_keys(seeds: &[Seed], origin: &str) -> Result<Vec<VerifierKey>> {
     seeds.iter().map(|seed| Ok(seed.signer(origin)?.key().clone())).collect()
 }
 
-impl Gate {
+/// The keys that sign checkpoints.
+pub struct SigningKeys {
+    db: Arc<Database>,
+}
+
+impl SigningKeys {
+    pub(crate) fn new(db: &Arc<Database>) -> Self {
+        Self { db: db.clone() }
+    }
+
     /// Adds a signing key. Checkpoints carry both signatures until the old key is retired.
-    pub async fn rotate_signing_key(&self, caller: &Caller) -> Result<Vec<VerifierKey>> {
-        let mut file = KeyFile::read(&self.keyring.path)?;
+    pub async fn rotate(&self, caller: &Caller) -> Result<Vec<VerifierKey>> {
+        let mut file = KeyFile::read(&self.db.keyring.path)?;
         file.seeds.push(Seed::random());
         // The file comes first, so a crash never leaves the log naming a key that nobody holds.
-        file.write(&self.keyring.path)?;
+        file.write(&self.db.keyring.path)?;
         self.use_signing_keys(caller, file.seeds).await
     }
 
     /// Stops signing with all but the newest key, and forgets the others.
-    pub async fn retire_signing_keys(&self, caller: &Caller) -> Result<Vec<VerifierKey>> {
-        let mut file = KeyFile::read(&self.keyring.path)?;
+    pub async fn retire(&self, caller: &Caller) -> Result<Vec<VerifierKey>> {
+        let mut file = KeyFile::read(&self.db.keyring.path)?;
         if file.seeds.len() < 2 {
             return Err(Error::Invalid("there is only one signing key; rotate first".into()));
         }
         file.seeds.drain(..file.seeds.len() - 1);
         let newest = file.seeds.iter().map(|seed| Seed(seed.0)).collect();
         let keys = self.use_signing_keys(caller, newest).await?;
-        file.write(&self.keyring.path)?;
+        file.write(&self.db.keyring.path)?;
         Ok(keys)
     }
 
@@ -110,20 +136,23 @@ impl Gate {
         caller: &Caller,
         seeds: Vec<Seed>,
     ) -> Result<Vec<VerifierKey>> {
-        self.administer(
-            caller,
-            Event::new(EventType::SigningKeysChanged),
-            move |transaction, event| {
-                let mut log =
-                    transaction.get(&Log::slot())?.cloned().ok_or(Error::NotFound("log"))?;
-                let keys = public_keys(&seeds, &log.origin)?;
-                let old = std::mem::replace(&mut log.keys, keys.clone());
-                log.retired.extend(old.into_iter().filter(|key| !keys.contains(key)));
-                transaction.append(event.with("keys", &keys), None);
-                transaction.put(&Log::slot(), log);
-                Ok(keys)
-            },
-        )
-        .await
+        self.db
+            .administer(
+                caller,
+                Event::new(EventType::SigningKeysChanged),
+                move |transaction, event| {
+                    let mut log = transaction
+                        .get(&LogIdentity::slot())?
+                        .cloned()
+                        .ok_or(Error::NotFound("log"))?;
+                    let keys = public_keys(&seeds, &log.origin)?;
+                    let old = std::mem::replace(&mut log.keys, keys.clone());
+                    log.retired.extend(old.into_iter().filter(|key| !keys.contains(key)));
+                    transaction.append(event.with("keys", &keys), None);
+                    transaction.put(&LogIdentity::slot(), log);
+                    Ok(keys)
+                },
+            )
+            .await
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::contents::Contents;
+use super::contents::PayloadJson;
 use crate::runs::positions;
 use crate::runs::positions::Position;
 use crate::{Error, Result, call_id};
@@ -25,7 +25,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub payload: Option<Contents>,
+    pub payload: Option<PayloadJson>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
 }
@@ -64,7 +64,7 @@ impl Record {
         self.payload.as_ref()?.value().get(name)
     }
 
-    pub(crate) fn read(connection: &mut dyn Connection, seq: u64) -> Result<Self> {
+    pub fn read(connection: &mut dyn Connection, seq: u64) -> Result<Self> {
         let mut found = None;
         visit(connection, seq..seq.saturating_add(1), |entry| {
             found = Some(Self::new(&entry)?);
@@ -74,11 +74,7 @@ impl Record {
     }
 
     /// The event `n` of `run`.
-    pub(crate) fn read_in_run(
-        connection: &mut dyn Connection,
-        run: Uuid,
-        n: u64,
-    ) -> Result<Option<Self>> {
+    pub fn read_in_run(connection: &mut dyn Connection, run: Uuid, n: u64) -> Result<Option<Self>> {
         let Some(place) = positions::read(connection, run, n..n + 1)?.pop() else {
             return Ok(None);
         };
@@ -90,10 +86,7 @@ impl Record {
     }
 
     /// The events at these places. Stops early once it has a few megabytes.
-    pub(crate) fn read_all(
-        connection: &mut dyn Connection,
-        places: &[Position],
-    ) -> Result<Vec<Self>> {
+    pub fn read_all(connection: &mut dyn Connection, places: &[Position]) -> Result<Vec<Self>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
         for span in spans(places.iter().map(|place| place.seq)) {
             visit(connection, span, |entry| {
@@ -114,10 +107,10 @@ impl Record {
 }
 
 /// A page of events ends once their payloads reach this size.
-pub(crate) const PAGE_BYTES: usize = 8 << 20;
+pub const PAGE_BYTES: usize = 8 << 20;
 
 /// [`Connection::events`] for a visitor that can fail.
-pub(crate) fn visit(
+pub fn visit(
     connection: &mut dyn Connection,
     seqs: Range<u64>,
     mut visitor: impl FnMut(Entry) -> Result<ControlFlow<()>>,
@@ -133,7 +126,7 @@ pub(crate) fn visit(
 }
 
 /// Joins neighbouring numbers into ranges.
-pub(crate) fn spans(seqs: impl IntoIterator<Item = u64>) -> Vec<Range<u64>> {
+pub fn spans(seqs: impl IntoIterator<Item = u64>) -> Vec<Range<u64>> {
     let mut spans: Vec<Range<u64>> = Vec::new();
     for seq in seqs {
         match spans.last_mut() {

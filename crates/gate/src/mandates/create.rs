@@ -11,15 +11,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Book, Mandate, MandateStatus, MandateView, NextStep, measure};
+use super::{Mandate, MandateStatus, MandateView, Mandates, NextStep, OpenMandates, measure};
+use crate::database::Database;
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
-use crate::database::transaction::{Attachment, Transaction};
-use crate::identity::caller;
+use crate::database::transaction::Transaction;
 use crate::installation::keyring::Sealed;
-use crate::policies::Version;
-use crate::runs::{close, later};
-use crate::{ActivePolicy, Caller, Conflict, Error, Gate, Key, Result, Run, name, suspensions};
+use crate::log::attachment::Attachment;
+use crate::{
+    ActivePolicy, Caller, Conflict, Error, Key, PolicyVersion, Result, Run, later, name,
+    suspensions,
+};
 
 /// What an agent commits to.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -42,15 +44,15 @@ impl Commitment {
     }
 }
 
-impl Gate {
-    /// Creates a mandate for the caller's person and agent, in their [`Self::door_run`].
-    pub async fn create_mandate(&self, caller: &Caller, wish: &Commitment) -> Result<MandateView> {
-        let mut active = self.known_policy().await?;
+impl Mandates {
+    /// Creates a mandate for the caller's person and agent, in their [`Runs::for_door`].
+    pub async fn create(&self, caller: &Caller, commitment: &Commitment) -> Result<MandateView> {
+        let mut active = self.policies.known().await?;
         loop {
-            let draft = match Draft::new(self, wish, active.clone()) {
+            let draft = match NewMandate::new(&self.db, commitment, active.clone()) {
                 Ok(draft) => draft,
                 // Another node may have applied a policy under which it is sound.
-                Err(error) => match self.active_policy().await? {
+                Err(error) => match self.policies.active().await? {
                     newer if newer.policy.hash() == active.policy.hash() => return Err(error),
                     newer => {
                         active = newer;
@@ -58,12 +60,12 @@ impl Gate {
                     }
                 },
             };
-            let named = wish.agent.as_deref();
-            let run = self.door_run(caller, named).await?;
+            let named = commitment.agent.as_deref();
+            let run = self.runs.for_door(caller, named).await?;
             match self.commit(caller, run, named, draft).await {
                 Ok(Some(mandate)) => return Ok(mandate),
-                Ok(None) => active = self.active_policy().await?,
-                Err(error) => self.renew_door_run(caller, named, error)?,
+                Ok(None) => active = self.policies.active().await?,
+                Err(error) => self.runs.renew_for_door(caller, named, error)?,
             }
         }
     }
@@ -74,28 +76,31 @@ impl Gate {
         caller: &Caller,
         run: Arc<Run>,
         named: Option<&str>,
-        mut draft: Draft,
+        mut draft: NewMandate,
     ) -> Result<Option<MandateView>> {
         let unnamed = || Error::Invalid("the mandate must name its `agent`".into());
         let agent = named.or(run.agent()).ok_or_else(unnamed)?.to_owned();
         name::check("the agent", &agent)?;
         caller.speaks_for(&agent).map_err(Error::Refused)?;
-        caller.require_trusted(&draft.active)?;
-        let (key, book) = (caller.key_slot(), Book::slot(&caller.person().name, &agent));
-        let (policy, slot) = (Version::active(), Mandate::slot(draft.id));
+        caller.require_trusted(&draft.active, &self.db.clock)?;
+        let (key, book) = (caller.key_slot(), OpenMandates::slot(&caller.person().name, &agent));
+        let (policy, slot) = (PolicyVersion::active(), Mandate::slot(draft.id));
         let reads =
             [policy.key(), suspensions::slot().key(), run.slot.key(), book.key(), slot.key()];
         let reads = reads.into_iter().chain(key.iter().map(Slot::key)).cloned().collect();
         let (shown, next_steps) = (draft.shown.take(), std::mem::take(&mut draft.next_steps));
         let priority = Priority::Agent(2 * draft.attachment.len());
         let step = move |transaction: &mut Transaction| draft.apply(transaction, key, &run, agent);
-        let created = self.sequencer.run(priority, reads, step).await?;
-        Ok(created.map(|it| MandateView { next_steps, ..MandateView::new(it, Some(shown)) }))
+        let created = self.db.sequencer.run(priority, reads, step).await?;
+        Ok(created.map(|it| MandateView {
+            next_steps,
+            ..MandateView::new(it, Some(shown), self.db.clock.now())
+        }))
     }
 }
 
 /// All of a mandate that can be made before it joins the sequencer's queue.
-struct Draft {
+struct NewMandate {
     id: Uuid,
     contract: String,
     deadline: Option<DateTime<Utc>>,
@@ -107,26 +112,27 @@ struct Draft {
     active: Arc<ActivePolicy>,
 }
 
-impl Draft {
-    fn new(gate: &Gate, wish: &Commitment, active: Arc<ActivePolicy>) -> Result<Self> {
+impl NewMandate {
+    fn new(db: &Database, commitment: &Commitment, active: Arc<ActivePolicy>) -> Result<Self> {
         let policy = &active.policy;
-        let Some(contract) = policy.contract(&wish.contract_type) else {
+        let Some(contract) = policy.contract(&commitment.contract_type) else {
             let types: Vec<_> = policy.contracts().map(|contract| &*contract.name).collect();
             return Err(Error::Invalid(format!(
                 "`contractType` must be one of {}",
                 types.join(", ")
             )));
         };
-        let given = wish.criteria.as_ref().unwrap_or(&Value::Null);
+        let given = commitment.criteria.as_ref().unwrap_or(&Value::Null);
         measure("criteria", given)?;
         let criteria = contract.criteria.read(given).map_err(Error::Invalid)?;
-        let deadline = contract.deadline(&criteria, Utc::now()).map_err(Error::Invalid)?;
-        let (id, shown) = (Uuid::now_v7(), active.masked(given).unwrap_or_else(|| given.clone()));
+        let deadline = contract.deadline(&criteria, db.clock.now()).map_err(Error::Invalid)?;
+        let (id, shown) =
+            (db.clock.new_id(), active.masked(given).unwrap_or_else(|| given.clone()));
         Ok(Self {
             id,
             contract: contract.name.clone(),
             deadline,
-            sealed: gate.keyring.seal(Mandate::slot(id).key(), &criteria),
+            sealed: db.keyring.seal(Mandate::slot(id).key(), &criteria),
             attachment: Attachment::new(&json!({"criteria": shown})),
             shown,
             next_steps: vec![NextStep::call(id), NextStep::receipt(id, contract, &criteria)],
@@ -141,22 +147,20 @@ impl Draft {
         run: &Run,
         agent: String,
     ) -> Result<Option<Mandate>> {
-        caller::require_live(transaction, key.as_ref())?;
-        if transaction.get(&run.slot)?.is_none_or(|run| run.closed.is_some()) {
-            return Err(close::closed_error());
-        }
+        let suspension = run.suspension(transaction, key.as_ref(), &agent)?;
         if !self.active.is_active(transaction)? {
             return Ok(None);
         }
         let (policy, person) = (&self.active.policy, &run.opening.person);
         policy.admits(&agent, person).map_err(Error::Refused)?;
-        let suspensions = transaction.get(suspensions::slot())?;
-        if let Some(objection) = suspensions.and_then(|it| it.objection(&agent, &run.opening)) {
+        if let Some(objection) = suspension {
             return Err(Error::Refused(objection));
         }
         let settings = &policy.settings().mandates;
-        let book = transaction.get(&Book::slot(&person.name, &agent))?;
-        if let Some(Book { open, owed }) = book.filter(|book| book.open >= settings.max_open) {
+        let book = transaction.get(&OpenMandates::slot(&person.name, &agent))?;
+        if let Some(OpenMandates { open, owed }) =
+            book.filter(|book| book.open >= settings.max_open)
+        {
             let reason = format!(
                 "this agent has {open} open mandates, {} of which wait for a receipt; file those \
                  or cancel unused ones (GET /v1/mandates lists them), then try again",

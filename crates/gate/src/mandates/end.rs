@@ -7,13 +7,13 @@ use doorward_ledger::{Event, EventType};
 use doorward_store::Connection;
 use uuid::Uuid;
 
-use super::{Mandate, MandateStatus, MandateView, PREFIX, view};
+use super::{Mandate, MandateStatus, MandateView, Mandates, PREFIX, view};
 use crate::database::sequencer::Priority;
 use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::log::record::{spans, visit};
 use crate::runs::positions;
-use crate::{Caller, Conflict, Error, Gate, Record, Result};
+use crate::{Caller, Conflict, Error, Record, Result};
 
 /// The error for acting on a mandate that has ended.
 pub(super) fn ended(status: MandateStatus) -> Error {
@@ -21,10 +21,10 @@ pub(super) fn ended(status: MandateStatus) -> Error {
     Error::conflict(Conflict::MandateEnded, why)
 }
 
-impl Gate {
+impl Mandates {
     /// Cancels a mandate. Its owner can until it is used; an administrator can also after that,
     /// which writes off its receipt.
-    pub async fn cancel_mandate(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
+    pub async fn cancel(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
         let by = caller.clone();
         let step = move |transaction: &mut Transaction| {
             caller::require_live(transaction, by.key_slot().as_ref())?;
@@ -46,13 +46,13 @@ impl Gate {
             let event = event.with("by", name).with("identity", by.identity());
             mandate.end(transaction, MandateStatus::Cancelled, event, None)
         };
-        self.sequencer.run(Priority::Agent(0), Vec::new(), step).await?;
-        self.mandate(caller, id).await
+        self.db.sequencer.run(Priority::Agent(0), Vec::new(), step).await?;
+        self.get(caller, id).await
     }
 
     /// Cancels each open mandate whose criteria were erased, which drops the sealed copy too.
-    pub(crate) async fn cancel_erased_mandates(&self, caller: &Caller) -> Result<()> {
-        let erased = self.read(|connection| {
+    pub(crate) async fn cancel_erased(&self, caller: &Caller) -> Result<()> {
+        let erased = self.db.read(|connection| {
             let mut erased = Vec::new();
             for mandate in open(connection)? {
                 erased.extend(Record::read(connection, mandate.seq)?.erased.then_some(mandate.id));
@@ -70,7 +70,7 @@ impl Gate {
             }
             Ok(())
         };
-        self.sequencer.control(step).await
+        self.db.sequencer.control(step).await
     }
 }
 

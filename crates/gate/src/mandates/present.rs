@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use doorward_ledger::Event;
-use doorward_policy::Code;
-use doorward_policy::Objection;
+use doorward_ledger::{Event, Via};
 use doorward_policy::mandate::{Demand, Mapping};
+use doorward_policy::{Code, Objection};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Book, Mandate, MandateRef, MandateStatus, Use};
+use super::{Mandate, MandateRef, MandateStatus, OpenMandates, Use};
 use crate::database::transaction::Transaction;
-use crate::runs::later;
-use crate::{ActivePolicy, Result, Via};
+use crate::{ActivePolicy, Result, later};
 
 /// A call needs one mandate of each type that its rules name, so more than this is no honest list.
 const MAX_IDS: usize = 16;
@@ -29,7 +27,7 @@ pub(crate) struct Presented {
 
 /// What the mandate layer makes of a call.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct MandateCheck {
     pub(crate) denial: Option<Objection>,
     pub(crate) observed: Option<Objection>,
     /// The creation of each of the caller's own mandates that it names.
@@ -62,11 +60,11 @@ impl Presented {
 
     pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
         let mandates = self.ids.iter().flatten().map(|&id| Mandate::slot(id).key().clone());
-        mandates.chain([Book::slot(&self.person, &self.agent).key().clone()])
+        mandates.chain([OpenMandates::slot(&self.person, &self.agent).key().clone()])
     }
 
-    /// Writes nothing: only a call that is finally allowed goes on to [`Standing::spend`].
-    pub(crate) fn settle(&self, transaction: &mut Transaction) -> Result<Standing> {
+    /// Writes nothing: only a call that is finally allowed goes on to [`MandateCheck::spend`].
+    pub(crate) fn settle(&self, transaction: &mut Transaction) -> Result<MandateCheck> {
         let (mut own, mut stray) = (Vec::new(), None);
         for id in &self.ids {
             let found = id.map(|id| transaction.get(&Mandate::slot(id))).transpose()?.flatten();
@@ -91,7 +89,7 @@ impl Presented {
         }
 
         let cites = own.iter().map(|mandate| mandate.seq).collect();
-        let mut standing = Standing { cites, ..Standing::default() };
+        let mut check = MandateCheck { cites, ..MandateCheck::default() };
         for demand in self.demands.iter() {
             let mandate = own.iter().find(|mandate| mandate.contract == demand.contract().name);
             let misfit = match (mandate, &stray) {
@@ -100,23 +98,23 @@ impl Presented {
                 (None, None) => Some(demand.unmet()),
             };
             if let Some(mandate) = mandate.filter(|_| misfit.is_none()) {
-                standing.keep(mandate, demand.mapping.as_ref().filter(|_| self.via == Via::Door));
+                check.keep(mandate, demand.mapping.as_ref().filter(|_| self.via == Via::Door));
             }
             let debt = if demand.receipt_first() { self.debt(transaction)? } else { None };
             let objection = debt.as_ref().map(|debt| owed(demand, debt)).or(misfit);
             if demand.observed {
-                standing.observed = standing.observed.or(objection);
-            } else if standing.denial.is_none() {
-                standing.denial = objection;
-                standing.mandates.extend(debt);
+                check.observed = check.observed.or(objection);
+            } else if check.denial.is_none() {
+                check.denial = objection;
+                check.mandates.extend(debt);
             }
         }
-        Ok(standing)
+        Ok(check)
     }
 
     /// The oldest mandate of this person's agent that waits for its receipt.
     fn debt(&self, transaction: &mut Transaction) -> Result<Option<MandateRef>> {
-        let book = transaction.get(&Book::slot(&self.person, &self.agent))?;
+        let book = transaction.get(&OpenMandates::slot(&self.person, &self.agent))?;
         let Some(&id) = book.and_then(|book| book.owed.first()) else { return Ok(None) };
         Ok(transaction.get(&Mandate::slot(id))?.map(MandateRef::to))
     }
@@ -148,7 +146,7 @@ impl Mandate {
     }
 }
 
-impl Standing {
+impl MandateCheck {
     /// Several rules can be met by one mandate. The first that maps evidence does so.
     fn keep(&mut self, mandate: &Mandate, mapping: Option<&Mapping>) {
         match self.fitting.iter_mut().find(|(kept, _)| kept.id == mandate.id) {

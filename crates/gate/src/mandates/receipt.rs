@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doorward_ledger::{Event, EventType};
+use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::json;
 use doorward_policy::mandate::{CheckResult, Contract, Mapping};
 use schemars::JsonSchema;
@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Mandate, MandateRef, MandateStatus, MandateView, measure};
+use super::{Mandate, MandateRef, MandateStatus, MandateView, Mandates, measure};
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
-use crate::database::transaction::{Attachment, Transaction};
+use crate::database::transaction::Transaction;
 use crate::identity::caller;
-use crate::policies::Version;
-use crate::{ActivePolicy, Caller, Conflict, Error, Gate, Result, Via};
+use crate::log::attachment::Attachment;
+use crate::{ActivePolicy, Caller, Conflict, Error, PolicyVersion, Result};
 
 /// What came of the call that used a mandate.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +51,7 @@ impl Receipt {
     }
 }
 
-impl Gate {
+impl Mandates {
     /// Files the agent's receipt for a used mandate, which that ends. Its run may have closed.
     pub async fn file_receipt(
         &self,
@@ -60,25 +60,26 @@ impl Gate {
         receipt: Receipt,
     ) -> Result<MandateView> {
         let bytes = measure("evidence", &receipt)?;
-        let (receipt, mut active) = (Arc::new(receipt), self.known_policy().await?);
+        let (receipt, mut active) = (Arc::new(receipt), self.policies.known().await?);
         loop {
-            let (key, policy, slot) = (caller.key_slot(), Version::active(), Mandate::slot(id));
+            let (key, policy, slot) =
+                (caller.key_slot(), PolicyVersion::active(), Mandate::slot(id));
             let reads = key.iter().map(Slot::key).chain([policy.key(), slot.key()]);
             let reads = reads.cloned().collect();
-            let (caller, receipt) = (caller.clone(), receipt.clone());
+            let (caller, receipt, clock) = (caller.clone(), receipt.clone(), self.db.clock.clone());
             let step = move |transaction: &mut Transaction| {
                 caller::require_live(transaction, key.as_ref())?;
                 if !active.is_active(transaction)? {
                     return Ok(None);
                 }
-                caller.require_trusted(&active)?;
+                caller.require_trusted(&active, &clock)?;
                 let mandate = transaction.get(&slot)?.filter(|it| it.belongs_to(&caller));
                 let mandate = mandate.cloned().ok_or(Error::NotFound("mandate"))?;
                 mandate.take_report(transaction, &active, &caller, &receipt).map(Some)
             };
-            match self.sequencer.run(Priority::Agent(bytes), reads, step).await? {
+            match self.db.sequencer.run(Priority::Agent(bytes), reads, step).await? {
                 Some(mandate) => return Ok(mandate),
-                None => active = self.active_policy().await?,
+                None => active = self.policies.active().await?,
             }
         }
     }
@@ -140,7 +141,7 @@ impl Mandate {
         let event = event.with("status", status).with("checks", &checks);
         let first_hand = event.via == Some(Via::Door);
         self.end(transaction, status, event, Some(Attachment::new(&payload)))?;
-        let view = MandateView::new(self, Some(payload["criteria"].take()));
+        let view = MandateView::new(self, Some(payload["criteria"].take()), transaction.now);
         Ok(view.with_receipt(payload, checks, first_hand))
     }
 }

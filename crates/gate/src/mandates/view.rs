@@ -1,7 +1,7 @@
 //! Mandates as a caller may see them. Criteria and evidence come from the ledger: masked, and erasable.
 
 use chrono::{DateTime, Utc};
-use doorward_ledger::EventType;
+use doorward_ledger::{EventType, Via};
 use doorward_policy::mandate::CheckResult;
 use doorward_store::{Connection, Order};
 use schemars::JsonSchema;
@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{FLAGGED, Mandate, MandateRef, MandateStatus, NextStep, PREFIX};
+use super::{FLAGGED, Mandate, MandateRef, MandateStatus, Mandates, NextStep, PREFIX};
 use crate::database::state::{self, Stored};
-use crate::{ActivePolicy, Caller, Error, Gate, Record, Result, Via};
+use crate::{ActivePolicy, Caller, Error, Record, Result};
 
 const PAGE_ROWS: u32 = 256;
 /// A listing looks through this many pages before it hands back a cursor.
@@ -77,7 +77,7 @@ pub struct MandateFilter {
 
 /// A page of mandates, newest first.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Mandates {
+pub struct MandatePage {
     pub mandates: Vec<MandateView>,
     /// Present if there may be older ones.
     pub next: Option<Uuid>,
@@ -101,8 +101,7 @@ impl MandateFilter {
 }
 
 impl MandateView {
-    pub(super) fn new(mandate: Mandate, criteria: Option<Value>) -> Self {
-        let now = Utc::now();
+    pub(super) fn new(mandate: Mandate, criteria: Option<Value>, now: DateTime<Utc>) -> Self {
         Self {
             status: mandate.status_at(now),
             overdue: mandate.is_overdue(now),
@@ -155,10 +154,11 @@ impl MandateView {
         connection: &mut dyn Connection,
         active: &ActivePolicy,
         mandate: Mandate,
+        now: DateTime<Utc>,
     ) -> Result<Self> {
         let criteria = Record::read(connection, mandate.seq)?.member("criteria").cloned();
         let end = mandate.ended.map(|seq| Record::read(connection, seq)).transpose()?;
-        let mut view = Self::new(mandate, criteria);
+        let mut view = Self::new(mandate, criteria, now);
         if let Some(Record { event, payload, .. }) =
             end.filter(|end| end.event.r#type == EventType::Receipt)
         {
@@ -182,50 +182,62 @@ impl MandateView {
     }
 }
 
-impl Gate {
+impl Mandates {
     /// One mandate, for its own agent and person, or an auditor.
-    pub async fn mandate(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
-        let (sees, active) = (self.sight(caller).await?, self.active_policy().await?);
-        self.read(move |connection| {
-            let mandate = Mandate::slot(id).read(connection)?.filter(sees);
-            MandateView::read(connection, &active, mandate.ok_or(Error::NotFound("mandate"))?)
-        })
-        .await
+    pub async fn get(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
+        let (sees, active) = (self.visibility(caller).await?, self.policies.active().await?);
+        let now = self.db.clock.now();
+        self.db
+            .read(move |connection| {
+                let mandate = Mandate::slot(id).read(connection)?.filter(sees);
+                MandateView::read(
+                    connection,
+                    &active,
+                    mandate.ok_or(Error::NotFound("mandate"))?,
+                    now,
+                )
+            })
+            .await
     }
 
     /// The mandates that `filter` admits, among those that the caller may see.
-    pub async fn mandates(&self, caller: &Caller, filter: MandateFilter) -> Result<Mandates> {
-        let (sees, active) = (self.sight(caller).await?, self.active_policy().await?);
+    pub async fn list(&self, caller: &Caller, filter: MandateFilter) -> Result<MandatePage> {
+        let (sees, active) = (self.visibility(caller).await?, self.policies.active().await?);
         let flagged = filter.attention || filter.status == Some(MandateStatus::Failed);
-        self.read(move |connection| {
-            let (mut mandates, mut next, now) = (Vec::new(), filter.before, Utc::now());
-            for _ in 0..MAX_PAGES {
-                let rows: Vec<Mandate> = if flagged {
-                    let ids = page(connection, FLAGGED, next)?.into_iter();
-                    state::read_all(connection, &ids.map(Mandate::slot).collect::<Vec<_>>())?
-                } else {
-                    page(connection, PREFIX, next)?
-                };
-                if rows.is_empty() {
-                    return Ok(Mandates { mandates, next: None });
-                }
-                for mandate in rows {
-                    if mandates.len() == MAX_LISTED {
-                        return Ok(Mandates { mandates, next });
+        let now = self.db.clock.now();
+        self.db
+            .read(move |connection| {
+                let (mut mandates, mut next) = (Vec::new(), filter.before);
+                for _ in 0..MAX_PAGES {
+                    let rows: Vec<Mandate> = if flagged {
+                        let ids = page(connection, FLAGGED, next)?.into_iter();
+                        state::read_all(connection, &ids.map(Mandate::slot).collect::<Vec<_>>())?
+                    } else {
+                        page(connection, PREFIX, next)?
+                    };
+                    if rows.is_empty() {
+                        return Ok(MandatePage { mandates, next: None });
                     }
-                    next = Some(mandate.id);
-                    if sees(&mandate) && filter.admits(&mandate, now) {
-                        mandates.push(MandateView::read(connection, &active, mandate)?);
+                    for mandate in rows {
+                        if mandates.len() == MAX_LISTED {
+                            return Ok(MandatePage { mandates, next });
+                        }
+                        next = Some(mandate.id);
+                        if sees(&mandate) && filter.admits(&mandate, now) {
+                            mandates.push(MandateView::read(connection, &active, mandate, now)?);
+                        }
                     }
                 }
-            }
-            Ok(Mandates { mandates, next })
-        })
-        .await
+                Ok(MandatePage { mandates, next })
+            })
+            .await
     }
 
-    async fn sight(&self, caller: &Caller) -> Result<impl Fn(&Mandate) -> bool + Send + use<>> {
-        let (auditor, caller) = (self.is_auditor(caller).await?, caller.clone());
+    async fn visibility(
+        &self,
+        caller: &Caller,
+    ) -> Result<impl Fn(&Mandate) -> bool + Send + use<>> {
+        let (auditor, caller) = (self.policies.is_auditor(caller).await?, caller.clone());
         Ok(move |mandate: &Mandate| auditor || mandate.belongs_to(&caller))
     }
 }

@@ -9,89 +9,72 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Permits;
+use super::permit::Permit;
+use crate::database::Database;
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
-use crate::identity::caller;
 use crate::installation::keyring::Sealed;
-use crate::runs::state::RunRow;
-use crate::{Caller, Error, Gate, Request, Result, Run, runs, suspensions};
-
-/// An allowed call that has paused, and the door's own notes on it.
-#[derive(Serialize, Deserialize)]
-pub struct Paused<T> {
-    pub call: Uuid,
-    pub notes: T,
-}
+use crate::{CallRequest, Caller, Error, Result, later};
 
 #[derive(Serialize, Deserialize)]
 struct Ticket<T> {
     id: Uuid,
     run: Uuid,
     expires: DateTime<Utc>,
-    paused: Paused<T>,
+    call: Uuid,
+    /// The door's own.
+    notes: T,
 }
 
-impl Gate {
-    /// A tag on `text` that only this installation can make, and that differs for each caller.
-    pub fn door_tag(&self, caller: &Caller, text: &str) -> String {
-        let (holder, run) = (caller.holder(), caller.run().unwrap_or_default());
-        self.keyring.fingerprint("door", &[holder.as_bytes(), run.as_bytes(), text.as_bytes()])
-    }
-
+impl Permit {
     /// A ticket with which the caller can take up `request` again, once, within `patience`.
-    pub fn pause(
-        &self,
-        caller: &Caller,
-        run: &Run,
-        request: Request,
-        paused: Paused<impl Serialize>,
-        patience: Duration,
-    ) -> String {
-        let expires = runs::later(Utc::now(), patience);
-        let ticket = Ticket { id: Uuid::now_v7(), run: run.id(), expires, paused };
-        self.keyring.seal(&self.binding(caller, request), &ticket).0
+    pub fn pause(&self, request: CallRequest, notes: impl Serialize, patience: Duration) -> String {
+        let Database { clock, keyring, .. } = &*self.permits.db;
+        let expires = later(clock.now(), patience);
+        let ticket =
+            Ticket { id: clock.new_id(), run: self.run.id(), expires, call: self.id, notes };
+        keyring.seal(&self.permits.binding(&self.caller, request), &ticket).0
     }
+}
 
-    /// Spends a ticket of [`Self::pause`]. Nothing is judged or charged again, so the caller and
+impl Permits {
+    /// Spends a ticket of [`Permit::pause`]. Nothing is judged or charged again, so the caller and
     /// the request have to be the same, and the run still free to act.
     pub async fn resume<T: DeserializeOwned>(
-        &self,
-        caller: &Caller,
-        request: Request<'_>,
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        request: CallRequest<'_>,
         ticket: &str,
-    ) -> Result<(Paused<T>, Arc<Run>)> {
-        caller.require_trusted(&*self.known_policy().await?)?;
+    ) -> Result<(Permit, T)> {
+        let active = self.policies.known().await?;
+        caller.require_trusted(&active, &self.db.clock)?;
         let refusal = |why: &str| Error::Invalid(format!("{why}; make the call afresh"));
-        let Ticket { id, run, expires, paused } = self
+        let Ticket { id, run, expires, call: call_id, notes } = self
+            .db
             .keyring
             .unseal(&self.binding(caller, request), &Sealed(ticket.to_owned()))
             .map_err(|_| refusal("this state is not from the same call by the same caller"))?;
-        let (run, key) = (self.run(caller, run).await?, caller.key_slot());
+        let (run, key) = (self.runs.get(caller, run).await?, caller.key_slot());
+        let call = self.calls.allowed_call(run.id(), call_id).await?;
+        let agent = call.agent.clone().unwrap_or_default();
         let (spent, acting) = (Slot::new(format!("ticket/{id}")), run.clone());
         let spend = move |transaction: &mut Transaction| {
-            caller::require_live(transaction, key.as_ref())?;
-            for id in [acting.opening.root(), acting.id()] {
-                if transaction.get(&RunRow::slot(id))?.is_none_or(|run| run.closed.is_some()) {
-                    return Err(runs::close::closed_error());
-                }
-            }
-            if let Some(suspensions) = transaction.get(suspensions::slot())? {
-                super::require_active(suspensions, &acting)?;
-            }
+            acting.require_free(transaction, key.as_ref(), &agent)?;
             if transaction.now >= expires || transaction.get(&spent)?.is_some() {
                 return Err(refusal("this state has been used, or has expired"));
             }
             transaction.put_until(&spent, (), Some(expires));
             Ok(())
         };
-        self.sequencer.run(Priority::Agent(0), Vec::new(), spend).await?;
-        Ok((paused, run))
+        self.db.sequencer.run(Priority::Agent(0), Vec::new(), spend).await?;
+        Ok((Permit::new(self, caller, run, call_id, call, active, None), notes))
     }
 
-    fn binding(&self, caller: &Caller, request: Request) -> String {
-        let Request { kind, name, args, agent, .. } = request;
+    fn binding(&self, caller: &Caller, request: CallRequest) -> String {
+        let CallRequest { kind, name, args, agent, .. } = request;
         let call = serde_json::json!([agent, kind, name, json::canonical(args)]);
-        self.door_tag(caller, &call.to_string())
+        caller.tag(&self.db.keyring, &call.to_string())
     }
 }

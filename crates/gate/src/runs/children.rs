@@ -9,12 +9,13 @@ use doorward_policy::{Code, Layer, Objection, Person, Policy};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Runs;
 use super::state::RunRow;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::limits::totals;
-use crate::runs::{self, close};
-use crate::{Brief, Caller, Error, Gate, Record, Result, Run, RunState};
+use crate::runs::close;
+use crate::{Brief, Caller, Error, Record, Result, Run, RunState, later};
 
 /// How long past its own time limit a child keeps its place, if its node never reports its end.
 const LEASE_SLACK: Duration = Duration::from_secs(2);
@@ -36,7 +37,7 @@ fn total_slot(root: Uuid) -> Slot<u32> {
 }
 
 /// Why `child` cannot be started for `person`, though it is granted.
-pub(crate) fn unfit(policy: &Policy, child: &str, person: &Person) -> Option<Objection> {
+pub fn spawn_objection(policy: &Policy, child: &str, person: &Person) -> Option<Objection> {
     policy.admits(child, person).err().or_else(|| {
         let reason = format!(
             "The agent `{child}` has no `command`, so it cannot be started. Do the work yourself, \
@@ -91,7 +92,7 @@ pub(crate) fn charge(
     *transaction.edit_or_default(&total_slot(parent.opening.root()), None)? += 1;
     let leases = &mut transaction.edit_or_default(&slot(parent.id()), None)?.leases;
     leases.retain(|(_, until)| *until > now);
-    leases.push((call, runs::later(now, timeout + LEASE_SLACK)));
+    leases.push((call, later(now, timeout + LEASE_SLACK)));
     Ok(())
 }
 
@@ -112,7 +113,7 @@ pub(crate) fn adopt(transaction: &mut Transaction, parent: Uuid, child: Uuid) ->
     Ok(())
 }
 
-impl Gate {
+impl Runs {
     /// Opens the run of an allowed spawn call, and gives it with its token. It has its parent's
     /// brief, so that rules, limits and separation read the same facts all through the tree.
     pub async fn open_child(
@@ -132,22 +133,24 @@ impl Gate {
             context,
             ..Brief::default()
         };
-        self.open_run(caller, brief, Some(parent)).await
+        self.open(caller, brief, Some(parent)).await
     }
 
     /// The event that closed the run `id`.
     pub(crate) async fn close_of(&self, id: Uuid) -> Result<Record> {
-        self.read(move |connection| {
-            let events = RunState::read(connection, id)?.map_or(0, |run| run.events);
-            // Only late events come after it.
-            for n in (0..events).rev() {
-                let record = Record::read_in_run(connection, id, n)?;
-                if let Some(close) = record.filter(|it| it.event.r#type == EventType::RunClosed) {
-                    return Ok(close);
+        self.db
+            .read(move |connection| {
+                let events = RunState::read(connection, id)?.map_or(0, |run| run.events);
+                // Only late events come after it.
+                for n in (0..events).rev() {
+                    let record = Record::read_in_run(connection, id, n)?;
+                    if let Some(close) = record.filter(|it| it.event.r#type == EventType::RunClosed)
+                    {
+                        return Ok(close);
+                    }
                 }
-            }
-            Err(Error::NotFound("close of the run"))
-        })
-        .await
+                Err(Error::NotFound("close of the run"))
+            })
+            .await
     }
 }

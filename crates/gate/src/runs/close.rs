@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::state::RunRow;
-use super::{brief_slot, children, history_slot, later};
+use super::{Runs, brief_slot, children, history_slot};
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::limits::totals;
-use crate::{Caller, Conflict, Error, Gate, Result, RunState};
+use crate::{Caller, Conflict, Error, Result, RunState, later};
 
 /// Keys that fall due when a run may have gone quiet.
 pub(crate) const IDLE: &str = "idle/";
@@ -37,10 +37,10 @@ pub(crate) fn closed_error() -> Error {
     Error::conflict(Conflict::RunClosed, "the run is closed; open a new one")
 }
 
-impl Gate {
+impl Runs {
     /// Closes a run. Whoever acts in it may, and so may an administrator.
-    pub async fn close_run(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
-        let run = self.load_run(id).await?;
+    pub async fn close(&self, caller: &Caller, id: Uuid) -> Result<RunState> {
+        let run = self.load(id).await?;
         let run = run.filter(|run| caller.acts_in(&run.opening) || caller.require_admin().is_ok());
         let (slot, key) = (run.ok_or(Error::NotFound("run"))?.slot.clone(), caller.key_slot());
         let children = children::slot(id);
@@ -50,7 +50,7 @@ impl Gate {
             caller::require_live(transaction, key.as_ref())?;
             close(transaction, &slot, false)
         };
-        self.sequencer.run(Priority::Agent(0), reads, close).await
+        self.db.sequencer.run(Priority::Agent(0), reads, close).await
     }
 }
 

@@ -9,14 +9,16 @@ use uuid::Uuid;
 use super::close::{self, Closer};
 use super::index::Facet;
 use super::state::RunRow;
-use super::{Brief, Run, brief_slot};
+use super::{Brief, Run, Runs, brief_slot};
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
-use crate::database::transaction::{Attachment, Transaction};
+use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::installation::keyring::Sealed;
-use crate::policies::Version;
-use crate::{ActivePolicy, Caller, Error, Gate, Key, Login, PersonToken, Result, RunState, name};
+use crate::log::attachment::Attachment;
+use crate::{
+    ActivePolicy, Caller, Error, Key, Login, PersonToken, PolicyVersion, Result, RunState, name,
+};
 
 /// A sealed brief is base64, so this is 4 MiB of JSON.
 const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
@@ -24,38 +26,33 @@ const MAX_LABEL_BYTES: usize = 4096;
 
 /// How a run comes to be opened.
 #[derive(Clone, Copy)]
-pub(crate) enum Occasion<'a> {
+pub(crate) enum RunOrigin<'a> {
     Requested,
     ChildOf(&'a Run),
     /// The doors keep it in this slot, unless an open run is there already.
     ForDoors(&'a Slot<Uuid>),
 }
 
-impl Gate {
+impl Runs {
     /// Opens a run for the caller's person, under `parent` if given. Gives the run and its token.
-    pub async fn open_run(
+    pub async fn open(
         &self,
         caller: &Caller,
         brief: Brief,
         parent: Option<&Run>,
     ) -> Result<(Arc<Run>, String)> {
-        let occasion = parent.map_or(Occasion::Requested, Occasion::ChildOf);
-        let run = match &brief.person_token {
-            Some(token) => {
-                self.open_on(occasion, &self.on_behalf(caller, token).await?, brief).await?
-            }
-            None => self.open_on(occasion, caller, brief).await?,
-        };
-        Ok((run.clone(), self.run_token(run.id())))
+        let origin = parent.map_or(RunOrigin::Requested, RunOrigin::ChildOf);
+        let run = self.open_on(origin, caller, brief).await?;
+        Ok((run.clone(), self.token(run.id())))
     }
 
     pub(crate) async fn open_on(
         &self,
-        occasion: Occasion<'_>,
+        origin: RunOrigin<'_>,
         caller: &Caller,
         brief: Brief,
     ) -> Result<Arc<Run>> {
-        if caller.run().is_some() && !matches!(occasion, Occasion::ChildOf(_)) {
+        if caller.run().is_some() && !matches!(origin, RunOrigin::ChildOf(_)) {
             return Err(Error::forbidden("a run token opens no runs; use an agent key"));
         }
         brief.agent.iter().try_for_each(|agent| name::check("the agent", agent))?;
@@ -68,45 +65,46 @@ impl Gate {
                 "`label` and `externalRef` are limited to {MAX_LABEL_BYTES} bytes"
             )));
         }
-        let mut active = self.known_policy().await?;
-        let token = match occasion {
-            Occasion::ChildOf(parent) => parent.person_token(caller),
+        let mut active = self.policies.known().await?;
+        let token = match origin {
+            RunOrigin::ChildOf(parent) => parent.person_token(caller),
             _ => caller.token(),
         };
         loop {
-            caller.require_trusted(&active)?;
-            let opening = self.prepare(occasion, caller, &brief, token, active)?;
-            let (bytes, policy) = (opening.brief.len(), Version::active());
-            let reads = opening.key.iter().map(Slot::key).chain([policy.key()]).cloned().collect();
+            caller.require_trusted(&active, &self.db.clock)?;
+            let new = self.prepare(origin, caller, &brief, token, active)?;
+            let (bytes, policy) = (new.brief.len(), PolicyVersion::active());
+            let reads = new.key.iter().map(Slot::key).chain([policy.key()]).cloned().collect();
             match self
+                .db
                 .sequencer
-                .run(Priority::Agent(2 * bytes), reads, |transaction| opening.apply(transaction))
+                .run(Priority::Agent(2 * bytes), reads, |transaction| new.apply(transaction))
                 .await?
             {
-                Opened::New(state) => {
+                Opening::New(state) => {
                     let run = Arc::new(Run::new(*state, (brief, token.cloned()), bytes));
-                    self.runs.insert(run.id(), run.clone());
+                    self.cache.insert(run.id(), run.clone());
                     return Ok(run);
                 }
-                Opened::Already(id) => {
-                    return self.load_run(id).await?.ok_or(Error::NotFound("run"));
+                Opening::Already(id) => {
+                    return self.load(id).await?.ok_or(Error::NotFound("run"));
                 }
-                Opened::Refused(error) => return Err(error),
-                Opened::StalePolicy => active = self.active_policy().await?,
+                Opening::Refused(error) => return Err(error),
+                Opening::StalePolicy => active = self.policies.active().await?,
             }
         }
     }
 
     fn prepare(
         &self,
-        occasion: Occasion,
+        origin: RunOrigin,
         caller: &Caller,
         brief: &Brief,
         token: Option<&Arc<PersonToken>>,
         active: Arc<ActivePolicy>,
-    ) -> Result<Opening> {
-        let id = Uuid::now_v7();
-        let sealed = self.keyring.seal(brief_slot(id).key(), &(brief, token));
+    ) -> Result<NewRun> {
+        let id = self.db.clock.new_id();
+        let sealed = self.db.keyring.seal(brief_slot(id).key(), &(brief, token));
         if sealed.len() > MAX_SEALED_BYTES {
             return Err(Error::Invalid(
                 "a run's `prompt` and `context` are limited to 4 MiB".into(),
@@ -115,12 +113,12 @@ impl Gate {
         let mut shown = serde_json::json!(brief);
         shown.as_object_mut().and_then(|members| members.shift_remove("agent"));
         active.redactor.mask_json(&mut shown);
-        let (ancestors, kept_in) = match occasion {
-            Occasion::Requested => (Vec::new(), None),
-            Occasion::ChildOf(parent) => {
+        let (ancestors, kept_in) = match origin {
+            RunOrigin::Requested => (Vec::new(), None),
+            RunOrigin::ChildOf(parent) => {
                 ([&parent.opening.ancestors[..], &[parent.id()]].concat(), None)
             }
-            Occasion::ForDoors(slot) => (Vec::new(), Some(slot.clone())),
+            RunOrigin::ForDoors(slot) => (Vec::new(), Some(slot.clone())),
         };
         let refusal = brief.agent.as_deref().and_then(|agent| {
             // A child's agent is granted by the spawn call, not by the key.
@@ -132,12 +130,12 @@ impl Gate {
             policy: Some(active.policy.hash().into()),
             ..caller.sign(Event::new(EventType::RunOpened))
         };
-        Ok(Opening {
+        Ok(NewRun {
             id,
             person: caller.person().clone(),
             agent: brief.agent.clone(),
             key: caller.key_slot(),
-            login: caller.login_for_run(&active),
+            login: caller.login_for_run(&active, self.db.clock.now()),
             event: event.with("parent", ancestors.last()),
             attachment: Attachment::new(&shown),
             brief: sealed,
@@ -149,7 +147,7 @@ impl Gate {
     }
 }
 
-struct Opening {
+struct NewRun {
     id: Uuid,
     person: Person,
     agent: Option<String>,
@@ -164,7 +162,7 @@ struct Opening {
     brief: Sealed,
 }
 
-enum Opened {
+enum Opening {
     New(Box<RunState>),
     Already(Uuid),
     /// The refusal is on record, so the step itself succeeds.
@@ -172,12 +170,12 @@ enum Opened {
     StalePolicy,
 }
 
-impl Opening {
-    fn apply(self, transaction: &mut Transaction) -> Result<Opened> {
+impl NewRun {
+    fn apply(self, transaction: &mut Transaction) -> Result<Opening> {
         let Self { id, person, login, agent, ancestors, active, event, .. } = self;
         caller::require_live(transaction, self.key.as_ref())?;
         if !active.is_active(transaction)? {
-            return Ok(Opened::StalePolicy);
+            return Ok(Opening::StalePolicy);
         }
         if let Some(refusal) = self.refusal {
             let reason: Arc<str> = active.redactor.mask(&refusal.reason).into();
@@ -188,7 +186,7 @@ impl Opening {
                 ..event
             };
             transaction.append(refused.with("reason", &reason), None);
-            return Ok(Opened::Refused(Error::Refused(Objection { reason, ..refusal })));
+            return Ok(Opening::Refused(Error::Refused(Objection { reason, ..refusal })));
         }
         if let Some(&parent) = ancestors.last() {
             crate::runs::children::adopt(transaction, parent, id)?;
@@ -197,7 +195,7 @@ impl Opening {
             if let Some(&kept) = transaction.get(slot)?
                 && transaction.get(&RunRow::slot(kept))?.is_some_and(|run| run.closed.is_none())
             {
-                return Ok(Opened::Already(kept));
+                return Ok(Opening::Already(kept));
             }
             transaction.put(slot, id);
         }
@@ -213,6 +211,6 @@ impl Opening {
         RunRow::append(transaction, &slot, event, Some(self.attachment))?;
         let closer = if self.kept_in.is_some() { Closer::Doors } else { Closer::Opener };
         close::watch(transaction, id, closer, active.policy.settings().abandon_after)?;
-        Ok(Opened::New(Box::new(run)))
+        Ok(Opening::New(Box::new(run)))
     }
 }

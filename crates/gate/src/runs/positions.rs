@@ -1,7 +1,7 @@
 //! Where each event of a run stands in the log, and which of its calls have a result.
 //!
 //! An index in the database would rewrite a block of the disk for each run in each commit. Instead,
-//! the newest places ride in the run's own row, and each full page of them gets a row of its own.
+//! the newest positions ride in the run's own row, and each full page of them gets a row of its own.
 
 use std::ops::Range;
 
@@ -18,14 +18,14 @@ const PAGE_EVENTS: u64 = 64;
 
 /// An event's `seq` and, for a call that has one, its result's.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Position {
-    pub(crate) seq: u64,
-    pub(crate) result: Option<u64>,
+pub struct Position {
+    pub seq: u64,
+    pub result: Option<u64>,
 }
 
-/// The places of neighbouring events of one run, as distances, which take few digits.
+/// The positions of neighbouring events of one run, as distances, which take few digits.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Page {
+pub(crate) struct PositionPage {
     /// From each event to the next, starting at the log's first.
     steps: Vec<u64>,
     /// A call's index in the page, and the distance from it to its result.
@@ -33,7 +33,7 @@ pub(crate) struct Page {
     results: Vec<(u64, u64)>,
 }
 
-impl Page {
+impl PositionPage {
     /// Where the event `n` is filed once its page is full.
     pub(crate) fn slot(run: Uuid, n: u64) -> Slot<Self> {
         Slot::new(format!("places/{}/{:x}", run.simple(), n / PAGE_EVENTS))
@@ -57,7 +57,7 @@ impl Page {
         Some(seq.wrapping_add(*distance))
     }
 
-    fn places(&self) -> impl Iterator<Item = Position> {
+    fn positions(&self) -> impl Iterator<Item = Position> {
         self.seqs().zip(0..).map(|(seq, index)| Position { seq, result: self.result(index, seq) })
     }
 }
@@ -71,8 +71,8 @@ pub(crate) struct CallPosition {
 }
 
 impl CallPosition {
-    pub(crate) fn page(self) -> Slot<Page> {
-        Page::slot(self.run, self.n)
+    pub(crate) fn page(self) -> Slot<PositionPage> {
+        PositionPage::slot(self.run, self.n)
     }
 
     /// The event that holds the call's result.
@@ -107,8 +107,8 @@ impl CallPosition {
     }
 }
 
-/// The places of those events of `run` that have these numbers, in order.
-pub(crate) fn read(
+/// The positions of those events of `run` that have these numbers, in order.
+pub fn read(
     connection: &mut dyn Connection,
     run: Uuid,
     numbers: Range<u64>,
@@ -118,25 +118,25 @@ pub(crate) fn read(
     let numbers = numbers.start..numbers.end.min(row.events);
     let (first, full) = (numbers.start / PAGE_EVENTS, row.events / PAGE_EVENTS);
     let end = numbers.end.div_ceil(PAGE_EVENTS);
-    let mut places = Vec::new();
+    let mut positions = Vec::new();
     // A count that was tampered with must not decide how much is asked for at once.
     for start in (first..end.min(full)).step_by(1024) {
         let pages = start..end.min(full).min(start + 1024);
-        let slots: Vec<_> = pages.map(|page| Page::slot(run, page * PAGE_EVENTS)).collect();
+        let slots: Vec<_> = pages.map(|page| PositionPage::slot(run, page * PAGE_EVENTS)).collect();
         let pages = state::read_all(connection, &slots)?;
         (pages.len() == slots.len()).then_some(()).ok_or_else(missing)?;
-        places.extend(pages.iter().flat_map(Page::places));
+        positions.extend(pages.iter().flat_map(PositionPage::positions));
     }
-    places.extend(row.newest.places().filter(|_| end > full));
+    positions.extend(row.newest.positions().filter(|_| end > full));
     let wanted = numbers.end.saturating_sub(numbers.start) as usize;
-    let places: Vec<_> =
-        places.into_iter().skip((numbers.start % PAGE_EVENTS) as usize).take(wanted).collect();
-    (places.len() == wanted).then_some(places).ok_or_else(missing)
+    let positions: Vec<_> =
+        positions.into_iter().skip((numbers.start % PAGE_EVENTS) as usize).take(wanted).collect();
+    (positions.len() == wanted).then_some(positions).ok_or_else(missing)
 }
 
 /// Where all of a run's events stand in the log, in order.
-pub(crate) fn seqs(connection: &mut dyn Connection, run: Uuid) -> Result<Vec<u64>> {
-    Ok(read(connection, run, 0..u64::MAX)?.iter().map(|place| place.seq).collect())
+pub fn seqs(connection: &mut dyn Connection, run: Uuid) -> Result<Vec<u64>> {
+    Ok(read(connection, run, 0..u64::MAX)?.iter().map(|position| position.seq).collect())
 }
 
 fn missing() -> Error {

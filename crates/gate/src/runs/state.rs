@@ -10,12 +10,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::positions::Page;
+use super::positions::PositionPage;
 use crate::database::state::{self, Slot};
-use crate::database::transaction::{Attachment, Transaction};
+use crate::database::transaction::Transaction;
+use crate::log::attachment::Attachment;
 use crate::{Error, Result};
 
-pub(crate) const PREFIX: &str = "run/";
+/// The keys of all runs. Each ends in its id.
+pub const RUN_PREFIX: &str = "run/";
 
 /// What the state holds of a run. It has nothing that an erasure would have to remove.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -51,12 +53,12 @@ pub struct RunState {
 }
 
 impl RunState {
-    pub(crate) fn read(connection: &mut dyn Connection, id: Uuid) -> Result<Option<Self>> {
+    pub fn read(connection: &mut dyn Connection, id: Uuid) -> Result<Option<Self>> {
         Ok(RunRow::slot(id).read(connection)?.map(|row| row.state))
     }
 
     /// Those of these runs that exist, in their order.
-    pub(crate) fn read_all(
+    pub fn read_all(
         connection: &mut dyn Connection,
         ids: impl IntoIterator<Item = Uuid>,
     ) -> Result<Vec<Self>> {
@@ -131,8 +133,8 @@ impl RunState {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RunRow {
     pub(crate) state: RunState,
-    /// The places of its events since the last full page.
-    pub(crate) newest: Page,
+    /// The positions of its events since the last full page.
+    pub(crate) newest: PositionPage,
 }
 
 impl Deref for RunRow {
@@ -145,10 +147,10 @@ impl Deref for RunRow {
 
 impl RunRow {
     pub(crate) fn slot(id: Uuid) -> Slot<Self> {
-        Slot::new(format!("{PREFIX}{}", id.simple()))
+        Slot::new(format!("{RUN_PREFIX}{}", id.simple()))
     }
 
-    /// Appends `event` as the run's next, and gives its places in the log and in the run.
+    /// Appends `event` as the run's next, and gives its positions in the log and in the run.
     pub(crate) fn append(
         transaction: &mut Transaction,
         slot: &Slot<Self>,
@@ -164,7 +166,7 @@ impl RunRow {
         let event = if run.unconfined { event.with("unconfined", true) } else { event };
         run.follow(&event);
         if let Some(full) = newest.push(seq) {
-            let slot = Page::slot(run.id, n);
+            let slot = PositionPage::slot(run.id, n);
             transaction.put(&slot, full);
         }
         Ok((transaction.append(event, attachment), n))

@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use doorward_gate::{ApprovalView, Choice};
+use doorward_web::Answer;
+use doorward_web::auth::Bearer;
+use doorward_web::extract::{Body, Id, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::auth::Bearer;
-use crate::extract::{Body, Id, Query};
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
@@ -41,7 +41,7 @@ pub(super) struct Wait {
 }
 
 pub(super) async fn list(State(app): State<Arc<App>>, Bearer(caller): Bearer) -> Answer<Approvals> {
-    Ok(Json(Approvals { approvals: app.gate.pending_approvals(&caller).await? }))
+    Ok(Json(Approvals { approvals: app.gate.approvals.pending(&caller).await? }))
 }
 
 pub(super) async fn show(
@@ -53,9 +53,9 @@ pub(super) async fn show(
     let wait = Duration::try_from_secs_f64(wait.clamp(f64::MIN, MAX_WAIT_SECONDS));
     let wait = wait.map_err(|_| Problem::invalid("`wait` must be a number of seconds"))?;
     let approval =
-        match app.stopping.run_until_cancelled(app.gate.approval(&caller, id, wait)).await {
+        match app.stopping.run_until_cancelled(app.gate.approvals.get(&caller, id, wait)).await {
             Some(approval) => approval,
-            None => app.gate.approval(&caller, id, Duration::ZERO).await,
+            None => app.gate.approvals.get(&caller, id, Duration::ZERO).await,
         };
     Ok(Json(approval?))
 }
@@ -67,5 +67,5 @@ pub(super) async fn decide(
     body: Body<Vote>,
 ) -> Answer<ApprovalView> {
     let Vote { decision, reason } = body.value;
-    Ok(Json(app.gate.decide(&caller, id, decision, &reason.unwrap_or_default()).await?))
+    Ok(Json(app.gate.approvals.decide(&caller, id, decision, &reason.unwrap_or_default()).await?))
 }

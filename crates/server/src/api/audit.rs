@@ -6,17 +6,18 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use doorward_gate::{Demands, Error, EventFilter, Events, scratch_file};
+use doorward_audit::{EventFilter, EventPage, Expectations, scratch_file};
+use doorward_gate::{Error, task};
 use doorward_ledger::{Erasure, Scope, VerifierKey};
+use doorward_web::Answer;
+use doorward_web::auth::Bearer;
+use doorward_web::extract::{Body, Id, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tempfile::{SpooledData, SpooledTempFile};
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 
-use crate::auth::Bearer;
-use crate::extract::{Body, Id, Query};
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 pub(super) const BUNDLE_TYPE: &str = "application/jsonl";
@@ -77,9 +78,10 @@ pub(super) async fn timeline(
     Id(id): Id,
 ) -> Result<Response, Problem> {
     caller.require_person()?;
-    app.gate.readable_run(&caller, id).await?;
-    let write = app.gate.audit(move |reader| {
-        let (timeline, mut draft) = (reader.timeline(id, &Demands::default())?, scratch_file());
+    app.gate.runs.readable(&caller, id).await?;
+    let write = app.audit.read(move |reader| {
+        let (timeline, mut draft) =
+            (reader.timeline(id, &Expectations::default())?, scratch_file());
         serde_json::to_writer(&mut draft, &timeline).map_err(Error::unavailable)?;
         Ok(draft)
     });
@@ -90,13 +92,13 @@ pub(super) async fn search(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Query(filter): Query<EventFilter>,
-) -> Answer<Events> {
-    app.gate.require_auditor(&caller).await?;
-    Ok(Json(app.gate.audit(move |reader| reader.search(&filter)).await?))
+) -> Answer<EventPage> {
+    app.gate.policies.require_auditor(&caller).await?;
+    Ok(Json(app.audit.read(move |reader| reader.search(&filter)).await?))
 }
 
 pub(super) async fn keys(State(app): State<Arc<App>>, _: Bearer) -> Answer<LogKeys> {
-    let log = app.gate.audit(|reader| reader.log()).await?;
+    let log = app.audit.read(|reader| reader.log()).await?;
     Ok(Json(LogKeys { origin: log.origin, keys: log.keys }))
 }
 
@@ -105,7 +107,7 @@ pub(super) async fn checkpoint(
     Bearer(caller): Bearer,
 ) -> Result<String, Problem> {
     caller.require_person()?;
-    Ok(app.gate.gather_cosignatures().await?.note.to_string())
+    Ok(app.cosignatures.gather(&app.gate).await?.note.to_string())
 }
 
 pub(super) async fn export(
@@ -113,13 +115,14 @@ pub(super) async fn export(
     Bearer(caller): Bearer,
     Query(export): Query<Export>,
 ) -> Result<Response, Problem> {
-    app.gate.require_auditor(&caller).await?;
+    app.gate.policies.require_auditor(&caller).await?;
     let sizes: Result<_, _> =
         export.sizes.iter().flat_map(|sizes| sizes.split(',')).map(str::parse).collect();
     let sizes =
         sizes.map_err(|_| Problem::invalid("`sizes` must be whole numbers with commas between"))?;
     // It goes to a file first, so that a slow client holds no snapshot of the database open.
-    let draft = app.gate.export(export.scope()?, sizes, scratch_file()).await?;
+    let (scope, checkpoint) = (export.scope()?, app.cosignatures.gather(&app.gate).await?);
+    let draft = app.audit.export(checkpoint, scope, sizes, scratch_file()).await?;
     Ok(send(draft, BUNDLE_TYPE).map_err(Error::unavailable)?)
 }
 
@@ -144,7 +147,7 @@ pub(super) async fn erase(
 ) -> Answer<Erased> {
     let (gate, Erase { of, skip_purge }) = (app.gate.clone(), body.value);
     // A client that leaves must not stop it halfway.
-    let erasure = tokio::spawn(async move { gate.erase(&caller, of, !skip_purge).await });
+    let erasure = task::spawn(async move { gate.erasures.erase(&caller, of, !skip_purge).await });
     Ok(Json(Erased {
         erased: erasure.await.map_err(|error| Error::Unavailable(error.to_string()))??,
     }))

@@ -2,16 +2,16 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use doorward_gate::{Content, Decision, Inspection, Outcome, Request, Via};
+use doorward_gate::{CallRequest, Content, Decision, Inspection};
 use doorward_policy::{Code, Kind, json};
+use doorward_web::Answer;
+use doorward_web::auth::Actor;
+use doorward_web::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::auth::Actor;
-use crate::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY};
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 #[derive(Deserialize, JsonSchema)]
@@ -56,18 +56,16 @@ pub(super) async fn check(
     IdempotencyKey(key): IdempotencyKey,
     body: Body<Check>,
 ) -> Answer<Decision> {
-    let run = app.gate.run(&caller, id).await?;
+    let run = app.gate.runs.get(&caller, id).await?;
     let Check { tool, args, agent } = body.value;
-    let request = Request {
+    let request = CallRequest {
         kind: Kind::Tool,
         name: &tool,
         args: &Value::Object(args.unwrap_or_default()),
-        bytes: body.bytes,
         agent: agent.as_deref(),
-        via: Via::Check,
         idempotency_key: key.as_deref(),
     };
-    Ok(Json(app.gate.check(&caller, &run, request).await?))
+    Ok(Json(app.gate.calls.check(&caller, &run, request).await?))
 }
 
 pub(super) async fn record(
@@ -76,12 +74,9 @@ pub(super) async fn record(
     Id(id): Id,
     body: Body<Report, MAX_RESULT_BODY>,
 ) -> Answer<Output> {
-    let run = app.gate.run(&caller, id).await?;
+    let run = app.gate.runs.get(&caller, id).await?;
     let Report { call_id, output, error } = body.value;
-    let recorded = app
-        .gate
-        .record(&caller, &run, call_id, Outcome::reported(output, error, body.bytes))
-        .await?;
+    let recorded = app.gate.calls.report(&caller, &run, call_id, output, error).await?;
     if recorded.conflicts {
         return Err(Problem::new(
             409,
@@ -99,6 +94,6 @@ pub(super) async fn inspect(
     Id(id): Id,
     body: Body<Content>,
 ) -> Answer<Inspection> {
-    let run = app.gate.run(&caller, id).await?;
-    Ok(Json(app.gate.inspect(&caller, &run, body.value, body.bytes).await?))
+    let run = app.gate.runs.get(&caller, id).await?;
+    Ok(Json(app.gate.calls.inspect(&caller, &run, body.value).await?))
 }

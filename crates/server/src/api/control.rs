@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use doorward_gate::{Suspensions, Target, Version};
+use doorward_gate::{PolicyVersion, SuspensionTarget, Suspensions, task};
 use doorward_policy::{Policy, Source, Sources};
+use doorward_web::Answer;
+use doorward_web::auth::Bearer;
+use doorward_web::extract::{Body, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::auth::Bearer;
-use crate::extract::{Body, Query};
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 /// A policy's text.
@@ -24,9 +24,9 @@ pub struct PolicyFiles {
 }
 
 impl PolicyFiles {
-    pub(super) fn compile(self) -> Result<Policy, Problem> {
+    pub(super) async fn compile(self) -> Result<Policy, Problem> {
         let sources = Sources { files: self.files };
-        let policy = doorward_gate::sized(usize::MAX, || Policy::compile(&sources));
+        let policy = task::blocking(move || Ok(Policy::compile(&sources))).await?;
         policy.map_err(|mistakes| Problem::new(422, "invalid_policy", mistakes.to_string()))
     }
 }
@@ -43,8 +43,8 @@ pub(super) async fn policy(
     Bearer(caller): Bearer,
     Query(Which { hash }): Query<Which>,
 ) -> Answer<PolicyFiles> {
-    app.gate.require_auditor(&caller).await?;
-    let sources = app.gate.audit(move |reader| reader.policy(hash.as_deref())).await?;
+    app.gate.policies.require_auditor(&caller).await?;
+    let sources = app.audit.read(move |reader| reader.policy(hash.as_deref())).await?;
     Ok(Json(PolicyFiles { files: sources.files }))
 }
 
@@ -52,33 +52,33 @@ pub(super) async fn apply(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     body: Body<PolicyFiles>,
-) -> Answer<Version> {
+) -> Answer<PolicyVersion> {
     caller.require_admin()?;
-    let policy = body.value.compile()?;
+    let policy = body.value.compile().await?;
     doorward_gate::require_secrets(&policy)?;
-    Ok(Json(app.gate.apply_policy(&caller, policy).await?))
+    Ok(Json(app.gate.policies.apply(&caller, policy).await?))
 }
 
 pub(super) async fn suspensions(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
 ) -> Answer<Suspensions> {
-    app.gate.require_auditor(&caller).await?;
-    Ok(Json(app.gate.suspensions().await?))
+    app.gate.policies.require_auditor(&caller).await?;
+    Ok(Json(app.gate.kill_switch.current().await?))
 }
 
 pub(super) async fn suspend(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    body: Body<Target>,
+    body: Body<SuspensionTarget>,
 ) -> Answer<Suspensions> {
-    Ok(Json(app.gate.set_suspended(&caller, body.value, true).await?))
+    Ok(Json(app.gate.kill_switch.set(&caller, body.value, true).await?))
 }
 
 pub(super) async fn resume(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    body: Body<Target>,
+    body: Body<SuspensionTarget>,
 ) -> Answer<Suspensions> {
-    Ok(Json(app.gate.set_suspended(&caller, body.value, false).await?))
+    Ok(Json(app.gate.kill_switch.set(&caller, body.value, false).await?))
 }

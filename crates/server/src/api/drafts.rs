@@ -9,15 +9,16 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use doorward_gate::{Error, Progress, Reader, Span};
+use doorward_audit::{Audit, Progress, ReplaySpan};
+use doorward_gate::{Error, task};
+use doorward_web::auth::Bearer;
+use doorward_web::extract::{Body, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::PolicyFiles;
 use super::audit::BUNDLE_TYPE;
-use crate::auth::Bearer;
-use crate::extract::{Body, Query};
 use crate::{App, Problem};
 
 /// Each reading keeps two cores busy, which checks need too.
@@ -43,11 +44,11 @@ pub struct Since {
 pub(super) async fn replay(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    Query(span): Query<Span>,
+    Query(span): Query<ReplaySpan>,
     body: Body<PolicyFiles>,
 ) -> Result<Response, Problem> {
-    app.gate.require_auditor(&caller).await?;
-    let draft = body.value.compile()?;
+    app.gate.policies.require_auditor(&caller).await?;
+    let draft = body.value.compile().await?;
     read(app, move |reader, progress| reader.replay(draft, span, progress))
 }
 
@@ -56,19 +57,19 @@ pub(super) async fn suggest(
     Bearer(caller): Bearer,
     Query(Since { since }): Query<Since>,
 ) -> Result<Response, Problem> {
-    app.gate.require_auditor(&caller).await?;
+    app.gate.policies.require_auditor(&caller).await?;
     read(app, move |reader, progress| reader.suggest(since, progress))
 }
 
 /// The work stops when its client leaves.
 fn read<T: Serialize + Send + 'static>(
     app: Arc<App>,
-    work: impl FnOnce(&Reader, Progress) -> Result<T, Error> + Send + 'static,
+    work: impl FnOnce(&Audit, Progress) -> Result<T, Error> + Send + 'static,
 ) -> Result<Response, Problem> {
     let busy = |_| Error::Unavailable("this server is replaying for others; try again soon".into());
     let permit = READINGS.try_acquire().map_err(busy)?;
     let (sender, mut steps) = mpsc::channel(1);
-    tokio::spawn(async move {
+    task::spawn(async move {
         let (ticks, mut told) = (sender.clone(), Instant::now());
         let mut progress = move |done, total| {
             if told.elapsed() >= PROGRESS_EVERY {
@@ -77,7 +78,7 @@ fn read<T: Serialize + Send + 'static>(
             }
             !ticks.is_closed()
         };
-        let done = app.gate.audit(move |reader| work(reader, &mut progress)).await;
+        let done = app.audit.read(move |reader| work(reader, &mut progress)).await;
         drop(permit);
         drop(sender.send(done.map_or_else(|it| Step::Error(it.to_string()), Step::Result)).await);
     });

@@ -6,10 +6,10 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use doorward_web::Answer;
+use doorward_web::auth::Bearer;
 use serde::Serialize;
 
-use crate::auth::Bearer;
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -36,7 +36,7 @@ pub(super) async fn metrics(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
 ) -> Result<impl IntoResponse, Problem> {
-    app.gate.require_auditor(&caller).await?;
+    app.gate.policies.require_auditor(&caller).await?;
     Ok((
         [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         app.gate.metrics(),

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use doorward_gate::{Brief, Events, RunFilter, RunState, RunSummary, Runs};
+use doorward_audit::{EventPage, RunFilter, RunPage, RunSummary};
+use doorward_gate::{Brief, RunState};
+use doorward_web::Answer;
+use doorward_web::auth::{Actor, Bearer, turn_to_read};
+use doorward_web::extract::{Body, Id, NoBody, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::auth::{Actor, Bearer, turn_to_read};
-use crate::extract::{Body, Id, NoBody, Query};
-use crate::problem::Answer;
 use crate::{App, Problem};
 
 #[derive(Serialize, JsonSchema)]
@@ -37,7 +38,11 @@ pub(super) async fn open(
     Actor(caller): Actor,
     body: Body<Brief>,
 ) -> Result<(StatusCode, Json<Opened>), Problem> {
-    let (run, token) = app.gate.open_run(&caller, body.value, None).await?;
+    let caller = match &body.value.person_token {
+        Some(token) => Arc::new(app.authenticator.on_behalf(&caller, token).await?),
+        None => caller,
+    };
+    let (run, token) = app.gate.runs.open(&caller, body.value, None).await?;
     Ok((StatusCode::CREATED, Json(Opened { id: run.id(), token })))
 }
 
@@ -47,15 +52,15 @@ pub(super) async fn close(
     Id(id): Id,
     _: NoBody,
 ) -> Answer<RunState> {
-    Ok(Json(app.gate.close_run(&caller, id).await?))
+    Ok(Json(app.gate.runs.close(&caller, id).await?))
 }
 
 pub(super) async fn list(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Query(filter): Query<RunFilter>,
-) -> Answer<Runs> {
-    Ok(Json(app.gate.readable_runs(&caller, filter).await?))
+) -> Answer<RunPage> {
+    Ok(Json(app.audit.readable_runs(&app.gate, &caller, filter).await?))
 }
 
 pub(super) async fn show(
@@ -63,9 +68,9 @@ pub(super) async fn show(
     Bearer(caller): Bearer,
     Id(id): Id,
 ) -> Answer<RunSummary> {
-    app.gate.readable_run(&caller, id).await?;
+    app.gate.runs.readable(&caller, id).await?;
     let _turn = turn_to_read(&caller).await;
-    Ok(Json(app.gate.audit(move |reader| reader.run(id)).await?))
+    Ok(Json(app.audit.read(move |reader| reader.run(id)).await?))
 }
 
 pub(super) async fn events(
@@ -73,8 +78,8 @@ pub(super) async fn events(
     Bearer(caller): Bearer,
     Id(id): Id,
     Query(page): Query<Page>,
-) -> Answer<Events> {
-    app.gate.readable_run(&caller, id).await?;
+) -> Answer<EventPage> {
+    app.gate.runs.readable(&caller, id).await?;
     let _turn = turn_to_read(&caller).await;
-    Ok(Json(app.gate.audit(move |reader| reader.run_events(id, page.from, page.limit)).await?))
+    Ok(Json(app.audit.read(move |reader| reader.run_events(id, page.from, page.limit)).await?))
 }

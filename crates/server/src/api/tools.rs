@@ -5,13 +5,13 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use doorward_gate::ToolChange;
+use doorward_web::Answer;
+use doorward_web::auth::Bearer;
+use doorward_web::extract::Body;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::App;
-use crate::auth::Bearer;
-use crate::extract::Body;
-use crate::problem::Answer;
 
 /// The tool definitions that are withheld until a person accepts them.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub(super) async fn changes(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
 ) -> Answer<ToolChanges> {
-    Ok(Json(ToolChanges { changes: app.gate.tool_changes(&caller).await? }))
+    Ok(Json(ToolChanges { changes: app.gate.pins.changes(&caller).await? }))
 }
 
 pub(super) async fn accept(
@@ -38,6 +38,6 @@ pub(super) async fn accept(
     Bearer(caller): Bearer,
     body: Body<Acceptance>,
 ) -> Answer<ToolChanges> {
-    app.gate.accept_tools(&caller, body.value.ids).await?;
+    app.gate.pins.accept(&caller, body.value.ids).await?;
     changes(State(app), Bearer(caller)).await
 }

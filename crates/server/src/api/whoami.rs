@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use doorward_web::auth::Bearer;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::auth::Bearer;
 use crate::{App, Problem};
 
 /// What a credential stands for.
@@ -27,7 +27,7 @@ pub(super) async fn whoami(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
 ) -> Result<Json<Whoami>, Problem> {
-    let has_servers = !app.gate.active_policy().await?.policy.servers().is_empty();
+    let has_servers = !app.gate.policies.active().await?.policy.servers().is_empty();
     let agent = caller.only_agent().map(str::to_owned);
     Ok(Json(Whoami { person: caller.person().name.clone(), agent, run: caller.run(), has_servers }))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
-use doorward_gate::Target;
+use doorward_gate::SuspensionTarget;
 use doorward_policy::Agent;
 use serde::Deserialize;
 
@@ -30,7 +30,7 @@ struct Row<'a> {
 
 pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page {
     visitor.require_auditor()?;
-    let (active, suspended) = (app.gate.active_policy().await?, &visitor.suspensions.agents);
+    let (active, suspended) = (app.gate.policies.active().await?, &visitor.suspensions.agents);
     let policy = &active.policy;
     let former = suspended.iter().map(String::as_str).filter(|name| policy.agent(name).is_none());
     let row = |name| Row { name, agent: policy.agent(name), suspended: suspended.contains(name) };
@@ -51,7 +51,7 @@ pub(super) async fn switch(
     visitor: Visitor,
     Fields(Switch { agent, all, suspended }): Fields<Switch>,
 ) -> Page {
-    let target = agent.map_or(Target::All(all), Target::Agent);
-    app.gate.set_suspended(&visitor.caller, target, suspended).await?;
+    let target = agent.map_or(SuspensionTarget::All(all), SuspensionTarget::Agent);
+    app.gate.kill_switch.set(&visitor.caller, target, suspended).await?;
     Ok(Redirect::to("/console/agents").into_response())
 }

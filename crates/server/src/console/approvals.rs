@@ -8,8 +8,10 @@ use askama::Template;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
-use doorward_gate::{ApprovalView, Bookmark, Choice, Error, Excerpt, Line, Status};
+use doorward_audit::{Bookmark, Excerpt, TimelineRow, headline};
+use doorward_gate::{ApprovalStatus, ApprovalView, Choice, Error};
 use doorward_ledger::{Damage, EventType};
+use doorward_web::extract::{Id, Query};
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -17,7 +19,6 @@ use super::page::{Page, Section};
 use super::session::Fields;
 use super::timeline::{self, Timeline};
 use super::{Visitor, text};
-use crate::extract::{Id, Query};
 use crate::{App, Problem};
 
 const CARDS: usize = 20;
@@ -62,9 +63,9 @@ struct PastCall {
 impl Recent {
     fn of(Excerpt { mut lines, numbers, total, damage, .. }: Excerpt) -> Self {
         lines.retain(|line| line.record.event.r#type == EventType::Call);
-        let past = |Line { record, unknown, .. }: &Line| PastCall {
+        let past = |TimelineRow { record, unknown, .. }: &TimelineRow| PastCall {
             verdict: record.event.verdict.map_or("", Into::into).to_owned(),
-            name: record.headline(),
+            name: headline(record),
             gist: timeline::gist(record),
             unknown: *unknown,
         };
@@ -134,7 +135,7 @@ pub(super) async fn inbox(
     visitor: Visitor,
     Query(Place { skip, seen }): Query<Place>,
 ) -> Page {
-    let mut pending = app.gate.pending_approvals(&visitor.caller).await?;
+    let mut pending = app.gate.approvals.pending(&visitor.caller).await?;
     pending.sort_by_key(|approval| !approval.can_decide);
     let mut hasher = DefaultHasher::new();
     pending.iter().for_each(|approval| (approval.id, approval.decisions.len()).hash(&mut hasher));
@@ -150,7 +151,7 @@ pub(super) async fn inbox(
         version,
     };
     for approval in pending.into_iter().skip(inbox.skip).take(CARDS) {
-        let before = app.gate.before_hold(&approval, Bookmark::default(), INBOX_EVENTS).await?;
+        let before = app.audit.before_hold(&approval, Bookmark::default(), INBOX_EVENTS).await?;
         inbox.cards.push(Card::in_brief(&visitor, approval, before));
     }
     visitor.page(Section::APPROVALS, inbox)
@@ -181,8 +182,8 @@ async fn detail(
     reason: &str,
     refusal: Option<&str>,
 ) -> Page {
-    let approval = app.gate.approval(&visitor.caller, id, Duration::ZERO).await?;
-    let before = app.gate.before_hold(&approval, at, HISTORY_EVENTS).await?;
+    let approval = app.gate.approvals.get(&visitor.caller, id, Duration::ZERO).await?;
+    let before = app.audit.before_hold(&approval, at, HISTORY_EVENTS).await?;
     let card = Card { reason, ..Card::in_full(visitor, approval, &before) };
     let timeline = Timeline::new(visitor, before, HISTORY_EVENTS);
     visitor.page(Section::APPROVALS, Detail { card, timeline, refusal })
@@ -202,7 +203,7 @@ pub(super) async fn decide(
     Fields(Vote { decision, reason }): Fields<Vote>,
 ) -> Page {
     let reason = reason.replace("\r\n", "\n");
-    match app.gate.decide(&visitor.caller, id, decision, &reason).await {
+    match app.gate.approvals.decide(&visitor.caller, id, decision, &reason).await {
         // Not back to the inbox, where a second click would land on the next approval.
         Ok(_) => Ok(Redirect::to(&format!("/console/approvals/{id}")).into_response()),
         Err(error @ Error::Forbidden { .. }) => Err(error.into()),

@@ -1,16 +1,16 @@
-//! Mandates, with commitment and delivery side by side.
+//! MandatePage, with commitment and delivery side by side.
 
 use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
-use doorward_gate::{MandateFilter, MandateStatus, MandateView, Mandates, pair_up};
+use doorward_gate::{MandateFilter, MandatePage, MandateStatus, MandateView, pair_up};
+use doorward_web::extract::Query;
 use serde_json::Value;
 
 use super::page::{Page, Section};
 use super::{Visitor, text};
 use crate::App;
-use crate::extract::Query;
 
 const VALUE_CHARACTERS: usize = 400;
 
@@ -25,7 +25,7 @@ const VIEWS: [(&str, &str); 4] = [
 #[derive(Template)]
 #[template(path = "mandates.html")]
 struct List {
-    page: Mandates,
+    page: MandatePage,
     query: String,
 }
 
@@ -43,7 +43,7 @@ pub(super) async fn list(
     let attention = filter.attention.then(|| "attention=true&".to_owned());
     let status = filter.status.map(|status| format!("status={}&", status.as_str()));
     let query = attention.into_iter().chain(status).collect();
-    let page = app.gate.mandates(&visitor.caller, filter).await?;
+    let page = app.gate.mandates.list(&visitor.caller, filter).await?;
     visitor.page(Section::MANDATES, List { page, query })
 }
 

@@ -6,15 +6,16 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
 use chrono::Utc;
-use doorward_gate::{Error, Proven};
+use doorward_audit::Proven;
+use doorward_gate::Error;
 use doorward_ledger::Damage;
+use doorward_web::extract::Query;
 use serde::Deserialize;
 
 use super::chart::{Chart, Period};
 use super::page::{Page, Section};
 use super::{Visitor, text};
 use crate::App;
-use crate::extract::Query;
 
 const RULES_SHOWN: usize = 8;
 
@@ -46,9 +47,9 @@ pub(super) async fn show(
     }
     let range = period.until(Utc::now());
     let start = range.start;
-    let mut activity = app.gate.audit(move |reader| reader.activity(range)).await?;
+    let mut activity = app.audit.read(move |reader| reader.activity(range)).await?;
     activity.refusals.truncate(RULES_SHOWN);
-    let integrity = match app.gate.spot_check().await {
+    let integrity = match app.spot_check.run(&app.gate).await {
         Err(Error::Damaged(damage)) => Err(damage),
         proven => Ok(proven?),
     };
@@ -56,9 +57,9 @@ pub(super) async fn show(
         period,
         chart: Chart::new(period, start, &activity.minutes),
         refusals: activity.refusals,
-        waiting: app.gate.pending_approvals(&visitor.caller).await?.len() as u64,
+        waiting: app.gate.approvals.pending(&visitor.caller).await?.len() as u64,
         integrity,
-        witness_failures: app.gate.witness_failures(),
+        witness_failures: app.cosignatures.failures(),
     };
     visitor.page(Section::OVERVIEW, overview)
 }

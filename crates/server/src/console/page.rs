@@ -59,8 +59,7 @@ impl Frame<'_> {
     }
 
     fn respond(&self) -> Response {
-        // Arguments of several megabytes are shown in full.
-        match doorward_gate::sized(usize::MAX, || self.render()) {
+        match self.render() {
             Ok(html) => Html(html).into_response(),
             Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
-use doorward_gate::{Decision, Version};
+use doorward_gate::{Decision, PolicyVersion};
 use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, Run, Sources, json};
+use doorward_web::extract::Query;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -13,7 +14,6 @@ use super::page::{Page, Section};
 use super::session::Fields;
 use super::{Visitor, text};
 use crate::App;
-use crate::extract::Query;
 
 const VERSIONS: u32 = 50;
 const KINDS: [(Kind, &str); 4] = [
@@ -31,7 +31,7 @@ struct PolicyPage<'a> {
     /// The hash and the text of the version that is shown.
     hash: &'a str,
     sources: Sources,
-    history: Vec<Version>,
+    history: Vec<PolicyVersion>,
     trial: Trial,
     outcome: Option<Result<Decision, String>>,
 }
@@ -110,16 +110,14 @@ pub(super) async fn try_call(
 
 async fn page(app: &App, visitor: &Visitor, hash: Option<String>, trial: Option<Trial>) -> Page {
     visitor.require_auditor()?;
-    let active = app.gate.active_policy().await?;
+    let active = app.gate.policies.active().await?;
     let active = &active.policy;
-    let history = app.gate.audit(|reader| reader.policy_history(VERSIONS)).await?;
+    let history = app.audit.read(|reader| reader.policy_history(VERSIONS)).await?;
     let sources = match hash.clone() {
-        Some(hash) => app.gate.audit(move |reader| reader.policy(Some(&hash))).await?,
+        Some(hash) => app.audit.read(move |reader| reader.policy(Some(&hash))).await?,
         None => active.sources().clone(),
     };
-    let judge = |trial: &Trial| {
-        doorward_gate::sized(trial.args.len(), || trial.judge(active, visitor.caller.person()))
-    };
+    let judge = |trial: &Trial| trial.judge(active, visitor.caller.person());
     let page = PolicyPage {
         visitor,
         active,

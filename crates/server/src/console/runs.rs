@@ -6,9 +6,11 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect};
 use chrono::{DateTime, NaiveDateTime, Utc};
-use doorward_gate::{Bookmark, Error, Line, RunFilter, RunSummary, Target};
+use doorward_audit::{Bookmark, RunFilter, RunSummary, TimelineRow};
+use doorward_gate::{Error, SuspensionTarget};
 use doorward_ledger::Damage;
 use doorward_policy::Verdict;
+use doorward_web::extract::{Id, Query};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -16,7 +18,6 @@ use super::page::{Page, Section};
 use super::session::Fields;
 use super::timeline::Timeline;
 use super::{Visitor, text};
-use crate::extract::{Id, Query};
 use crate::{App, Problem};
 
 const EVENTS: u64 = 100;
@@ -82,7 +83,7 @@ pub(super) async fn list(
     visitor: Visitor,
     Query(search): Query<Search>,
 ) -> Page {
-    let found = app.gate.readable_runs(&visitor.caller, search.filter()?).await?;
+    let found = app.audit.readable_runs(&app.gate, &visitor.caller, search.filter()?).await?;
     let list = List {
         visitor: &visitor,
         narrowed: search != Search::default(),
@@ -119,7 +120,7 @@ pub(super) async fn show(
     Id(id): Id,
     Query(at): Query<Bookmark>,
 ) -> Page {
-    let excerpt = app.gate.excerpt(&visitor.caller, id, at, EVENTS).await?;
+    let excerpt = app.audit.excerpt(&app.gate, &visitor.caller, id, at, EVENTS).await?;
     let timeline = Timeline::new(&visitor, excerpt, EVENTS);
     visitor.page(Section::RUNS, Story { visitor: &visitor, timeline })
 }
@@ -135,7 +136,7 @@ pub(super) async fn switch(
     Id(id): Id,
     Fields(Switch { suspended }): Fields<Switch>,
 ) -> Page {
-    app.gate.set_suspended(&visitor.caller, Target::Run(id), suspended).await?;
+    app.gate.kill_switch.set(&visitor.caller, SuspensionTarget::Run(id), suspended).await?;
     Ok(Redirect::to(&format!("/console/runs/{id}")).into_response())
 }
 
@@ -144,7 +145,7 @@ pub(super) async fn switch(
 struct Event {
     run: RunSummary,
     n: u64,
-    line: Line,
+    line: TimelineRow,
     damage: Option<Damage>,
 }
 
@@ -160,7 +161,7 @@ pub(super) async fn event(
     Query(Number { n }): Query<Number>,
 ) -> Page {
     let at = Bookmark { from: Some(n), child: None };
-    let excerpt = app.gate.excerpt(&visitor.caller, id, at, 1).await?;
+    let excerpt = app.audit.excerpt(&app.gate, &visitor.caller, id, at, 1).await?;
     let Some(line) = excerpt.lines.into_iter().find(|line| line.depth == 0) else {
         return Err(excerpt.damage.map_or(Error::NotFound("event"), Error::Damaged).into());
     };

@@ -91,7 +91,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Visitor {
 
 /// Starts a session for a person, and sends them to `next` if that is a page of the console.
 pub(crate) async fn start(app: &App, caller: &Caller, next: &str) -> Page {
-    let secret = app.gate.start_session(caller).await?;
+    let secret = app.gate.sessions.start(caller).await?;
     Ok((SESSION.set(app, &secret), Redirect::to(within_console(next))).into_response())
 }
 
@@ -103,22 +103,22 @@ pub(super) fn within_console(path: &str) -> &str {
 }
 
 pub(super) async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> Page {
-    app.gate.end_session(&SESSION.read(&app, &headers).unwrap_or_default()).await?;
+    app.gate.sessions.end(&SESSION.read(&app, &headers).unwrap_or_default()).await?;
     Ok((SESSION.set(&app, ""), Redirect::to(sign_in::PATH)).into_response())
 }
 
 /// Lets a request through only with a live session and, if it can change anything, a genuine form.
 pub(super) async fn require(State(app): State<Arc<App>>, request: Request, next: Next) -> Page {
     let secret = SESSION.read(&app, request.headers()).unwrap_or_default();
-    let caller = match app.gate.resume_session(&secret).await {
+    let caller = match app.gate.sessions.resume(&secret).await {
         Err(Error::Unauthenticated | Error::BadToken(_)) => {
             return Ok(sign_in::redirect(request.uri()));
         }
         caller => caller?,
     };
     let visitor = Visitor {
-        auditor: app.gate.is_auditor(&caller).await?,
-        suspensions: app.gate.suspensions().await?,
+        auditor: app.gate.policies.is_auditor(&caller).await?,
+        suspensions: app.gate.kill_switch.current().await?,
         csrf: csrf_token(&secret),
         caller,
     };

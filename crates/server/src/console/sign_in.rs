@@ -8,14 +8,14 @@ use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
+use doorward_web::auth::identify;
+use doorward_web::extract::Query;
 use serde::Deserialize;
 
 use super::HOME;
 use super::page::{Page, open_page};
 use super::session::{self, Cookie, Fields};
 use crate::App;
-use crate::auth::identify;
-use crate::extract::Query;
 
 pub(super) const PATH: &str = "/console/sign-in";
 
@@ -47,7 +47,7 @@ pub(crate) async fn form(
     refusal: Option<&str>,
 ) -> Response {
     let secret = BROWSER.read_or_invent(app, headers);
-    let active = app.gate.active_policy().await.ok();
+    let active = app.gate.policies.active().await.ok();
     let oidc = active.as_ref().and_then(|active| active.policy.settings().oidc.as_ref());
     let provider =
         oidc.is_some_and(|oidc| oidc.console.is_some()).then_some(super::single_sign_on::BEGIN);
@@ -87,7 +87,7 @@ pub(super) async fn with_key(State(app): State<Arc<App>>, request: Parts, body: 
     let bytes = session::genuine_form(&app, &request, body, secret.as_deref()).await?;
     let KeyForm { key, next } = Fields::parse(&bytes)?;
     let key = key.trim();
-    let refusal = match identify(&app, &request, key, app.gate.authenticate(key)).await {
+    let refusal = match identify(&app, &request, key, app.authenticator.authenticate(key)).await {
         Ok(caller) if caller.require_person().is_ok() => {
             return session::start(&app, &caller, &next).await;
         }
@@ -112,10 +112,10 @@ pub(super) async fn with_ticket(
 ) -> Page {
     // Opening the link again in the same browser should lead to the same place.
     let secret = session::SESSION.read(&app, &request.headers).unwrap_or_default();
-    match app.failures.attempt(&request, app.gate.redeem_ticket(&ticket)).await {
+    match app.failures.attempt(&request, app.gate.sessions.redeem_ticket(&ticket)).await {
         Ok(caller) => session::start(&app, &caller, &next).await,
         Err(problem) if problem.status != 401 => Err(problem),
-        Err(_) if app.gate.resume_session(&secret).await.is_ok() => {
+        Err(_) if app.gate.sessions.resume(&secret).await.is_ok() => {
             Ok(Redirect::to(session::within_console(&next)).into_response())
         }
         Err(_) => {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
-use doorward_gate::{Error, SignIn};
+use doorward_gate::Error;
+use doorward_web::SignIn;
+use doorward_web::extract::Query;
 use serde::Deserialize;
 
 use super::page::Page;
 use super::session::{self, Cookie};
 use super::sign_in::{self, Destination};
 use crate::App;
-use crate::extract::Query;
 
 pub(super) const BEGIN: &str = "/console/sign-in/oidc";
 pub(super) const CALLBACK: &str = "/console/sign-in/callback";
@@ -28,7 +29,7 @@ pub(super) async fn begin(
     let browser = &BROWSER.read_or_invent(&app, &headers);
     let redirect_uri = &format!("{}{CALLBACK}", app.public_url);
     let next = session::within_console(&next);
-    let provider = app.gate.begin_sign_in(SignIn { browser, redirect_uri }, next).await?;
+    let provider = app.authenticator.begin_sign_in(SignIn { browser, redirect_uri }, next).await?;
     Ok((BROWSER.set(&app, browser), Redirect::to(&provider)).into_response())
 }
 
@@ -49,7 +50,11 @@ pub(super) async fn finish(
     let refusal = match state.zip(code) {
         None => "The identity provider did not sign you in.".to_owned(),
         Some((state, code)) => {
-            match app.gate.finish_sign_in(SignIn { browser, redirect_uri }, &state, &code).await {
+            match app
+                .authenticator
+                .finish_sign_in(SignIn { browser, redirect_uri }, &state, &code)
+                .await
+            {
                 Ok((caller, next)) => return session::start(&app, &caller, &next).await,
                 Err(Error::BadToken(why)) => format!("The provider's token was refused: {why}."),
                 Err(error) => return Err(error.into()),

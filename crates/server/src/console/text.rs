@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use askama::filters::{Escaper, Html};
 use chrono::{DateTime, Utc};
-use doorward_gate::visible;
+use doorward_audit::visible;
 use serde_json::Value;
 
 /// Indenting deep JSON multiplies its size, so larger values stay on one line.

@@ -1,7 +1,8 @@
 //! An excerpt of a run, as rows.
 
 use askama::Template;
-use doorward_gate::{Excerpt, Line, Record};
+use doorward_audit::{Excerpt, TimelineRow};
+use doorward_gate::Record;
 use doorward_ledger::EventType;
 
 use super::Visitor;
@@ -47,7 +48,7 @@ impl Timeline {
     }
 
     /// The agent of a call, where it is not the run's own.
-    fn guest<'a>(&self, line: &'a Line) -> Option<&'a str> {
+    fn guest<'a>(&self, line: &'a TimelineRow) -> Option<&'a str> {
         let event = &line.record.event;
         let other =
             line.depth > 0 || event.agent.as_deref() != self.excerpt.run.state.agent.as_deref();

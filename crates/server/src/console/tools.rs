@@ -21,7 +21,7 @@ struct Tools<'a> {
 }
 
 pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page {
-    let changes = app.gate.tool_changes(&visitor.caller).await?;
+    let changes = app.gate.pins.changes(&visitor.caller).await?;
     visitor.page(Section::TOOLS, Tools { visitor: &visitor, changes })
 }
 
@@ -35,6 +35,6 @@ pub(super) async fn accept(
     visitor: Visitor,
     Fields(Acceptance { id }): Fields<Acceptance>,
 ) -> Page {
-    app.gate.accept_tools(&visitor.caller, vec![id]).await?;
+    app.gate.pins.accept(&visitor.caller, vec![id]).await?;
     Ok(Redirect::to("/console/tools").into_response())
 }

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use axum::body::Bytes;
 use axum::http::Request;
 use axum::http::header::EXPECT;
+use doorward_gate::task;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
@@ -57,7 +58,7 @@ impl Drop for Drained {
     fn drop(&mut self) {
         if let Some(mut body) = self.body.take().filter(|it| self.is_coming && !it.is_end_stream())
         {
-            tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, async move {
+            task::spawn(tokio::time::timeout(BODY_TIMEOUT, async move {
                 while let Some(Ok(_)) = body.frame().await {}
             }));
         }

@@ -14,7 +14,7 @@ static ROOM: Semaphore = Semaphore::const_new(512 << 20);
 /// Output up to this size needs no share of [`ROOM`].
 const SMALL_OUTPUT: usize = 64 << 10;
 /// How long a client may take nothing before it counts as gone.
-pub(crate) const STALL: Duration = Duration::from_mins(5);
+pub const STALL: Duration = Duration::from_mins(5);
 /// How long it has for all that is waiting, if that finds no room. An answer cannot be refused,
 /// since its call has been made.
 const HURRY: Duration = Duration::from_secs(5);
@@ -114,7 +114,7 @@ mod tests {
     /// How sending `bytes` ends, and after how long, if the client takes 64 KiB after each `pause`.
     async fn send(room: &'static Semaphore, bytes: usize, pause: Duration) -> (bool, Duration) {
         let ((stream, mut client), start) = (duplex(SMALL_OUTPUT), Instant::now());
-        tokio::spawn(async move {
+        doorward_gate::task::spawn(async move {
             loop {
                 sleep(pause).await;
                 let _ = client.read(&mut [0; SMALL_OUTPUT]).await;

@@ -1,11 +1,9 @@
 //! What a token says, once its signature has been checked.
 
 use chrono::{DateTime, TimeDelta, Utc};
+use doorward_gate::{Error, Login, Result, name};
 use doorward_policy::{Oidc, Person};
 use serde_json::Value;
-
-use super::Login;
-use crate::{Error, Result, name};
 
 /// How far the provider's clock may be ahead of ours. Expiry gets no such grace.
 const CLOCK_SKEW: TimeDelta = TimeDelta::seconds(30);

@@ -2,10 +2,9 @@
 
 use aws_lc_rs::signature::{self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey};
 use base64::prelude::*;
+use doorward_gate::{Error, Result};
 use doorward_policy::json;
 use serde_json::Value;
-
-use crate::{Error, Result};
 
 const MAX_BYTES: usize = 16 << 10;
 

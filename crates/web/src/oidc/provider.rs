@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use doorward_gate::{Error, Result, task};
 use doorward_policy::{Oidc, is_private_endpoint};
 use parking_lot::RwLock;
 use serde_json::Value;
@@ -10,8 +11,7 @@ use tokio::sync::Mutex;
 
 use super::claims::Claims;
 use super::jwt::Jwt;
-use crate::oauth::{self, Failure};
-use crate::{Error, Result};
+use crate::oauth::{self, OAuthFailure};
 
 /// Older keys are not used, even if the provider is down: one may have been withdrawn.
 const MAX_AGE: Duration = Duration::from_mins(10);
@@ -23,10 +23,10 @@ const MAX_KEYS: usize = 100;
 pub(super) struct Provider {
     published: Arc<RwLock<Option<Arc<Published>>>>,
     /// Held during a fetch. Tokens whose key is known never wait for it.
-    last_attempt: Arc<Mutex<Option<Attempt>>>,
+    last_attempt: Arc<Mutex<Option<LastFetch>>>,
 }
 
-struct Attempt {
+struct LastFetch {
     issuer: String,
     ended: Instant,
     outcome: Result<Arc<Published>>,
@@ -73,12 +73,12 @@ impl Provider {
         }
         // A task of its own, so that a caller who hangs up cannot cut the pause short.
         let (issuer, published) = (issuer.to_owned(), self.published.clone());
-        let fetch = tokio::spawn(async move {
+        let fetch = task::spawn(async move {
             let outcome = Published::fetch(&issuer).await.map(Arc::new).map_err(unavailable);
             if let Ok(fresh) = &outcome {
                 *published.write() = Some(fresh.clone());
             }
-            *last = Some(Attempt { issuer, ended: Instant::now(), outcome: outcome.clone() });
+            *last = Some(LastFetch { issuer, ended: Instant::now(), outcome: outcome.clone() });
             outcome
         });
         fetch.await.map_err(|_| Error::ProviderUnavailable)?
@@ -86,27 +86,28 @@ impl Provider {
 }
 
 impl Published {
-    async fn fetch(issuer: &str) -> Result<Self, Failure> {
+    async fn fetch(issuer: &str) -> Result<Self, OAuthFailure> {
         let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
         let discovery = oauth::fetch(&url, None).await?;
         if discovery["issuer"] != issuer {
-            return Err(Failure::Unusable("its `issuer` is not exactly the policy's".into()));
+            return Err(OAuthFailure::Unusable("its `issuer` is not exactly the policy's".into()));
         }
         let mut published = Self { discovery, keys: Vec::new(), fetched: Instant::now() };
         let set = oauth::fetch(published.endpoint("jwks_uri")?, None).await?;
-        let keys = set["keys"].as_array().ok_or(Failure::Unusable("it lists no keys".into()))?;
+        let keys =
+            set["keys"].as_array().ok_or(OAuthFailure::Unusable("it lists no keys".into()))?;
         published.keys = keys.iter().take(MAX_KEYS).cloned().collect();
         Ok(published)
     }
 
-    pub(super) fn endpoint(&self, name: &str) -> Result<&str, Failure> {
+    pub(super) fn endpoint(&self, name: &str) -> Result<&str, OAuthFailure> {
         let url = self.discovery[name].as_str().filter(|url| is_private_endpoint(url));
-        url.ok_or_else(|| Failure::Unusable(format!("its `{name}` is absent or not https")))
+        url.ok_or_else(|| OAuthFailure::Unusable(format!("its `{name}` is absent or not https")))
     }
 }
 
 /// Tells the operator why, and the caller only that.
-pub(super) fn unavailable(cause: Failure) -> Error {
+pub(super) fn unavailable(cause: OAuthFailure) -> Error {
     tracing::warn!(%cause, "the identity provider cannot be used");
     Error::ProviderUnavailable
 }

@@ -7,18 +7,18 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use chrono::{DateTime, TimeDelta, Utc};
+use doorward_gate::{ActivePolicy, Caller, Error, Login, Result, later};
 use doorward_ledger::Hash;
 use doorward_policy::{OAuthClient, Oidc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use super::Login;
+use super::Authenticator;
 use super::claims::Claims;
 use super::jwt::Jwt;
 use super::provider::unavailable;
-use crate::oauth::{self, Failure};
-use crate::{ActivePolicy, Caller, Error, Gate, Result, runs};
+use crate::oauth::{self, OAuthFailure};
 
 const PATIENCE: TimeDelta = TimeDelta::minutes(10);
 
@@ -32,7 +32,7 @@ pub struct SignIn<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct State {
+struct SignInState {
     next: String,
     expires: DateTime<Utc>,
 }
@@ -44,15 +44,15 @@ impl SignIn<'_> {
     }
 }
 
-impl Gate {
+impl Authenticator {
     /// The address at the provider to send the browser to. `next` comes back at the end.
     pub async fn begin_sign_in(&self, sign_in: SignIn<'_>, next: &str) -> Result<String> {
-        let active = self.active_policy().await?;
+        let active = self.gate.policies.active().await?;
         let (oidc, client) = console(&active)?;
-        let published = self.tokens.provider.published(&oidc.issuer).await?;
+        let published = self.provider.published(&oidc.issuer).await?;
         let endpoint = published.endpoint("authorization_endpoint").map_err(unavailable)?;
-        let state = State { next: next.to_owned(), expires: Utc::now() + PATIENCE };
-        let state = json!(self.keyring.seal(&sign_in.place(oidc), &state));
+        let state = SignInState { next: next.to_owned(), expires: Utc::now() + PATIENCE };
+        let state = json!(self.gate.keyring().seal(&sign_in.place(oidc), &state));
         let state = state.as_str().expect("a sealed value is text");
         let challenge = Hash::of(&[self.derived("verifier", state).as_bytes()]);
         let others = oidc.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid");
@@ -79,15 +79,16 @@ impl Gate {
         state: &str,
         code: &str,
     ) -> Result<(Caller, String)> {
-        let active = self.active_policy().await?;
+        let active = self.gate.policies.active().await?;
         let (oidc, client) = console(&active)?;
         let sealed = serde_json::from_value(state.into()).ok();
-        let begun = sealed.and_then(|it| self.keyring.unseal(&sign_in.place(oidc), &it).ok());
-        let State { next, .. } = begun
-            .filter(|begun: &State| Utc::now() < begun.expires)
+        let begun =
+            sealed.and_then(|it| self.gate.keyring().unseal(&sign_in.place(oidc), &it).ok());
+        let SignInState { next, .. } = begun
+            .filter(|begun: &SignInState| Utc::now() < begun.expires)
             .ok_or(Error::BadToken("the sign-in began in another browser, or too long ago"))?;
 
-        let published = self.tokens.provider.published(&oidc.issuer).await?;
+        let published = self.provider.published(&oidc.issuer).await?;
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code),
@@ -96,13 +97,13 @@ impl Gate {
         ];
         let endpoint = published.endpoint("token_endpoint").map_err(unavailable)?;
         let answer = match oauth::request_token(endpoint, client, &form).await {
-            Err(Failure::Refused("invalid_grant")) => {
+            Err(OAuthFailure::Refused("invalid_grant")) => {
                 return Err(Error::BadToken("its code has been used, or has expired"));
             }
             answer => answer.map_err(unavailable)?,
         };
         let id_token = Jwt::parse(answer["id_token"].as_str().unwrap_or_default())?;
-        let mut claims = self.tokens.provider.claims(oidc, id_token).await?;
+        let mut claims = self.provider.claims(oidc, id_token).await?;
         if !claims.is_for(&client.id)
             || claims.0.get("azp").is_some_and(|party| *party != *client.id)
             || claims.0["nonce"] != self.derived("nonce", state)
@@ -118,13 +119,13 @@ impl Gate {
             let more = oauth::fetch(endpoint, answer["access_token"].as_str()).await;
             claims.supplement(Claims(more.map_err(unavailable)?))?;
         }
-        let login = Login { ends: runs::later(Utc::now(), oidc.max_session), ..login };
+        let login = Login { ends: later(Utc::now(), oidc.max_session), ..login };
         Ok((Caller::signed_in(claims.person(oidc)?, Arc::new(login)), next))
     }
 
     fn derived(&self, purpose: &str, state: &str) -> String {
         let parts = [purpose.as_bytes(), state.as_bytes()];
-        BASE64_URL_SAFE_NO_PAD.encode(self.keyring.tag("sign-in", &parts))
+        BASE64_URL_SAFE_NO_PAD.encode(self.gate.keyring().tag("sign-in", &parts))
     }
 }
 

@@ -132,7 +132,8 @@ fn children_are_indented_and_none_is_lost_between_pages() {
     let (top, children) = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let gate = Gate::open(Installation::in_folder(site.path("data"))).await.unwrap();
         let caller = Caller::operator(REQUESTER);
-        let open = async |parent| gate.open_run(&caller, Brief::default(), parent).await.unwrap().0;
+        let open =
+            async |parent| gate.runs.open(&caller, Brief::default(), parent).await.unwrap().0;
         let top = open(None).await;
         let child = open(Some(&top)).await;
         let mut children = vec![child.id()];

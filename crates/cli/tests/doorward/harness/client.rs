@@ -11,7 +11,7 @@ use super::Server;
 
 pub fn http() -> &'static reqwest::blocking::Client {
     static CLIENT: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
-        doorward_gate::http::tls_provider();
+        doorward_store::tls_provider();
         let builder = reqwest::blocking::Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none());

@@ -107,19 +107,23 @@ fn a_persons_token_passes_to_child_runs_and_goes_at_the_close() {
         let node = async || Gate::open(Installation::in_folder(site.path("data"))).await.unwrap();
         let kept = async |run_token: &str| {
             let gate = node().await;
-            let caller = gate.authenticate(run_token).await.unwrap();
-            let run = gate.door_run(&caller, None).await.unwrap();
+            let caller = doorward_web::Authenticator::new(gate.clone())
+                .authenticate(run_token)
+                .await
+                .unwrap();
+            let run = gate.runs.for_door(&caller, None).await.unwrap();
             run.person_token(&caller).map(|token| token.text.clone())
         };
         let (gate, brief) =
             (node().await, Brief { agent: Some("helpdesk".into()), ..Brief::default() });
-        let person = gate.authenticate(&token).await.unwrap();
-        let (parent, _) = gate.open_run(&person, brief.clone(), None).await.unwrap();
+        let person =
+            doorward_web::Authenticator::new(gate.clone()).authenticate(&token).await.unwrap();
+        let (parent, _) = gate.runs.open(&person, brief.clone(), None).await.unwrap();
         let (child, run_token) =
-            gate.open_run(&parent.caller(), brief, Some(&parent)).await.unwrap();
+            gate.runs.open(&parent.caller(), brief, Some(&parent)).await.unwrap();
         assert_eq!(kept(&run_token).await.as_ref(), Some(&token));
         assert!(child.person_token(&parent.caller()).is_none());
-        gate.close_run(&child.caller(), child.id()).await.unwrap();
+        gate.runs.close(&child.caller(), child.id()).await.unwrap();
         assert_eq!(kept(&run_token).await, None);
     });
 }

@@ -4,7 +4,7 @@ use doorward_policy::model::Endpoint;
 use serde_json::{Value, json};
 
 use crate::model::mask::drop_logprobs;
-use crate::model::report::{Place, Report, called, items};
+use crate::model::report::{AnswerSummary, PartIndex, called, items};
 
 /// In a chat completion's delta. The reasoning fields are those of compatible providers.
 const CHAT_FIELDS: [&str; 6] = [
@@ -22,7 +22,7 @@ const NO_INDEX: u64 = u64::MAX;
 /// One string that arrives in pieces.
 #[derive(Clone, PartialEq)]
 pub(super) struct Thread {
-    pub place: Place,
+    pub place: PartIndex,
     field: String,
 }
 
@@ -32,7 +32,7 @@ impl Thread {
     }
 
     /// Puts what was released on record, unless it is reasoning or a provider's own tool at work.
-    pub fn report(&self, report: &mut Report, released: &str) {
+    pub fn report(&self, report: &mut AnswerSummary, released: &str) {
         let names = |words: &[&str]| words.iter().any(|word| self.field.contains(word));
         if self.is_json() || names(&["input"]) {
             report.arguments(self.place, released);
@@ -55,7 +55,7 @@ fn index(value: &Value, names: &[&str]) -> u64 {
     names.iter().find_map(|name| value[name].as_u64()).unwrap_or(NO_INDEX)
 }
 
-fn response_place(event: &Value) -> Place {
+fn response_place(event: &Value) -> PartIndex {
     (
         index(event, &["output_index"]),
         index(event, &["content_index", "summary_index", "command_index"]),
@@ -175,7 +175,7 @@ pub(super) fn is_last(event: &Value) -> bool {
 }
 
 /// Notes the tool calls that `event` begins.
-pub(super) fn report_calls(event: &Value, report: &mut Report) {
+pub(super) fn report_calls(event: &Value, report: &mut AnswerSummary) {
     match event["type"].as_str() {
         Some("response.output_item.added") => report.call(response_place(event), &event["item"]),
         Some("content_block_start") => {

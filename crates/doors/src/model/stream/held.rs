@@ -12,10 +12,10 @@ pub(super) enum Held {
     Text(Stream),
     /// A tool call's arguments, until they are whole. Nothing can run before then, and only whole
     /// JSON can be matched decoded and stay valid.
-    Json(Arguments),
+    Json(PartialArguments),
 }
 
-pub(super) struct Arguments {
+pub(super) struct PartialArguments {
     redactor: Arc<Redactor>,
     text: String,
     depth: i64,
@@ -28,7 +28,7 @@ impl Held {
         if !is_json {
             return Self::Text(Stream::new(redactor));
         }
-        Self::Json(Arguments {
+        Self::Json(PartialArguments {
             redactor,
             text: String::new(),
             depth: 0,
@@ -68,7 +68,7 @@ impl Held {
     }
 }
 
-impl Arguments {
+impl PartialArguments {
     fn is_completed_by(&mut self, piece: &str) -> bool {
         self.text += piece;
         for byte in piece.bytes() {

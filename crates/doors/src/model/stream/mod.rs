@@ -10,15 +10,15 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
-use doorward_gate::{http, sized};
+use doorward_gate::task;
+use doorward_web::{STALL, client};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use self::rewriter::Rewriter;
-use super::call::{Call, Ending, MAX_REPLAY_BYTES};
+use super::call::{MAX_REPLAY_BYTES, ModelCall, ModelResult};
 use super::provider;
-use super::refusal::Refusal;
-use crate::listen::STALL;
+use super::refusal::ModelError;
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
 
@@ -28,17 +28,18 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(6);
 const LINGER: Duration = Duration::from_secs(1);
 
 /// The body for the client. `wants_usage` tells whether the client itself asked for the count.
-pub(super) fn relay(call: Call, answer: reqwest::Response, wants_usage: bool) -> Body {
+pub(super) fn relay(call: ModelCall, answer: reqwest::Response, wants_usage: bool) -> Body {
     let (client, mut receiver) = mpsc::channel(1);
     let rewriter = Rewriter::new(call.endpoint, call.masker.clone(), wants_usage);
-    let replay = call.is_repeatable.then(String::new);
-    tokio::spawn(Relay { answer, rewriter, client, replay }.run(call));
+    let replay = call.permit.is_repeatable().then(String::new);
+    let tasks = call.doors.tasks.clone();
+    task::spawn(tasks.track_future(StreamRelay { answer, rewriter, client, replay }.run(call)));
     Body::from_stream(futures_util::stream::poll_fn(move |context| {
         receiver.poll_recv(context).map(|text| text.map(Ok::<_, Infallible>))
     }))
 }
 
-struct Relay {
+struct StreamRelay {
     answer: reqwest::Response,
     rewriter: Rewriter,
     client: mpsc::Sender<String>,
@@ -46,18 +47,18 @@ struct Relay {
     replay: Option<String>,
 }
 
-impl Relay {
-    async fn run(mut self, call: Call) {
-        let (client, app) = (self.client.clone(), &call.app);
+impl StreamRelay {
+    async fn run(mut self, call: ModelCall) {
+        let (client, doors) = (self.client.clone(), &call.doors);
         let stopped = async {
-            app.stopping.cancelled().await;
+            doors.stopping.cancelled().await;
             sleep(SHUTDOWN_GRACE).await;
         };
         let end = tokio::select! {
             end = self.pass_on() => end,
             () = client.closed() => Err(client_left()),
-            reason = app.gate.suspension_of(&call.run) => Err(Refusal::suspended(&reason)),
-            () = stopped => Err(Refusal::passing("shutting_down", "Doorward is shutting down")),
+            objection = call.permit.suspended() => Err(ModelError::suspended(&objection.reason)),
+            () = stopped => Err(ModelError::passing("shutting_down", "Doorward is shutting down")),
         };
         let Self { answer, mut rewriter, replay, .. } = self;
         // Hanging up tells the provider to stop.
@@ -70,26 +71,29 @@ impl Relay {
         });
         let replay = replay.map(|sent| (200, MEDIA_TYPE.to_owned(), sent + &last));
         // The end waits for the record, so the client's next call finds its budget settled.
-        if let Err(refusal) = call.record(Ending { report, status: None, failure, replay }).await {
+        if let Err(refusal) =
+            call.record(ModelResult { report, status: None, failure, replay }).await
+        {
             last = rewriter.refuse(&refusal);
         }
         let _ = client.send_timeout(last, STALL).await;
         drop((client, self.client));
         if let Some(mut answer) = answer {
-            let _ =
-                timeout(LINGER, async { while let Ok(Some(_)) = answer.chunk().await {} }).await;
+            let _ = timeout(LINGER, async {
+                while let Ok(Some(_)) = client::chunk(&mut answer).await {}
+            })
+            .await;
         }
     }
 
     /// Relays all but the end of the stream, which it gives.
-    async fn pass_on(&mut self) -> Result<String, Refusal> {
+    async fn pass_on(&mut self) -> Result<String, ModelError> {
         loop {
-            let chunk = self.answer.chunk().await.map_err(http::describe);
-            let Some(chunk) = chunk.map_err(|cause| provider::broken(&cause))? else {
+            let chunk = client::chunk(&mut self.answer).await;
+            let Some((chunk, _load)) = chunk.map_err(|cause| provider::broken(&cause))? else {
                 return self.rewriter.finish().map_err(provider::broken);
             };
-            let text =
-                sized(chunk.len(), || self.rewriter.push(&chunk)).map_err(provider::broken)?;
+            let text = self.rewriter.push(&chunk).map_err(provider::broken)?;
             if self.rewriter.has_ended() {
                 return Ok(text);
             }
@@ -105,6 +109,6 @@ impl Relay {
     }
 }
 
-fn client_left() -> Refusal {
-    Refusal::new(499, "client_left", "the client left before the answer ended")
+fn client_left() -> ModelError {
+    ModelError::new(499, "client_left", "the client left before the answer ended")
 }

@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 use super::format::{self, Piece, Thread};
 use super::held::Held;
 use crate::model::mask::{Masker, drop_logprobs};
-use crate::model::refusal::Refusal;
-use crate::model::report::{self, Report, items};
+use crate::model::refusal::ModelError;
+use crate::model::report::{self, AnswerSummary, items};
 use crate::model::spelling::respell;
 use crate::sse::{self, Splitter};
 
@@ -26,8 +26,8 @@ pub(super) struct Rewriter {
     masker: Masker,
     wants_usage: bool,
     splitter: Splitter,
-    open: Vec<Open>,
-    report: Report,
+    open: Vec<OpenThread>,
+    report: AnswerSummary,
     /// The provider's count so far. Anthropic gives it in two parts.
     usage: Map<String, Value>,
     /// Whether the model has said why it stopped.
@@ -41,7 +41,7 @@ pub(super) struct Rewriter {
     response: Value,
 }
 
-struct Open {
+struct OpenThread {
     thread: Thread,
     held: Held,
     carrier: (Value, String),
@@ -55,7 +55,7 @@ impl Rewriter {
             wants_usage,
             splitter: Splitter::default(),
             open: Vec::new(),
-            report: Report::default(),
+            report: AnswerSummary::default(),
             usage: Map::new(),
             has_stopped: false,
             has_ended: false,
@@ -98,7 +98,7 @@ impl Rewriter {
     }
 
     /// What to record, and the code and words of the provider's error if it sent one.
-    pub fn conclude(&mut self) -> (Report, Option<(String, String)>) {
+    pub fn conclude(&mut self) -> (AnswerSummary, Option<(String, String)>) {
         let mut report = mem::take(&mut self.report);
         // Until the end, a count may be only of the start.
         if self.has_stopped || self.error.is_none() && self.endpoint == Endpoint::Chat {
@@ -108,7 +108,7 @@ impl Rewriter {
     }
 
     /// An error event, and then the format's terminator.
-    pub fn refuse(&self, refusal: &Refusal) -> String {
+    pub fn refuse(&self, refusal: &ModelError) -> String {
         let mut error = refusal.body(self.endpoint.api());
         let terminator = match self.endpoint {
             Endpoint::Messages => sse::event(&json!({"type": "message_stop"})),
@@ -187,7 +187,7 @@ impl Rewriter {
         format::report_calls(event, &mut self.report);
         for (piece, _) in &pieces {
             if !self.open.iter().any(|open| open.thread == piece.thread) {
-                self.open.push(Open {
+                self.open.push(OpenThread {
                     thread: piece.thread.clone(),
                     held: Held::new(self.masker.redactor.clone(), piece.thread.is_json()),
                     carrier: format::carrier(self.endpoint, event, piece),
@@ -195,7 +195,7 @@ impl Rewriter {
             }
         }
         for (Piece { thread, pointer, owner }, text) in pieces {
-            let Some(Open { held, .. }) = self.open.iter_mut().find(|it| it.thread == thread)
+            let Some(OpenThread { held, .. }) = self.open.iter_mut().find(|it| it.thread == thread)
             else {
                 continue;
             };
@@ -217,7 +217,7 @@ impl Rewriter {
 
     /// Sends, in events of their own, what the threads that are over still hold.
     fn close(&mut self, is_over: impl Fn(&Thread) -> bool, output: &mut String) {
-        for Open { thread, mut held, carrier: (mut event, pointer) } in
+        for OpenThread { thread, mut held, carrier: (mut event, pointer) } in
             self.open.extract_if(.., |it| is_over(&it.thread))
         {
             let rest = held.finish();
@@ -244,7 +244,7 @@ impl Rewriter {
         let is_last = format::is_last(event);
         self.has_ended |= is_last;
         if is_last && items(&event["response"]["output"]).next().is_some() {
-            self.report = Report::of(self.endpoint, &event["response"]);
+            self.report = AnswerSummary::of(self.endpoint, &event["response"]);
         }
         self.has_stopped |= match self.endpoint {
             Endpoint::Responses => is_last,

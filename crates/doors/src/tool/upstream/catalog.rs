@@ -3,44 +3,47 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use doorward_gate::{Definition, sized};
+use doorward_gate::Definition;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Fault, Link};
-use crate::mcp::headers::Mirrors;
-use crate::mcp::wire::Era;
+use super::{ServerFault, ServerLink};
+use crate::tool::headers::Mirrors;
+use crate::tool::wire::Era;
 
-pub(in crate::mcp) struct Catalog {
-    pub(in crate::mcp) era: Era,
-    pub(in crate::mcp) capabilities: Value,
+pub(in crate::tool) struct Catalog {
+    pub(in crate::tool) era: Era,
+    pub(in crate::tool) capabilities: Value,
     /// By the server's own names, in its order.
-    pub(in crate::mcp) tools: IndexMap<String, Arc<Tool>>,
+    pub(in crate::tool) tools: IndexMap<String, Arc<ListedTool>>,
     pub(super) listed: Instant,
 }
 
-pub(in crate::mcp) struct Tool {
-    pub(in crate::mcp) definition: Value,
-    pub(in crate::mcp) mirrors: Mirrors,
+pub(in crate::tool) struct ListedTool {
+    pub(in crate::tool) definition: Value,
+    pub(in crate::tool) mirrors: Mirrors,
     pub(super) pin: Definition,
 }
 
 impl Catalog {
-    pub(super) async fn fetch(link: &Link) -> Result<Self, Fault> {
+    pub(super) async fn fetch(link: &ServerLink) -> Result<Self, ServerFault> {
         let listed = match link.list("tools/list", "tools").await {
             // It is asked all the same, since some servers declare less than they have.
-            Err(Fault::Failed(_)) if link.capabilities.get("tools").is_none() => Vec::new(),
+            Err(ServerFault::Failed(_)) if link.capabilities.get("tools").is_none() => Vec::new(),
             listed => listed?,
         };
         let tool = |definition: Value| {
             let name = definition["name"].as_str().filter(|name| is_callable(name))?.to_owned();
             let pin = Definition::new(&link.board.server, link.era.as_str(), &name, &definition);
-            Some((name, Arc::new(Tool { mirrors: Mirrors::of(&definition), definition, pin })))
+            Some((
+                name,
+                Arc::new(ListedTool { mirrors: Mirrors::of(&definition), definition, pin }),
+            ))
         };
         Ok(Self {
             era: link.era,
             capabilities: link.capabilities.clone(),
-            tools: sized(listed.len() << 10, || listed.into_iter().filter_map(tool).collect()),
+            tools: listed.into_iter().filter_map(tool).collect(),
             listed: Instant::now(),
         })
     }

@@ -4,36 +4,37 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, Method, StatusCode};
+use doorward_gate::task;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use super::link::Transport;
-use super::switchboard::{Attention, Sized};
-use super::{Fault, Link};
-use crate::mcp::endpoint::{self, Endpoint, Messages};
-use crate::mcp::headers::{self, Mirrors};
-use crate::mcp::wire::{self, Era, Reply};
+use super::switchboard::{Attention, SizedMessage};
+use super::{ServerFault, ServerLink};
+use crate::tool::endpoint::{self, McpEndpoint, Messages};
+use crate::tool::headers::{self, Mirrors};
+use crate::tool::wire::{self, Era, Reply};
 
 const RESUME_AFTER: Duration = Duration::from_millis(200);
 
-type Opening<'a> = BoxFuture<'a, Result<Messages, Fault>>;
+type PendingRequest<'a> = BoxFuture<'a, Result<Messages, ServerFault>>;
 
-pub(in crate::mcp) struct Exchange<'a> {
-    link: &'a Link,
+pub(in crate::tool) struct Exchange<'a> {
+    link: &'a ServerLink,
     id: u64,
     /// What comes on a channel that the link's calls share. A stateless endpoint has none.
-    inbox: Option<mpsc::Receiver<Sized>>,
+    inbox: Option<mpsc::Receiver<SizedMessage>>,
     /// What comes in the answer to this request alone.
     body: Option<Messages>,
     /// The request whose answer has not begun. A question may come on the shared channel meanwhile.
-    opening: Option<Opening<'a>>,
+    opening: Option<PendingRequest<'a>>,
     turn: Option<OwnedMutexGuard<()>>,
     sent: bool,
 }
 
 impl<'a> Exchange<'a> {
-    pub(in crate::mcp) fn new(link: &'a Link) -> Self {
+    pub(in crate::tool) fn new(link: &'a ServerLink) -> Self {
         let id = link.next_id();
         let shared = link.era == Era::Handshake || link.confinement().is_some();
         let inbox = shared.then(|| link.board.connect(id));
@@ -42,8 +43,8 @@ impl<'a> Exchange<'a> {
 
     /// Starts to take the messages that name no call. A call is `anonymous` if its client cannot be
     /// told from others on the link. Where the server asks blindly, such calls run one at a time.
-    pub(in crate::mcp) async fn attend(&mut self, anonymous: bool) {
-        let Link { board, turn, .. } = self.link;
+    pub(in crate::tool) async fn attend(&mut self, anonymous: bool) {
+        let ServerLink { board, turn, .. } = self.link;
         if anonymous
             && (self.link.confinement().is_some() || board.asks_blindly.load(Ordering::Relaxed))
         {
@@ -55,18 +56,18 @@ impl<'a> Exchange<'a> {
     }
 
     /// Lets other calls have their turn while this one waits for its client.
-    pub(in crate::mcp) fn step_away(&mut self, anonymous: bool) {
+    pub(in crate::tool) fn step_away(&mut self, anonymous: bool) {
         self.link.board.attend(self.id, Attention::Away, anonymous);
         self.turn = None;
     }
 
-    pub(in crate::mcp) async fn send(
+    pub(in crate::tool) async fn send(
         &mut self,
         method: &str,
         params: &mut Value,
         capabilities: &Value,
         mirrors: &Mirrors,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServerFault> {
         // Two clients may choose the same token.
         if let Some(token) = params.get_mut("_meta").and_then(|meta| meta.get_mut("progressToken"))
         {
@@ -76,7 +77,9 @@ impl<'a> Exchange<'a> {
         self.sent = true;
         let endpoint = match &link.transport {
             Transport::Http(endpoint) => endpoint,
-            Transport::Stdio(pipes) => return pipes.send(request).await.map_err(|_| Fault::Gone),
+            Transport::Stdio(pipes) => {
+                return pipes.send(request).await.map_err(|_| ServerFault::Gone);
+            }
         };
         let mut request = endpoint.request(Method::POST, Some(request))?;
         if link.era == Era::Stateless {
@@ -86,11 +89,11 @@ impl<'a> Exchange<'a> {
         self.opening = Some(Box::pin(async move {
             let body = endpoint::execute(request).await?;
             if body.status() == StatusCode::UNAUTHORIZED {
-                return Err(Fault::Unauthorized);
+                return Err(ServerFault::Unauthorized);
             }
             if is_refusal(&body) && Box::pin(has_forgotten(endpoint)).await {
                 link.closed.cancel();
-                return Err(Fault::Gone);
+                return Err(ServerFault::Gone);
             }
             if is_handshake {
                 endpoint.headers.lock().extend(body.session().map(|id| (headers::SESSION, id)));
@@ -101,8 +104,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// The next message for this call: a notification, a question or, at last, the response.
-    /// Nothing is lost if this is cancelled.
-    pub(in crate::mcp) async fn next(&mut self) -> Result<Sized, Fault> {
+    pub(in crate::tool) async fn next(&mut self) -> Result<Value, ServerFault> {
         loop {
             let Self { link, id, inbox, body, opening, .. } = self;
             let shared = inbox.is_some();
@@ -118,16 +120,17 @@ impl<'a> Exchange<'a> {
                 None => message["id"] == *id || message["id"].is_null(),
             };
             if ours {
-                return Ok((message, bytes));
+                task::carry(bytes).await.keep();
+                return Ok(message);
             }
         }
     }
 
     async fn read(
-        link: &'a Link,
+        link: &'a ServerLink,
         body: &mut Option<Messages>,
-        opening: &mut Option<Opening<'a>>,
-    ) -> Result<Sized, Fault> {
+        opening: &mut Option<PendingRequest<'a>>,
+    ) -> Result<SizedMessage, ServerFault> {
         loop {
             if let Some(request) = opening {
                 let opened = request.await;
@@ -160,12 +163,16 @@ impl<'a> Exchange<'a> {
     }
 
     /// Answers the server's request `id`.
-    pub(in crate::mcp) async fn answer(&mut self, id: &Value, reply: &Reply) -> Result<(), Fault> {
+    pub(in crate::tool) async fn answer(
+        &mut self,
+        id: &Value,
+        reply: &Reply,
+    ) -> Result<(), ServerFault> {
         self.link.tell(wire::encode(&wire::response(id, reply))).await
     }
 
     /// Tells the server to stop. For a stateless endpoint, closing the connection says that.
-    pub(in crate::mcp) fn cancel(&mut self) -> impl Future<Output = ()> + use<'a> {
+    pub(in crate::tool) fn cancel(&mut self) -> impl Future<Output = ()> + use<'a> {
         let notice = wire::notification(wire::CANCELLED, json!({"requestId": self.id}));
         let (link, needed, notice) =
             (self.link, self.sent && self.inbox.is_some(), wire::encode(&notice));
@@ -191,7 +198,7 @@ fn is_refusal(answer: &Messages) -> bool {
 }
 
 /// Tells a lost session from a request that was refused for its own sake.
-async fn has_forgotten(endpoint: &Endpoint) -> bool {
+async fn has_forgotten(endpoint: &McpEndpoint) -> bool {
     let ping = wire::encode(&wire::request("ping", "ping", &json!({})));
     endpoint.has_session()
         && endpoint.send(Method::POST, Some(ping), |_| ()).await.is_ok_and(|it| is_refusal(&it))

@@ -6,30 +6,30 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
-use doorward_gate::resolve;
+use doorward_gate::{Concealed, resolve, task};
 use doorward_policy::{Address, Server};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::catalog::Catalog;
-use super::stdio::Pipes;
+use super::stdio::ServerPipes;
 use super::switchboard::Switchboard;
-use super::{Exchange, Fault, Lane};
-use crate::App;
+use super::{Exchange, Lane, ServerFault};
+use crate::Doors;
 use crate::credentials::Credential;
-use crate::mcp::endpoint::{Endpoint, Messages};
-use crate::mcp::headers::{self, Mirrors};
-use crate::mcp::wire::{self, Era, meta};
+use crate::tool::endpoint::{McpEndpoint, Messages};
+use crate::tool::headers::{self, Mirrors};
+use crate::tool::wire::{self, Era, meta};
 
 const MAX_WATCHED: usize = 1000;
 /// How long a link waits for the server's own stream, on which its first question may come.
 const STREAM_PATIENCE: Duration = Duration::from_millis(500);
 
-pub(in crate::mcp) struct Link {
-    pub(in crate::mcp) era: Era,
+pub(in crate::tool) struct ServerLink {
+    pub(in crate::tool) era: Era,
     /// What the server says that it can do.
-    pub(in crate::mcp) capabilities: Value,
+    pub(in crate::tool) capabilities: Value,
     pub(super) transport: Transport,
     pub(super) board: Arc<Switchboard>,
     /// The tools as this link last saw them.
@@ -44,22 +44,22 @@ pub(in crate::mcp) struct Link {
 }
 
 pub(super) enum Transport {
-    Http(Arc<Endpoint>),
-    Stdio(Pipes),
+    Http(Arc<McpEndpoint>),
+    Stdio(ServerPipes),
 }
 
-impl Link {
+impl ServerLink {
     pub(super) async fn open(
-        app: &Arc<App>,
+        doors: &Arc<Doors>,
         server: &Server,
         lane: &Lane,
         credential: Option<&Credential>,
-    ) -> Result<Arc<Self>, Fault> {
-        let (door, closed) = (&app.tool_door, app.tool_door.closed.child_token());
+    ) -> Result<Arc<Self>, ServerFault> {
+        let (door, closed) = (&doors.tools, doors.tools.closed.child_token());
         let board = Arc::new(Switchboard::new(&server.name, lane, door.news.clone()));
         let transport = match &server.address {
             Address::Http(url) => {
-                let endpoint = Arc::new(Endpoint::new(&resolve(url)?)?);
+                let endpoint = Arc::new(McpEndpoint::new(&resolve(url)?)?);
                 for (name, value) in &server.headers {
                     let unfit = || format!("its header `{name}` cannot be sent");
                     let value = HeaderValue::try_from(resolve(value)?).ok();
@@ -69,16 +69,16 @@ impl Link {
                 }
                 endpoint.headers.lock().extend(credential.map(Credential::header));
                 let (leaving, closed) = (endpoint.clone(), closed.clone());
-                door.tasks.spawn(async move {
+                task::spawn(doors.tasks.track_future(async move {
                     closed.cancelled().await;
                     leaving.leave().await;
-                });
+                }));
                 Transport::Http(endpoint)
             }
             Address::Stdio(program) => {
                 let token = credential.map(Credential::token);
                 Transport::Stdio(
-                    Pipes::open(app, program, token, board.clone(), closed.clone()).await?,
+                    ServerPipes::open(doors, program, token, board.clone(), closed.clone()).await?,
                 )
             }
         };
@@ -102,7 +102,7 @@ impl Link {
         Ok(Arc::new(link))
     }
 
-    async fn discover(&self) -> Result<Value, Fault> {
+    async fn discover(&self) -> Result<Value, ServerFault> {
         self.settle_version(wire::STATELESS);
         let mut found = self.ask("server/discover", json!({})).await?;
         let versions = found["supportedVersions"].as_array();
@@ -120,7 +120,7 @@ impl Link {
         Ok(found["capabilities"].take())
     }
 
-    async fn shake_hands(&self) -> Result<Value, Fault> {
+    async fn shake_hands(&self) -> Result<Value, ServerFault> {
         // Every link declares the same, since a server may choose its tools by it.
         let capabilities = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}});
         let hello = json!({"protocolVersion": wire::VERSIONS[1], "capabilities": capabilities, "clientInfo": *wire::IDENTITY});
@@ -161,14 +161,14 @@ impl Link {
     }
 
     /// Present exactly when the server is a process of Doorward's.
-    pub(in crate::mcp) fn confinement(&self) -> Option<doorward_sandbox::Confinement> {
+    pub(in crate::tool) fn confinement(&self) -> Option<doorward_sandbox::Confinement> {
         match &self.transport {
             Transport::Http(_) => None,
             Transport::Stdio(pipes) => Some(pipes.confinement),
         }
     }
 
-    pub(in crate::mcp) fn pid(&self) -> Option<u32> {
+    pub(in crate::tool) fn pid(&self) -> Option<u32> {
         match &self.transport {
             Transport::Http(_) => None,
             Transport::Stdio(pipes) => pipes.pid,
@@ -197,7 +197,7 @@ impl Link {
     }
 
     /// Sends a notification or a response.
-    pub(super) async fn tell(&self, message: Vec<u8>) -> Result<(), Fault> {
+    pub(super) async fn tell(&self, message: Vec<u8>) -> Result<(), ServerFault> {
         match &self.transport {
             Transport::Http(endpoint) => {
                 drop(endpoint.send(Method::POST, Some(message), |_| ()).await?)
@@ -208,11 +208,11 @@ impl Link {
     }
 
     /// A request of Doorward's own, and its result.
-    pub(super) async fn ask(&self, method: &str, mut params: Value) -> Result<Value, Fault> {
+    pub(super) async fn ask(&self, method: &str, mut params: Value) -> Result<Value, ServerFault> {
         let mut exchange = Exchange::new(self);
         exchange.send(method, &mut params, &json!({}), &Mirrors::default()).await?;
         let mut result = loop {
-            let (message, _) = exchange.next().await?;
+            let message = exchange.next().await?;
             if message.get("method").is_none() {
                 // The server's words could hold a secret, and these are logged.
                 let refused =
@@ -220,12 +220,18 @@ impl Link {
                 break wire::reply_in(message).map_err(refused)?;
             }
         };
-        self.credential().inspect(|credential| credential.mask(&mut result));
+        let mut concealed = Concealed::default();
+        self.credential().inspect(|credential| concealed.add(credential.token()));
+        concealed.hide_in(&mut result);
         Ok(result)
     }
 
     /// All pages of a list, whose items are under `key`.
-    pub(in crate::mcp) async fn list(&self, method: &str, key: &str) -> Result<Vec<Value>, Fault> {
+    pub(in crate::tool) async fn list(
+        &self,
+        method: &str,
+        key: &str,
+    ) -> Result<Vec<Value>, ServerFault> {
         const MAX_ITEMS: usize = 10_000;
         let (mut items, mut params) = (Vec::new(), json!({}));
         for _ in 0..MAX_ITEMS {
@@ -244,7 +250,7 @@ impl Link {
     }
 
     /// Has the server announce changes to a resource for as long as the link lasts.
-    pub(in crate::mcp) async fn watch(&self, uri: &str) -> Result<(), Fault> {
+    pub(in crate::tool) async fn watch(&self, uri: &str) -> Result<(), ServerFault> {
         match self.watched.lock() {
             watched if watched.contains(uri) => return Ok(()),
             watched if watched.len() >= MAX_WATCHED => {
@@ -272,7 +278,7 @@ impl Link {
         };
         let (endpoint, board) = (endpoint.clone(), self.board.clone());
         let (opened, first) = tokio::sync::oneshot::channel::<()>();
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
+        task::spawn(self.closed.clone().run_until_cancelled_owned(async move {
             let mut opened = Some(opened);
             loop {
                 let dress = |headers: &mut HeaderMap| {
@@ -297,7 +303,7 @@ impl Link {
     }
 }
 
-async fn relay(mut stream: Messages, endpoint: &Endpoint, board: &Switchboard) {
+async fn relay(mut stream: Messages, endpoint: &McpEndpoint, board: &Switchboard) {
     while let Ok(Some(message)) = stream.next().await {
         if let Some(reply) = board.deliver(message) {
             let _ = endpoint.send(Method::POST, Some(reply), |_| ()).await;

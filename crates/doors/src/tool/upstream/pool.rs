@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Fault, Link};
-use crate::mcp::wire::Era;
+use super::{ServerFault, ServerLink};
+use crate::tool::wire::Era;
 
 /// How long a person's or a client's own link outlasts its last use.
-pub(in crate::mcp) const IDLE: Duration = Duration::from_mins(10);
+pub(in crate::tool) const IDLE: Duration = Duration::from_mins(10);
 
 /// Calls in one lane share a link.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -29,20 +29,20 @@ impl Lane {
 }
 
 /// Locked while its link is opened, so that one is opened at a time.
-pub(super) type Berth = tokio::sync::Mutex<Option<Arc<Link>>>;
+pub(super) type Berth = tokio::sync::Mutex<Option<Arc<ServerLink>>>;
 
-pub(super) struct Pool {
+pub(super) struct LinkPool {
     berths: Mutex<HashMap<Lane, (Arc<Berth>, Instant)>>,
     capacity: usize,
 }
 
-impl Pool {
+impl LinkPool {
     pub(super) fn new(capacity: usize) -> Self {
         Self { berths: Mutex::default(), capacity }
     }
 
     /// In a full pool, a new lane takes the place of the idle one that was due to close first.
-    pub(super) fn berth(&self, lane: &Lane) -> Result<Arc<Berth>, Fault> {
+    pub(super) fn berth(&self, lane: &Lane) -> Result<Arc<Berth>, ServerFault> {
         let (mut berths, until) = (self.berths.lock(), Instant::now() + IDLE);
         if let Some((berth, kept_until)) = berths.get_mut(lane) {
             *kept_until = until;
@@ -59,13 +59,13 @@ impl Pool {
     }
 
     /// The lane's link, if it is open already.
-    pub(super) fn peek(&self, lane: &Lane) -> Option<Arc<Link>> {
+    pub(super) fn peek(&self, lane: &Lane) -> Option<Arc<ServerLink>> {
         let link = self.berths.lock().get(lane)?.0.try_lock().ok()?.clone();
         link.filter(|link| !link.closed.is_cancelled())
     }
 
     /// Takes a link out of use. It closes when its last call ends.
-    pub(super) fn retire(&self, link: &Arc<Link>) {
+    pub(super) fn retire(&self, link: &Arc<ServerLink>) {
         self.berths.lock().retain(|_, (berth, _)| {
             !berth
                 .try_lock()
@@ -89,6 +89,6 @@ impl Pool {
 }
 
 fn is_idle(berth: &Arc<Berth>) -> bool {
-    let unused = |link: &Arc<Link>| Arc::strong_count(link) == 1;
+    let unused = |link: &Arc<ServerLink>| Arc::strong_count(link) == 1;
     Arc::strong_count(berth) == 1 && berth.try_lock().is_ok_and(|it| it.as_ref().is_none_or(unused))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use doorward_content::MASK;
+use doorward_gate::task;
 use doorward_policy::Program;
 use serde::Deserialize;
 use serde_json::json;
@@ -12,38 +13,38 @@ use tokio_util::sync::CancellationToken;
 
 use super::process;
 use super::switchboard::Switchboard;
-use crate::App;
-use crate::mcp::endpoint;
-use crate::mcp::wire::{self, MAX_MESSAGE, code};
+use crate::Doors;
+use crate::tool::endpoint;
+use crate::tool::wire::{self, MAX_MESSAGE, code};
 
 const MAX_LOG_LINE: usize = 16 << 10;
 
-pub(super) struct Pipes {
+pub(super) struct ServerPipes {
     /// Whole messages are queued, so that a call which is cancelled cannot leave half of one.
     input: mpsc::Sender<Vec<u8>>,
     pub(super) confinement: doorward_sandbox::Confinement,
     pub(super) pid: Option<u32>,
 }
 
-impl Pipes {
+impl ServerPipes {
     /// Starts `program`. It is ended when `closed` is cancelled, and cancels that if it ends first.
     pub(super) async fn open(
-        app: &Arc<App>,
+        doors: &Arc<Doors>,
         program: &Program,
         token: Option<&str>,
         board: Arc<Switchboard>,
         closed: CancellationToken,
     ) -> Result<Self, String> {
-        let (mut process, pipes, confinement) = crate::sandbox::start_server(app, program, token)
+        let (mut process, pipes, confinement) = crate::process::start_server(doors, program, token)
             .await
             .map_err(|error| format!("its command does not start: {error}"))?;
         let ((mut stdin, stdout), stderr) =
             pipes.stdin.zip(pipes.stdout).zip(pipes.stderr).expect("they are piped");
         let (input, mut queue) = mpsc::channel::<Vec<u8>>(64);
         let secrets = process::secret_lines(program, token);
-        let logging = tokio::spawn(log(app.clone(), board.server.clone(), stderr, secrets));
+        let logging = task::spawn(log(doors.clone(), board.server.clone(), stderr, secrets));
         let (replies, pid) = (input.clone(), process.id());
-        app.tool_door.tasks.spawn(async move {
+        task::spawn(doors.tasks.track_future(async move {
             let write = async move {
                 while let Some(mut line) = queue.recv().await {
                     line.push(b'\n');
@@ -70,7 +71,7 @@ impl Pipes {
             board.hang_up();
             process::stop(process).await;
             logging.abort();
-        });
+        }));
         Ok(Self { input, confinement, pid })
     }
 
@@ -80,7 +81,7 @@ impl Pipes {
 }
 
 /// Reads a line, or its first `limit + 1` bytes. Gives `None` at the end.
-pub(in crate::mcp) async fn line(
+pub(in crate::tool) async fn line(
     reader: &mut (impl AsyncBufRead + Unpin),
     limit: usize,
 ) -> Option<Vec<u8>> {
@@ -95,6 +96,7 @@ async fn read(stdout: impl AsyncRead + Unpin, board: &Switchboard, replies: mpsc
         if line.len() > MAX_MESSAGE {
             return tracing::warn!(server = board.server, "{}", endpoint::too_long());
         }
+        let _load = task::carry(line.len()).await;
         let message = endpoint::parse(&line).or_else(|why| {
             // Stray text is skipped, but a call must not wait for a response that was refused.
             let error = wire::error(code::INTERNAL, format!("The server's answer is lost: {why}."));
@@ -125,7 +127,12 @@ fn answered_by(line: &[u8]) -> Option<u64> {
     })
 }
 
-async fn log(app: Arc<App>, server: String, stderr: impl AsyncRead + Unpin, secrets: Vec<String>) {
+async fn log(
+    doors: Arc<Doors>,
+    server: String,
+    stderr: impl AsyncRead + Unpin,
+    secrets: Vec<String>,
+) {
     let (mut stderr, mut continued) = (BufReader::new(stderr), false);
     while let Some(line) = line(&mut stderr, MAX_LOG_LINE).await {
         // A line that was cut could hold a part of a secret, which nothing would recognise.
@@ -136,7 +143,7 @@ async fn log(app: Arc<App>, server: String, stderr: impl AsyncRead + Unpin, secr
         {
             continue;
         }
-        let Ok(active) = app.gate.known_policy().await else { continue };
+        let Ok(active) = doors.gate.policies.known().await else { continue };
         let line = active.redactor.mask(&String::from_utf8_lossy(&line)).into_owned();
         let line = secrets.iter().fold(line, |line, secret| line.replace(secret, MASK));
         tracing::debug!(server, line = line.trim_end(), "a server wrote to its log");

@@ -8,9 +8,9 @@ use doorward_policy::Address;
 use futures_util::future::join_all;
 
 use super::catalog::Catalog;
-use super::{Access, Fault, Lane, Link, Upstream, within};
-use crate::App;
-use crate::mcp::wire::Era;
+use super::{Access, Lane, ServerFault, ServerLink, Upstream, within};
+use crate::Doors;
+use crate::tool::wire::Era;
 
 const TICK: Duration = Duration::from_millis(250);
 /// Not every server announces its changes.
@@ -21,37 +21,37 @@ const SILENCE: Duration = Duration::from_secs(3);
 const ERAS: [Era; 2] = [Era::Stateless, Era::Handshake];
 
 /// What the server offers in each era that it speaks. Never empty.
-pub(in crate::mcp) struct Survey(Vec<Arc<Catalog>>);
+pub(in crate::tool) struct ServerSurvey(Vec<Arc<Catalog>>);
 
-impl Survey {
+impl ServerSurvey {
     /// A client's own era is used where the server speaks it, so that nothing has to be translated.
-    pub(in crate::mcp) fn for_era(&self, era: Era) -> &Arc<Catalog> {
+    pub(in crate::tool) fn for_era(&self, era: Era) -> &Arc<Catalog> {
         self.0.iter().find(|catalog| catalog.era == era).unwrap_or(&self.0[0])
     }
 }
 
 impl Upstream {
     /// Looks after the server until it leaves the policy.
-    pub(super) async fn keep(self: Arc<Self>, app: Arc<App>) {
+    pub(super) async fn keep(self: Arc<Self>, doors: Arc<Doors>) {
         let sweep = async {
             loop {
                 tokio::time::sleep(TICK).await;
                 self.pool.sweep();
             }
         };
-        tokio::join!(sweep, self.keep_surveying(&app));
+        tokio::join!(sweep, self.keep_surveying(&doors));
     }
 
-    async fn keep_surveying(&self, app: &Arc<App>) {
+    async fn keep_surveying(&self, doors: &Arc<Doors>) {
         let mut retry = TICK;
         loop {
             let credential = match &self.server.auth {
-                Some(auth) => app.credentials.for_listing(auth).await.map(Some),
+                Some(auth) => doors.credentials.for_listing(&doors.gate, auth).await.map(Some),
                 None => Ok(None),
             };
             let surveyed = match credential {
                 Ok(credential) => {
-                    self.resurvey(app, &Access { credential, ..Access::default() }).await
+                    self.resurvey(doors, &Access { credential, ..Access::default() }).await
                 }
                 Err(error) => Err(error.to_string().into()),
             };
@@ -72,7 +72,7 @@ impl Upstream {
                 && (since.elapsed() < INTERVAL || self.is_at_work())
                 && !self.is_outdated()
             {
-                self.take_up_acceptances(app).await;
+                self.take_up_acceptances(doors).await;
                 tokio::time::sleep(TICK).await;
             }
         }
@@ -98,12 +98,12 @@ impl Upstream {
             || self.last_survey().is_none_or(|survey| survey.0.iter().any(changed))
     }
 
-    pub(in crate::mcp) fn last_survey(&self) -> Option<Arc<Survey>> {
+    pub(in crate::tool) fn last_survey(&self) -> Option<Arc<ServerSurvey>> {
         self.survey.read().clone()
     }
 
     /// Surveys the server, unless another survey ends while this one waits for its turn.
-    pub(super) async fn resurvey(&self, app: &Arc<App>, access: &Access) -> Surveyed {
+    pub(super) async fn resurvey(&self, doors: &Arc<Doors>, access: &Access) -> Surveyed {
         let asked = Instant::now();
         let mut last = self.surveying.lock().await;
         if let Some((_, outcome)) = last.as_ref().filter(|(ended, _)| *ended > asked)
@@ -112,7 +112,7 @@ impl Upstream {
             return outcome.clone();
         }
         self.doubted.store(false, Ordering::Relaxed);
-        let outcome = self.take_survey(app, access).await;
+        let outcome = self.take_survey(doors, access).await;
         if outcome.is_err() {
             self.doubted.store(true, Ordering::Relaxed);
         }
@@ -120,34 +120,34 @@ impl Upstream {
         outcome
     }
 
-    async fn take_survey(&self, app: &Arc<App>, access: &Access) -> Surveyed {
+    async fn take_survey(&self, doors: &Arc<Doors>, access: &Access) -> Surveyed {
         let before = self.last_survey();
         let before = before.as_ref().map_or(&[][..], |survey| &survey.0);
         let known =
-            join_all(before.iter().map(|catalog| self.look(app, access, catalog.era))).await;
+            join_all(before.iter().map(|catalog| self.look(doors, access, catalog.era))).await;
         let found = match known.into_iter().collect::<Result<Vec<_>, _>>() {
             Ok(found) if !found.is_empty() => found,
-            _ => self.probe(app, access).await?,
+            _ => self.probe(doors, access).await?,
         };
         let (links, catalogs): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         // All eras are pinned together, so that none brings tools of its own to a later first sight.
-        self.pin(app, before, &catalogs).await?;
+        self.pin(doors, before, &catalogs).await?;
         for (link, catalog) in links.iter().zip(&catalogs) {
             *link.catalog.lock().await = Some(catalog.clone());
         }
-        let survey = Arc::new(Survey(catalogs));
+        let survey = Arc::new(ServerSurvey(catalogs));
         let digests =
             |all: &[Arc<Catalog>]| all.iter().flat_map(|it| it.digests()).collect::<String>();
         *self.survey.write() = Some(survey.clone());
         if digests(before) != digests(&survey.0) {
-            app.tool_door.announce_tools();
+            doors.tools.announce_tools();
         }
         Ok(survey)
     }
 
     /// Tries each era. An endpoint is used in both, and a process in the first that it speaks.
-    async fn probe(&self, app: &Arc<App>, access: &Access) -> Result<Vec<Looked>, Fault> {
-        let [stateless, handshake] = ERAS.map(|era| self.look(app, access, era));
+    async fn probe(&self, doors: &Arc<Doors>, access: &Access) -> Result<Vec<Looked>, ServerFault> {
+        let [stateless, handshake] = ERAS.map(|era| self.look(doors, access, era));
         let (stateless, handshake) = match self.server.address {
             Address::Http(_) => tokio::join!(stateless, handshake),
             Address::Stdio(_) => {
@@ -169,21 +169,26 @@ impl Upstream {
         }
     }
 
-    async fn look(&self, app: &Arc<App>, access: &Access, era: Era) -> Result<Looked, Fault> {
+    async fn look(
+        &self,
+        doors: &Arc<Doors>,
+        access: &Access,
+        era: Era,
+    ) -> Result<Looked, ServerFault> {
         let lane = Lane { era, person: access.person.clone(), client: None };
-        let link = within(self.open(app, &lane, access)).await?;
+        let link = within(self.open(doors, &lane, access)).await?;
         // From here on, a call lists the tools for itself rather than trust what may be outdated.
         if link.board.tools_changed.load(Ordering::SeqCst) {
             *link.catalog.lock().await = None;
             link.board.tools_changed.store(false, Ordering::SeqCst);
         }
         let catalog = within(Catalog::fetch(&link)).await.inspect_err(|fault| {
-            self.note(app, &link, fault);
+            self.note(doors, &link, fault);
             self.pool.retire(&link);
         })?;
         Ok((link, Arc::new(catalog)))
     }
 }
 
-type Looked = (Arc<Link>, Arc<Catalog>);
-pub(super) type Surveyed = Result<Arc<Survey>, Fault>;
+type Looked = (Arc<ServerLink>, Arc<Catalog>);
+pub(super) type Surveyed = Result<Arc<ServerSurvey>, ServerFault>;

@@ -7,14 +7,14 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, mpsc};
 
-use crate::mcp::listen::News;
-use crate::mcp::wire::{self, code};
+use crate::tool::listen::News;
+use crate::tool::wire::{self, code};
 
 /// How far a call may fall behind its notifications before some are dropped.
 const BACKLOG: usize = 1024;
 
 /// A message and its size.
-pub(super) type Sized = (Value, usize);
+pub(super) type SizedMessage = (Value, usize);
 
 pub(super) struct Switchboard {
     pub(super) server: String,
@@ -23,7 +23,7 @@ pub(super) struct Switchboard {
     /// Whether one client has the link to itself. Only then can a message that names no call,
     /// such as a question, be delivered.
     private: bool,
-    lines: Mutex<BTreeMap<u64, Line>>,
+    lines: Mutex<BTreeMap<u64, WaitingCall>>,
     news: broadcast::Sender<News>,
     /// Set when the server says that its tools have changed.
     pub(super) tools_changed: AtomicBool,
@@ -31,8 +31,8 @@ pub(super) struct Switchboard {
     pub(super) asks_blindly: AtomicBool,
 }
 
-struct Line {
-    inbox: mpsc::Sender<Sized>,
+struct WaitingCall {
+    inbox: mpsc::Sender<SizedMessage>,
     attention: Attention,
     /// Whether the link's other calls could be another client's.
     anonymous: bool,
@@ -60,9 +60,11 @@ impl Switchboard {
         }
     }
 
-    pub(super) fn connect(&self, id: u64) -> mpsc::Receiver<Sized> {
+    pub(super) fn connect(&self, id: u64) -> mpsc::Receiver<SizedMessage> {
         let (inbox, messages) = mpsc::channel(BACKLOG);
-        self.lines.lock().insert(id, Line { inbox, attention: Attention::None, anonymous: false });
+        self.lines
+            .lock()
+            .insert(id, WaitingCall { inbox, attention: Attention::None, anonymous: false });
         messages
     }
 
@@ -81,7 +83,7 @@ impl Switchboard {
     }
 
     /// Gives what to send back, if the message is a request that no call takes.
-    pub(super) fn deliver(&self, (message, bytes): Sized) -> Option<Vec<u8>> {
+    pub(super) fn deliver(&self, (message, bytes): SizedMessage) -> Option<Vec<u8>> {
         let Some(method) = message["method"].as_str() else {
             // A place is always kept for the response.
             let line = self.lines.lock().remove(&message["id"].as_u64()?)?;

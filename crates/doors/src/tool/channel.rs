@@ -1,4 +1,4 @@
-//! The line between the task that serves a request and the HTTP answer that carries its messages.
+//! The channel between the task that serves a request and the HTTP answer that carries its messages.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -10,28 +10,50 @@ use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use doorward_web::Problem;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
 use super::wire::{self, Era, Reply, code, meta};
-use crate::Problem;
 
 /// A silent answer sends a comment this often, so that no proxy takes it for dead.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-/// How a request ends. A problem is an HTTP error, unless the answer has begun.
-pub(super) type Ending = Result<Reply, Problem>;
+/// How a request ends.
+pub(super) type Ending = Result<Value, NoResult>;
 
-enum Out {
+/// Why a request has no result.
+pub(super) enum NoResult {
+    /// A JSON-RPC error.
+    Rpc(Value),
+    /// An HTTP error, unless the answer has begun.
+    Http(Problem),
+    /// The client has left or has cancelled, and is to hear nothing more.
+    Unwanted,
+}
+
+impl NoResult {
+    pub(super) fn rpc(code: i64, message: impl Into<String>) -> Self {
+        Self::Rpc(wire::error(code, message))
+    }
+}
+
+impl<T: Into<Problem>> From<T> for NoResult {
+    fn from(problem: T) -> Self {
+        Self::Http(problem.into())
+    }
+}
+
+enum Outgoing {
     Message(Value),
     End(Ending),
 }
 
 /// The task's end.
-pub(super) struct Line {
-    out: mpsc::Sender<Out>,
+pub(super) struct ClientChannel {
+    out: mpsc::Sender<Outgoing>,
     /// The client's token, if it asked for progress.
     pub(super) progress: Option<Value>,
     /// Whether the client takes a stream, and so anything but the response.
@@ -39,27 +61,35 @@ pub(super) struct Line {
 }
 
 /// The HTTP handler's end.
-pub(super) struct Answer {
-    messages: mpsc::Receiver<Out>,
+pub(super) struct PendingResponse {
+    messages: mpsc::Receiver<Outgoing>,
     id: Value,
     era: Era,
 }
 
-pub(super) fn open(id: Value, era: Era, progress: Option<Value>, streams: bool) -> (Line, Answer) {
+pub(super) fn open(
+    id: Value,
+    era: Era,
+    progress: Option<Value>,
+    streams: bool,
+) -> (ClientChannel, PendingResponse) {
     let (out, messages) = mpsc::channel(16);
-    (Line { out, progress, streams }, Answer { messages, id, era })
+    (ClientChannel { out, progress, streams }, PendingResponse { messages, id, era })
 }
 
-impl Line {
+impl ClientChannel {
     pub(super) async fn send(&self, message: Value) {
         if self.streams {
-            let _ = self.out.send(Out::Message(message)).await;
+            let _ = self.out.send(Outgoing::Message(message)).await;
         }
     }
 
     pub(super) async fn end(&self, ending: Ending) {
+        if matches!(ending, Err(NoResult::Unwanted)) {
+            return;
+        }
         // A client that has stopped reading must not keep the task.
-        let _ = self.out.send_timeout(Out::End(ending), 6 * KEEP_ALIVE).await;
+        let _ = self.out.send_timeout(Outgoing::End(ending), 6 * KEEP_ALIVE).await;
     }
 
     /// Completes when the client has left.
@@ -68,11 +98,11 @@ impl Line {
     }
 }
 
-impl Answer {
+impl PendingResponse {
     /// Plain JSON if the response comes first and soon, and otherwise a stream.
     pub(super) async fn into_response(mut self) -> Response {
         match tokio::time::timeout(KEEP_ALIVE, self.messages.recv()).await {
-            Ok(Some(Out::End(ending))) => respond(&self.id, self.era, ending),
+            Ok(Some(Outgoing::End(ending))) => respond(&self.id, self.era, ending),
             first => self.stream(first.ok().flatten()),
         }
     }
@@ -80,7 +110,7 @@ impl Answer {
     /// For a client that takes no stream.
     pub(super) async fn into_json(mut self) -> Response {
         match self.messages.recv().await {
-            Some(Out::End(ending)) => respond(&self.id, self.era, ending),
+            Some(Outgoing::End(ending)) => respond(&self.id, self.era, ending),
             _ => StatusCode::NO_CONTENT.into_response(),
         }
     }
@@ -89,13 +119,13 @@ impl Answer {
         self.stream(None)
     }
 
-    fn stream(self, first: Option<Out>) -> Response {
+    fn stream(self, first: Option<Outgoing>) -> Response {
         use futures_util::StreamExt;
         let first = self.event(first);
         let rest = futures_util::stream::unfold(self, async |mut answer| {
             let next = tokio::time::timeout(KEEP_ALIVE, answer.messages.recv()).await;
             let next = next.map_or(Some(None), |next| next.map(Some))?;
-            if matches!(next, Some(Out::End(_))) {
+            if matches!(next, Some(Outgoing::End(_))) {
                 answer.messages.close();
             }
             Some((answer.event(next), answer))
@@ -107,13 +137,17 @@ impl Answer {
         (headers, Body::from_stream(events)).into_response()
     }
 
-    fn event(&self, out: Option<Out>) -> Vec<u8> {
+    fn event(&self, out: Option<Outgoing>) -> Vec<u8> {
         let data = match out {
             None => return b":\n\n".into(),
-            Some(Out::Message(message)) => wire::encode(&message),
-            Some(Out::End(ending)) => {
-                let problem = |problem: Problem| Err(wire::error(code::INTERNAL, problem.detail));
-                encode(&self.id, self.era, ending.unwrap_or_else(problem))
+            Some(Outgoing::Message(message)) => wire::encode(&message),
+            Some(Outgoing::End(ending)) => {
+                let reply = ending.map_err(|why| match why {
+                    NoResult::Rpc(error) => error,
+                    NoResult::Http(problem) => wire::error(code::INTERNAL, problem.detail),
+                    NoResult::Unwanted => wire::error(code::INTERNAL, "the request was cancelled"),
+                });
+                encode(&self.id, self.era, reply)
             }
         };
         [b"event: message\ndata: ", &data[..], b"\n\n"].concat()
@@ -123,8 +157,10 @@ impl Answer {
 /// The whole HTTP answer to a request.
 pub(super) fn respond(id: &Value, era: Era, ending: Ending) -> Response {
     let reply = match ending {
-        Ok(reply) => reply,
-        Err(problem) => return problem.into_response(),
+        Ok(result) => Ok(result),
+        Err(NoResult::Rpc(error)) => Err(error),
+        Err(NoResult::Http(problem)) => return problem.into_response(),
+        Err(NoResult::Unwanted) => return StatusCode::NO_CONTENT.into_response(),
     };
     let status = match (era, reply.as_ref().err().and_then(|error| error["code"].as_i64())) {
         (Era::Stateless, Some(code::NO_METHOD)) => StatusCode::NOT_FOUND,
@@ -169,13 +205,13 @@ fn encode(id: &Value, era: Era, mut reply: Reply) -> Vec<u8> {
 
 /// The tasks on this node that wait for a further request from their client.
 #[derive(Default)]
-pub(super) struct Waiting {
+pub(super) struct WaitingTasks {
     /// For a cancellation, by the client's name and the request's id.
     pub(super) cancellations: Expected<(String, String), ()>,
     /// For a response, by the client's name and the question's id.
     pub(super) answers: Expected<(String, String), Reply>,
     /// For a stateless client to repeat its call with `inputResponses`, by the call's id.
-    pub(super) retries: Expected<Uuid, (Line, Value)>,
+    pub(super) retries: Expected<Uuid, (ClientChannel, Value)>,
 }
 
 pub(super) struct Expected<K, V>(Arc<Mutex<HashMap<K, oneshot::Sender<V>>>>);

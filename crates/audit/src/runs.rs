@@ -1,0 +1,191 @@
+//! Finding runs.
+
+use chrono::{DateTime, Utc};
+use doorward_gate::index::Facet;
+use doorward_gate::{Caller, Error, Gate, RUN_PREFIX, Record, Result, RunState, name};
+use doorward_policy::Verdict;
+use doorward_store::{Connection, Order};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::Audit;
+
+/// A search reads at most this many pages of each facet, then hands back a cursor.
+const MAX_ROUNDS: usize = 8;
+const PAGE: u32 = 256;
+/// A run's id is made just before the sequencer gives it its time, in milliseconds at most this long.
+const ID_SLACK: i64 = 30_000;
+
+/// What to look for. All that is given must hold.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunFilter {
+    pub person: Option<String>,
+    pub agent: Option<String>,
+    /// Runs that called this, in any version.
+    pub tool: Option<String>,
+    /// Runs that got this verdict at least once.
+    pub verdict: Option<Verdict>,
+    /// Runs opened at or after this time.
+    pub since: Option<DateTime<Utc>>,
+    /// Runs opened before this time.
+    pub until: Option<DateTime<Utc>>,
+    /// The `next` of the page before.
+    pub before: Option<Uuid>,
+    /// 50 unless given, and at most 500.
+    pub limit: Option<usize>,
+}
+
+impl RunFilter {
+    pub fn admits_opening(&self, time: DateTime<Utc>) -> bool {
+        self.since.is_none_or(|since| time >= since) && self.until.is_none_or(|until| time < until)
+    }
+}
+
+/// A run, with the names that its opener gave it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSummary {
+    #[serde(flatten)]
+    pub state: RunState,
+    pub label: Option<String>,
+    pub external_ref: Option<String>,
+}
+
+impl RunSummary {
+    pub fn new(state: RunState, opened: &Record) -> Self {
+        let text = |name| opened.member(name).and_then(Value::as_str).map(str::to_owned);
+        Self { label: text("label"), external_ref: text("externalRef"), state }
+    }
+
+    pub(crate) fn read(connection: &mut dyn Connection, state: RunState) -> Result<Self> {
+        let opened = Record::read(connection, state.seq)?;
+        Ok(Self::new(state, &opened))
+    }
+}
+
+/// One page of runs, newest first.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RunPage {
+    pub runs: Vec<RunSummary>,
+    /// Present if there may be more, even when this page is short.
+    pub next: Option<Uuid>,
+}
+
+impl Audit {
+    /// The runs that `filter` admits.
+    pub fn runs(&self, filter: &RunFilter) -> Result<RunPage> {
+        let person = filter.person.as_deref().map(str::to_lowercase);
+        [&person, &filter.agent, &filter.tool]
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| name::check("a filter", it))?;
+        let facets = [
+            person.as_deref().map(Facet::Person),
+            filter.agent.as_deref().map(Facet::Agent),
+            filter.tool.as_deref().map(Facet::Name),
+            filter.verdict.map(Facet::Verdict),
+        ];
+        let mut prefixes: Vec<String> = facets.iter().flatten().map(Facet::prefix).collect();
+        if prefixes.is_empty() {
+            prefixes.push(RUN_PREFIX.to_owned());
+        }
+        let oldest = filter.since.map_or(Uuid::nil(), |since| first_id_at(since, -ID_SLACK));
+        let end = filter
+            .until
+            .map(|until| first_id_at(until, 1))
+            .into_iter()
+            .chain(filter.before)
+            .min()
+            .unwrap_or(Uuid::max());
+        let limit = filter.limit.unwrap_or(50).clamp(1, 500);
+        self.store.with(|connection| {
+            let (ids, next) = intersect(connection, &prefixes, oldest..end, limit)?;
+            let mut states = RunState::read_all(connection, ids)?;
+            states.retain(|run| filter.admits_opening(run.opened));
+            let runs = states
+                .into_iter()
+                .map(|state| RunSummary::read(connection, state))
+                .collect::<Result<_>>()?;
+            Ok(RunPage { runs, next })
+        })
+    }
+
+    /// The runs that `filter` admits, among those that the caller may read.
+    pub async fn readable_runs(
+        &self,
+        gate: &Gate,
+        caller: &Caller,
+        mut filter: RunFilter,
+    ) -> Result<RunPage> {
+        let person = &caller.require_person()?.name;
+        if !gate.policies.is_auditor(caller).await? {
+            if filter.person.is_some_and(|other| other.to_lowercase() != *person) {
+                return Err(Error::forbidden(
+                    "only an administrator or an auditor reads other people's runs",
+                ));
+            }
+            filter.person = Some(person.clone());
+        }
+        self.read(move |reader| reader.runs(&filter)).await
+    }
+
+    pub fn run(&self, id: Uuid) -> Result<RunSummary> {
+        self.store.with(|connection| {
+            let state = RunState::read(connection, id)?.ok_or(Error::NotFound("run"))?;
+            RunSummary::read(connection, state)
+        })
+    }
+}
+
+pub(crate) fn first_id_at(time: DateTime<Utc>, shift: i64) -> Uuid {
+    Uuid::from_u128(((time.timestamp_millis() + shift).clamp(0, (1 << 48) - 1) as u128) << 80)
+}
+
+/// The newest ids within `range` that stand under every prefix, and where to go on from.
+fn intersect(
+    connection: &mut dyn Connection,
+    prefixes: &[String],
+    mut range: std::ops::Range<Uuid>,
+    limit: usize,
+) -> Result<(Vec<Uuid>, Option<Uuid>)> {
+    let size = if prefixes.len() == 1 { limit as u32 + 1 } else { PAGE };
+    let mut found = Vec::new();
+    for _ in 0..MAX_ROUNDS {
+        let mut pages = Vec::new();
+        for prefix in prefixes {
+            let (from, to) = (
+                format!("{prefix}{}", range.start.simple()),
+                format!("{prefix}{}", range.end.simple()),
+            );
+            let rows = connection.scan(&from..&to, Order::Descending, size)?;
+            pages.push(
+                rows.iter()
+                    .filter_map(|row| row.key[prefix.len()..].parse().ok())
+                    .collect::<Vec<Uuid>>(),
+            );
+        }
+        // Below the end of a full page, nothing is known yet about that facet.
+        let known_to = pages
+            .iter()
+            .filter(|page| page.len() == size as usize)
+            .filter_map(|page| page.last())
+            .max();
+        let in_all = |id: &&Uuid| {
+            pages.iter().all(|page| page.binary_search_by(|other| (*id).cmp(other)).is_ok())
+        };
+        found.extend(pages.iter().take(1).flatten().filter(in_all));
+        if found.len() > limit {
+            found.truncate(limit);
+            let next = found.last().copied();
+            return Ok((found, next));
+        }
+        match known_to.filter(|_| pages.iter().all(|page| !page.is_empty())) {
+            Some(&id) => range.end = id,
+            None => return Ok((found, None)),
+        }
+    }
+    Ok((found, Some(range.end)))
+}

@@ -1,0 +1,86 @@
+//! The doors: ways in where Doorward makes the call itself, and holds the credential.
+//!
+//! A door holds only its protocol. It reads a call, asks [`doorward_gate::Permits::admit`], and
+//! turns the refusal, the repeated answer or the permit's result into its own kind of answer.
+
+mod credentials;
+pub mod mandates;
+mod model;
+mod process;
+mod sse;
+pub mod tool;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use doorward_gate::task;
+use doorward_web::{Routes, Web};
+pub use process::{EndedBy, Launch, ProcessEnd, RunEnded, RunError, run_agent};
+use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
+
+const CLOSING_GRACE: Duration = Duration::from_secs(5);
+
+/// All the doors of one node.
+pub struct Doors {
+    web: Arc<Web>,
+    tools: tool::ToolDoor,
+    processes: process::Processes,
+    credentials: credentials::Credentials,
+    /// Calls and servers' processes, which shutdown waits for.
+    tasks: TaskTracker,
+    /// Makes all the node's routes. An agent in a sandbox is served some of them.
+    router: Box<dyn Fn(&Arc<Self>) -> Router + Send + Sync>,
+}
+
+impl Doors {
+    /// Starts the policy's servers, and keeps them running until [`Self::close`].
+    pub fn open(
+        web: Arc<Web>,
+        router: impl Fn(&Arc<Self>) -> Router + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let doors = Arc::new(Self {
+            web,
+            tools: tool::ToolDoor::new(),
+            processes: process::Processes::default(),
+            credentials: credentials::Credentials::default(),
+            tasks: TaskTracker::new(),
+            router: Box::new(router),
+        });
+        tool::ToolDoor::open(&doors);
+        process::Processes::open(&doors);
+        doors
+    }
+
+    /// The routes that the OpenAPI document describes.
+    pub fn routes(routes: Routes<Arc<Self>>) -> Routes<Arc<Self>> {
+        process::routes(model::routes(routes))
+    }
+
+    /// Ends and records the calls in flight, and stops every server.
+    pub async fn close(self: &Arc<Self>) {
+        self.tools.close();
+        self.tasks.close();
+        let _ = tokio::time::timeout(CLOSING_GRACE, self.tasks.wait()).await;
+        process::Processes::close(self).await;
+    }
+
+    /// Runs a call from its admission to its result in a task of its own, so that a client which
+    /// leaves cannot keep the result off the record.
+    fn see_through<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        call: F,
+    ) -> JoinHandle<F::Output> {
+        task::spawn_part(self.tasks.track_future(call))
+    }
+}
+
+impl Deref for Doors {
+    type Target = Web;
+
+    fn deref(&self) -> &Web {
+        &self.web
+    }
+}

@@ -1,0 +1,71 @@
+//! An allowed call, until it has its result.
+
+use doorward_ledger::{Event, SmolStr, Via};
+use doorward_policy::{Kind, Screening, Vouched};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::limits::budgets::Budgets;
+use crate::{ActivePolicy, MandateRef, Run};
+
+/// What a result repeats from its call.
+pub(crate) struct AllowedCall {
+    pub(crate) seq: u64,
+    pub(crate) n: u64,
+    pub(crate) agent: Option<SmolStr>,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) name: Option<SmolStr>,
+    pub(crate) through_door: bool,
+    pub(crate) mandates: Vec<MandateRef>,
+    pub(crate) budgets: Option<Budgets>,
+}
+
+impl AllowedCall {
+    pub(crate) fn of(call: &Event) -> Self {
+        let (agent, kind, name) = (call.agent.clone(), call.kind, call.name.clone());
+        let through_door = call.via == Some(Via::Door);
+        let mandates = call.detail.get("mandates").and_then(|it| Vec::deserialize(it).ok());
+        let mandates = mandates.unwrap_or_default();
+        Self {
+            seq: call.seq,
+            n: call.n.unwrap_or_default(),
+            agent,
+            kind,
+            name,
+            through_door,
+            mandates,
+            budgets: None,
+        }
+    }
+
+    /// What the tool vouches for, in the output as the agent sees it.
+    pub(super) fn vouched(
+        &self,
+        active: &ActivePolicy,
+        run: &Run,
+        payload: &Value,
+    ) -> Vec<Vouched> {
+        let failed = payload.get("error").is_some() || payload["output"]["isError"] == true;
+        if failed || self.kind != Some(Kind::Tool) {
+            return Vec::new();
+        }
+        let (name, agent) =
+            (self.name.as_deref().unwrap_or_default(), self.agent.as_deref().unwrap_or_default());
+        active.policy.vouched(name, agent, &run.opening.person, &run.facts, &payload["output"])
+    }
+
+    /// What the rules say of this call's result. A model's answer is only masked.
+    pub(super) fn screen(&self, active: &ActivePolicy, payload: &Value) -> Screening {
+        let is = |kind: Kind| self.kind == Some(kind);
+        if is(Kind::Model) {
+            return Screening::default();
+        }
+        let (agent, tool) =
+            (self.agent.as_deref(), self.name.as_deref().filter(|_| is(Kind::Tool)));
+        active.policy.screen(
+            agent.unwrap_or_default(),
+            tool,
+            &[&payload["output"], &payload["error"]],
+        )
+    }
+}

@@ -1,0 +1,48 @@
+//! What a door tells the gate about a call.
+
+use doorward_policy::{Call, Judgement, Kind, Objection, Policy};
+use serde_json::Value;
+
+use crate::spawn_objection;
+
+/// What a door has found out about a call that the call's text does not show.
+#[derive(Default)]
+pub struct Findings {
+    /// Why the door cannot make the call. Unless an earlier layer denies it, this does, so the
+    /// attempt is on record and uses no approval or limit.
+    pub obstacle: Option<Objection>,
+    /// Another reading of the arguments. It is judged too, and the stricter verdict stands.
+    pub other_args: Option<Value>,
+}
+
+impl Findings {
+    pub(crate) fn weigh(&self, policy: &Policy, call: &Call, judgement: &mut Judgement) {
+        self.add_other_reading(policy, call, judgement);
+        if let Some(obstacle) = &self.obstacle
+            && judgement.denial.as_ref().is_none_or(|denial| obstacle.layer <= denial.layer)
+        {
+            let (denial, role) = (Some(obstacle.clone()), judgement.role.take());
+            *judgement = Judgement { denial, role, ..Judgement::default() };
+        }
+    }
+
+    fn add_other_reading(&self, policy: &Policy, call: &Call, judgement: &mut Judgement) {
+        if judgement.denial.is_some() {
+            return;
+        }
+        if let Some(args) = &self.other_args {
+            let other = policy.judge(&Call { args, ..*call });
+            judgement.denial = other.denial;
+            judgement.observed = judgement.observed.take().or(other.observed);
+            judgement.read_history |= other.read_history;
+            for requirement in other.approvals {
+                if judgement.approvals.iter().all(|known| known.rule != requirement.rule) {
+                    judgement.approvals.push(requirement);
+                }
+            }
+        }
+        if call.kind == Kind::Spawn && judgement.denial.is_none() {
+            judgement.denial = spawn_objection(policy, call.name, call.person);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Writing a copy of the log and its state to another store.
+
+use doorward_ledger::Entry;
+use doorward_store::{Batch, Connection, Row};
+
+use super::origin::LogIdentity;
+use super::snapshot::Snapshot;
+use crate::database::head;
+use crate::database::head::StateDigest;
+use crate::installation::keyring::KeyFile;
+use crate::{Error, Installation, Keyring, Reader, Result, files};
+
+const BYTES_AT_ONCE: usize = 8 << 20;
+
+/// Until it is finished, a copy has events and no head, so an interrupted one is never taken for whole.
+pub struct LogCopy<'a> {
+    keyring: &'a Keyring,
+    out: Box<dyn Connection>,
+    batch: Batch,
+    bytes: usize,
+}
+
+impl Reader {
+    /// Starts a copy in `target`, which must be new, and gives that the signing key.
+    pub fn begin_copy(&self, target: &Installation) -> Result<LogCopy<'_>> {
+        let keyring = self.keyring.as_deref().ok_or_else(|| {
+            Error::Invalid("a copy needs the signing key; give --signing-key".into())
+        })?;
+        let occupied = || {
+            Error::Invalid(format!("{} already holds a ledger; give a new one", target.database))
+        };
+        files::create_private(&target.folder)?;
+        if target.checkpoint_file().exists() {
+            return Err(Error::Invalid(format!(
+                "{} already holds a checkpoint; give a new folder",
+                target.folder.display()
+            )));
+        }
+        let mut out = target.open_store(true)?.connect()?;
+        if out.extent()?.is_some() {
+            return Err(occupied());
+        }
+        let (key, key_file) = (KeyFile::read(&keyring.path)?, target.signing_key_file());
+        if key_file.exists() && std::fs::read(&key_file).ok() != std::fs::read(&keyring.path).ok() {
+            return Err(Error::Invalid(format!(
+                "{} holds another signing key; give a new file",
+                key_file.display()
+            )));
+        }
+        key.write(&key_file)?;
+        Ok(LogCopy { keyring, out, batch: Batch::default(), bytes: 0 })
+    }
+}
+
+impl LogCopy<'_> {
+    pub fn push(&mut self, entry: &Entry) -> Result<()> {
+        self.bytes += entry.body.len() + entry.payload.len();
+        self.batch.entries.push(entry.clone().into_owned());
+        if self.bytes > BYTES_AT_ONCE {
+            self.bytes = 0;
+            write(self.out.as_mut(), &std::mem::take(&mut self.batch))?;
+        }
+        Ok(())
+    }
+
+    /// Adds the verified state of the snapshot whose events were pushed, marked as a backup.
+    pub fn finish(self, connection: &mut dyn Connection, view: &Snapshot) -> Result<()> {
+        let Self { keyring, mut out, mut batch, .. } = self;
+        head::verify_state(connection, keyring, |puts| {
+            write(out.as_mut(), &Batch { puts, ..Batch::default() })
+        })?;
+        let (mut last, key) = (connection.head()?, LogIdentity::slot().key().to_string());
+        let value = serde_json::json!(LogIdentity { backup: true, ..view.log.clone() })
+            .to_string()
+            .into_bytes();
+        let mut state = StateDigest::of_head(&last);
+        for old in connection.get(&[&key])? {
+            let marked = Row { value: value.clone(), ..old.clone() };
+            state
+                .replace(StateDigest::of_row(keyring, &old), StateDigest::of_row(keyring, &marked));
+            batch.puts.push(marked);
+        }
+        last.state = state.to_bytes();
+        batch.head = head::tagged(keyring, last);
+        write(out.as_mut(), &batch)
+    }
+}
+
+fn write(out: &mut dyn Connection, batch: &Batch) -> Result<()> {
+    out.lock()?;
+    Ok(out.commit(batch)?)
+}

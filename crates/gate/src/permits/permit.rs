@@ -1,0 +1,138 @@
+//! Leave to make one call.
+
+use std::sync::Arc;
+
+use doorward_content::Redactor;
+use doorward_policy::model::Model;
+use doorward_policy::{Kind, Objection, Policy, Secret};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::Permits;
+use super::concealed::Concealed;
+use super::repeat::Lease;
+use crate::calls::allowed::AllowedCall;
+use crate::{ActivePolicy, Caller, Outcome, Recorded, Result, Run};
+
+/// An allowed call. If it is dropped unfinished, the call's outcome stays unknown.
+#[must_use = "an allowed call is owed its result"]
+pub struct Permit {
+    pub(super) permits: Arc<Permits>,
+    pub(super) caller: Arc<Caller>,
+    pub(super) run: Arc<Run>,
+    pub(super) id: Uuid,
+    call: Arc<AllowedCall>,
+    active: Arc<ActivePolicy>,
+    lease: Option<Lease>,
+    concealed: Concealed,
+}
+
+impl Permit {
+    pub(super) fn new(
+        permits: &Arc<Permits>,
+        caller: &Arc<Caller>,
+        run: Arc<Run>,
+        id: Uuid,
+        call: Arc<AllowedCall>,
+        active: Arc<ActivePolicy>,
+        lease: Option<Lease>,
+    ) -> Self {
+        Self {
+            permits: permits.clone(),
+            caller: caller.clone(),
+            run,
+            id,
+            call,
+            active,
+            lease,
+            concealed: Concealed::default(),
+        }
+    }
+
+    pub fn id(&self) -> Uuid {
+        self.id
+    }
+
+    pub fn caller(&self) -> &Arc<Caller> {
+        &self.caller
+    }
+
+    pub fn run(&self) -> &Arc<Run> {
+        &self.run
+    }
+
+    pub fn agent(&self) -> &str {
+        self.call.agent.as_deref().unwrap_or_default()
+    }
+
+    /// The policy that allowed the call, and so says how to make it.
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.active.policy
+    }
+
+    /// Where a model call leads. Absent if the policy grants the name but does not define it.
+    pub fn model(&self) -> Option<&Arc<Model>> {
+        self.call.budgets.as_ref().map(|budgets| &budgets.model)
+    }
+
+    /// Whether the call has an idempotency key, so that its answer may be asked for again.
+    pub fn is_repeatable(&self) -> bool {
+        self.lease.is_some()
+    }
+
+    /// The value of a secret that the call needs. From now on it is masked.
+    pub fn secret(&self, secret: &Secret) -> Result<String> {
+        self.permits.policies.hand_out(secret)
+    }
+
+    /// Masks a credential that comes from elsewhere, such as a minted token, in the call's output.
+    pub fn conceal(&mut self, credential: &str) {
+        self.concealed.add(credential);
+    }
+
+    /// For text that the door passes on as it flows. It knows each [`Self::secret`] so far.
+    pub fn redactor(&self) -> Arc<Redactor> {
+        self.newest_policy().redactor.clone()
+    }
+
+    /// Masks what the agent is to be shown in mid-call, and says whether the rules on results let it through.
+    pub fn screen(&self, content: &mut Value) -> bool {
+        self.concealed.hide_in(content);
+        let active = self.newest_policy();
+        let tool = self.call.name.as_deref().filter(|_| self.call.kind == Some(Kind::Tool));
+        let is_allowed = active.policy.screen(self.agent(), tool, &[content]).denial.is_none();
+        active.redactor.mask_json(content);
+        is_allowed
+    }
+
+    /// Completes once the call's agent or run is suspended, on this node or another.
+    pub fn suspended(&self) -> impl Future<Output = Objection> + use<> {
+        let (kill_switch, run, call) =
+            (self.permits.kill_switch.clone(), self.run.clone(), self.call.clone());
+        async move { kill_switch.suspension_of(&run, call.agent.as_deref().unwrap_or_default()).await }
+    }
+
+    /// Does `work`, unless a suspension comes first.
+    pub async fn watch<T>(&self, work: impl Future<Output = T>) -> Result<T, Objection> {
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            objection = self.suspended() => Err(objection),
+        }
+    }
+
+    /// Records what came of the call, and gives it as the agent may see it.
+    pub async fn finish(self, mut outcome: Outcome) -> Result<Recorded> {
+        outcome
+            .output
+            .iter_mut()
+            .chain(&mut outcome.error)
+            .for_each(|it| self.concealed.hide_in(it));
+        // The result is first-hand, so it is recorded even if the key was revoked meanwhile.
+        self.permits.calls.record(None, &self.run, &self.call, outcome).await
+    }
+
+    fn newest_policy(&self) -> Arc<ActivePolicy> {
+        self.permits.policies.last_seen().unwrap_or_else(|| self.active.clone())
+    }
+}

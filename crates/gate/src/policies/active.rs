@@ -1,0 +1,69 @@
+//! A policy, ready for use on this node.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use doorward_content::Redactor;
+use doorward_ledger::SmolStr;
+use doorward_policy::Policy;
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::secrets::{is_placeholder, resolve};
+use super::versions::PolicyVersion;
+use crate::database::transaction::Transaction;
+use crate::{Error, Result};
+
+/// A compiled policy, with the redactor that goes with it on this node.
+pub struct ActivePolicy {
+    pub policy: Arc<Policy>,
+    pub redactor: Arc<Redactor>,
+    /// The secrets that the redactor masks.
+    held: HashSet<String>,
+}
+
+impl ActivePolicy {
+    /// `handed_out` are values of secrets that their files may no longer have.
+    pub(super) fn new(policy: Arc<Policy>, handed_out: &IndexSet<String>) -> Result<Self> {
+        // A secret that this node cannot read is not one that it can leak.
+        let named = policy.secrets().filter_map(|secret| resolve(secret).ok());
+        let held: HashSet<_> =
+            named.filter(|it| !is_placeholder(it)).chain(handed_out.iter().cloned()).collect();
+        let redactor = Redactor::new(
+            policy.redact_patterns(),
+            &held.iter().map(String::as_str).collect::<Vec<_>>(),
+        );
+        let redactor =
+            redactor.map_err(|error| Error::Invalid(format!("the `redact` patterns: {error}")))?;
+        Ok(Self { policy, redactor: Arc::new(redactor), held })
+    }
+
+    pub(super) fn holds(&self, secret: &str) -> bool {
+        self.held.contains(secret)
+    }
+
+    /// `value` with its secrets masked, if it has any.
+    pub(crate) fn masked(&self, value: &Value) -> Option<Value> {
+        self.redactor.finds_in_json(value).then(|| {
+            let mut masked = value.clone();
+            self.redactor.mask_json(&mut masked);
+            masked
+        })
+    }
+
+    /// An agent's name for the record. One that the policy defines is on record with its text
+    /// anyway, and approvals and results find their agent by it, so only any other is masked.
+    pub(crate) fn recorded_agent(&self, agent: &str) -> SmolStr {
+        match self.policy.agent(agent) {
+            Some(_) => agent.into(),
+            None => self.redactor.mask(agent).into(),
+        }
+    }
+
+    /// The claim that this is still the policy in force.
+    pub(crate) fn is_active(&self, transaction: &mut Transaction) -> Result<bool> {
+        Ok(transaction
+            .get(&PolicyVersion::active())?
+            .is_some_and(|version| version.hash == self.policy.hash()))
+    }
+}

@@ -1,0 +1,130 @@
+//! May this run act? Every step, and all work in flight, asks here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use doorward_policy::Objection;
+
+use super::close::closed_error;
+use super::state::RunRow;
+use super::{Run, Runs};
+use crate::database::state::{Slot, State};
+use crate::database::transaction::Transaction;
+use crate::identity::caller;
+use crate::{Caller, Error, Key, Result, suspensions};
+
+/// How often work in flight looks whether its run has closed, or its key was revoked.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Why a run may not act.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    /// The key behind the caller was revoked.
+    Revoked,
+    Closed,
+    Suspended(Objection),
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Revoked => Self::Unauthenticated,
+            Halt::Closed => closed_error(),
+            Halt::Suspended(objection) => Self::Refused(objection),
+        }
+    }
+}
+
+impl Run {
+    /// Why `agent` may not act in this run by the credential that rests on `key`.
+    pub(crate) fn halt(
+        &self,
+        state: &mut (impl State + ?Sized),
+        key: Option<&Slot<Key>>,
+        agent: &str,
+    ) -> Result<Option<Halt>> {
+        if !caller::is_live(state, key)? {
+            return Ok(Some(Halt::Revoked));
+        }
+        // A tree's totals go when its root closes, so a child cannot outlive that.
+        let root = self.opening.ancestors.first().map(|&root| RunRow::slot(root));
+        for slot in root.iter().chain([&self.slot]) {
+            if state.look(slot, |run| run.is_none_or(|run| run.closed.is_some()))? {
+                return Ok(Some(Halt::Closed));
+            }
+        }
+        state.look(suspensions::slot(), |all| {
+            all?.objection(agent, &self.opening).map(Halt::Suspended)
+        })
+    }
+
+    /// [`Self::halt`] for a step that records a suspension as its verdict. Any other halt is an error.
+    pub(crate) fn suspension(
+        &self,
+        transaction: &mut Transaction,
+        key: Option<&Slot<Key>>,
+        agent: &str,
+    ) -> Result<Option<Objection>> {
+        match self.halt(transaction, key, agent)? {
+            None => Ok(None),
+            Some(Halt::Suspended(objection)) => Ok(Some(objection)),
+            Some(halt) => Err(halt.into()),
+        }
+    }
+
+    /// Fails unless the run may act.
+    pub(crate) fn require_free(
+        &self,
+        transaction: &mut Transaction,
+        key: Option<&Slot<Key>>,
+        agent: &str,
+    ) -> Result<()> {
+        self.halt(transaction, key, agent)?.map_or(Ok(()), |halt| Err(halt.into()))
+    }
+}
+
+impl Runs {
+    /// For what a door serves without a check, such as a list. Fails if the caller's credential has
+    /// ended, or its token's run has closed. Gives the suspension of `run`, if there is one.
+    pub async fn confirm(&self, caller: &Caller, run: &Arc<Run>) -> Result<Option<Objection>> {
+        if caller.has_login() {
+            caller.require_trusted(&*self.policies.active().await?, &self.db.clock)?;
+        }
+        match self.halt_now(run, caller.key_slot()).await? {
+            None => Ok(None),
+            Some(Halt::Suspended(objection)) => Ok(Some(objection)),
+            // A key gets a new run at its next call.
+            Some(Halt::Closed) if caller.run().is_none() => Ok(self
+                .kill_switch
+                .current()
+                .await?
+                .objection(run.agent().unwrap_or_default(), &run.opening)),
+            Some(halt) => Err(halt.into()),
+        }
+    }
+
+    /// Completes once `run` may act no more, whichever node brought that about.
+    pub async fn halted(&self, run: &Arc<Run>) -> Halt {
+        let polled = async {
+            loop {
+                tokio::time::sleep(POLL).await;
+                if let Ok(Some(halt)) = self.halt_now(run, run.caller().key_slot()).await {
+                    return halt;
+                }
+            }
+        };
+        tokio::select! {
+            objection = self.kill_switch.suspension_of(run, run.agent().unwrap_or_default()) => Halt::Suspended(objection),
+            halt = polled => halt,
+        }
+    }
+
+    async fn halt_now(&self, run: &Arc<Run>, key: Option<Slot<Key>>) -> Result<Option<Halt>> {
+        let run = run.clone();
+        self.db
+            .read(move |connection| {
+                run.halt(connection, key.as_ref(), run.agent().unwrap_or_default())
+            })
+            .await
+    }
+}
