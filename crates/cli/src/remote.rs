@@ -1,5 +1,7 @@
 //! The commands' client of a server.
 
+#![expect(clippy::disallowed_methods, reason = "a command holds up no other request")]
+
 use std::io::Write;
 use std::sync::LazyLock;
 

@@ -23,6 +23,8 @@ use tokio_util::task::TaskTracker;
 
 const CLOSING_GRACE: Duration = Duration::from_secs(5);
 
+type MakeRouter = dyn Fn(&Arc<Doors>) -> Router + Send + Sync;
+
 /// All the doors of one node.
 pub struct Doors {
     web: Arc<Web>,
@@ -32,7 +34,7 @@ pub struct Doors {
     /// Calls and servers' processes, which shutdown waits for.
     tasks: TaskTracker,
     /// Makes all the node's routes. An agent in a sandbox is served some of them.
-    router: Box<dyn Fn(&Arc<Self>) -> Router + Send + Sync>,
+    router: Box<MakeRouter>,
 }
 
 impl Doors {

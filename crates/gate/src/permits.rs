@@ -23,7 +23,7 @@ use crate::database::state::Slot;
 use crate::{CallRequest, Caller, Calls, Decision, Findings, KillSwitch, Policies, Result, Runs};
 
 /// What the gate makes of a call through a door.
-#[expect(clippy::large_enum_variant, reason = "each call has one, briefly")]
+
 pub enum Admission {
     /// Held or denied.
     Refused(Decision),

@@ -98,6 +98,7 @@ impl Confined {
             passed.iter().map(AsFd::as_fd).chain([init.as_fd(), theirs.as_fd()]).collect();
         let mut child = spawn_passing(&mut command, &passed)?;
         let (pipes, id) = (Pipes::of(&mut child), child.id());
+        #[expect(clippy::disallowed_methods, reason = "it only waits")]
         tokio::spawn(async move { child.wait().await });
         let control = UnixStream::from_std(ours)?;
         let (doors, network) = (plan.doors, plan.network);

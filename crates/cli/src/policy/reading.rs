@@ -1,5 +1,7 @@
 //! Waiting for a reading of the whole log, here or on a server.
 
+#![expect(clippy::disallowed_methods, reason = "a command holds up no other request")]
+
 use anyhow::{Result, bail};
 use doorward_audit::Progress;
 use doorward_server::api::Step;
