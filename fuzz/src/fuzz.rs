@@ -9,9 +9,9 @@ mod policy;
 mod protocols;
 
 // These are private to their crates, so they are compiled here a second time.
-#[path = "../../crates/server/src/mcp/headers.rs"]
+#[path = "../../crates/doors/src/tool/headers.rs"]
 mod headers;
-#[path = "../../crates/gate/src/oidc/jwt.rs"]
+#[path = "../../crates/web/src/oidc/jwt.rs"]
 mod jwt;
 #[path = "../../crates/policy/src/shell/line.rs"]
 mod line;
@@ -20,9 +20,9 @@ mod model;
 mod number;
 #[path = "../../crates/policy/src/data/text.rs"]
 mod provenance;
-#[path = "../../crates/server/src/sse.rs"]
+#[path = "../../crates/doors/src/sse.rs"]
 mod sse;
-#[path = "../../crates/server/src/mcp/wire.rs"]
+#[path = "../../crates/doors/src/tool/wire.rs"]
 mod wire;
 #[path = "../../crates/policy/src/shell/word.rs"]
 mod word;

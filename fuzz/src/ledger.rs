@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use doorward_ledger::bundle::{FORMAT, Heading, Reader, Writer};
+use doorward_ledger::bundle::{FORMAT, Heading, BundleReader, BundleWriter};
 use doorward_ledger::witness::AddCheckpoint;
 use doorward_ledger::{Checkpoint, Entry, Frontier, Hash, Item, Note, Signer, VerifierKey};
 
@@ -56,12 +56,12 @@ pub fn bundle(input: &[u8]) -> Option<()> {
         keys: vec![SIGNERS[0].key().clone()],
         checkpoint: Checkpoint::sign(ORIGIN, frontier.size(), frontier.root(), &*SIGNERS),
     };
-    let mut writer = Writer::default();
+    let mut writer = BundleWriter::default();
     let first = writer.heading(&heading);
     let mut lines: Vec<_> = items.iter().map(|item| writer.item(item)).collect();
     lines.push(writer.seal(&*SIGNERS));
     let verifies = |lines: &[Vec<u8>]| {
-        let mut reader = Reader::new(first.trim_ascii(), &heading, &heading.keys, vec![]).unwrap();
+        let mut reader = BundleReader::new(first.trim_ascii(), &heading, &heading.keys, vec![]).unwrap();
         lines.iter().all(|it| reader.line(it.trim_ascii()).is_ok()) && reader.finish().is_ok()
     };
     verifies(&lines);

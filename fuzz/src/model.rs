@@ -1,16 +1,16 @@
 //! The model door's rewriter of streams, with the modules that it needs.
 
-#[path = "../../crates/server/src/model/stream/format.rs"]
+#[path = "../../crates/doors/src/model/stream/format.rs"]
 mod format;
-#[path = "../../crates/server/src/model/stream/held.rs"]
+#[path = "../../crates/doors/src/model/stream/held.rs"]
 mod held;
-#[path = "../../crates/server/src/model/mask.rs"]
+#[path = "../../crates/doors/src/model/mask.rs"]
 mod mask;
-#[path = "../../crates/server/src/model/report.rs"]
+#[path = "../../crates/doors/src/model/report.rs"]
 mod report;
-#[path = "../../crates/server/src/model/stream/rewriter.rs"]
+#[path = "../../crates/doors/src/model/stream/rewriter.rs"]
 mod rewriter;
-#[path = "../../crates/server/src/model/spelling.rs"]
+#[path = "../../crates/doors/src/model/spelling.rs"]
 mod spelling;
 
 use doorward_policy::model::Endpoint;

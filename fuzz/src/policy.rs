@@ -1,7 +1,7 @@
 //! The policy language.
 
 use doorward_policy::{
-    Call, Documents, History, Kind, Mistakes, Person, Policy, Run, Source, json,
+    Call, Documents, History, Kind, Mistakes, Person, Policy, RunFacts, Source, json,
 };
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ pub fn file(input: &[u8]) -> Option<()> {
 pub fn expression(input: &[u8]) -> Option<()> {
     let [condition, args] = texts(input)?;
     let args = &json::parse(args.as_bytes()).ok().filter(Value::is_object).unwrap_or(json!({}));
-    let run = &Run { prompt: Some("Pay 12.5 to a@example.com".into()), ..Run::default() };
+    let run = &RunFacts { prompt: Some("Pay 12.5 to a@example.com".into()), ..RunFacts::default() };
     let (person, history, now) = (&Person::default(), &History::default(), Default::default());
     let call = Call { kind: Kind::Tool, name: "t", args, agent: "a", person, run, history, now };
     let denial = |when: &str| {

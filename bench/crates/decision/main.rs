@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use cedar_policy::{
     Authorizer, Context, Decision, Entities, PolicySet, Request, RestrictedExpression,
 };
-use doorward_policy::{Call, History, Kind, Person, Policy, Run};
+use doorward_policy::{Call, History, Kind, Person, Policy, RunFacts};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -51,7 +51,7 @@ fn main() -> Result<()> {
 fn doorward(job: &Job) -> Result<f64> {
     let policy = Policy::load("doorward.yaml", &mut |_| Ok(job.policy.clone()))
         .map_err(|mistakes| anyhow!("{mistakes}"))?;
-    let (person, run, history) = (Person::default(), Run::default(), History::default());
+    let (person, run, history) = (Person::default(), RunFacts::default(), History::default());
     let calls = job.calls.iter().map(|case| Call {
         kind: Kind::Tool,
         name: &case.tool,

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use chrono::Utc;
 use doorward_gate::Error;
-use doorward_ledger::bundle::{FORMAT, Heading, Writer};
+use doorward_ledger::bundle::{BundleWriter, FORMAT, Heading};
 use doorward_ledger::{Anchor, Checkpoint, Scope, Verifier};
 
 use super::walk::Selection;
@@ -39,7 +39,7 @@ impl Audit {
 
                 let mut verifier =
                     Verifier::new(scope.clone(), vec![Anchor::new(&checkpoint, "the checkpoint")]);
-                let mut writer = Writer::default();
+                let mut writer = BundleWriter::default();
                 let keys = view.log.keys.clone();
                 write(writer.heading(&Heading {
                     format: FORMAT.into(),

@@ -15,7 +15,7 @@ use crate::{Audit, Result};
 pub(crate) struct OpenedRun {
     pub root: Uuid,
     pub person: Rc<Person>,
-    pub facts: doorward_policy::Run,
+    pub facts: doorward_policy::RunFacts,
     pub gaps: Gaps,
     pub is_erased: bool,
 }
@@ -92,7 +92,7 @@ impl OpenedRun {
     fn new(id: Uuid, root: Uuid, person: Rc<Person>, brief: Option<RecordedBrief>) -> Self {
         let is_erased = brief.is_none();
         let RecordedBrief { label, external_ref, prompt, context } = brief.unwrap_or_default();
-        let facts = doorward_policy::Run {
+        let facts = doorward_policy::RunFacts {
             id: id.to_string(),
             root: root.to_string(),
             label,

@@ -4,34 +4,36 @@ use std::time::Duration;
 
 use anyhow::Result;
 use doorward_gate::{ApprovalStatus, ApprovalView, Choice};
-use doorward_server::api::{Approvals, Vote};
+use doorward_server::api::{ApprovalList, VoteRequest};
 use doorward_web::Authenticator;
 use uuid::Uuid;
 
-use crate::output::{self, Exit, clip, time};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus, clip, time};
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 const LISTED_ARGS_CHARS: usize = 2000;
 
 #[derive(clap::Args)]
-pub struct List {
+pub struct ApprovalsArgs {
     /// Show this approval, with its arguments in full
     id: Option<Uuid>,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl List {
-    pub fn run(self) -> Result<Exit> {
-        let approvals = match (self.place.way()?, self.id) {
-            (Way::Remote(remote), Some(id)) => {
+impl ApprovalsArgs {
+    pub fn run(self) -> Result<ExitStatus> {
+        let approvals = match (self.place.local_or_remote()?, self.id) {
+            (LocalOrRemote::Remote(remote), Some(id)) => {
                 vec![remote.get(&format!("/v1/approvals/{id}"), &())?]
             }
-            (Way::Remote(remote), None) => remote.get::<Approvals>("/v1/approvals", &())?.approvals,
-            (Way::Local(local), id) => local.act(async |gate, operator| {
+            (LocalOrRemote::Remote(remote), None) => {
+                remote.get::<ApprovalList>("/v1/approvals", &())?.approvals
+            }
+            (LocalOrRemote::Local(local), id) => local.act(async |gate, operator| {
                 let caller = match self.place.key() {
                     Ok(key) => Authenticator::new(gate.clone()).authenticate(key).await?,
                     Err(_) => operator.clone().into(),
@@ -44,14 +46,14 @@ impl List {
         };
         match (approvals.as_slice(), self.json) {
             ([one], true) if self.id.is_some() => output::json(one)?,
-            (_, true) => output::json(&Approvals { approvals })?,
+            (_, true) => output::json(&ApprovalList { approvals })?,
             ([], false) => say!("No call is waiting for you.")?,
             (all, false) => {
                 let limit = if self.id.is_some() { usize::MAX } else { LISTED_ARGS_CHARS };
                 all.iter().try_for_each(|approval| print(approval, limit))?;
             }
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }
 
@@ -103,19 +105,19 @@ pub struct Decide {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
 impl Decide {
-    pub fn run(self, decision: Choice) -> Result<Exit> {
+    pub fn run(self, decision: Choice) -> Result<ExitStatus> {
         // A decision is a person's, so holding the data folder is not enough.
         let (id, key) = (self.id, self.place.key()?);
-        let approval: ApprovalView = match self.place.way()? {
-            Way::Remote(remote) => remote.post(
+        let approval: ApprovalView = match self.place.local_or_remote()? {
+            LocalOrRemote::Remote(remote) => remote.post(
                 &format!("/v1/approvals/{id}/decision"),
-                &Vote { decision, reason: self.reason },
+                &VoteRequest { decision, reason: self.reason },
             )?,
-            Way::Local(local) => local.act(async |gate, _| {
+            LocalOrRemote::Local(local) => local.act(async |gate, _| {
                 let caller = Authenticator::new(gate.clone()).authenticate(key).await?;
                 Ok(gate
                     .approvals
@@ -137,6 +139,6 @@ impl Decide {
                 say!("Approved. {} may make this call to {} once.", approval.agent, approval.tool)?
             }
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

@@ -22,8 +22,8 @@ use uuid::Uuid;
 pub use self::timeline::print as print_timeline;
 pub use self::verify::print as print_verdict;
 use crate::input::verifier_key;
-use crate::output::Exit;
-use crate::place::{Place, Way};
+use crate::output::ExitStatus;
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -36,9 +36,9 @@ pub struct AuditArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    search: search::Search,
+    search: search::SearchArgs,
     #[command(flatten)]
-    source: Source,
+    source: RecordSource,
 }
 
 #[derive(clap::Subcommand)]
@@ -46,26 +46,26 @@ enum AuditCommand {
     /// Prove that the record, or one run of it, is intact
     Verify(verify::Verify),
     /// Write a bundle that an outsider can verify
-    Export(export::Export),
+    Export(export::ExportArgs),
     /// Remove arguments and results; the events and their proofs stay
-    Erase(erase::Erase),
+    Erase(erase::EraseArgs),
     /// Print the log's verifier key
-    Key(Place),
+    Key(InstallationArgs),
     /// Print a signed checkpoint of the log as it is now
-    Checkpoint(Place),
+    Checkpoint(InstallationArgs),
     /// Print the text of a policy that was applied
     Policy {
         /// Its hash, or the start of it [default: the newest]
         hash: Option<String>,
         #[command(flatten)]
-        source: Source,
+        source: RecordSource,
     },
 }
 
 /// Where the record is read from.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Evidence")]
-struct Source {
+struct RecordSource {
     /// Read this bundle, with no server and no data folder
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
@@ -73,17 +73,17 @@ struct Source {
     #[arg(long, value_name = "VKEY", value_parser = verifier_key)]
     key: Vec<VerifierKey>,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl Source {
+impl RecordSource {
     fn expectations(&self) -> Expectations {
         Expectations { keys: self.key.clone(), ..Expectations::default() }
     }
 }
 
 impl AuditArgs {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         match (self.command, self.run) {
             (None, Some(run)) => timeline::show(&self.source, run, &self.search, self.json),
             (None, None) => self.search.run(&self.source, self.json),
@@ -106,39 +106,39 @@ pub struct Investigate {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: RecordSource,
 }
 
 impl Investigate {
-    pub fn run(self) -> Result<Exit> {
-        timeline::show(&self.source, self.run, &search::Search::default(), self.json)
+    pub fn run(self) -> Result<ExitStatus> {
+        timeline::show(&self.source, self.run, &search::SearchArgs::default(), self.json)
     }
 }
 
-fn key(place: &Place) -> Result<Exit> {
-    let keys = match place.way()? {
-        Way::Local(local) => local.reader()?.log()?.keys,
-        Way::Remote(remote) => remote.get::<LogKeys>("/v1/audit/keys", &())?.keys,
+fn key(place: &InstallationArgs) -> Result<ExitStatus> {
+    let keys = match place.local_or_remote()? {
+        LocalOrRemote::Local(local) => local.reader()?.log()?.keys,
+        LocalOrRemote::Remote(remote) => remote.get::<LogKeys>("/v1/audit/keys", &())?.keys,
     };
     say!("{}", keys.last().context("the log has no key")?)?;
-    Ok(Exit::Success)
+    Ok(ExitStatus::Success)
 }
 
-fn checkpoint(place: &Place) -> Result<Exit> {
+fn checkpoint(place: &InstallationArgs) -> Result<ExitStatus> {
     let mut text = Vec::new();
-    match place.way()? {
-        Way::Local(local) => write!(
+    match place.local_or_remote()? {
+        LocalOrRemote::Local(local) => write!(
             text,
             "{}",
             local.act(async |gate, _| Ok(Cosignatures::default().gather(gate).await?))?.note
         )?,
-        Way::Remote(remote) => remote.download("/v1/audit/checkpoint", &(), &mut text)?,
+        LocalOrRemote::Remote(remote) => remote.download("/v1/audit/checkpoint", &(), &mut text)?,
     }
     String::from_utf8(text)?.lines().try_for_each(crate::output::line)?;
-    Ok(Exit::Success)
+    Ok(ExitStatus::Success)
 }
 
-fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
+fn policy(source: &RecordSource, hash: Option<String>) -> Result<ExitStatus> {
     let files = match &source.bundle {
         Some(file) => {
             let mut text = None;
@@ -155,9 +155,9 @@ fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
             })??;
             text.context("the bundle holds no such policy")?.files
         }
-        None => match source.place.way()? {
-            Way::Local(local) => local.reader()?.policy(hash.as_deref())?.files,
-            Way::Remote(remote) => {
+        None => match source.place.local_or_remote()? {
+            LocalOrRemote::Local(local) => local.reader()?.policy(hash.as_deref())?.files,
+            LocalOrRemote::Remote(remote) => {
                 remote
                     .get::<PolicyFiles>("/v1/policy", &[("hash", hash.unwrap_or_default())])?
                     .files
@@ -168,5 +168,5 @@ fn policy(source: &Source, hash: Option<String>) -> Result<Exit> {
         say!("# {}", file.name)?;
         file.text.lines().try_for_each(crate::output::line)?;
     }
-    Ok(Exit::Success)
+    Ok(ExitStatus::Success)
 }

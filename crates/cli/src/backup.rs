@@ -7,8 +7,8 @@ use doorward_audit::Audit;
 use doorward_gate::Installation;
 use serde_json::json;
 
-use crate::output::{self, Exit, count};
-use crate::place::Local;
+use crate::output::{self, ExitStatus, count};
+use crate::place::LocalArgs;
 use crate::runtime::block_on;
 
 #[derive(clap::Args)]
@@ -19,11 +19,11 @@ pub struct Backup {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    local: Local,
+    local: LocalArgs,
 }
 
 impl Backup {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let proven = self.local.reader()?.back_up(&self.folder)?;
         let (size, folder) = (proven.size, self.folder.display().to_string());
         if self.json {
@@ -31,7 +31,7 @@ impl Backup {
         } else {
             say!("Verified and copied {} to {folder}.", count(size, "event"))?;
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }
 
@@ -43,11 +43,11 @@ pub struct Restore {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    local: Local,
+    local: LocalArgs,
 }
 
 impl Restore {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let (backup, target) = (Installation::in_folder(self.backup), self.local.installation()?);
         let (size, log) = block_on(async {
             let gate = doorward_audit::restore(backup, target).await?;
@@ -56,7 +56,7 @@ impl Restore {
         let key = log.keys.last().map(ToString::to_string).unwrap_or_default();
         if self.json {
             output::json(&json!({"size": size, "origin": log.origin, "key": key}))?;
-            return Ok(Exit::Success);
+            return Ok(ExitStatus::Success);
         }
         say!(
             "Restored. The log has {}, and goes on under a new origin. Give auditors and witnesses its key:",
@@ -66,6 +66,6 @@ impl Restore {
         say!(
             "Open approvals were expired. Revocations, suspensions and erasures made after the backup have to be made again."
         )?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

@@ -2,16 +2,16 @@
 
 use anyhow::{Context, Result};
 use doorward_gate::Decision;
-use doorward_policy::{Call, Kind, Objection, Person, Run, Verdict};
+use doorward_policy::{Call, Kind, Objection, Person, RunFacts, Verdict};
 use serde_json::Value;
 
 use crate::input::{object, object_or_input};
-use crate::output::{self, Exit};
+use crate::output::{self, ExitStatus};
 use crate::place::operator;
 use crate::policy_file::{self, PolicyFile};
 
 #[derive(clap::Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// The tool, as NAME or NAME@VERSION
     tool: String,
     /// Its arguments as a JSON object, or - to read them from standard input
@@ -45,8 +45,8 @@ pub struct Check {
     policy: PolicyFile,
 }
 
-impl Check {
-    pub fn run(mut self) -> Result<Exit> {
+impl CheckArgs {
+    pub fn run(mut self) -> Result<ExitStatus> {
         let policy = self.policy.load()?.narrowed(&policy_file::narrowing()?)?;
         let anyone = self.user.is_none();
         let name =
@@ -64,10 +64,10 @@ impl Check {
             args: &Value::Object(object_or_input(&self.args).context("the arguments")?),
             agent: &self.agent,
             person: &Person { name, groups: self.group, admin: false },
-            run: &Run {
+            run: &RunFacts {
                 context: object(&self.context).context("--context")?,
                 prompt: self.prompt,
-                ..Run::default()
+                ..RunFacts::default()
             },
             history: &history,
             now: chrono::Utc::now(),
@@ -88,9 +88,9 @@ impl Check {
             dry_run.tags.iter().try_for_each(|tag| say!("  tagged  {tag}"))?;
         }
         Ok(match decision.verdict {
-            Verdict::Allow => Exit::Success,
-            Verdict::Hold => Exit::Held,
-            Verdict::Deny => Exit::DeniedOrDamaged,
+            Verdict::Allow => ExitStatus::Success,
+            Verdict::Hold => ExitStatus::Held,
+            Verdict::Deny => ExitStatus::DeniedOrDamaged,
         })
     }
 }

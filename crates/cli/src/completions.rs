@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::output::Exit;
+use crate::output::ExitStatus;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -13,11 +13,11 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, mut root: clap::Command) -> Result<Exit> {
+    pub fn run(self, mut root: clap::Command) -> Result<ExitStatus> {
         // The generator panics if it cannot write, as to a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut root, "doorward", &mut script);
         std::io::stdout().write_all(&script)?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::audit::{print_timeline, print_verdict};
-use crate::output::Exit;
+use crate::output::ExitStatus;
 use crate::place::{DEFAULT_ADDRESS, operator};
 use crate::remote::Remote;
 use crate::runtime::{block_on, spawn, stop_signal};
@@ -36,7 +36,7 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let scratch = tempfile::Builder::new().prefix("doorward-demo-").tempdir()?;
         let folder = self.keep.clone().unwrap_or_else(|| scratch.path().to_owned());
         // The demo applies its own policy and prints keys, which must never happen to a real installation.
@@ -99,7 +99,7 @@ impl Demo {
             let _ = tokio::time::timeout(linger.unwrap_or(Duration::MAX), signal).await;
             drop(stop);
             server.await??;
-            Ok(Exit::Success)
+            Ok(ExitStatus::Success)
         })
     }
 

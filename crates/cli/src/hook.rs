@@ -18,7 +18,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use self::conversation::Conversation;
-use crate::output::{self, Exit};
+use crate::output::{self, ExitStatus};
 use crate::place::DEFAULT_ADDRESS;
 use crate::remote::Remote;
 
@@ -76,26 +76,26 @@ struct Input {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report<'a> {
+struct HookReport<'a> {
     call_id: uuid::Uuid,
     output: Option<&'a RawValue>,
     error: Option<Value>,
 }
 
 #[derive(Deserialize)]
-struct Recorded {
+struct RecordAnswer {
     output: Box<RawValue>,
 }
 
 impl Hook {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         std::panic::set_hook(Box::new(|panic| fail(&panic.to_string())));
         let allowed = self.deadline.saturating_add(self.wait);
         std::thread::spawn(move || {
             std::thread::sleep(allowed);
             fail("the gate did not answer in time");
         });
-        self.answer().map(|()| Exit::Success).or_else(|error| fail(&format!("{error:#}")))
+        self.answer().map(|()| ExitStatus::Success).or_else(|error| fail(&format!("{error:#}")))
     }
 
     fn answer(&self) -> Result<()> {
@@ -190,8 +190,8 @@ impl Hook {
     fn after(&self, conversation: &Conversation, input: Input) -> Result<()> {
         let Some((run, call)) = conversation.take_call(&tool_use(&input)) else { return Ok(()) };
         let output = input.tool_response.map(|output| to_raw_value(&output)).transpose()?;
-        let report = Report { call_id: call, output: output.as_deref(), error: input.error };
-        let Recorded { output: shown } =
+        let report = HookReport { call_id: call, output: output.as_deref(), error: input.error };
+        let RecordAnswer { output: shown } =
             conversation.gate.post(&format!("/v1/runs/{run}/record"), &report)?;
         if output.is_none_or(|output| output.get() == shown.get()) {
             return Ok(());

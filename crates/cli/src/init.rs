@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::output::Exit;
-use crate::place::Local;
+use crate::output::ExitStatus;
+use crate::place::LocalArgs;
 use crate::policy_file::{self, PolicyFile};
 
 #[derive(clap::Args)]
@@ -24,11 +24,11 @@ pub struct Init {
     #[command(flatten)]
     file: PolicyFile,
     #[command(flatten)]
-    local: Local,
+    local: LocalArgs,
 }
 
 impl Init {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         if self.claude_code {
             return claude_code::set_up(&self.file.policy, &self.local);
         }
@@ -41,11 +41,11 @@ impl Init {
         let option = policy_file::option_for(file);
         say!("Wrote {shown}. Next:")?;
         if let Some(converted) = converted {
-            return Ok(converted.print_next_steps(&option).map(|()| Exit::Success)?);
+            return Ok(converted.print_next_steps(&option).map(|()| ExitStatus::Success)?);
         }
         say!("  doorward policy test{option}")?;
         say!("  doorward key create --user you@example.com --agent helpdesk")?;
         say!("  doorward serve{option}")?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

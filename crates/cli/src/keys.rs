@@ -4,8 +4,8 @@ use anyhow::Result;
 use doorward_policy::Person;
 use serde_json::json;
 
-use crate::output::{self, Exit};
-use crate::place::Local;
+use crate::output::{self, ExitStatus};
+use crate::place::LocalArgs;
 
 #[derive(clap::Subcommand)]
 pub enum KeyCommand {
@@ -24,7 +24,7 @@ pub enum KeyCommand {
         #[arg(long)]
         admin: bool,
         #[command(flatten)]
-        local: Local,
+        local: LocalArgs,
     },
     /// List keys by their ids
     List {
@@ -32,19 +32,19 @@ pub enum KeyCommand {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        local: Local,
+        local: LocalArgs,
     },
     /// Revoke a key, and with it the tokens of the runs that it opened
     Revoke {
         /// The key's id, or the key
         key: String,
         #[command(flatten)]
-        local: Local,
+        local: LocalArgs,
     },
 }
 
 impl KeyCommand {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         match self {
             Self::Create { user, agent, group, admin, local } => {
                 if admin && !agent.is_empty() {
@@ -90,6 +90,6 @@ impl KeyCommand {
                 say!("Revoked key {} of {}.", key.id, key.person.name)?;
             }
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

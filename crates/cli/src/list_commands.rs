@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::output::{self, Exit};
+use crate::output::{self, ExitStatus};
 
 const WORKFLOW: [&str; 5] = [
     "doorward schema list",
@@ -21,20 +21,20 @@ pub struct ListCommands {
 }
 
 impl ListCommands {
-    pub fn run(self, root: &clap::Command) -> Result<Exit> {
+    pub fn run(self, root: &clap::Command) -> Result<ExitStatus> {
         let commands = leaves(root, "doorward");
         if self.json {
             let entry =
                 |[usage, about]: &[String; 2]| json!({"usage": usage, "description": about});
             let commands: Value = commands.iter().map(entry).collect();
             output::json(&json!({"workflow": WORKFLOW, "commands": commands}))?;
-            return Ok(Exit::Success);
+            return Ok(ExitStatus::Success);
         }
         say!("When a call needs a mandate:")?;
         (1..).zip(WORKFLOW).try_for_each(|(n, step)| say!("  {n}. {step}"))?;
         say!()?;
         commands.iter().try_for_each(|[usage, about]| say!("{usage}: {about}"))?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }
 

@@ -35,7 +35,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use doorward_gate::Choice;
 
-use crate::output::Exit;
+use crate::output::ExitStatus;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -55,23 +55,23 @@ enum Command {
     /// Run the server
     Serve(serve::Serve),
     /// Run an agent in a sandbox, with the doors as its only way out
-    Run(Box<run::Run>),
+    Run(Box<run::RunArgs>),
     /// Create, list and revoke keys
     #[command(subcommand)]
     Key(keys::KeyCommand),
     /// Explain the verdict on one call, without recording it
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// Apply and test a policy
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
     /// List the calls that wait for an approval, or show one
-    Approvals(approvals::List),
+    Approvals(approvals::ApprovalsArgs),
     /// Approve a held call
     Approve(approvals::Decide),
     /// Reject a held call
     Reject(approvals::Decide),
     /// Show the tools that servers have added or changed, and accept them
-    Tools(tools::Tools),
+    Tools(tools::ToolsArgs),
     /// Relay a client that speaks MCP over stdio to the tool door
     Mcp(mcp::Mcp),
     /// List the contract types for mandates, or show one
@@ -86,9 +86,9 @@ enum Command {
     /// List the commands, starting with an agent's workflow for mandates
     ListCommands(list_commands::ListCommands),
     /// Stop an agent, a run tree or everything, from the next call
-    Suspend(suspend::Switch),
+    Suspend(suspend::SuspendArgs),
     /// Lift a suspension
-    Resume(suspend::Switch),
+    Resume(suspend::SuspendArgs),
     /// Gate and record a coding agent's own tools, as its hook
     Hook(hook::Hook),
     /// Read, search, prove, export and erase the record
@@ -103,13 +103,13 @@ enum Command {
     #[command(subcommand)]
     SigningKey(signing_key::SigningKeyCommand),
     /// Run a witness, which cosigns a log only while it grows consistently
-    Witness(witness::Witness),
+    Witness(witness::WitnessArgs),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Completions),
 }
 
 impl Command {
-    fn run(self) -> anyhow::Result<Exit> {
+    fn run(self) -> anyhow::Result<ExitStatus> {
         match self {
             Self::Demo(demo) => demo.run(),
             Self::Init(init) => init.run(),

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use crate::input::object_or_input;
-use crate::output::{self, Exit, clip, time};
-use crate::place::{Place, Server, Way};
+use crate::output::{self, ExitStatus, clip, time};
+use crate::place::{InstallationArgs, LocalOrRemote, ServerArgs};
 
 const CELL_CHARS: usize = 60;
 
@@ -19,20 +19,20 @@ pub struct Asking {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    server: Server,
+    server: ServerArgs,
 }
 
 impl Asking {
-    fn get(&self, path: &str) -> Result<Exit> {
+    fn get(&self, path: &str) -> Result<ExitStatus> {
         self.print(&self.server.remote()?.get(path, &())?)?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 
-    fn post(&self, path: &str, body: &Map<String, Value>) -> Result<Exit> {
+    fn post(&self, path: &str, body: &Map<String, Value>) -> Result<ExitStatus> {
         let answer: Value = self.server.remote()?.post(path, body)?;
         self.print(&answer)?;
         let failed = answer["status"] == MandateStatus::Failed.as_str();
-        Ok(if failed { Exit::DeniedOrDamaged } else { Exit::Success })
+        Ok(if failed { ExitStatus::DeniedOrDamaged } else { ExitStatus::Success })
     }
 
     fn print(&self, answer: &Value) -> std::io::Result<()> {
@@ -57,7 +57,7 @@ pub enum SchemaCommand {
 }
 
 impl SchemaCommand {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         match self {
             Self::List(asking) => asking.get("/v1/schemas"),
             Self::Get { r#type, .. }
@@ -101,11 +101,11 @@ pub enum MandateCommand {
         asking: Asking,
     },
     /// List mandates, newest first, with commitment and delivery side by side
-    List(List),
+    List(MandateListArgs),
 }
 
 impl MandateCommand {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         match self {
             Self::Create { r#type, data, agent, asking } => {
                 let mut body = body(&data, &["criteria"])?;
@@ -142,7 +142,7 @@ pub enum ReceiptCommand {
 }
 
 impl ReceiptCommand {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let Self::Submit { id, data, asking } = self;
         asking.post(&format!("/v1/mandates/{id}/receipts"), &body(&data, &["evidence", "error"])?)
     }
@@ -164,7 +164,7 @@ fn body(data: &str, members: &[&str]) -> Result<Map<String, Value>> {
 }
 
 #[derive(clap::Args)]
-pub struct List {
+pub struct MandateListArgs {
     /// Only ACTIVE, USED, FULFILLED, FAILED, EXPIRED or CANCELLED ones
     #[arg(long, value_parser = |text: &str| MandateStatus::deserialize(Value::from(text.to_uppercase())))]
     status: Option<MandateStatus>,
@@ -181,16 +181,16 @@ pub struct List {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl List {
-    fn run(self) -> Result<Exit> {
+impl MandateListArgs {
+    fn run(self) -> Result<ExitStatus> {
         let Self { status, attention, agent, before, json, place } = self;
         let filter = MandateFilter { status, attention, agent, before };
-        let page: MandatePage = match place.way()? {
-            Way::Remote(remote) => remote.get("/v1/mandates", &filter)?,
-            Way::Local(local) => local
+        let page: MandatePage = match place.local_or_remote()? {
+            LocalOrRemote::Remote(remote) => remote.get("/v1/mandates", &filter)?,
+            LocalOrRemote::Local(local) => local
                 .act(async |gate, operator| Ok(gate.mandates.list(operator, filter).await?))?,
         };
         match page.next {
@@ -201,7 +201,7 @@ impl List {
                 next.iter().try_for_each(|id| say!("There may be older ones: --before {id}"))?;
             }
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }
 

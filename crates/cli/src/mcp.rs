@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::output::Exit;
+use crate::output::ExitStatus;
 use crate::place::DEFAULT_ADDRESS;
 use crate::runtime::block_on;
 
@@ -20,10 +20,10 @@ pub struct Mcp {
 }
 
 impl Mcp {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let key = self.api_key.context("this needs an agent key: set DOORWARD_API_KEY")?;
         let door = format!("{}/mcp", self.url.trim_end_matches('/').trim_end_matches("/mcp"));
         block_on(doorward_doors::tool::relay::run(&door, key.trim(), self.agent.as_deref()))?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

@@ -105,7 +105,7 @@ pub fn count(number: u64, noun: &str) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
+pub enum ExitStatus {
     Success = 0,
     DeniedOrDamaged = 1,
     BadInput = 2,
@@ -115,12 +115,12 @@ pub enum Exit {
 }
 
 /// Prints why a command failed, and chooses its exit status.
-pub fn report(error: anyhow::Error) -> Exit {
+pub fn report(error: anyhow::Error) -> ExitStatus {
     if error
         .downcast_ref::<std::io::Error>()
         .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
     {
-        return Exit::ClosedPipe;
+        return ExitStatus::ClosedPipe;
     }
     note(&format!("error: {error:#}"));
     let refused = matches!(
@@ -135,7 +135,7 @@ pub fn report(error: anyhow::Error) -> Exit {
         )
     ) || matches!(error.downcast_ref(), Some(Refusal { status: 401 | 403, .. }))
         || error.is::<Damage>();
-    if refused { Exit::DeniedOrDamaged } else { Exit::BadInput }
+    if refused { ExitStatus::DeniedOrDamaged } else { ExitStatus::BadInput }
 }
 
 /// A bar on standard error, if that is a terminal.

@@ -16,7 +16,7 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7373";
 /// An installation that this machine reaches directly.
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Installation")]
-pub struct Local {
+pub struct LocalArgs {
     /// The data folder [default: the user's state folder]
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub struct Local {
     pub signing_key: Option<PathBuf>,
 }
 
-impl Local {
+impl LocalArgs {
     pub fn installation(&self) -> Result<Installation> {
         let installation = match (&self.database, self.data.clone()) {
             (Some(url), Some(data)) => Installation::on_postgres(url, |_| data)?,
@@ -76,17 +76,17 @@ impl Local {
 /// An installation, reached directly or through its server.
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Installation")]
-pub struct Place {
+pub struct InstallationArgs {
     #[command(flatten)]
-    local: Local,
+    local: LocalArgs,
     #[command(flatten)]
-    server: Server,
+    server: ServerArgs,
 }
 
 /// An installation's server.
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Installation")]
-pub struct Server {
+pub struct ServerArgs {
     /// Go through this server [default, given a key: http://127.0.0.1:7373]
     #[arg(long, value_name = "URL")]
     url: Option<String>,
@@ -95,27 +95,27 @@ pub struct Server {
     api_key: Option<String>,
 }
 
-pub enum Way<'a> {
-    Local(&'a Local),
+pub enum LocalOrRemote<'a> {
+    Local(&'a LocalArgs),
     Remote(Remote),
 }
 
-impl Place {
+impl InstallationArgs {
     /// What was typed wins over the environment. Between equals, the server wins.
-    pub fn way(&self) -> Result<Way<'_>> {
+    pub fn local_or_remote(&self) -> Result<LocalOrRemote<'_>> {
         fn weight(value: Option<&impl AsRef<std::ffi::OsStr>>, variable: &str) -> u8 {
             value.map_or(0, |value| {
                 if std::env::var_os(variable).as_deref() == Some(value.as_ref()) { 1 } else { 2 }
             })
         }
-        let Local { data, database, .. } = &self.local;
+        let LocalArgs { data, database, .. } = &self.local;
         let local = weight(data.as_ref(), "DOORWARD_DATA")
             .max(weight(database.as_ref(), "DOORWARD_DATABASE"));
         let remote = weight(self.server.url.as_ref(), "DOORWARD_URL");
         if local > remote || (remote == 0 && self.server.api_key.is_none()) {
-            return Ok(Way::Local(&self.local));
+            return Ok(LocalOrRemote::Local(&self.local));
         }
-        self.server.remote().map(Way::Remote)
+        self.server.remote().map(LocalOrRemote::Remote)
     }
 
     pub fn key(&self) -> Result<&str> {
@@ -123,7 +123,7 @@ impl Place {
     }
 }
 
-impl Server {
+impl ServerArgs {
     pub fn remote(&self) -> Result<Remote> {
         let url = self.url.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
         Ok(Remote::new(&url, self.key()?))

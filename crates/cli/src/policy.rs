@@ -14,8 +14,8 @@ use anyhow::Result;
 use doorward_policy::Policy;
 use serde_json::json;
 
-use crate::output::{self, Exit};
-use crate::place::Place;
+use crate::output::{self, ExitStatus};
+use crate::place::InstallationArgs;
 use crate::policy_file::{self, PolicyFile};
 
 #[derive(clap::Subcommand)]
@@ -28,14 +28,14 @@ pub enum PolicyCommand {
         #[arg(long, short)]
         yes: bool,
         #[command(flatten)]
-        place: Place,
+        place: InstallationArgs,
     },
     /// Find rules that cannot fire, misspelt fields and grants that admit too much
     Lint(Draft),
     /// Show which recorded verdicts a draft would change
-    Replay(replay::Command),
+    Replay(replay::ReplayArgs),
     /// Print a least-privilege policy, from what agents were allowed to do
-    Suggest(suggest::Command),
+    Suggest(suggest::SuggestArgs),
     /// Run the policy's own tests
     Test(Draft),
     /// Judge JSON contexts, one a line on standard input, by AGT documents alone
@@ -73,7 +73,7 @@ impl Draft {
 }
 
 impl PolicyCommand {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         match self {
             Self::Apply { file, yes, place } => apply::run(&file, yes, &place),
             Self::Lint(draft) => lint::run(&draft),
@@ -82,12 +82,12 @@ impl PolicyCommand {
             Self::Test(draft) => test(&draft),
             Self::Eval { files, .. } => eval::run(&files),
             Self::Schema => Ok(writeln!(io::stdout(), "{:#}", doorward_policy::schema())
-                .map(|()| Exit::Success)?),
+                .map(|()| ExitStatus::Success)?),
         }
     }
 }
 
-fn test(draft: &Draft) -> Result<Exit> {
+fn test(draft: &Draft) -> Result<ExitStatus> {
     let results = draft.load()?.run_tests(chrono::Utc::now());
     let failures: Vec<_> = results.iter().filter(|result| !result.passed).collect();
     let (passed, failed) = (results.len() - failures.len(), failures.len());
@@ -99,5 +99,5 @@ fn test(draft: &Draft) -> Result<Exit> {
         })?;
         say!("{passed} passed, {failed} failed")?;
     }
-    Ok(if failed == 0 { Exit::Success } else { Exit::DeniedOrDamaged })
+    Ok(if failed == 0 { ExitStatus::Success } else { ExitStatus::DeniedOrDamaged })
 }

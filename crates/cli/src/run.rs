@@ -13,8 +13,8 @@ use doorward_web::Authenticator;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::output::{self, Exit, count};
-use crate::place::{DEFAULT_ADDRESS, Local, operator};
+use crate::output::{self, ExitStatus, count};
+use crate::place::{DEFAULT_ADDRESS, LocalArgs, operator};
 use crate::policy_file::{self, DEFAULT_FILE};
 use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs};
@@ -23,7 +23,7 @@ use crate::runtime::{block_on, start_logs};
 const PASSED_ON: [&str; 5] = ["TERM", "COLORTERM", "NO_COLOR", "LANG", "TZ"];
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunArgs {
     /// The agent to run as
     #[arg(long, value_name = "AGENT")]
     agent: String,
@@ -52,11 +52,11 @@ pub struct Run {
     #[arg(last = true)]
     command: Vec<String>,
     #[command(flatten)]
-    local: Local,
+    local: LocalArgs,
 }
 
-impl Run {
-    pub fn run(self) -> Result<Exit> {
+impl RunArgs {
+    pub fn run(self) -> Result<ExitStatus> {
         let file = policy_file::named_or_default(self.policy.clone());
         let policy = file.as_deref().map(policy_file::load).transpose()?;
         let own_files = policy_file::own_files(file.as_deref().zip(policy.as_ref()));

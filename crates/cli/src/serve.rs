@@ -8,8 +8,8 @@ use doorward_gate::{ActivePolicy, Error, Gate};
 use doorward_policy::Policy;
 use doorward_web::{Listener, Tls};
 
-use crate::output::Exit;
-use crate::place::{DEFAULT_ADDRESS, Local, operator};
+use crate::output::ExitStatus;
+use crate::place::{DEFAULT_ADDRESS, LocalArgs, operator};
 use crate::policy_file::{self, DEFAULT_FILE};
 use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs, stop_signal};
@@ -28,7 +28,7 @@ pub struct Serve {
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
-    local: Local,
+    local: LocalArgs,
 }
 
 /// The options of any command that listens.
@@ -61,7 +61,7 @@ impl Serving {
 }
 
 impl Serve {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let file = policy_file::named_or_default(self.policy);
         let policy = file.as_deref().map(policy_file::load).transpose()?;
         policy.iter().try_for_each(doorward_gate::require_secrets)?;
@@ -94,7 +94,7 @@ impl Serve {
             tracing::info!(url = listener.url(), policy = active.policy.hash(), "listening");
             doorward_server::serve(gate, listener, self.public_url.map(String::from), stop).await?;
             tracing::info!("stopped");
-            Ok(Exit::Success)
+            Ok(ExitStatus::Success)
         })
     }
 }

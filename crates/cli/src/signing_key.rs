@@ -2,19 +2,19 @@
 
 use anyhow::Result;
 
-use crate::output::{self, Exit};
-use crate::place::Local;
+use crate::output::{self, ExitStatus};
+use crate::place::LocalArgs;
 
 #[derive(clap::Subcommand)]
 pub enum SigningKeyCommand {
     /// Add a new key, and sign with the old and the new until the old is retired
-    Rotate(Local),
+    Rotate(LocalArgs),
     /// Stop signing with all but the newest key, and forget the others
-    Retire(Local),
+    Retire(LocalArgs),
 }
 
 impl SigningKeyCommand {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         let (keys, advice) = match self {
             Self::Rotate(local) => (
                 local.act(async |gate, operator| Ok(gate.signing_keys.rotate(operator).await?))?,
@@ -27,6 +27,6 @@ impl SigningKeyCommand {
         };
         keys.last().into_iter().try_for_each(|key| say!("{key}"))?;
         output::note(advice);
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

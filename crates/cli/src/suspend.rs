@@ -4,12 +4,12 @@ use anyhow::Result;
 use doorward_gate::{SuspensionTarget, Suspensions};
 use uuid::Uuid;
 
-use crate::output::{self, Exit};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus};
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true).args(["agent", "run", "all"]))]
-pub struct Switch {
+pub struct SuspendArgs {
     /// One agent, in all its runs
     #[arg(long)]
     agent: Option<String>,
@@ -23,21 +23,21 @@ pub struct Switch {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl Switch {
-    pub fn run(self, suspended: bool) -> Result<Exit> {
+impl SuspendArgs {
+    pub fn run(self, suspended: bool) -> Result<ExitStatus> {
         let target = self
             .agent
             .map(SuspensionTarget::Agent)
             .or(self.run.map(SuspensionTarget::Run))
             .unwrap_or(SuspensionTarget::All(self.all));
-        let now: Suspensions = match self.place.way()? {
-            Way::Local(local) => local.act(async |gate, operator| {
+        let now: Suspensions = match self.place.local_or_remote()? {
+            LocalOrRemote::Local(local) => local.act(async |gate, operator| {
                 Ok(gate.kill_switch.set(operator, target, suspended).await?)
             })?,
-            Way::Remote(remote) => {
+            LocalOrRemote::Remote(remote) => {
                 remote.post(if suspended { "/v1/suspend" } else { "/v1/resume" }, &target)?
             }
         };
@@ -55,6 +55,6 @@ impl Switch {
             [] => say!("Nothing is suspended.")?,
             _ => say!("Suspended now: {}.", stopped.join(", "))?,
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

@@ -4,12 +4,12 @@ use anyhow::Result;
 use doorward_gate::ToolChange;
 use doorward_server::api::{Acceptance, ToolChanges};
 
-use crate::output::{self, Exit};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus};
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Tools {
+pub struct ToolsArgs {
     #[command(subcommand)]
     command: Option<ToolsCommand>,
     #[command(flatten)]
@@ -34,27 +34,27 @@ struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl Tools {
-    pub fn run(self) -> Result<Exit> {
+impl ToolsArgs {
+    pub fn run(self) -> Result<ExitStatus> {
         let (ids, options) = match self.command {
             Some(ToolsCommand::Accept { ids, options }) => (ids, options),
             None => (Vec::new(), self.options),
         };
         let accepted = ids.len() as u64;
-        let waiting = match options.place.way()? {
-            Way::Local(local) => local.act(async |gate, operator| {
+        let waiting = match options.place.local_or_remote()? {
+            LocalOrRemote::Local(local) => local.act(async |gate, operator| {
                 if accepted > 0 {
                     gate.pins.accept(operator, ids).await?;
                 }
                 Ok(ToolChanges { changes: gate.pins.changes(operator).await? })
             })?,
-            Way::Remote(remote) if accepted > 0 => {
+            LocalOrRemote::Remote(remote) if accepted > 0 => {
                 remote.post("/v1/tools/accept", &Acceptance { ids })?
             }
-            Way::Remote(remote) => remote.get("/v1/tools/changes", &())?,
+            LocalOrRemote::Remote(remote) => remote.get("/v1/tools/changes", &())?,
         };
         match waiting.changes.as_slice() {
             _ if options.json => output::json(&waiting)?,
@@ -64,7 +64,7 @@ impl Tools {
             [] => say!("No tool is withheld.")?,
             changes => changes.iter().try_for_each(show)?,
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }
 

@@ -7,13 +7,13 @@ use doorward_ledger::VerifierKey;
 use doorward_server::witness;
 
 use crate::input::verifier_key;
-use crate::output::Exit;
+use crate::output::ExitStatus;
 use crate::place::state_folder;
 use crate::runtime::{block_on, stop_signal};
 use crate::serve::Serving;
 
 #[derive(clap::Args)]
-pub struct Witness {
+pub struct WitnessArgs {
     /// A log to witness: its verifier key, or a file that holds it. Without any, the witness's own key is printed
     #[arg(long, value_name = "VKEY", value_parser = verifier_key)]
     log_key: Vec<VerifierKey>,
@@ -30,20 +30,20 @@ pub struct Witness {
     serving: Serving,
 }
 
-impl Witness {
-    pub fn run(self) -> Result<Exit> {
+impl WitnessArgs {
+    pub fn run(self) -> Result<ExitStatus> {
         let folder =
             self.data.map_or_else(|| state_folder().map(|state| state.join("witness")), Ok)?;
-        say!("{}", witness::Witness::key(&folder, &self.name)?)?;
+        say!("{}", witness::WitnessServer::key(&folder, &self.name)?)?;
         if self.log_key.is_empty() {
-            return Ok(Exit::Success);
+            return Ok(ExitStatus::Success);
         }
-        let witness = witness::Witness::open(&folder, &self.name, self.log_key)?;
+        let witness = witness::WitnessServer::open(&folder, &self.name, self.log_key)?;
         block_on(async {
             let (listener, stop) = (self.serving.start(&self.listen).await?, stop_signal()?);
             tracing::info!(url = listener.url(), "listening");
             witness.serve(listener, stop).await;
-            Ok(Exit::Success)
+            Ok(ExitStatus::Success)
         })
     }
 }

@@ -44,7 +44,7 @@ const POLICY_POLL: Duration = Duration::from_millis(500);
 
 pub(crate) struct ToolDoor {
     servers: RwLock<Option<Arc<Servers>>>,
-    sessions: client::Sessions,
+    sessions: client::McpSessions,
     waiting: channel::WaitingTasks,
     news: broadcast::Sender<News>,
 

@@ -23,7 +23,6 @@ use crate::database::state::Slot;
 use crate::{CallRequest, Caller, Calls, Decision, Findings, KillSwitch, Policies, Result, Runs};
 
 /// What the gate makes of a call through a door.
-
 pub enum Admission {
     /// Held or denied.
     Refused(Decision),

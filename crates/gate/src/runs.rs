@@ -68,7 +68,7 @@ pub struct Run {
     /// Its state at some time: only what is fixed at the opening can be relied on.
     pub(crate) opening: RunState,
     pub(crate) slot: Slot<RunRow>,
-    pub(crate) facts: doorward_policy::Run,
+    pub(crate) facts: doorward_policy::RunFacts,
     /// About how much memory it takes, in bytes.
     weight: usize,
     pub(crate) token: Option<Arc<PersonToken>>,
@@ -85,7 +85,7 @@ impl Run {
         Self {
             slot: RunRow::slot(opening.id),
             history_slot: history_slot(opening.root()),
-            facts: doorward_policy::Run {
+            facts: doorward_policy::RunFacts {
                 id,
                 root,
                 label,
@@ -105,7 +105,7 @@ impl Run {
     }
 
     /// What was said of it when it was opened, unmasked.
-    pub fn facts(&self) -> &doorward_policy::Run {
+    pub fn facts(&self) -> &doorward_policy::RunFacts {
         &self.facts
     }
 

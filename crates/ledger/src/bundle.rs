@@ -66,9 +66,9 @@ impl BundleDigest {
 
 /// Turns a heading and then items into lines, each with its newline.
 #[derive(Default)]
-pub struct Writer(BundleDigest);
+pub struct BundleWriter(BundleDigest);
 
-impl Writer {
+impl BundleWriter {
     pub fn heading(&mut self, heading: &Heading) -> Vec<u8> {
         self.line(heading)
     }
@@ -110,7 +110,7 @@ impl Writer {
 }
 
 /// Verifies a bundle line by line. Lines come without their line ends.
-pub struct Reader {
+pub struct BundleReader {
     verifier: Verifier,
     contents: BundleDigest,
     keys: Vec<VerifierKey>,
@@ -118,7 +118,7 @@ pub struct Reader {
     sealed: bool,
 }
 
-impl Reader {
+impl BundleReader {
     /// Starts on the first line, which parsed as `heading`. The log must also pass `anchors`.
     pub fn new(
         line: &[u8],
@@ -152,7 +152,7 @@ impl Reader {
         }
         if let Some(seal) = line.seal {
             // Nothing else vouches for the seal's own line, so it may hold nothing more.
-            let bare = Writer::default()
+            let bare = BundleWriter::default()
                 .line(&BundleLine { seal: Some(seal.clone()), ..BundleLine::default() });
             seal.verify(&self.keys)
                 .map_err(|error| Damage::overall(format!("the bundle's seal: {error}")))?;

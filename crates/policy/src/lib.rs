@@ -33,7 +33,7 @@ mod verdict;
 
 pub use agt::{AgtAction, Documents, Evaluation};
 pub use call::history::{History, Vouched};
-pub use call::{Call, Person, Run};
+pub use call::{Call, Person, RunFacts};
 pub use counter::{Counter, Lifetime};
 pub use data::json;
 pub use doorward_ledger::{Code, Kind, Layer, Verdict};

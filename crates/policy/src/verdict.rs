@@ -33,7 +33,7 @@ impl Objection {
 
     /// Puts `self` in `slot` if it is stricter than what is there, or as strict and from an
     /// earlier layer.
-    pub fn displace(self, slot: &mut Option<Self>) {
+    pub fn keep_if_stricter(self, slot: &mut Option<Self>) {
         let rank = |objection: &Self| (objection.verdict, Reverse(objection.layer));
         if slot.as_ref().is_none_or(|held| rank(&self) > rank(held)) {
             *slot = Some(self);

@@ -22,8 +22,8 @@ use doorward_gate::{
 };
 use doorward_web::{Routes, agent_header};
 
-pub use self::approvals::{Approvals, Vote};
-pub use self::audit::{Erase, Erased, Export, LogKeys};
+pub use self::approvals::{ApprovalList, VoteRequest};
+pub use self::audit::{EraseRequest, Erased, ExportRequest, LogKeys};
 pub use self::control::PolicyFiles;
 pub use self::drafts::{Since, Step};
 pub use self::tools::{Acceptance, ToolChanges};
@@ -54,11 +54,11 @@ pub(crate) fn routes() -> Routes<Arc<App>> {
         .answers::<RunSummary>(200)
         .route(POST, "/v1/runs/{id}/check", calls::check, "Ask whether a call may run")
         .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
-        .body::<calls::Check>()
+        .body::<calls::CheckRequest>()
         .answers::<Decision>(200)
         .route(POST, "/v1/runs/{id}/record", calls::record, "Report what came of an allowed call")
-        .body::<calls::Report>()
-        .answers::<calls::Output>(200)
+        .body::<calls::ResultReport>()
+        .answers::<calls::ShownResult>(200)
         .route(
             POST,
             "/v1/runs/{id}/inspect",
@@ -70,7 +70,7 @@ pub(crate) fn routes() -> Routes<Arc<App>> {
         .route(POST, "/v1/runs/{id}/close", runs::close, "Close a run")
         .answers::<RunState>(200)
         .route(GET, "/v1/runs/{id}/events", runs::events, "Read a run's events")
-        .query::<runs::Page>()
+        .query::<runs::EventRange>()
         .answers::<EventPage>(200)
         .route(
             GET,
@@ -80,17 +80,17 @@ pub(crate) fn routes() -> Routes<Arc<App>> {
         )
         .answers_in("application/json")
         .route(GET, "/v1/approvals", approvals::list, "List pending approvals")
-        .answers::<Approvals>(200)
+        .answers::<ApprovalList>(200)
         .route(
             GET,
             "/v1/approvals/{id}",
             approvals::show,
             "Read an approval, or wait for its decision",
         )
-        .query::<approvals::Wait>()
+        .query::<approvals::WaitQuery>()
         .answers::<ApprovalView>(200)
         .route(POST, "/v1/approvals/{id}/decision", approvals::decide, "Approve or reject")
-        .body::<Vote>()
+        .body::<VoteRequest>()
         .answers::<ApprovalView>(200)
         .route(GET, "/llms-agent.txt", mandates::quick_reference, "How an agent uses mandates")
         .public()
@@ -135,7 +135,7 @@ pub(crate) fn routes() -> Routes<Arc<App>> {
         .body::<SuspensionTarget>()
         .answers::<Suspensions>(200)
         .route(GET, "/v1/policy", control::policy, "Read a policy's text")
-        .query::<control::Which>()
+        .query::<control::PolicyQuery>()
         .answers::<PolicyFiles>(200)
         .route(Method::PUT, "/v1/policy", control::apply, "Apply a policy")
         .body::<PolicyFiles>()
@@ -175,9 +175,9 @@ pub(crate) fn routes() -> Routes<Arc<App>> {
         )
         .answers_in("text/plain")
         .route(GET, "/v1/audit/export", audit::export, "Export a bundle")
-        .query::<Export>()
+        .query::<ExportRequest>()
         .answers_in(audit::BUNDLE_TYPE)
         .route(POST, "/v1/audit/erase", audit::erase, "Erase payloads")
-        .body::<Erase>()
+        .body::<EraseRequest>()
         .answers::<Erased>(200)
 }

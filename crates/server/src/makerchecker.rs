@@ -48,7 +48,7 @@ struct Open {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Check {
+struct SessionCheck {
     agent_name: String,
     skill_ref: String,
     #[serde(default, deserialize_with = "json::object")]
@@ -57,7 +57,7 @@ struct Check {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Report {
+struct SessionResult {
     check_id: Uuid,
     #[serde(default, deserialize_with = "json::value")]
     output: Option<Value>,
@@ -94,10 +94,10 @@ async fn check(
     Actor(caller): Actor,
     Id(id): Id,
     IdempotencyKey(key): IdempotencyKey,
-    body: Body<Check>,
+    body: Body<SessionCheck>,
 ) -> Answer<Value> {
     let run = app.gate.runs.get(&caller, id).await?;
-    let Check { agent_name, skill_ref, input } = body.value;
+    let SessionCheck { agent_name, skill_ref, input } = body.value;
     let request = CallRequest {
         kind: Kind::Tool,
         name: &skill_ref,
@@ -117,10 +117,10 @@ async fn record(
     State(app): State<Arc<App>>,
     Actor(caller): Actor,
     Id(id): Id,
-    body: Body<Report, MAX_RESULT_BODY>,
+    body: Body<SessionResult, MAX_RESULT_BODY>,
 ) -> Answer<Value> {
     let run = app.gate.runs.get(&caller, id).await?;
-    let Report { check_id, output, error } = body.value;
+    let SessionResult { check_id, output, error } = body.value;
     // These clients may report twice and expect no error. The conflict is still recorded.
     app.gate.calls.report(&caller, &run, check_id, output, error).await?;
     Ok(Json(json!({"ok": true})))

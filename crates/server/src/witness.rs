@@ -20,7 +20,7 @@ use crate::Listener;
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 
 /// A witness's key, and its memory of each log.
-pub struct Witness {
+pub struct WitnessServer {
     folder: PathBuf,
     signer: Signer,
     logs: Vec<VerifierKey>,
@@ -28,7 +28,7 @@ pub struct Witness {
     turn: Mutex<File>,
 }
 
-impl Witness {
+impl WitnessServer {
     /// The key of the witness that lives in `folder`, which is made if it is new.
     pub fn key(folder: &Path, name: &str) -> Result<VerifierKey, Error> {
         Ok(signer(folder, name)?.key().clone())
@@ -111,7 +111,7 @@ fn signer(folder: &Path, name: &str) -> Result<Signer, Error> {
     Signer::witness(name, &seed).map_err(|error| Error::Invalid(error.to_string()))
 }
 
-async fn add_checkpoint(State(witness): State<Arc<Witness>>, body: String) -> Response {
+async fn add_checkpoint(State(witness): State<Arc<WitnessServer>>, body: String) -> Response {
     let answer = tokio::task::spawn_blocking(move || {
         witness.add(&body).inspect_err(|error| tracing::error!(%error, "cannot cosign"))
     });
@@ -124,7 +124,7 @@ async fn add_checkpoint(State(witness): State<Arc<Witness>>, body: String) -> Re
 
 /// The newest cosigned checkpoint, by the SHA-256 of the log's origin in hex.
 async fn latest(
-    State(witness): State<Arc<Witness>>,
+    State(witness): State<Arc<WitnessServer>>,
     extract::Path(origin): extract::Path<String>,
 ) -> Result<String, StatusCode> {
     let origin = hex::FromHex::from_hex(origin).map_err(|_| StatusCode::NOT_FOUND)?;

@@ -256,7 +256,7 @@ impl Replayer<'_> {
         for demand in &judgement.mandates {
             match self.demand(event, call, demand)? {
                 Some(Rejudged::Refused(it)) if demand.observed => {
-                    it.displace(&mut settlement.observed)
+                    it.keep_if_stricter(&mut settlement.observed)
                 }
                 Some(Rejudged::Unknown(why, _)) if !demand.observed => cause = Some(why),
                 Some(refusal @ Rejudged::Refused(_)) => return Ok(refusal),

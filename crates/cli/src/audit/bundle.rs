@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use doorward_audit::{Expectations, Proven};
 use doorward_gate::Record;
-use doorward_ledger::bundle::{FORMAT, Heading, Reader};
+use doorward_ledger::bundle::{BundleReader, FORMAT, Heading};
 use doorward_ledger::{Damage, Item, Scope};
 
 /// The largest payload, with every byte escaped twice over, fits in this.
@@ -49,7 +49,7 @@ pub fn read(
         }
         expectations.check_signatures(&heading.checkpoint)?;
         let keys = if expectations.keys.is_empty() { &heading.keys } else { &expectations.keys };
-        let mut reader = Reader::new(first, &heading, keys, expectations.anchors.clone())?;
+        let mut reader = BundleReader::new(first, &heading, keys, expectations.anchors.clone())?;
         while let Some(line) = lines.next()? {
             reader.line(line)?.iter().try_for_each(&mut seen)?;
         }

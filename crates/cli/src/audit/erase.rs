@@ -7,12 +7,12 @@ use doorward_server::api;
 use uuid::Uuid;
 
 use crate::input::moment;
-use crate::output::{self, Exit, count};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus, count};
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true).args(["run", "person", "older_than"]))]
-pub struct Erase {
+pub struct EraseArgs {
     /// Erase the payloads of this run and its descendants
     #[arg(long)]
     run: Option<Uuid>,
@@ -29,25 +29,25 @@ pub struct Erase {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl Erase {
-    pub fn run(self) -> Result<Exit> {
+impl EraseArgs {
+    pub fn run(self) -> Result<ExitStatus> {
         let of = self
             .run
             .map(Erasure::Run)
             .or(self.person.map(Erasure::Person))
             .or(self.older_than.map(Erasure::Before));
         let (of, skip_purge) = (of.context("say what to erase")?, self.skip_purge);
-        let erased = match self.place.way()? {
-            Way::Local(local) => api::Erased {
+        let erased = match self.place.local_or_remote()? {
+            LocalOrRemote::Local(local) => api::Erased {
                 erased: local.act(async |gate, operator| {
                     Ok(gate.erasures.erase(operator, of, !skip_purge).await?)
                 })?,
             },
-            Way::Remote(remote) => {
-                remote.post("/v1/audit/erase", &api::Erase { of, skip_purge })?
+            LocalOrRemote::Remote(remote) => {
+                remote.post("/v1/audit/erase", &api::EraseRequest { of, skip_purge })?
             }
         };
         if self.json {
@@ -58,6 +58,6 @@ impl Erase {
                 count(erased.erased, "payload")
             )?;
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }

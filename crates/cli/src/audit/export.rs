@@ -11,11 +11,11 @@ use doorward_server::{Cosignatures, api};
 use uuid::Uuid;
 
 use crate::input::{checkpoint_file, moment};
-use crate::output::{self, Exit};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus};
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 #[derive(clap::Args)]
-pub struct Export {
+pub struct ExportArgs {
     /// The run to export with its descendants, in place of --run
     #[arg(value_name = "RUN")]
     top: Option<Uuid>,
@@ -35,14 +35,14 @@ pub struct Export {
     #[arg(long, short, alias = "out", value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl Export {
-    pub fn run(self) -> Result<Exit> {
+impl ExportArgs {
+    pub fn run(self) -> Result<ExitStatus> {
         let Some(file) = self.output.as_deref().filter(|&file| file != Path::new("-")) else {
             self.write(BufWriter::new(std::io::stdout()))?;
-            return Ok(Exit::Success);
+            return Ok(ExitStatus::Success);
         };
         // A failed export leaves no file that could be taken for a bundle.
         let cannot = || format!("cannot write {}", file.display());
@@ -56,27 +56,29 @@ impl Export {
             "Wrote {0}. To check it: doorward audit verify --bundle {0} --key VKEY",
             file.display()
         ));
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 
     fn write(&self, mut out: impl Write + Send + 'static) -> Result<()> {
         let sizes: Vec<u64> = self.extends.iter().map(|checkpoint| checkpoint.size).collect();
         let listed = sizes.iter().map(u64::to_string).reduce(|list, size| format!("{list},{size}"));
-        let export = api::Export {
+        let export = api::ExportRequest {
             run: self.top.or(self.run),
             since: self.since,
             until: self.until,
             sizes: listed,
         };
-        match self.place.way()? {
-            Way::Local(local) => {
+        match self.place.local_or_remote()? {
+            LocalOrRemote::Local(local) => {
                 out = local.act(async |gate, _| {
                     let (scope, checkpoint) =
                         (export.scope()?, Cosignatures::default().gather(gate).await?);
                     Ok(Audit::of(gate).export(checkpoint, scope, sizes, out).await?)
                 })?
             }
-            Way::Remote(remote) => remote.download("/v1/audit/export", &export, &mut out)?,
+            LocalOrRemote::Remote(remote) => {
+                remote.download("/v1/audit/export", &export, &mut out)?
+            }
         }
         Ok(out.flush()?)
     }

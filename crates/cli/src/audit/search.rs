@@ -11,10 +11,10 @@ use doorward_gate::{Record, RunState};
 use doorward_policy::Verdict;
 use uuid::Uuid;
 
-use super::{Source, bundle, timeline};
+use super::{RecordSource, bundle, timeline};
 use crate::input::moment;
-use crate::output::{self, Exit, clip, time};
-use crate::place::Way;
+use crate::output::{self, ExitStatus, clip, time};
+use crate::place::LocalOrRemote;
 
 const DEFAULT_RUNS: usize = 50;
 const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
@@ -24,7 +24,7 @@ type Pager = dyn Fn(&EventFilter) -> Result<EventPage>;
 /// With --tool, --verdict or --arg, events are listed rather than runs.
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Search")]
-pub(super) struct Search {
+pub(super) struct SearchArgs {
     /// Only this person's
     #[arg(long, value_name = "EMAIL")]
     person: Option<String>,
@@ -60,7 +60,7 @@ pub(super) struct Search {
     limit: Option<usize>,
 }
 
-impl Search {
+impl SearchArgs {
     pub(super) fn events(&self) -> EventFilter {
         let (person, agent, tool, arg) =
             (self.person.clone(), self.agent.clone(), self.tool.clone(), self.arg.clone());
@@ -81,7 +81,7 @@ impl Search {
         self.events() != EventFilter::default()
     }
 
-    pub(super) fn run(&self, source: &Source, json: bool) -> Result<Exit> {
+    pub(super) fn run(&self, source: &RecordSource, json: bool) -> Result<ExitStatus> {
         if source.bundle.is_none() && !source.key.is_empty() {
             bail!("a search of a live log proves nothing; use `doorward audit verify --key`");
         }
@@ -96,10 +96,10 @@ impl Search {
         } else {
             self.list_runs(source, json)?;
         }
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 
-    fn list_events(&self, source: &Source, json: bool) -> Result<()> {
+    fn list_events(&self, source: &RecordSource, json: bool) -> Result<()> {
         let (mut filter, mut room) = (self.events(), self.limit.unwrap_or(usize::MAX));
         if let Some(file) = &source.bundle {
             // Nothing is printed from a bundle until all of it has verified.
@@ -113,12 +113,14 @@ impl Search {
             })??;
             return Ok(());
         }
-        let search: Box<Pager> = match source.place.way()? {
-            Way::Local(local) => {
+        let search: Box<Pager> = match source.place.local_or_remote()? {
+            LocalOrRemote::Local(local) => {
                 let reader = local.reader()?;
                 Box::new(move |filter| Ok(reader.search(filter)?))
             }
-            Way::Remote(remote) => Box::new(move |filter| remote.get("/v1/events", filter)),
+            LocalOrRemote::Remote(remote) => {
+                Box::new(move |filter| remote.get("/v1/events", filter))
+            }
         };
         let mut started = false;
         while room > 0 {
@@ -150,7 +152,7 @@ impl Search {
         Ok(())
     }
 
-    fn list_runs(&self, source: &Source, json: bool) -> Result<()> {
+    fn list_runs(&self, source: &RecordSource, json: bool) -> Result<()> {
         let limit = self.limit.unwrap_or(DEFAULT_RUNS);
         let (person, agent) = (self.person.clone(), self.agent.clone());
         let filter = RunFilter {
@@ -162,12 +164,12 @@ impl Search {
         };
         let found = match &source.bundle {
             Some(file) => self.runs_in_bundle(file, &source.expectations(), &filter, limit)?,
-            None => match source.place.way()? {
-                Way::Local(local) => {
+            None => match source.place.local_or_remote()? {
+                LocalOrRemote::Local(local) => {
                     let reader = local.reader()?;
                     gather(filter, limit, |filter| Ok(reader.runs(filter)?))?
                 }
-                Way::Remote(remote) => {
+                LocalOrRemote::Remote(remote) => {
                     gather(filter, limit, |filter| remote.get("/v1/runs", filter))?
                 }
             },

@@ -11,14 +11,19 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::memory::Memory;
-use super::search::Search;
-use super::{Source, bundle};
-use crate::output::{self, Exit, clip, count, time};
-use crate::place::Way;
+use super::search::SearchArgs;
+use super::{RecordSource, bundle};
+use crate::output::{self, ExitStatus, clip, count, time};
+use crate::place::LocalOrRemote;
 
 const PAYLOAD_CHARS: usize = 300;
 
-pub(super) fn show(source: &Source, run: Uuid, search: &Search, json: bool) -> Result<Exit> {
+pub(super) fn show(
+    source: &RecordSource,
+    run: Uuid,
+    search: &SearchArgs,
+    json: bool,
+) -> Result<ExitStatus> {
     let (mut timeline, filter) = (read(source, run)?, search.events());
     if search.narrows() {
         std::mem::take(&mut timeline.events).each(|record| {
@@ -31,10 +36,10 @@ pub(super) fn show(source: &Source, run: Uuid, search: &Search, json: bool) -> R
     } else {
         print(&timeline, !search.narrows())?
     }
-    Ok(if timeline.ok { Exit::Success } else { Exit::DeniedOrDamaged })
+    Ok(if timeline.ok { ExitStatus::Success } else { ExitStatus::DeniedOrDamaged })
 }
 
-fn read(source: &Source, run: Uuid) -> Result<Timeline> {
+fn read(source: &RecordSource, run: Uuid) -> Result<Timeline> {
     let mut expectations = source.expectations();
     if let Some(file) = &source.bundle {
         let (mut tree, mut events, mut is_held) = (RunTree::new(run), Spool::default(), false);
@@ -50,16 +55,16 @@ fn read(source: &Source, run: Uuid) -> Result<Timeline> {
         }
         return Ok(Timeline::new(run, events, verified.map(|verified| verified.proven)));
     }
-    match source.place.way()? {
-        Way::Local(local) => {
+    match source.place.local_or_remote()? {
+        LocalOrRemote::Local(local) => {
             let reader = local.reader()?;
             expectations.anchors.extend(Memory::of(&reader.log()?.origin)?.anchor());
             Ok(reader.timeline(run, &expectations)?)
         }
-        Way::Remote(_) if !expectations.keys.is_empty() => {
+        LocalOrRemote::Remote(_) if !expectations.keys.is_empty() => {
             bail!("to hold a server to --key, use `doorward audit verify RUN`")
         }
-        Way::Remote(remote) => {
+        LocalOrRemote::Remote(remote) => {
             let (path, mut answer) = (format!("/v1/runs/{run}/audit"), scratch_file());
             remote.download(&path, &(), &mut answer).context("cannot read the run")?;
             answer.rewind()?;

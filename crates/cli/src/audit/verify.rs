@@ -6,16 +6,16 @@ use anyhow::{Result, bail};
 use doorward_audit::{Expectations, Proven};
 use doorward_gate::Error;
 use doorward_ledger::{Anchor, Checkpoint, Damage, Item, Scope, VerifierKey};
-use doorward_server::api::{Export, LogKeys};
+use doorward_server::api::{ExportRequest, LogKeys};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::Source;
+use super::RecordSource;
 use super::bundle::{self, Verified};
 use super::memory::{self, Memory};
 use crate::input::{checkpoint_file, verifier_key};
-use crate::output::{self, Exit, count, progress, time};
-use crate::place::{Local, Way};
+use crate::output::{self, ExitStatus, count, progress, time};
+use crate::place::{LocalArgs, LocalOrRemote};
 use crate::remote::{Refusal, Remote};
 
 #[derive(clap::Args)]
@@ -35,11 +35,11 @@ pub struct Verify {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: RecordSource,
 }
 
 impl Verify {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self) -> Result<ExitStatus> {
         if let Some(key) = self.witness.iter().find(|key| !key.is_witness()) {
             bail!("--witness: {} is a log's key, not a witness's", key.label());
         }
@@ -57,9 +57,9 @@ impl Verify {
                 )
             }
             Some(file) => self.verify_bundle(bundle::open(file)?, &expectations),
-            None => match self.source.place.way()? {
-                Way::Local(local) => self.verify_local(local, &mut expectations),
-                Way::Remote(remote) => self.verify_remote(&remote, &mut expectations),
+            None => match self.source.place.local_or_remote()? {
+                LocalOrRemote::Local(local) => self.verify_local(local, &mut expectations),
+                LocalOrRemote::Remote(remote) => self.verify_remote(&remote, &mut expectations),
             },
         };
         let outcome = match outcome {
@@ -89,7 +89,7 @@ impl Verify {
                 }
             }
         }
-        Ok(if outcome.is_ok() { Exit::Success } else { Exit::DeniedOrDamaged })
+        Ok(if outcome.is_ok() { ExitStatus::Success } else { ExitStatus::DeniedOrDamaged })
     }
 
     fn verify_bundle(&self, file: std::fs::File, expectations: &Expectations) -> Result<Verified> {
@@ -105,7 +105,7 @@ impl Verify {
         if has_run { Ok(verified) } else { bail!("the bundle does not hold that run") }
     }
 
-    fn verify_local(&self, local: &Local, expectations: &mut Expectations) -> Result<Verified> {
+    fn verify_local(&self, local: &LocalArgs, expectations: &mut Expectations) -> Result<Verified> {
         let reader = local.reader()?;
         let scope = self.run.map_or(Scope::All, Scope::Run);
         let progress =
@@ -130,10 +130,10 @@ impl Verify {
         self.remembering(&log.origin, expectations, |expectations| {
             let sizes: Vec<_> =
                 expectations.anchors.iter().map(|anchor| anchor.size.to_string()).collect();
-            let export = Export {
+            let export = ExportRequest {
                 run: self.run,
                 sizes: Some(sizes.join(",")).filter(|it| !it.is_empty()),
-                ..Export::default()
+                ..ExportRequest::default()
             };
             let mut file = tempfile::tempfile()?;
             remote.download("/v1/audit/export", &export, &mut file)?;

@@ -9,8 +9,8 @@ use doorward_policy::Person;
 use serde_json::{Map, Value, json};
 
 use crate::input::object;
-use crate::output::Exit;
-use crate::place::Local;
+use crate::output::ExitStatus;
+use crate::place::LocalArgs;
 use crate::policy_file;
 
 const AGENT: &str = "claude-code";
@@ -20,7 +20,7 @@ const SETTINGS: &str = ".claude/settings.local.json";
 /// Longer than the hook's own deadline, so that the hook decides what a silent gate means.
 const TIMEOUT_SECONDS: u32 = 30;
 
-pub fn set_up(file: &Path, local: &Local) -> Result<Exit> {
+pub fn set_up(file: &Path, local: &LocalArgs) -> Result<ExitStatus> {
     // All that can be refused is, before anything is written.
     let (mut settings, is_new) =
         (read_settings().with_context(|| format!("{SETTINGS} was left as it is"))?, !file.exists());
@@ -67,7 +67,7 @@ pub fn set_up(file: &Path, local: &Local) -> Result<Exit> {
         "This is your own key, for approving and auditing in the console. Keep it where Claude Code cannot read it:"
     )?;
     say!("  {own_key}")?;
-    Ok(Exit::Success)
+    Ok(ExitStatus::Success)
 }
 
 fn read_settings() -> Result<Map<String, Value>> {

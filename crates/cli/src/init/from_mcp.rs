@@ -19,7 +19,7 @@ const USUAL_HEADERS: [&str; 2] = ["accept", "content-type"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct ServerEntry {
     r#type: Option<String>,
     transport: Option<Value>,
     command: Option<String>,
@@ -33,7 +33,7 @@ struct Entry {
     headers: BTreeMap<String, String>,
 }
 
-impl Entry {
+impl ServerEntry {
     fn read(given: &Value) -> Result<Self> {
         let mut members = given.as_object().context("it is not an object")?.clone();
         members.retain(|_, value| !value.is_null());
@@ -86,7 +86,9 @@ pub fn convert(file: &Path) -> Result<Conversion> {
             name.push('2');
         }
         let variables = converter.variables.clone();
-        match Entry::read(entry).and_then(|it| Ok((converter.lines(&name, &it)?, it.caveat()))) {
+        match ServerEntry::read(entry)
+            .and_then(|it| Ok((converter.lines(&name, &it)?, it.caveat())))
+        {
             Ok((lines, caveat)) => {
                 caveat.inspect(|why| {
                     output::note(&format!("warning: `{given}` needs a change: {why}"))
@@ -145,7 +147,7 @@ struct Converter {
 
 impl Converter {
     /// The server's entry in a policy, if that would load.
-    fn lines(&mut self, name: &str, entry: &Entry) -> Result<String> {
+    fn lines(&mut self, name: &str, entry: &ServerEntry) -> Result<String> {
         let mut lines = format!("  {}:\n", json!(name));
         let server = self.server(name, entry)?;
         lines.extend(server.iter().map(|(key, value)| format!("    {key}: {value}\n")));
@@ -153,7 +155,7 @@ impl Converter {
         Ok(lines)
     }
 
-    fn server(&mut self, name: &str, entry: &Entry) -> Result<Map<String, Value>> {
+    fn server(&mut self, name: &str, entry: &ServerEntry) -> Result<Map<String, Value>> {
         let mut server = Map::new();
         match (&entry.command, &entry.url) {
             _ if entry.r#type.as_deref() == Some("sse")

@@ -6,11 +6,11 @@ use doorward_server::api::PolicyFiles;
 use serde_json::json;
 
 use super::{Draft, replay};
-use crate::output::{self, Exit};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus};
+use crate::place::{InstallationArgs, LocalOrRemote};
 use crate::policy_file::own_files;
 
-pub fn run(draft: &Draft, yes: bool, place: &Place) -> Result<Exit> {
+pub fn run(draft: &Draft, yes: bool, place: &InstallationArgs) -> Result<ExitStatus> {
     let policy = draft.load()?;
     let preview = replay::preview(&policy, place);
     if let Some(preview) = preview.as_ref().filter(|it| it.calls > 0 && !draft.json) {
@@ -18,18 +18,18 @@ pub fn run(draft: &Draft, yes: bool, place: &Place) -> Result<Exit> {
         say!()?;
         if !yes && !replay::is_confirmed(preview)? {
             say!("Nothing was applied.")?;
-            return Ok(Exit::DeniedOrDamaged);
+            return Ok(ExitStatus::DeniedOrDamaged);
         }
     }
-    let version: PolicyVersion = match place.way()? {
-        Way::Local(local) => {
+    let version: PolicyVersion = match place.local_or_remote()? {
+        LocalOrRemote::Local(local) => {
             let files = own_files(Some((draft.path(), &policy)));
             local.act(async |gate, operator| {
                 gate.installation().note_own_files(files)?;
                 Ok(gate.policies.apply(operator, policy).await?)
             })?
         }
-        Way::Remote(remote) => remote.submit(
+        LocalOrRemote::Remote(remote) => remote.submit(
             reqwest::Method::PUT,
             "/v1/policy",
             &PolicyFiles { files: policy.sources().files.clone() },
@@ -47,5 +47,5 @@ pub fn run(draft: &Draft, yes: bool, place: &Place) -> Result<Exit> {
             output::time(version.applied)
         )?;
     }
-    Ok(Exit::Success)
+    Ok(ExitStatus::Success)
 }

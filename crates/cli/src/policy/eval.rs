@@ -9,11 +9,11 @@ use doorward_policy::{Documents, Source};
 use serde_json::{Value, json};
 
 use crate::input::{MAX_JSON_BYTES, object};
-use crate::output::{self, Exit};
+use crate::output::{self, ExitStatus};
 use crate::policy_file::warn;
 
 /// Each line that is not blank gets one line of output, so the two can be matched up.
-pub fn run(files: &[PathBuf]) -> Result<Exit> {
+pub fn run(files: &[PathBuf]) -> Result<ExitStatus> {
     let source = |file: &PathBuf| {
         let name = file.display().to_string();
         Ok(Source { text: read_text(file).with_context(|| format!("cannot read {name}"))?, name })
@@ -24,7 +24,7 @@ pub fn run(files: &[PathBuf]) -> Result<Exit> {
         BufReader::with_capacity(1 << 16, io::stdin().lock()),
         BufWriter::new(io::stdout().lock()),
     );
-    let (mut line, mut exit) = (Vec::new(), Exit::Success);
+    let (mut line, mut exit) = (Vec::new(), ExitStatus::Success);
     for number in 1_u64.. {
         // A program that waits for each answer gets it; a file is answered in bulk.
         if input.buffer().is_empty() {
@@ -57,7 +57,7 @@ pub fn run(files: &[PathBuf]) -> Result<Exit> {
                     "{}",
                     json!({"allowed": false, "action": "deny", "matched_rule": null, "error": error})
                 )?;
-                exit = Exit::BadInput;
+                exit = ExitStatus::BadInput;
             }
         }
         writeln!(out)?;

@@ -6,10 +6,10 @@ use doorward_policy::{Documents, Source};
 use serde_json::json;
 
 use super::Draft;
-use crate::output::{self, Exit, count};
+use crate::output::{self, ExitStatus, count};
 use crate::policy_file::load_quietly;
 
-pub fn run(draft: &Draft) -> Result<Exit> {
+pub fn run(draft: &Draft) -> Result<ExitStatus> {
     let file = draft.path();
     let findings = match load_quietly(file) {
         Ok(policy) => policy.lint(),
@@ -28,5 +28,5 @@ pub fn run(draft: &Draft) -> Result<Exit> {
         }
         say!("{}", count(findings.len() as u64, "finding"))?;
     }
-    Ok(if findings.is_empty() { Exit::Success } else { Exit::DeniedOrDamaged })
+    Ok(if findings.is_empty() { ExitStatus::Success } else { ExitStatus::DeniedOrDamaged })
 }

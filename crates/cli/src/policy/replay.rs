@@ -12,8 +12,8 @@ use reqwest::Method;
 use super::Draft;
 use super::reading::{follow, with_progress};
 use crate::input::moment;
-use crate::output::{self, Exit, count, time};
-use crate::place::{Place, Way};
+use crate::output::{self, ExitStatus, count, time};
+use crate::place::{InstallationArgs, LocalOrRemote};
 
 /// How much of the log `policy apply` replays.
 const RECENT_EVENTS: u64 = 100_000;
@@ -21,28 +21,28 @@ const RECENT_EVENTS: u64 = 100_000;
 const GROUPS_SHOWN: usize = 30;
 
 #[derive(clap::Args)]
-pub struct Command {
+pub struct ReplayArgs {
     #[command(flatten)]
     draft: Draft,
     /// Replay as if the draft had been applied at this time, date or age
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<DateTime<Utc>>,
     #[command(flatten)]
-    place: Place,
+    place: InstallationArgs,
 }
 
-impl Command {
-    pub fn run(self) -> Result<Exit> {
+impl ReplayArgs {
+    pub fn run(self) -> Result<ExitStatus> {
         let replay =
             replay(&self.draft.load()?, ReplaySpan { since: self.since, last: None }, &self.place)?;
         if self.draft.json { output::json(&replay) } else { print(&replay) }?;
-        Ok(Exit::Success)
+        Ok(ExitStatus::Success)
     }
 }
 
 /// The replay of recent history. A policy must be able to change whatever state the log is in, so a
 /// failure is only noted.
-pub fn preview(policy: &Policy, place: &Place) -> Option<Replay> {
+pub fn preview(policy: &Policy, place: &InstallationArgs) -> Option<Replay> {
     let replay = replay(policy, ReplaySpan { since: None, last: Some(RECENT_EVENTS) }, place);
     replay
         .inspect_err(|error| output::note(&format!("warning: nothing was replayed: {error:#}")))
@@ -59,12 +59,12 @@ pub fn is_confirmed(replay: &Replay) -> io::Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-fn replay(policy: &Policy, span: ReplaySpan, place: &Place) -> Result<Replay> {
-    with_progress("Replaying", |progress| match place.way()? {
-        Way::Local(local) => {
+fn replay(policy: &Policy, span: ReplaySpan, place: &InstallationArgs) -> Result<Replay> {
+    with_progress("Replaying", |progress| match place.local_or_remote()? {
+        LocalOrRemote::Local(local) => {
             Ok(local.reader()?.replay(Policy::compile(policy.sources())?, span, progress)?)
         }
-        Way::Remote(remote) => {
+        LocalOrRemote::Remote(remote) => {
             let files = PolicyFiles { files: policy.sources().files.clone() };
             let request =
                 remote.request(Method::POST, "/v1/policy/replay")?.query(&span).json(&files);

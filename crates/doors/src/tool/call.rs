@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::channel::{ClientChannel, Ending, Expectation, NoResult};
+use super::channel::{ClientChannel, Expectation, NoResult, RequestEnd};
 use super::client::Client;
 use super::perform::CallNotes;
 use super::request::McpCall;
@@ -63,7 +63,7 @@ pub(super) struct Arrival {
 }
 
 impl Arrival {
-    async fn answer(&mut self, mut call: McpCall) -> Ending {
+    async fn answer(&mut self, mut call: McpCall) -> RequestEnd {
         if let Some(ticket) = call.state.take() {
             return Box::pin(self.resume(call, &ticket)).await;
         }
@@ -118,7 +118,13 @@ impl Arrival {
         Ok((doors.gate.permits.admit(&client.caller, request, &findings).await?, route))
     }
 
-    async fn perform(&mut self, permit: Permit, call: McpCall, route: Route, ticks: u32) -> Ending {
+    async fn perform(
+        &mut self,
+        permit: Permit,
+        call: McpCall,
+        route: Route,
+        ticks: u32,
+    ) -> RequestEnd {
         self.client.run = permit.run().clone();
         // The gate may have judged by a newer policy, in which the name leads elsewhere.
         let is_current =
@@ -128,7 +134,7 @@ impl Arrival {
     }
 
     /// The answer to an idempotency key that has been seen: the recorded result, and no second call.
-    async fn repeat(&self, call: &McpCall, repeat: Repeat) -> Ending {
+    async fn repeat(&self, call: &McpCall, repeat: Repeat) -> RequestEnd {
         let first = repeat.first_answer().await?;
         let reply = first.and_then(|first| {
             perform::as_recorded(&self.client, call, first).ok_or(NoAnswer::NotKept)
@@ -143,7 +149,7 @@ impl Arrival {
     }
 
     /// Takes up a call that asked its client for input. It was judged and charged when it began.
-    async fn resume(&mut self, mut call: McpCall, ticket: &str) -> Ending {
+    async fn resume(&mut self, mut call: McpCall, ticket: &str) -> RequestEnd {
         let permits = &self.doors.gate.permits;
         let (permit, (name, notes)) =
             match permits.resume(&self.client.caller, call.request(&self.client), ticket).await {
@@ -167,7 +173,7 @@ impl Arrival {
         call.failure(code::INTERNAL, why).map_err(NoResult::Rpc)
     }
 
-    async fn call_own_tool(&mut self, tools: &dyn OwnTools, call: &McpCall) -> Ending {
+    async fn call_own_tool(&mut self, tools: &dyn OwnTools, call: &McpCall) -> RequestEnd {
         let Self { doors, client, channel, cancellation } = self;
         doors.gate.runs.confirm(&client.caller, &client.run).await?;
         let (arguments, key) = (&call.params["arguments"], call.key.as_deref());

@@ -22,7 +22,7 @@ use super::wire::{self, Era, Reply, code, meta};
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// How a request ends.
-pub(super) type Ending = Result<Value, NoResult>;
+pub(super) type RequestEnd = Result<Value, NoResult>;
 
 /// Why a request has no result.
 pub(super) enum NoResult {
@@ -48,7 +48,7 @@ impl<T: Into<Problem>> From<T> for NoResult {
 
 enum Outgoing {
     Message(Value),
-    End(Ending),
+    End(RequestEnd),
 }
 
 /// The task's end.
@@ -84,7 +84,7 @@ impl ClientChannel {
         }
     }
 
-    pub(super) async fn end(&self, ending: Ending) {
+    pub(super) async fn end(&self, ending: RequestEnd) {
         if matches!(ending, Err(NoResult::Unwanted)) {
             return;
         }
@@ -155,7 +155,7 @@ impl PendingResponse {
 }
 
 /// The whole HTTP answer to a request.
-pub(super) fn respond(id: &Value, era: Era, ending: Ending) -> Response {
+pub(super) fn respond(id: &Value, era: Era, ending: RequestEnd) -> Response {
     let reply = match ending {
         Ok(result) => Ok(result),
         Err(NoResult::Rpc(error)) => Err(error),

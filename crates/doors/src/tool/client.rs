@@ -48,10 +48,10 @@ pub(super) struct McpSession {
     pub(super) watched: Mutex<HashMap<String, String>>,
 }
 
-pub(super) type Sessions = quick_cache::sync::Cache<String, Arc<McpSession>>;
+pub(super) type McpSessions = quick_cache::sync::Cache<String, Arc<McpSession>>;
 
-pub(super) fn sessions() -> Sessions {
-    Sessions::new(20_000)
+pub(super) fn sessions() -> McpSessions {
+    McpSessions::new(20_000)
 }
 
 impl McpSession {

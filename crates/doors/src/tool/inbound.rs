@@ -16,7 +16,7 @@ use doorward_web::extract::{IdempotencyKey, MAX_BODY};
 use doorward_web::{Problem, agent_header};
 use serde_json::{Value, json};
 
-use super::channel::{Ending, NoResult};
+use super::channel::{NoResult, RequestEnd};
 use super::client::{self, Client};
 use super::request::{McpCall, McpMethod};
 use super::wire::{Era, code, meta};
@@ -213,7 +213,7 @@ fn initialize(doors: &Doors, mut client: Client, id: &Value, params: &Value) -> 
 }
 
 /// The methods that are answered at once, and are no calls.
-async fn serve(doors: &Arc<Doors>, client: &Client, method: &str, params: &Value) -> Ending {
+async fn serve(doors: &Arc<Doors>, client: &Client, method: &str, params: &Value) -> RequestEnd {
     let mut result = match (client.era, method) {
         (Era::Handshake, "ping") => json!({}),
         (Era::Handshake, "logging/setLevel") => {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::call::{Arrival, Cancellation, cancelled};
-use super::channel::{ClientChannel, Ending, NoResult};
+use super::channel::{ClientChannel, NoResult, RequestEnd};
 use super::client::Client;
 use super::headers::Mirrors;
 use super::request::{McpCall, McpMethod};
@@ -78,7 +78,7 @@ pub(super) async fn run(
     name: String,
     notes: CallNotes,
     destination: Option<Destination>,
-) -> Ending {
+) -> RequestEnd {
     let Arrival { doors, client, channel, cancellation } = arrival;
     RunningCall { doors, client, call, permit, name, channel, notes }
         .run(destination, cancellation)
@@ -90,7 +90,7 @@ impl RunningCall<'_> {
         mut self,
         destination: Option<Destination>,
         cancellation: &mut Cancellation,
-    ) -> Ending {
+    ) -> RequestEnd {
         let mut destination = match destination {
             Some(destination) => Ok(destination),
             None => Box::pin(self.find_destination()).await,
@@ -277,7 +277,7 @@ impl RunningCall<'_> {
         mut self,
         outcome: Result<Reply, Stop>,
         mut detail: Map<String, Value>,
-    ) -> Ending {
+    ) -> RequestEnd {
         let is_unwanted = matches!(outcome, Err(Stop::Cancelled));
         let reply = match outcome {
             Ok(reply) => reply,

@@ -20,14 +20,14 @@ const MAX_RULES: usize = 16;
 
 /// The calls of one ten-minute period.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Period {
+pub(crate) struct PeriodCounts {
     /// Allowed, held and denied calls, by minute of the period.
     minutes: BTreeMap<i64, [u64; 3]>,
     /// Holds and denials by rule or, where no rule refused, by code.
     refusals: BTreeMap<String, u64>,
 }
 
-impl Period {
+impl PeriodCounts {
     fn count_refusal(&mut self, name: &str) {
         if let Some(count) = self.refusals.get_mut(name) {
             *count += 1;
@@ -46,7 +46,7 @@ impl Period {
     }
 }
 
-pub(crate) fn slot(time: DateTime<Utc>) -> Slot<Period> {
+pub(crate) fn slot(time: DateTime<Utc>) -> Slot<PeriodCounts> {
     Slot::new(format!("{PREFIX}{:010}", time.timestamp() / 60 / PERIOD_MINUTES))
 }
 
@@ -92,7 +92,7 @@ impl Reader {
         })?;
         let (mut minutes, mut refusals) = (Vec::new(), BTreeMap::<String, u64>::new());
         for row in &rows {
-            let (period, number): (Period, i64) =
+            let (period, number): (PeriodCounts, i64) =
                 (state::decode(row)?, row.key[PREFIX.len()..].parse().unwrap_or_default());
             minutes.extend(period.minutes.into_iter().filter_map(|(minute, counts)| {
                 let start = DateTime::from_timestamp((number * PERIOD_MINUTES + minute) * 60, 0)?;
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn many_rules_neither_empty_the_counts_nor_hide_the_busiest() {
-        let mut period = Period::default();
+        let mut period = PeriodCounts::default();
         for rule in 0..1000 {
             period.count_refusal(&format!("rule {rule}"));
             assert!((1..=MAX_RULES).contains(&period.refusals.len()));

@@ -102,14 +102,25 @@ impl Judged {
             true => children::cap_reached(transaction, &self.active.policy, &run.opening)?,
             false => None,
         };
-        // `displace` names the denial of the earliest layer.
-        suspension.into_iter().chain(cap).for_each(|objection| objection.displace(&mut denial));
+        // `keep_if_stricter` names the denial of the earliest layer.
+        suspension
+            .into_iter()
+            .chain(cap)
+            .for_each(|objection| objection.keep_if_stricter(&mut denial));
         // Mandates and approvals can be used up, so only a call that nothing has denied meets them.
         let presented = self.presented.as_ref().filter(|_| denial.is_none());
         let mut mandate =
             presented.map(|it| it.settle(transaction)).transpose()?.unwrap_or_default();
-        mandate.denial.take().into_iter().for_each(|objection| objection.displace(&mut denial));
-        mandate.observed.take().into_iter().for_each(|objection| objection.displace(&mut observed));
+        mandate
+            .denial
+            .take()
+            .into_iter()
+            .for_each(|objection| objection.keep_if_stricter(&mut denial));
+        mandate
+            .observed
+            .take()
+            .into_iter()
+            .for_each(|objection| objection.keep_if_stricter(&mut observed));
         let mut approval = ApprovalCheck::default();
         if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
             let requirements = std::mem::take(&mut self.judgement.approvals);

@@ -122,7 +122,7 @@ impl Runs {
         parent: &Run,
         agent: &str,
     ) -> Result<(Arc<Run>, String)> {
-        let doorward_policy::Run { label, external_ref, prompt, context, .. } =
+        let doorward_policy::RunFacts { label, external_ref, prompt, context, .. } =
             parent.facts.clone();
         let context = Some(context).filter(|context| !context.is_empty());
         let brief = Brief {

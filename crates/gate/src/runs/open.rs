@@ -81,16 +81,16 @@ impl Runs {
                 .run(Priority::Agent(2 * bytes), reads, |transaction| new.apply(transaction))
                 .await?
             {
-                Opening::New(state) => {
+                OpenAttempt::New(state) => {
                     let run = Arc::new(Run::new(*state, (brief, token.cloned()), bytes));
                     self.cache.insert(run.id(), run.clone());
                     return Ok(run);
                 }
-                Opening::Already(id) => {
+                OpenAttempt::Already(id) => {
                     return self.load(id).await?.ok_or(Error::NotFound("run"));
                 }
-                Opening::Refused(error) => return Err(error),
-                Opening::StalePolicy => active = self.policies.active().await?,
+                OpenAttempt::Refused(error) => return Err(error),
+                OpenAttempt::StalePolicy => active = self.policies.active().await?,
             }
         }
     }
@@ -162,7 +162,7 @@ struct NewRun {
     brief: Sealed,
 }
 
-enum Opening {
+enum OpenAttempt {
     New(Box<RunState>),
     Already(Uuid),
     /// The refusal is on record, so the step itself succeeds.
@@ -171,11 +171,11 @@ enum Opening {
 }
 
 impl NewRun {
-    fn apply(self, transaction: &mut Transaction) -> Result<Opening> {
+    fn apply(self, transaction: &mut Transaction) -> Result<OpenAttempt> {
         let Self { id, person, login, agent, ancestors, active, event, .. } = self;
         caller::require_live(transaction, self.key.as_ref())?;
         if !active.is_active(transaction)? {
-            return Ok(Opening::StalePolicy);
+            return Ok(OpenAttempt::StalePolicy);
         }
         if let Some(refusal) = self.refusal {
             let reason: Arc<str> = active.redactor.mask(&refusal.reason).into();
@@ -186,7 +186,7 @@ impl NewRun {
                 ..event
             };
             transaction.append(refused.with("reason", &reason), None);
-            return Ok(Opening::Refused(Error::Refused(Objection { reason, ..refusal })));
+            return Ok(OpenAttempt::Refused(Error::Refused(Objection { reason, ..refusal })));
         }
         if let Some(&parent) = ancestors.last() {
             crate::runs::children::adopt(transaction, parent, id)?;
@@ -195,7 +195,7 @@ impl NewRun {
             if let Some(&kept) = transaction.get(slot)?
                 && transaction.get(&RunRow::slot(kept))?.is_some_and(|run| run.closed.is_none())
             {
-                return Ok(Opening::Already(kept));
+                return Ok(OpenAttempt::Already(kept));
             }
             transaction.put(slot, id);
         }
@@ -211,6 +211,6 @@ impl NewRun {
         RunRow::append(transaction, &slot, event, Some(self.attachment))?;
         let closer = if self.kept_in.is_some() { Closer::Doors } else { Closer::Opener };
         close::watch(transaction, id, closer, active.policy.settings().abandon_after)?;
-        Ok(Opening::New(Box::new(run)))
+        Ok(OpenAttempt::New(Box::new(run)))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Run;
+use super::RunFacts;
 use crate::counter;
 
 const MAX_NAMES: usize = 1000;
@@ -19,7 +19,7 @@ const MAX_VOUCHED: usize = 2048;
 pub struct Vouched(#[serde(with = "hex")] [u8; 16]);
 
 impl Vouched {
-    pub fn new(run: &Run, kind: &str, value: &str) -> Self {
+    pub fn new(run: &RunFacts, kind: &str, value: &str) -> Self {
         let digest = Sha256::digest(counter::key(&[&run.root, kind, value]));
         Self(std::array::from_fn(|i| digest[i]))
     }

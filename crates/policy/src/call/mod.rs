@@ -19,7 +19,7 @@ pub struct Call<'a> {
     pub args: &'a Value,
     pub agent: &'a str,
     pub person: &'a Person,
-    pub run: &'a Run,
+    pub run: &'a RunFacts,
     pub history: &'a History,
     pub now: DateTime<Utc>,
 }
@@ -38,7 +38,7 @@ pub struct Person {
 /// What was fixed when a run was opened.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Run {
+pub struct RunFacts {
     pub id: String,
     /// The run at the top of this one's tree; its own id if it has no parent.
     pub root: String,

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::Policy;
 use super::judgement::Judgement;
+use crate::call::Call;
 use crate::call::history::History;
-use crate::call::{Call, Run};
 use crate::cel::survey::HISTORY;
 use crate::cel::{Expression, Facts};
 use crate::counter::{Counter, Lifetime, key};
@@ -18,7 +18,7 @@ use crate::rules::claim::Claim;
 use crate::rules::limit::{RuleLimit, Sum};
 use crate::rules::rule::{Effect, Rule};
 use crate::rules::separation::Separation;
-use crate::{Kind, Layer};
+use crate::{Kind, Layer, RunFacts};
 
 /// The parts of a call that are not known, as paths such as `args.to` or `run.prompt`.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ impl Gaps {
     }
 
     /// What was masked in a run's opening or, without one, all that it gives.
-    pub fn in_run(run: Option<&Run>) -> Self {
+    pub fn in_run(run: Option<&RunFacts>) -> Self {
         let mut gaps = Self::in_members("run.context", run.map(|run| &run.context));
         for (name, text) in [
             ("run.label", run.map(|run| &run.label)),

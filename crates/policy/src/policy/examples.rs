@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::Policy;
 use super::judgement::DryRun;
 use crate::call::history::Vouched;
-use crate::call::{Call, Person, Run};
+use crate::call::{Call, Person};
 use crate::file::{self, WrittenTest};
 use crate::rules::definitions::Definitions;
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
-use crate::{Kind, Layer, Verdict};
+use crate::{Kind, Layer, RunFacts, Verdict};
 
 /// How one of the policy's own tests went.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -133,12 +133,12 @@ impl PolicyTest {
             groups: groups.unwrap_or_default(),
             admin: false,
         };
-        let run = Run {
+        let run = RunFacts {
             id: "test".to_owned(),
             root: "test".to_owned(),
             context,
             prompt,
-            ..Run::default()
+            ..RunFacts::default()
         };
         let vouched = trusted
             .iter()

@@ -200,7 +200,7 @@ impl Judgement {
             let (met, write) = claim.settle(now, total);
             if !met {
                 let slot = if claim.observed { &mut observed } else { &mut denial };
-                (*claim.refusal).clone().displace(slot);
+                (*claim.refusal).clone().keep_if_stricter(slot);
             }
             // Each limit has a total of its own, and there may be thousands.
             let is_limit = matches!(claim.guard, Guard::Add { .. });
@@ -252,7 +252,7 @@ impl Judgement {
     }
 
     pub(crate) fn object(&mut self, objection: Objection, observed: bool) {
-        objection.displace(if observed { &mut self.observed } else { &mut self.denial });
+        objection.keep_if_stricter(if observed { &mut self.observed } else { &mut self.denial });
     }
 
     pub(crate) fn require(&mut self, requirement: &Requirement, observed: bool) {

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::Policy;
 use crate::call::history::{History, Vouched};
-use crate::call::{Call, Person, Run};
+use crate::call::{Call, Person};
 use crate::cel::{Expression, Facts};
 use crate::data::json;
 use crate::data::name::Name;
 use crate::rules::tool::Returns;
-use crate::{Kind, model};
+use crate::{Kind, RunFacts, model};
 
 impl Call<'_> {
     /// Whether a model is asked to use its provider's tools, which read from outside the gate.
@@ -52,7 +52,7 @@ impl Policy {
         tool: &str,
         agent: &str,
         person: &Person,
-        run: &Run,
+        run: &RunFacts,
         output: &Value,
     ) -> Vec<Vouched> {
         let Some(returns) = self.returns(Kind::Tool, tool).filter(|it| !it.vouches.is_empty())

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 
 use chrono::{DateTime, Utc};
 use doorward_policy::{
-    Call, Decimal, History, Judgement, Kind, Lifetime, Mistakes, Objection, Person, Policy, Run,
-    json,
+    Call, Decimal, History, Judgement, Kind, Lifetime, Mistakes, Objection, Person, Policy,
+    RunFacts, json,
 };
 
 /// One agent, `bot`, that is granted every tool.
@@ -34,7 +34,7 @@ pub struct Gate {
     pub policy: Policy,
     pub agent: &'static str,
     pub person: Person,
-    pub run: Run,
+    pub run: RunFacts,
     pub history: History,
     pub now: DateTime<Utc>,
     pub totals: HashMap<(Option<String>, String), Decimal>,
@@ -54,7 +54,7 @@ impl Gate {
             policy: load(files).unwrap_or_else(|mistakes| panic!("{mistakes}")),
             agent: "bot",
             person: Person { name: "ana@example.com".into(), ..Person::default() },
-            run: Run { id: "run-1".into(), root: "run-1".into(), ..Run::default() },
+            run: RunFacts { id: "run-1".into(), root: "run-1".into(), ..RunFacts::default() },
             history: History::default(),
             now: time("2027-01-15T10:30:20Z"),
             totals: HashMap::new(),
@@ -67,7 +67,7 @@ impl Gate {
     }
 
     pub fn in_run(&mut self, id: &str) -> &mut Self {
-        self.run = Run { id: id.into(), root: id.into(), ..Run::default() };
+        self.run = RunFacts { id: id.into(), root: id.into(), ..RunFacts::default() };
         self
     }
 

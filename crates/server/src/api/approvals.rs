@@ -18,14 +18,14 @@ const MAX_WAIT_SECONDS: f64 = 300.0;
 
 /// Pending approvals, oldest first.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Approvals {
+pub struct ApprovalList {
     pub approvals: Vec<ApprovalView>,
 }
 
 /// A person's decision.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Vote {
+pub struct VoteRequest {
     pub decision: Choice,
     /// Recorded, and shown to the agent if the call is rejected.
     pub reason: Option<String>,
@@ -33,22 +33,25 @@ pub struct Vote {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Wait {
+pub(super) struct WaitQuery {
     /// Seconds to wait while the approval is pending; at most 300 are waited.
     #[serde(default)]
     #[schemars(range(min = 0))]
     wait: f64,
 }
 
-pub(super) async fn list(State(app): State<Arc<App>>, Bearer(caller): Bearer) -> Answer<Approvals> {
-    Ok(Json(Approvals { approvals: app.gate.approvals.pending(&caller).await? }))
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    Bearer(caller): Bearer,
+) -> Answer<ApprovalList> {
+    Ok(Json(ApprovalList { approvals: app.gate.approvals.pending(&caller).await? }))
 }
 
 pub(super) async fn show(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Id(id): Id,
-    Query(Wait { wait }): Query<Wait>,
+    Query(WaitQuery { wait }): Query<WaitQuery>,
 ) -> Answer<ApprovalView> {
     let wait = Duration::try_from_secs_f64(wait.clamp(f64::MIN, MAX_WAIT_SECONDS));
     let wait = wait.map_err(|_| Problem::invalid("`wait` must be a number of seconds"))?;
@@ -64,8 +67,8 @@ pub(super) async fn decide(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Id(id): Id,
-    body: Body<Vote>,
+    body: Body<VoteRequest>,
 ) -> Answer<ApprovalView> {
-    let Vote { decision, reason } = body.value;
+    let VoteRequest { decision, reason } = body.value;
     Ok(Json(app.gate.approvals.decide(&caller, id, decision, &reason.unwrap_or_default()).await?))
 }

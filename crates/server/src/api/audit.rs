@@ -25,7 +25,7 @@ pub(super) const BUNDLE_TYPE: &str = "application/jsonl";
 /// What to export. With nothing given, the whole log.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Export {
+pub struct ExportRequest {
     /// A run and its descendants.
     pub run: Option<Uuid>,
     pub since: Option<DateTime<Utc>>,
@@ -34,7 +34,7 @@ pub struct Export {
     pub sizes: Option<String>,
 }
 
-impl Export {
+impl ExportRequest {
     pub fn scope(&self) -> Result<Scope, Error> {
         match (self.run, self.since, self.until) {
             (None, None, None) => Ok(Scope::All),
@@ -48,7 +48,7 @@ impl Export {
 /// What to erase.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Erase {
+pub struct EraseRequest {
     /// `{run: ID}`, `{person: NAME}` or `{before: TIME}`.
     #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub of: Erasure,
@@ -113,7 +113,7 @@ pub(super) async fn checkpoint(
 pub(super) async fn export(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    Query(export): Query<Export>,
+    Query(export): Query<ExportRequest>,
 ) -> Result<Response, Problem> {
     app.gate.policies.require_auditor(&caller).await?;
     let sizes: Result<_, _> =
@@ -143,9 +143,9 @@ fn send(draft: BufWriter<SpooledTempFile>, content_type: &str) -> std::io::Resul
 pub(super) async fn erase(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    body: Body<Erase>,
+    body: Body<EraseRequest>,
 ) -> Answer<Erased> {
-    let (gate, Erase { of, skip_purge }) = (app.gate.clone(), body.value);
+    let (gate, EraseRequest { of, skip_purge }) = (app.gate.clone(), body.value);
     // A client that leaves must not stop it halfway.
     let erasure = task::spawn(async move { gate.erasures.erase(&caller, of, !skip_purge).await });
     Ok(Json(Erased {

@@ -16,7 +16,7 @@ use crate::{App, Problem};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Check {
+pub(super) struct CheckRequest {
     /// `name` or `name@version`.
     tool: String,
     #[serde(default, deserialize_with = "json::object")]
@@ -27,7 +27,7 @@ pub(super) struct Check {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Report {
+pub(super) struct ResultReport {
     call_id: Uuid,
     #[serde(default, deserialize_with = "json::value")]
     output: Option<Value>,
@@ -37,7 +37,7 @@ pub(super) struct Report {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Output {
+pub(super) struct ShownResult {
     /// As the agent may see it or, if a rule withholds it, the reason.
     output: Option<Value>,
     /// The tool's error, as the agent may see it.
@@ -54,10 +54,10 @@ pub(super) async fn check(
     Actor(caller): Actor,
     Id(id): Id,
     IdempotencyKey(key): IdempotencyKey,
-    body: Body<Check>,
+    body: Body<CheckRequest>,
 ) -> Answer<Decision> {
     let run = app.gate.runs.get(&caller, id).await?;
-    let Check { tool, args, agent } = body.value;
+    let CheckRequest { tool, args, agent } = body.value;
     let request = CallRequest {
         kind: Kind::Tool,
         name: &tool,
@@ -72,10 +72,10 @@ pub(super) async fn record(
     State(app): State<Arc<App>>,
     Actor(caller): Actor,
     Id(id): Id,
-    body: Body<Report, MAX_RESULT_BODY>,
-) -> Answer<Output> {
+    body: Body<ResultReport, MAX_RESULT_BODY>,
+) -> Answer<ShownResult> {
     let run = app.gate.runs.get(&caller, id).await?;
-    let Report { call_id, output, error } = body.value;
+    let ResultReport { call_id, output, error } = body.value;
     let recorded = app.gate.calls.report(&caller, &run, call_id, output, error).await?;
     if recorded.conflicts {
         return Err(Problem::new(
@@ -85,7 +85,7 @@ pub(super) async fn record(
         ));
     }
     let code = recorded.denial.map(|denial| denial.code);
-    Ok(Json(Output { output: recorded.output, error: recorded.error, code }))
+    Ok(Json(ShownResult { output: recorded.output, error: recorded.error, code }))
 }
 
 pub(super) async fn inspect(

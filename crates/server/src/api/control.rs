@@ -33,7 +33,7 @@ impl PolicyFiles {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Which {
+pub(super) struct PolicyQuery {
     /// A policy's hash, or its start. By default, the active policy.
     hash: Option<String>,
 }
@@ -41,7 +41,7 @@ pub(super) struct Which {
 pub(super) async fn policy(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    Query(Which { hash }): Query<Which>,
+    Query(PolicyQuery { hash }): Query<PolicyQuery>,
 ) -> Answer<PolicyFiles> {
     app.gate.policies.require_auditor(&caller).await?;
     let sources = app.audit.read(move |reader| reader.policy(hash.as_deref())).await?;

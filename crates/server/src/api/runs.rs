@@ -25,7 +25,7 @@ pub(super) struct Opened {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Page {
+pub(super) struct EventRange {
     /// The `next` of the page before.
     #[serde(default)]
     from: u64,
@@ -77,7 +77,7 @@ pub(super) async fn events(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Id(id): Id,
-    Query(page): Query<Page>,
+    Query(page): Query<EventRange>,
 ) -> Answer<EventPage> {
     app.gate.runs.readable(&caller, id).await?;
     let _turn = turn_to_read(&caller).await;

@@ -18,10 +18,10 @@ use crate::App;
 #[template(path = "agents.html")]
 struct Agents<'a> {
     visitor: &'a Visitor,
-    rows: Vec<Row<'a>>,
+    rows: Vec<AgentRow<'a>>,
 }
 
-struct Row<'a> {
+struct AgentRow<'a> {
     name: &'a str,
     /// Absent if it was suspended, and has since left the policy.
     agent: Option<&'a Agent>,
@@ -33,13 +33,14 @@ pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page 
     let (active, suspended) = (app.gate.policies.active().await?, &visitor.suspensions.agents);
     let policy = &active.policy;
     let former = suspended.iter().map(String::as_str).filter(|name| policy.agent(name).is_none());
-    let row = |name| Row { name, agent: policy.agent(name), suspended: suspended.contains(name) };
+    let row =
+        |name| AgentRow { name, agent: policy.agent(name), suspended: suspended.contains(name) };
     let rows = policy.agents().map(|agent| &*agent.name).chain(former).map(row).collect();
     visitor.page(Section::AGENTS, Agents { visitor: &visitor, rows })
 }
 
 #[derive(Deserialize)]
-pub(super) struct Switch {
+pub(super) struct AgentSwitchForm {
     agent: Option<String>,
     #[serde(default)]
     all: bool,
@@ -49,7 +50,7 @@ pub(super) struct Switch {
 pub(super) async fn switch(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Fields(Switch { agent, all, suspended }): Fields<Switch>,
+    Fields(AgentSwitchForm { agent, all, suspended }): Fields<AgentSwitchForm>,
 ) -> Page {
     let target = agent.map_or(SuspensionTarget::All(all), SuspensionTarget::Agent);
     app.gate.kill_switch.set(&visitor.caller, target, suspended).await?;

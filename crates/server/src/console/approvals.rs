@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use super::page::{Page, Section};
 use super::session::Fields;
-use super::timeline::{self, Timeline};
+use super::timeline::{self, TimelineView};
 use super::{Visitor, text};
 use crate::{App, Problem};
 
@@ -48,12 +48,12 @@ struct Card<'a> {
 
 /// All that a card keeps of an excerpt, whose payloads may take megabytes.
 struct Recent {
-    calls: Vec<PastCall>,
+    calls: Vec<EarlierCall>,
     from_the_start: bool,
     damage: Option<Damage>,
 }
 
-struct PastCall {
+struct EarlierCall {
     verdict: String,
     name: String,
     gist: Option<text::Clipped>,
@@ -63,7 +63,7 @@ struct PastCall {
 impl Recent {
     fn of(Excerpt { mut lines, numbers, total, damage, .. }: Excerpt) -> Self {
         lines.retain(|line| line.record.event.r#type == EventType::Call);
-        let past = |TimelineRow { record, unknown, .. }: &TimelineRow| PastCall {
+        let past = |TimelineRow { record, unknown, .. }: &TimelineRow| EarlierCall {
             verdict: record.event.verdict.map_or("", Into::into).to_owned(),
             name: headline(record),
             gist: timeline::gist(record),
@@ -124,7 +124,7 @@ struct Inbox<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Place {
+pub(super) struct CardLocation {
     skip: usize,
     /// The version of the inbox that the page already shows.
     seen: Option<u64>,
@@ -133,7 +133,7 @@ pub(super) struct Place {
 pub(super) async fn inbox(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Query(Place { skip, seen }): Query<Place>,
+    Query(CardLocation { skip, seen }): Query<CardLocation>,
 ) -> Page {
     let mut pending = app.gate.approvals.pending(&visitor.caller).await?;
     pending.sort_by_key(|approval| !approval.can_decide);
@@ -161,7 +161,7 @@ pub(super) async fn inbox(
 #[template(path = "approval.html")]
 struct Detail<'a> {
     card: Card<'a>,
-    timeline: Timeline,
+    timeline: TimelineView,
     refusal: Option<&'a str>,
 }
 
@@ -185,12 +185,12 @@ async fn detail(
     let approval = app.gate.approvals.get(&visitor.caller, id, Duration::ZERO).await?;
     let before = app.audit.before_hold(&approval, at, HISTORY_EVENTS).await?;
     let card = Card { reason, ..Card::in_full(visitor, approval, &before) };
-    let timeline = Timeline::new(visitor, before, HISTORY_EVENTS);
+    let timeline = TimelineView::new(visitor, before, HISTORY_EVENTS);
     visitor.page(Section::APPROVALS, Detail { card, timeline, refusal })
 }
 
 #[derive(Deserialize)]
-pub(super) struct Vote {
+pub(super) struct VoteForm {
     decision: Choice,
     #[serde(default)]
     reason: String,
@@ -200,13 +200,13 @@ pub(super) async fn decide(
     State(app): State<Arc<App>>,
     visitor: Visitor,
     Id(id): Id,
-    Fields(Vote { decision, reason }): Fields<Vote>,
+    Fields(VoteForm { decision, reason }): Fields<VoteForm>,
 ) -> Page {
     let reason = reason.replace("\r\n", "\n");
     match app.gate.approvals.decide(&visitor.caller, id, decision, &reason).await {
         // Not back to the inbox, where a second click would land on the next approval.
         Ok(_) => Ok(Redirect::to(&format!("/console/approvals/{id}")).into_response()),
-        Err(error @ Error::Forbidden { .. }) => Err(error.into()),
+        Err(error @ Error::NotAnApprover(_)) => Err(error.into()),
         Err(error) => {
             let problem = Problem::from(error);
             let page =

@@ -24,12 +24,12 @@ const VIEWS: [(&str, &str); 4] = [
 
 #[derive(Template)]
 #[template(path = "mandates.html")]
-struct List {
+struct MandatesScreen {
     page: MandatePage,
     query: String,
 }
 
-impl List {
+impl MandatesScreen {
     fn is_current(&self, view: &str) -> bool {
         self.query == view
     }
@@ -44,7 +44,7 @@ pub(super) async fn list(
     let status = filter.status.map(|status| format!("status={}&", status.as_str()));
     let query = attention.into_iter().chain(status).collect();
     let page = app.gate.mandates.list(&visitor.caller, filter).await?;
-    visitor.page(Section::MANDATES, List { page, query })
+    visitor.page(Section::MANDATES, MandatesScreen { page, query })
 }
 
 /// Each member's name, what was committed to, and what was delivered.

@@ -32,14 +32,14 @@ struct Overview {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Scope {
+pub(super) struct OverviewQuery {
     period: Period,
 }
 
 pub(super) async fn show(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Query(Scope { period }): Query<Scope>,
+    Query(OverviewQuery { period }): Query<OverviewQuery>,
 ) -> Page {
     // These figures cover everyone's runs.
     if !visitor.auditor {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::State;
 use doorward_gate::{Decision, PolicyVersion};
-use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, Run, Sources, json};
+use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, RunFacts, Sources, json};
 use doorward_web::extract::Query;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -66,7 +66,10 @@ impl Trial {
             args: &Value::Object(object("The arguments", &self.args)?),
             agent: &self.agent,
             person: &person,
-            run: &Run { context: object("The context", &self.context)?, ..Run::default() },
+            run: &RunFacts {
+                context: object("The context", &self.context)?,
+                ..RunFacts::default()
+            },
             history: &History::default(),
             now: chrono::Utc::now(),
         });
@@ -88,14 +91,14 @@ fn object(field: &str, typed: &str) -> Result<Map<String, Value>, String> {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Which {
+pub(super) struct VersionQuery {
     hash: Option<String>,
 }
 
 pub(super) async fn show(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Query(Which { hash }): Query<Which>,
+    Query(VersionQuery { hash }): Query<VersionQuery>,
 ) -> Page {
     page(&app, &visitor, hash, None).await
 }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::page::{Page, Section};
 use super::session::Fields;
-use super::timeline::Timeline;
+use super::timeline::TimelineView;
 use super::{Visitor, text};
 use crate::{App, Problem};
 
@@ -27,7 +27,7 @@ const VERDICTS: [(Verdict, &str); 3] =
 /// The filter as its form sends it, where a blank field asks for nothing.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Search {
+pub(super) struct RunSearch {
     person: String,
     agent: String,
     tool: String,
@@ -37,7 +37,7 @@ pub(super) struct Search {
     before: Option<Uuid>,
 }
 
-impl Search {
+impl RunSearch {
     fn filter(&self) -> Result<RunFilter, Problem> {
         let given = |field: &str| Some(field.trim().to_owned()).filter(|it| !it.is_empty());
         let verdict = given(&self.verdict).map(|name| {
@@ -69,24 +69,24 @@ impl Search {
 
 #[derive(Template)]
 #[template(path = "runs.html")]
-struct List<'a> {
+struct RunsScreen<'a> {
     visitor: &'a Visitor,
     narrowed: bool,
     runs: Vec<RunSummary>,
     newest: Option<String>,
     older: Option<String>,
-    search: Search,
+    search: RunSearch,
 }
 
 pub(super) async fn list(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Query(search): Query<Search>,
+    Query(search): Query<RunSearch>,
 ) -> Page {
     let found = app.audit.readable_runs(&app.gate, &visitor.caller, search.filter()?).await?;
-    let list = List {
+    let list = RunsScreen {
         visitor: &visitor,
-        narrowed: search != Search::default(),
+        narrowed: search != RunSearch::default(),
         runs: found.runs,
         newest: search.before.map(|_| search.link(None)),
         older: found.next.map(|next| search.link(Some(next))),
@@ -111,7 +111,7 @@ fn title(run: &RunSummary) -> String {
 #[template(path = "run.html")]
 struct Story<'a> {
     visitor: &'a Visitor,
-    timeline: Timeline,
+    timeline: TimelineView,
 }
 
 pub(super) async fn show(
@@ -121,12 +121,12 @@ pub(super) async fn show(
     Query(at): Query<Bookmark>,
 ) -> Page {
     let excerpt = app.audit.excerpt(&app.gate, &visitor.caller, id, at, EVENTS).await?;
-    let timeline = Timeline::new(&visitor, excerpt, EVENTS);
+    let timeline = TimelineView::new(&visitor, excerpt, EVENTS);
     visitor.page(Section::RUNS, Story { visitor: &visitor, timeline })
 }
 
 #[derive(Deserialize)]
-pub(super) struct Switch {
+pub(super) struct RunSwitchForm {
     suspended: bool,
 }
 
@@ -134,7 +134,7 @@ pub(super) async fn switch(
     State(app): State<Arc<App>>,
     visitor: Visitor,
     Id(id): Id,
-    Fields(Switch { suspended }): Fields<Switch>,
+    Fields(RunSwitchForm { suspended }): Fields<RunSwitchForm>,
 ) -> Page {
     app.gate.kill_switch.set(&visitor.caller, SuspensionTarget::Run(id), suspended).await?;
     Ok(Redirect::to(&format!("/console/runs/{id}")).into_response())
@@ -142,7 +142,7 @@ pub(super) async fn switch(
 
 #[derive(Template)]
 #[template(path = "event.html")]
-struct Event {
+struct EventScreen {
     run: RunSummary,
     n: u64,
     line: TimelineRow,
@@ -165,5 +165,5 @@ pub(super) async fn event(
     let Some(line) = excerpt.lines.into_iter().find(|line| line.depth == 0) else {
         return Err(excerpt.damage.map_or(Error::NotFound("event"), Error::Damaged).into());
     };
-    visitor.page(Section::RUNS, Event { run: excerpt.run, n, line, damage: excerpt.damage })
+    visitor.page(Section::RUNS, EventScreen { run: excerpt.run, n, line, damage: excerpt.damage })
 }

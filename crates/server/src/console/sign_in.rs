@@ -24,7 +24,7 @@ const BROWSER: Cookie = Cookie("doorward-sign-in");
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
-struct SignIn<'a> {
+struct SignInScreen<'a> {
     csrf: String,
     next: &'a str,
     refusal: Option<&'a str>,
@@ -51,7 +51,7 @@ pub(crate) async fn form(
     let oidc = active.as_ref().and_then(|active| active.policy.settings().oidc.as_ref());
     let provider =
         oidc.is_some_and(|oidc| oidc.console.is_some()).then_some(super::single_sign_on::BEGIN);
-    let page = SignIn {
+    let page = SignInScreen {
         csrf: session::csrf_token(&secret),
         next: session::within_console(next),
         refusal,
@@ -63,13 +63,13 @@ pub(crate) async fn form(
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Destination {
+pub(super) struct NextPage {
     pub(super) next: String,
 }
 
 pub(super) async fn show(
     State(app): State<Arc<App>>,
-    Query(Destination { next }): Query<Destination>,
+    Query(NextPage { next }): Query<NextPage>,
     headers: HeaderMap,
 ) -> Response {
     form(&app, &headers, &next, None).await

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::page::Page;
 use super::session::{self, Cookie};
-use super::sign_in::{self, Destination};
+use super::sign_in::{self, NextPage};
 use crate::App;
 
 pub(super) const BEGIN: &str = "/console/sign-in/oidc";
@@ -23,7 +23,7 @@ const BROWSER: Cookie = Cookie("doorward-oidc");
 
 pub(super) async fn begin(
     State(app): State<Arc<App>>,
-    Query(Destination { next }): Query<Destination>,
+    Query(NextPage { next }): Query<NextPage>,
     headers: HeaderMap,
 ) -> Page {
     let browser = &BROWSER.read_or_invent(&app, &headers);

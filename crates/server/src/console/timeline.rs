@@ -15,7 +15,7 @@ const DEEPEST: usize = 4;
 
 #[derive(Template)]
 #[template(path = "timeline.html")]
-pub(super) struct Timeline {
+pub(super) struct TimelineView {
     pub(super) excerpt: Excerpt,
     /// How many of the run's events a page has.
     length: u64,
@@ -23,7 +23,7 @@ pub(super) struct Timeline {
     pub(super) readable: bool,
 }
 
-impl Timeline {
+impl TimelineView {
     pub(super) fn new(visitor: &Visitor, excerpt: Excerpt, length: u64) -> Self {
         let own = visitor.caller.person().name == excerpt.run.state.person.name;
         Self { excerpt, length, readable: own || visitor.auditor }

@@ -15,25 +15,25 @@ use crate::App;
 
 #[derive(Template)]
 #[template(path = "tools.html")]
-struct Tools<'a> {
+struct ToolsScreen<'a> {
     visitor: &'a Visitor,
     changes: Vec<ToolChange>,
 }
 
 pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page {
     let changes = app.gate.pins.changes(&visitor.caller).await?;
-    visitor.page(Section::TOOLS, Tools { visitor: &visitor, changes })
+    visitor.page(Section::TOOLS, ToolsScreen { visitor: &visitor, changes })
 }
 
 #[derive(Deserialize)]
-pub(super) struct Acceptance {
+pub(super) struct AcceptForm {
     id: String,
 }
 
 pub(super) async fn accept(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Fields(Acceptance { id }): Fields<Acceptance>,
+    Fields(AcceptForm { id }): Fields<AcceptForm>,
 ) -> Page {
     app.gate.pins.accept(&visitor.caller, vec![id]).await?;
     Ok(Redirect::to("/console/tools").into_response())

@@ -25,10 +25,10 @@ pub(super) struct Impatient<S> {
     room: &'static Semaphore,
     /// The most that was offered at once since all was last sent.
     offered: usize,
-    wait: Option<Wait>,
+    wait: Option<WriteWait>,
 }
 
-struct Wait {
+struct WriteWait {
     deadline: Pin<Box<Sleep>>,
     share: Option<SemaphorePermit<'static>>,
 }
@@ -45,7 +45,7 @@ impl<S: AsyncWrite + Unpin> Impatient<S> {
     ) -> Poll<io::Result<T>> {
         let outcome = attempt(Pin::new(&mut self.stream), context);
         if outcome.is_ready() {
-            if let Some(Wait { deadline, share: Some(_) }) = &mut self.wait {
+            if let Some(WriteWait { deadline, share: Some(_) }) = &mut self.wait {
                 deadline.as_mut().reset(Instant::now() + STALL);
             }
             return outcome;
@@ -53,7 +53,10 @@ impl<S: AsyncWrite + Unpin> Impatient<S> {
         let wait = self.wait.get_or_insert_with(|| {
             let needed = u32::try_from(self.offered.saturating_sub(SMALL_OUTPUT));
             let share = needed.ok().and_then(|needed| self.room.try_acquire_many(needed).ok());
-            Wait { deadline: Box::pin(sleep(if share.is_some() { STALL } else { HURRY })), share }
+            WriteWait {
+                deadline: Box::pin(sleep(if share.is_some() { STALL } else { HURRY })),
+                share,
+            }
         });
         ready!(wait.deadline.as_mut().poll(context));
         Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client does not read")))
