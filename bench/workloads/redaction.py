@@ -30,5 +30,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
         for peer, speed in zip(PEERS, peers, strict=True):
             yield Figure(f"{peer}, {name}", speed, "MB/s")
         yield ratio(
-            f"speed against the faster, {name}", ours, max(peers), Target("at least", 1 / 3)
+            f"speed against the faster, {name}", ours, max(peers), Target("at least", 1 / 2)
         )

@@ -3,29 +3,24 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use anyhow::{Result, bail, ensure};
-use doorward_content::{MASK, Pattern, Redactor};
+use doorward_content::{MASK, Pattern, Redactor, keywords};
 
 const SCANS: usize = 10;
 const LITERAL: &str = "project-osprey";
 const HELD: &str = "held-by-doorward-7373";
-
-/// How the credentials that the redactor knows begin.
-const KEYWORDS: &str = "AKIA ASIA AIza ya29. 1//0 sk- hf_ gsk_ xai- pplx- r8_ ghp_ gho_ ghu_ ghs_ \
-    ghr_ npm_ xox xapp- sk_live_ sk_test_ rk_live_ rk_test_ eyJ dwk_ dwr_ ABSK GOCSPX- nvapi- \
-    github_pat_ glpat- glptt- gldt- glrt- glcbt- gloas- pypi-AgE dckr_ hooks.slack.com whsec_ \
-    secret_access_key SECRET_ACCESS_KEY secretAccessKey SecretAccessKey aws_secret_key \
-    AWS_SECRET_KEY aws_session_token AWS_SESSION_TOKEN SessionToken AccountKey SharedAccessKey \
-    AZURE_STORAGE_KEY :// -----BEGIN ACME-";
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [engine, file] = arguments.as_slice() else { bail!("give an engine and a file") };
     let text = std::fs::read_to_string(file)? + " " + LITERAL;
     let search = |kind| -> Result<f64> {
-        let keywords = KEYWORDS.split_whitespace().chain([LITERAL, HELD]);
-        let searcher = AhoCorasick::builder().match_kind(kind).build(keywords)?;
+        let keywords = keywords().chain([LITERAL, "ACME-", HELD]);
+        let searcher = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::DFA))
+            .match_kind(kind)
+            .build(keywords)?;
         speed(&text, |text| searcher.find_iter(text).count() > 0)
     };
     let speed = match engine.as_str() {

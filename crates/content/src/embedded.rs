@@ -1,154 +1,148 @@
-//! Strings that may themselves hold JSON, such as a tool call's arguments.
+//! Strings that may themselves hold JSON, such as a file or a tool's answer.
 //!
-//! The inner text is edited scalar by scalar. Parsing it to a value and back would lose its layout,
-//! and hide all but one of any repeated keys.
+//! Matches are looked for in each decoded layer, and masked where they are written. So every other
+//! byte stays, and a stand-in can be turned back in any excerpt of the string.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::iter;
 use std::ops::Range;
 
-use serde::de::IgnoredAny;
-use serde_json::Value;
-
 use super::json::Search;
-use super::spans::Spans;
-use super::{MASK, Redactor};
+use super::scalar::{Scalar, escaped, is_json, opens_like_json, scalars};
+use super::spans::{self, Span, Spans};
+use super::{MASK, Reach, Redactor, holds_mask};
 
 /// How many layers of JSON inside strings are decoded. Each costs a pass over the text.
 const MAX_LAYERS: usize = 8;
 
-pub fn found_in(search: &impl Search, text: &str) -> bool {
-    found_in_layers(search, text, MAX_LAYERS)
+struct Edit {
+    place: Range<usize>,
+    change: Change,
 }
 
-pub fn mask<'a>(redactor: &Redactor, text: &'a str) -> Cow<'a, str> {
-    mask_layers(redactor, text, Spans::default(), MAX_LAYERS)
+enum Change {
+    Mask {
+        reach: Reach,
+        is_number: bool,
+    },
+    /// A quote around a masked number, or the number that keeps a masked key apart.
+    Insert(String),
 }
 
-fn found_in_layers(search: &impl Search, text: &str, layers: usize) -> bool {
-    search.finds(text)
+pub fn found_in(search: &impl Search, key: &str, text: &str) -> bool {
+    found_in_layers(search, key, text, MAX_LAYERS)
+}
+
+fn found_in_layers(search: &impl Search, key: &str, text: &str, layers: usize) -> bool {
+    search.finds(key, text)
         || layers > 0
             && opens_like_json(text)
             && may_read_differently(search, text)
             && is_json(text)
-            && scalars(text).any(|scalar| found_in_layers(search, &scalar.decode(), layers - 1))
+            && scalars(text).any(|it| found_in_layers(search, "", &it.decode(), layers - 1))
 }
 
-/// `outer` is what matched in the layers around this one, where a match can span several scalars.
-fn mask_layers<'a>(
-    redactor: &Redactor,
-    text: &'a str,
-    outer: Spans,
-    layers: usize,
-) -> Cow<'a, str> {
-    let spans = redactor.spans(text).union(outer);
+pub fn mask<'a>(redactor: &Redactor, key: &str, text: &'a str) -> Cow<'a, str> {
+    let edits = edits(redactor, text, redactor.spans(key, text), MAX_LAYERS);
+    if edits.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(apply(text, &edits, |output, value, is_number, reach| {
+        redactor.write_mask(output, value, is_number, reach);
+    }))
+}
+
+fn apply(text: &str, edits: &[Edit], mask: impl Fn(&mut String, &str, bool, Reach)) -> String {
+    let (mut output, mut copied) = (String::with_capacity(text.len()), 0);
+    for Edit { place, change } in edits {
+        output += &text[copied..place.start];
+        match change {
+            Change::Mask { reach, is_number } => {
+                mask(&mut output, &text[place.clone()], *is_number, *reach);
+            }
+            Change::Insert(inserted) => output += inserted,
+        }
+        copied = place.end;
+    }
+    output + &text[copied..]
+}
+
+/// `spans` is what matched in this layer and those around it, where a match can span several scalars.
+fn edits(redactor: &Redactor, text: &str, spans: Vec<Span>, layers: usize) -> Vec<Edit> {
     let look_inside = layers > 0
         && opens_like_json(text)
         && (!spans.is_empty() || may_read_differently(redactor, text))
         && is_json(text);
     if !look_inside {
-        return spans.mask(text);
+        return spans.into_iter().map(|span| Edit::mask(span, false)).collect();
     }
 
-    let mut output = String::new();
-    let mut copied = 0;
-    let mut names = None;
+    let (mut all, mut names) = (Vec::new(), None);
     for scalar in scalars(text) {
         let decoded = scalar.decode();
-        let outer = scalar.decode_spans(&decoded, &spans);
-        let Cow::Owned(mut masked) = mask_layers(redactor, &decoded, outer, layers - 1) else {
-            continue;
-        };
-        if scalar.is_key() {
-            let keys = || scalars(text).filter(Scalar::is_key).map(|key| key.decode());
-            masked = names.get_or_insert_with(|| KeyNames::beside(keys())).rename(&decoded, masked);
+        let (mut found, mut inward) = (Spans::default(), scalar.align(&decoded));
+        found.extend(redactor.spans("", &decoded));
+        for span in spans::within(&spans, scalar.content.clone()).filter(|it| !it.place.is_empty())
+        {
+            found.add(inward.decoded_place(span.place), span.reach);
         }
-        output.push_str(&text[copied..scalar.place.start]);
-        output.push_str(&Value::String(masked).to_string());
-        copied = scalar.place.end;
+        if !scalar.is_string() {
+            all.extend(number_edits(scalar.place, found.into_merged()));
+            continue;
+        }
+        let mut inner = edits(redactor, &decoded, found.into_merged(), layers - 1);
+        if scalar.is_key() && !inner.is_empty() {
+            let keys = || scalars(text).filter(Scalar::is_key).map(|key| key.decode());
+            let names = names.get_or_insert_with(|| KeyNames::beside(keys()));
+            // Stand-ins differ as their values do.
+            let masked = apply(&decoded, &inner, |output, value, _, reach| {
+                *output += if reach == Reach::Nowhere { MASK } else { value };
+            });
+            let number = names.rename(&decoded, masked.clone()).split_off(masked.len());
+            inner.push(Edit::insert(decoded.len(), &number));
+        }
+        let (start, mut outward) = (scalar.content.start, scalar.align(&decoded));
+        for Edit { place, mut change } in inner {
+            if let Change::Insert(inserted) = &mut change {
+                *inserted = escaped(inserted);
+            }
+            let place = outward.written_place(place);
+            all.push(Edit { place: start + place.start..start + place.end, change });
+        }
     }
-    if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(output + &text[copied..]) }
+    all
 }
 
-fn opens_like_json(text: &str) -> bool {
-    text.trim_ascii_start().starts_with(['{', '[', '"'])
+/// A masked number becomes a string. A stand-in takes the place of the whole number.
+fn number_edits(number: Range<usize>, spans: Vec<Span>) -> Vec<Edit> {
+    let Range { start, end } = number;
+    let mut edits = match spans.iter().map(|span| span.reach).max() {
+        None => return Vec::new(),
+        Some(Reach::Nowhere) => {
+            let placed = |it: Range<usize>| start + it.start..start + it.end;
+            let plain = |it: Span| Span { place: placed(it.place), reach: Reach::Nowhere };
+            spans.into_iter().map(|span| Edit::mask(plain(span), false)).collect()
+        }
+        Some(reach) => vec![Edit::mask(Span { place: number, reach }, true)],
+    };
+    edits.insert(0, Edit::insert(start, "\""));
+    edits.push(Edit::insert(end, "\""));
+    edits
+}
+
+impl Edit {
+    fn mask(Span { place, reach }: Span, is_number: bool) -> Self {
+        Self { place, change: Change::Mask { reach, is_number } }
+    }
+
+    fn insert(at: usize, text: &str) -> Self {
+        Self { place: at..at, change: Change::Insert(text.to_owned()) }
+    }
 }
 
 /// Whether a scalar could match although the JSON text around it does not.
 fn may_read_differently(search: &impl Search, text: &str) -> bool {
     search.is_anchored() || text.contains('\\')
-}
-
-fn is_json(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok()
-}
-
-/// A key, string, number, boolean or null in valid JSON.
-struct Scalar<'a> {
-    json: &'a str,
-    place: Range<usize>,
-    /// The place, less any quotes.
-    content: Range<usize>,
-}
-
-fn scalars(json: &str) -> impl Iterator<Item = Scalar<'_>> {
-    let bytes = json.as_bytes();
-    let is_punctuation = |byte: &u8| byte.is_ascii_whitespace() || b"{}[]:,".contains(byte);
-    let mut end = 0;
-    iter::from_fn(move || {
-        let start = end + bytes[end..].iter().position(|byte| !is_punctuation(byte))?;
-        if bytes[start] != b'"' {
-            end = start + bytes[start..].iter().position(is_punctuation)?;
-            return Some(Scalar { json, place: start..end, content: start..end });
-        }
-        end = start + 1;
-        while bytes[end] != b'"' {
-            end += if bytes[end] == b'\\' { 2 } else { 1 };
-        }
-        end += 1;
-        Some(Scalar { json, place: start..end, content: start + 1..end - 1 })
-    })
-}
-
-impl<'a> Scalar<'a> {
-    fn is_key(&self) -> bool {
-        self.json[self.place.end..].trim_ascii_start().starts_with(':')
-    }
-
-    /// A string with half a surrogate pair cannot be decoded, and is taken as written.
-    fn decode(&self) -> Cow<'a, str> {
-        let written = &self.json[self.content.clone()];
-        if !written.contains('\\') {
-            return Cow::Borrowed(written);
-        }
-        serde_json::from_str(&self.json[self.place.clone()]).map_or(written.into(), Cow::Owned)
-    }
-
-    /// Carries spans of the JSON text over to `decoded`, widening them to whole escapes.
-    fn decode_spans(&self, decoded: &str, spans: &Spans) -> Spans {
-        let written = &self.json.as_bytes()[self.content.clone()];
-        let spans = spans.within(self.content.clone());
-        if written.len() == decoded.len() {
-            return spans.collect();
-        }
-        let mut spans = spans.peekable();
-        let mut carried = Spans::default();
-        let mut read = 0;
-        for (at, letter) in decoded.char_indices() {
-            while spans.next_if(|span| span.end <= read).is_some() {}
-            let Some(span) = spans.peek() else { break };
-            read += match written[read..] {
-                [b'\\', b'u', ..] => 6 * letter.len_utf16(),
-                [b'\\', ..] => 2,
-                _ => letter.len_utf8(),
-            };
-            if span.start < read {
-                carried.add(at..at + letter.len_utf8());
-            }
-        }
-        carried
-    }
 }
 
 /// Keeps keys that differed before masking different after it.
@@ -160,7 +154,7 @@ pub struct KeyNames {
 
 impl KeyNames {
     pub fn beside(keys: impl Iterator<Item = impl AsRef<str>>) -> Self {
-        let taken = keys.filter(|key| key.as_ref().contains(MASK));
+        let taken = keys.filter(|key| holds_mask(key.as_ref()));
         let taken = taken.map(|key| key.as_ref().to_owned()).collect();
         Self { taken, given: HashMap::new(), last_number: 1 }
     }

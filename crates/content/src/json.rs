@@ -6,40 +6,51 @@ use std::mem;
 use serde_json::{Map, Value};
 
 use super::embedded::{self, KeyNames};
-use super::{MASK, Redactor};
+use super::{Reach, Redactor};
 
 /// A pattern or a redactor, as far as a walk through JSON cares.
 pub trait Search {
-    fn finds(&self, text: &str) -> bool;
+    /// `key` is the name under which the text stands, or empty.
+    fn finds(&self, key: &str, text: &str) -> bool;
 
     /// Whether it uses `^` or `$`, and so can match a string and yet not the JSON around it.
     fn is_anchored(&self) -> bool;
-
-    /// Whether a member's value is a secret because of its key.
-    fn finds_labelled(&self, key: &str, value: &str) -> bool;
 }
 
 pub fn found_in(search: &impl Search, value: &Value) -> bool {
+    found_under(search, "", value)
+}
+
+fn found_under(search: &impl Search, key: &str, value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(_) => false,
-        Value::Number(number) => search.finds(number.as_str()),
-        Value::String(text) => embedded::found_in(search, text),
-        Value::Array(items) => items.iter().any(|item| found_in(search, item)),
+        Value::Number(number) => search.finds(key, number.as_str()),
+        Value::String(text) => embedded::found_in(search, key, text),
+        Value::Array(items) => items.iter().any(|item| found_under(search, key, item)),
         Value::Object(members) => members.iter().any(|(key, value)| {
-            embedded::found_in(search, key)
-                || is_labelled(search, key, value)
-                || found_in(search, value)
+            let name = (key == VALUE).then(|| name_of_value(members)).flatten();
+            embedded::found_in(search, "", key) || found_under(search, name.unwrap_or(key), value)
         }),
     }
 }
 
-pub fn mask(redactor: &Redactor, value: &mut Value) -> bool {
+/// Whether any string or key passes the test.
+pub fn any_text(value: &Value, test: &mut impl FnMut(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => test(text),
+        Value::Array(items) => items.iter().any(|item| any_text(item, test)),
+        Value::Object(members) => members.iter().any(|(key, it)| test(key) || any_text(it, test)),
+        _ => false,
+    }
+}
+
+pub fn mask(redactor: &Redactor, key: &str, value: &mut Value) -> bool {
     let masked = match value {
         Value::Null | Value::Bool(_) => return false,
-        Value::Number(number) => redactor.mask(number.as_str()),
-        Value::String(text) => embedded::mask(redactor, text),
+        Value::Number(number) => mask_number(redactor, key, number.as_str()),
+        Value::String(text) => embedded::mask(redactor, key, text),
         Value::Array(items) => {
-            return items.iter_mut().fold(false, |changed, item| mask(redactor, item) | changed);
+            return items.iter_mut().fold(false, |changed, it| mask(redactor, key, it) | changed);
         }
         Value::Object(members) => return mask_members(redactor, members),
     };
@@ -48,21 +59,32 @@ pub fn mask(redactor: &Redactor, value: &mut Value) -> bool {
     true
 }
 
+/// A stand-in takes the place of a whole number, so that a number can be put back.
+fn mask_number<'a>(redactor: &Redactor, key: &str, digits: &'a str) -> Cow<'a, str> {
+    let spans = redactor.spans(key, digits);
+    match spans.iter().map(|span| span.reach).max() {
+        None | Some(Reach::Nowhere) => redactor.with_masks(digits, spans),
+        Some(reach) => {
+            let mut masked = String::new();
+            redactor.write_mask(&mut masked, digits, true, reach);
+            Cow::Owned(masked)
+        }
+    }
+}
+
 fn mask_members(redactor: &Redactor, members: &mut Map<String, Value>) -> bool {
     let (mut values_changed, mut keys_change) = (false, false);
+    let has_value = members.keys().any(|key| key == VALUE);
+    let name = has_value.then(|| name_of_value(members).map(str::to_owned)).flatten();
     for (key, value) in members.iter_mut() {
-        if is_labelled(redactor, key, value) {
-            *value = MASK.into();
-            values_changed = true;
-        } else {
-            values_changed |= mask(redactor, value);
-        }
-        keys_change = keys_change || matches!(embedded::mask(redactor, key), Cow::Owned(_));
+        values_changed |=
+            mask(redactor, name.as_ref().filter(|_| key == VALUE).unwrap_or(key), value);
+        keys_change = keys_change || embedded::found_in(redactor, "", key);
     }
     if keys_change {
         let mut names = KeyNames::beside(members.keys());
         for (key, value) in mem::take(members) {
-            let key = match embedded::mask(redactor, &key) {
+            let key = match embedded::mask(redactor, "", &key) {
                 Cow::Owned(masked) => names.rename(&key, masked),
                 Cow::Borrowed(_) => key,
             };
@@ -72,6 +94,9 @@ fn mask_members(redactor: &Redactor, members: &mut Map<String, Value>) -> bool {
     values_changed || keys_change
 }
 
-fn is_labelled(search: &impl Search, key: &str, value: &Value) -> bool {
-    value.as_str().is_some_and(|value| search.finds_labelled(key, value))
+const VALUE: &str = "value";
+
+/// Lists of variables and headers give each as `{"name": …, "value": …}`.
+fn name_of_value(members: &Map<String, Value>) -> Option<&str> {
+    members.get("name").or_else(|| members.get("key"))?.as_str()
 }

@@ -1,6 +1,6 @@
-//! The scan behind both whole and streamed text: skip to a lead, then step until it is decided.
+//! The scan for a policy's patterns and held secrets: skip to a lead, then step until it is decided.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use regex_automata::nfa::thompson::NFA;
@@ -11,7 +11,7 @@ use regex_syntax::hir::Hir;
 use super::leads::{Ending, Leads};
 use super::pattern::PatternError;
 use super::step::{Attempts, Automaton, Stepper};
-use super::target::{Opening, Place, Target, begins_word, possible_bytes};
+use super::target::{Opening, Place, Target, possible_bytes};
 
 pub struct Matcher {
     automaton: Automaton,
@@ -26,7 +26,6 @@ pub struct Matcher {
 #[derive(Clone)]
 struct Entry {
     state: StateID,
-    begins_word: bool,
     literal: Option<Arc<[u8]>>,
 }
 
@@ -36,7 +35,7 @@ impl Entry {
         let fits = |literal: &[u8]| {
             literal.iter().zip(&text[at..]).rev().all(|(a, b)| a.eq_ignore_ascii_case(b))
         };
-        self.literal.as_deref().is_none_or(fits) && (!self.begins_word || begins_word(&text[..at]))
+        self.literal.as_deref().is_none_or(fits)
     }
 }
 
@@ -51,15 +50,14 @@ impl Matcher {
                 Opening::Caseless(literal) => Some(literal.clone()),
                 _ => None,
             };
-            let entry = Entry { state, begins_word: target.begins_word, literal };
+            let entry = Entry { state, literal };
             let first_bytes = possible_bytes(&target.hir, Place::First);
             for byte in first_bytes.iter().flat_map(|bytes| bytes.start()..=bytes.end()) {
                 entries[usize::from(byte)].push(entry.clone());
             }
         }
-        let masked_groups = targets.iter().map(|target| target.masked_group).collect();
         Ok(Self {
-            automaton: Automaton { nfa, masked_groups },
+            automaton: Automaton { nfa, masked_group: 0 },
             leads: Leads::new(targets)?,
             entries,
             shortest: hirs
@@ -75,7 +73,7 @@ impl Matcher {
         self.automaton.nfa.look_set_any().contains_anchor()
     }
 
-    /// Scans `text` from `from` on, and reports what to mask until `found` breaks. A long match is
+    /// Scans `text` from `from` on, and reports what to mask. A long match is
     /// reported in touching parts. `undecided` carries attempts from one piece to the next.
     pub fn scan(
         &self,
@@ -83,7 +81,7 @@ impl Matcher {
         from: usize,
         ending: Ending,
         undecided: &mut Attempts,
-        mut found: impl FnMut(Range<usize>) -> ControlFlow<()>,
+        mut found: impl FnMut(Range<usize>),
     ) {
         if text.len() < self.shortest && ending == Ending::Final && undecided.is_empty() {
             return;
@@ -120,7 +118,7 @@ impl Matcher {
                 }
                 Some(_) => {}
             }
-            stepper.step(&self.automaton, text, at, |span| stopped |= found(span).is_break());
+            stepper.step(&self.automaton, text, at, &mut found);
             at += 1;
         }
     }

@@ -114,16 +114,12 @@ impl Pattern {
 }
 
 impl json::Search for Pattern {
-    fn finds(&self, text: &str) -> bool {
+    fn finds(&self, _key: &str, text: &str) -> bool {
         self.found_in(text)
     }
 
     fn is_anchored(&self) -> bool {
         matches!(self.searcher, Searcher::Regex { anchored: true, .. })
-    }
-
-    fn finds_labelled(&self, _key: &str, _value: &str) -> bool {
-        false
     }
 }
 

@@ -1,52 +1,112 @@
-//! A policy's patterns, the credentials that Doorward holds and the built-ins, compiled together.
+//! A policy's patterns and detectors, the credentials that Doorward holds and the built-in formats.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::escapes::{ESCAPE, Stripper};
 use super::leads::Ending;
 use super::matcher::Matcher;
-use super::pattern::{Pattern, PatternError};
-use super::spans::Spans;
-use super::step::Attempts;
+use super::redaction::Detectors;
+use super::scalar::escaped;
+use super::scan::Scan;
+use super::spans::{self, Span, Spans};
 use super::target::Target;
-use super::{builtin, json};
+use super::{
+    Audience, KnownValues, MASK, Namer, Original, Pattern, PatternError, Reach, Redaction, StandIn,
+    Stream, credentials, embedded, json, personal,
+};
 
-/// Finds and masks secrets. Build it once and share it between threads.
+/// Finds and masks secrets. Build it once and share it between threads. Its variants, for an
+/// audience or with stand-ins, are cheap to make.
+#[derive(Clone)]
 pub struct Redactor {
-    pub(super) matcher: Matcher,
+    compiled: Arc<Compiled>,
+    pub(super) detectors: Detectors,
+    pub(super) masks_credentials: bool,
+    known: Option<Arc<KnownValues>>,
+    namer: Option<Arc<dyn Namer>>,
+}
+
+struct Compiled {
+    matchers: Vec<(Matcher, Reach)>,
+    /// By audience.
+    detectors: [Detectors; 3],
 }
 
 impl Redactor {
-    /// Masks `patterns`, the built-in patterns, and each of `secrets` in its exact case.
-    /// White space around a secret is no part of it, and a blank secret is skipped.
+    /// As [`Self::of`], for patterns that are never restored.
     pub fn new(patterns: &[Pattern], secrets: &[&str]) -> Result<Self, PatternError> {
-        let mut targets = builtin::targets()?;
-        for pattern in patterns {
-            targets.push(pattern.target()?);
-        }
-        for secret in secrets.iter().map(|secret| secret.trim()).filter(|s| !s.is_empty()) {
-            targets.push(Target::exact(secret));
-            // Logs and streamed tool-call arguments hold JSON that is never decoded.
-            let quoted = Value::from(secret).to_string();
-            let escaped = &quoted[1..quoted.len() - 1];
-            if escaped != secret {
-                targets.push(Target::exact(escaped));
+        let fixed = |it: &Pattern| Redaction::Pattern { pattern: it.clone(), restore: false };
+        Self::of(&patterns.iter().map(fixed).collect::<Vec<_>>(), secrets)
+    }
+
+    /// Masks the patterns of `redactions`, the built-in credential formats, and each of `secrets` in
+    /// its exact case. White space around a secret is no part of it, and a blank secret is skipped.
+    /// Personal data is masked only [`Self::toward`] an audience.
+    pub fn of(redactions: &[Redaction], secrets: &[&str]) -> Result<Self, PatternError> {
+        let (mut fixed, mut restorable) = (Vec::new(), Vec::new());
+        for redaction in redactions {
+            match redaction {
+                Redaction::Pattern { pattern, restore: true } => restorable.push(pattern.target()?),
+                Redaction::Pattern { pattern, .. } => fixed.push(pattern.target()?),
+                Redaction::Detect { .. } => {}
             }
         }
-        Ok(Self { matcher: Matcher::new(&targets)? })
+        for secret in secrets.iter().map(|secret| secret.trim()).filter(|s| !s.is_empty()) {
+            fixed.push(Target::exact(secret));
+            // Logs and streamed tool-call arguments hold JSON that is never decoded.
+            fixed.extend(
+                Some(escaped(secret)).filter(|it| it != secret).map(|it| Target::exact(&it)),
+            );
+        }
+        let mut matchers = Vec::new();
+        for (targets, reach) in [(fixed, Reach::Nowhere), (restorable, Reach::Source)] {
+            if !targets.is_empty() {
+                matchers.push((Matcher::new(&targets)?, reach));
+            }
+        }
+        let detectors = Audience::ALL.map(|audience| Detectors::kept_from(audience, redactions));
+        Ok(Self {
+            compiled: Arc::new(Compiled { matchers, detectors }),
+            detectors: Detectors::default(),
+            masks_credentials: true,
+            known: None,
+            namer: None,
+        })
+    }
+
+    /// Masks the personal data that is kept from any of `audiences`, and no other.
+    pub fn toward(&self, audiences: &[Audience]) -> Self {
+        let each = audiences.iter().map(|&audience| self.compiled.detectors[audience as usize]);
+        Self { detectors: each.fold(Detectors::default(), Detectors::union), ..self.clone() }
+    }
+
+    /// Writes stand-ins for what can be restored.
+    pub fn naming(self, namer: Arc<dyn Namer>) -> Self {
+        Self { namer: Some(namer), ..self }
+    }
+
+    /// Masks these values too.
+    pub fn knowing(self, known: Option<Arc<KnownValues>>) -> Self {
+        Self { known, ..self }
+    }
+
+    /// Masks only the policy's patterns and the credentials that Doorward holds.
+    pub fn without_built_ins(self) -> Self {
+        Self { masks_credentials: false, detectors: Detectors::default(), known: None, ..self }
+    }
+
+    /// Whether this redactor masks all the kinds of personal data that `other` does.
+    pub fn detects_all_of(&self, other: &Self) -> bool {
+        self.detectors.union(other.detectors) == self.detectors
     }
 
     /// Whether the text holds anything to mask.
     pub fn finds(&self, text: &str) -> bool {
-        let mut found = false;
-        self.matcher.scan(text, 0, Ending::Final, &mut Attempts::default(), |_| {
-            found = true;
-            ControlFlow::Break(())
-        });
-        found
+        !self.spans("", text).is_empty()
     }
 
     /// Whether any string, key or number holds anything to mask.
@@ -54,41 +114,93 @@ impl Redactor {
         json::found_in(self, value)
     }
 
-    /// The text with one [`MASK`](super::MASK) for each run of matched bytes.
+    /// The text with one mask for each run of matched bytes.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.spans(text).mask(text)
+        self.with_masks(text, self.spans("", text))
+    }
+
+    /// Masks a string of JSON whose member is called `key`. If the string holds JSON, that stays valid.
+    pub fn mask_string<'a>(&self, key: &str, text: &'a str) -> Cow<'a, str> {
+        embedded::mask(self, key, text)
     }
 
     /// Masks strings, keys and numbers in place, and says whether anything changed. A masked number
     /// becomes a string, keys that would collide are numbered, and JSON inside a string stays valid.
     pub fn mask_json(&self, value: &mut Value) -> bool {
-        json::mask(self, value)
+        json::mask(self, "", value)
     }
 
-    pub(super) fn spans(&self, text: &str) -> Spans {
-        let mut spans = Spans::default();
-        self.matcher.scan(text, 0, Ending::Final, &mut Attempts::default(), |span| {
-            spans.add(span);
-            ControlFlow::Continue(())
-        });
+    pub(super) fn matchers(&self) -> &[(Matcher, Reach)] {
+        &self.compiled.matchers
+    }
+
+    /// What to mask in `text`, which is the value of a member called `key`.
+    pub(super) fn spans(&self, key: &str, text: &str) -> Vec<Span> {
+        let mut found = self.scan(text);
+        if memchr::memchr(ESCAPE as u8, text.as_bytes()).is_some() {
+            let mut stripper = Stripper::default();
+            let stripped = self.scan(&stripper.push(text)).into_merged();
+            found.extend(stripped.into_iter().map(|span| stripper.carry_back(span)));
+        }
+        if self.masks_credentials && credentials::may_label(key, text)
+            || !self.detectors.is_empty() && personal::may_label(key, text)
+        {
+            let quote = if text.contains('"') { '\'' } else { '"' };
+            let line = format!("{key}: {quote}{text}{quote}");
+            let value = line.len() - 1 - text.len()..line.len() - 1;
+            found.extend(spans::within(self.scan(&line).merged(), value));
+        }
+        let mut spans = found.into_merged();
+        spans.retain(|span| !StandIn::surrounds(text, &span.place));
+        if self.namer.is_none() {
+            spans.iter_mut().for_each(|span| span.reach = Reach::Nowhere);
+        }
         spans
+    }
+
+    fn scan(&self, text: &str) -> Spans {
+        let mut spans = Spans::default();
+        Scan::default().advance(self, text, 0, Ending::Final, &mut spans);
+        self.known.iter().for_each(|known| known.find(text, &mut spans));
+        spans
+    }
+
+    pub(super) fn with_masks<'a>(&self, text: &'a str, spans: Vec<Span>) -> Cow<'a, str> {
+        if spans.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+        for Span { place, reach } in spans {
+            masked += &text[copied..place.start];
+            copied = place.end;
+            self.write_mask(&mut masked, &text[place], false, reach);
+        }
+        Cow::Owned(masked + &text[copied..])
+    }
+
+    pub(super) fn write_mask(
+        &self,
+        output: &mut String,
+        text: &str,
+        is_number: bool,
+        reach: Reach,
+    ) {
+        let is_restorable = reach != Reach::Nowhere && text.len() <= Stream::MAX_HELD_BYTES;
+        let namer = self.namer.as_ref().filter(|_| is_restorable);
+        match namer.and_then(|it| it.name(Original { text: text.to_owned(), is_number, reach })) {
+            Some(stand_in) => *output += &stand_in.to_string(),
+            None => *output += MASK,
+        }
     }
 }
 
 impl json::Search for Redactor {
-    fn finds(&self, text: &str) -> bool {
-        self.finds(text)
+    fn finds(&self, key: &str, text: &str) -> bool {
+        !self.spans(key, text).is_empty()
     }
 
     fn is_anchored(&self) -> bool {
-        self.matcher.is_anchored()
-    }
-
-    fn finds_labelled(&self, key: &str, value: &str) -> bool {
-        builtin::label_of(key).is_some_and(|label| {
-            let line = format!("{label}={value}");
-            self.spans(&line).within(label.len() + 1..line.len()).next().is_some()
-        })
+        self.matchers().iter().any(|(matcher, _)| matcher.is_anchored())
     }
 }
 

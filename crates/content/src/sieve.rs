@@ -59,7 +59,7 @@ struct Sifting<'a> {
 }
 
 impl json::Search for Sifting<'_> {
-    fn finds(&self, text: &str) -> bool {
+    fn finds(&self, _key: &str, text: &str) -> bool {
         for found in self.searcher.find_overlapping_iter(text) {
             self.seen[found.pattern()].set(true);
         }
@@ -67,10 +67,6 @@ impl json::Search for Sifting<'_> {
     }
 
     fn is_anchored(&self) -> bool {
-        false
-    }
-
-    fn finds_labelled(&self, _key: &str, _value: &str) -> bool {
         false
     }
 }

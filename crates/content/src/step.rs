@@ -12,7 +12,7 @@ use regex_automata::nfa::thompson::{NFA, State};
 use regex_automata::util::primitives::StateID;
 
 /// The matches that have begun and are not yet decided.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Attempts {
     list: Vec<Attempt>,
     states: Vec<StateID>,
@@ -26,11 +26,11 @@ struct Attempt {
     stake: Range<usize>,
 }
 
-/// All targets as one NFA.
+/// One target or many, as an NFA.
 pub struct Automaton {
     pub nfa: NFA,
-    /// Each target's `masked_group`.
-    pub masked_groups: Vec<usize>,
+    /// The capture group that is masked; 0 is the whole match.
+    pub masked_group: usize,
 }
 
 /// Working memory, reused between scans.
@@ -101,9 +101,9 @@ impl Stepper {
         at: usize,
         mut found: impl FnMut(Range<usize>),
     ) {
-        let Automaton { nfa, masked_groups } = automaton;
+        let Automaton { nfa, masked_group } = automaton;
         let Self { attempts, next, alternatives, marks, turn } = self;
-        marks.resize(nfa.states().len(), Marks::default());
+        marks.resize(marks.len().max(nfa.states().len()), Marks::default());
         next.list.clear();
         next.states.clear();
         let byte = text.get(at).copied();
@@ -148,8 +148,8 @@ impl Stepper {
                         following = Some(*alt1);
                         alternatives.push(*alt2);
                     }
-                    State::Capture { next, pattern_id, group_index, slot } => {
-                        if group_index.as_usize() == masked_groups[pattern_id.as_usize()] {
+                    State::Capture { next, group_index, slot, .. } => {
+                        if group_index.as_usize() == *masked_group {
                             let opens = slot.as_usize().is_multiple_of(2);
                             stake = if opens { at..at } else { stake.start..at };
                         }

@@ -1,55 +1,68 @@
 //! Masks text that arrives in pieces.
 
-use std::ops::ControlFlow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use super::escapes::{ESCAPE, Stripper};
 use super::leads::Ending;
-use super::spans::Spans;
-use super::step::Attempts;
-use super::target::LOOK_BEHIND_BYTES;
-use super::{MASK, Redactor};
+use super::reader::LOOK_BEHIND_BYTES;
+use super::scan::Scan;
+use super::spans::{Span, Spans};
+use super::{Reach, Redactor, StandIn};
 
 /// Gives the output of [`Redactor::mask`] however its input is split, so long as no possible match
 /// stays undecided for more than [`Stream::MAX_HELD_BYTES`].
 pub struct Stream {
     redactor: Arc<Redactor>,
-    progress: Progress,
+    progress: Box<Progress>,
 }
 
+/// Places count from the start of the stream.
 #[derive(Default)]
 struct Progress {
-    /// The text held back, after a little that was released and that a match may look back at.
-    text: String,
+    written: Window,
+    /// From the first terminal escape code on: the same text without such codes.
+    stripped: Option<Box<(Stripper, Window)>>,
+    /// Whole matches that wait behind an undecided one.
+    spans: Spans,
     released: usize,
     ends_in_mask: bool,
-    undecided: Attempts,
-    /// Matches that wait behind an undecided one.
-    spans: Spans,
+}
+
+/// The end of a text, as far back as its scan may still look.
+#[derive(Clone, Default)]
+struct Window {
+    text: String,
+    /// How much came before `text`. The places in `scan` count from there.
+    start: usize,
+    scan: Scan,
+    /// Matches that may still grow.
+    growing: Spans,
 }
 
 impl Stream {
     /// The most text held back after a push. Any more is masked as if it had matched.
     pub const MAX_HELD_BYTES: usize = 64 << 10;
 
-    /// An empty stream. It allocates nothing until it is given text.
+    /// An empty stream.
     pub fn new(redactor: Arc<Redactor>) -> Self {
-        Self { redactor, progress: Progress::default() }
+        Self { redactor, progress: Box::default() }
     }
 
     /// Takes the next piece and returns, masked, all the text that is now decided.
     pub fn push(&mut self, piece: &str) -> String {
-        let progress = &mut self.progress;
-        progress.scan(&self.redactor, piece, Ending::MoreToCome);
-        let end = progress.text.len();
-        let mut decided = progress.undecided.earliest_stake().unwrap_or(end);
-        if end - decided > Self::MAX_HELD_BYTES {
-            progress.spans.add(decided..end);
-            progress.undecided.move_stakes(|_| end);
-            decided = end;
+        let Self { redactor, progress } = self;
+        progress.scan(redactor, piece, Ending::MoreToCome);
+        let decided = progress.collect(Ending::MoreToCome);
+        let mut output = progress.release(redactor, decided, Ending::MoreToCome);
+        let end = progress.written.end();
+        if end - progress.released > Self::MAX_HELD_BYTES {
+            progress.spans.add(progress.released..end, Reach::Nowhere);
+            progress.concede();
+            output += &progress.release(redactor, end, Ending::Final);
         }
-        let output = progress.release(decided);
-        progress.forget_released();
+        progress.written.forget_before(progress.released);
         output
     }
 
@@ -57,50 +70,102 @@ impl Stream {
     pub fn finish(&mut self) -> String {
         let mut progress = mem::take(&mut self.progress);
         progress.scan(&self.redactor, "", Ending::Final);
-        progress.release(progress.text.len())
+        progress.collect(Ending::Final);
+        progress.release(&self.redactor, progress.written.end(), Ending::Final)
     }
 }
 
 impl Progress {
     fn scan(&mut self, redactor: &Redactor, piece: &str, ending: Ending) {
-        let from = self.text.len();
-        self.text.push_str(piece);
-        redactor.matcher.scan(&self.text, from, ending, &mut self.undecided, |span| {
-            self.spans.add(span);
-            ControlFlow::Continue(())
-        });
+        if self.stripped.is_none() && piece.contains(ESCAPE) {
+            let stripper = Stripper::after(self.written.end());
+            self.stripped = Some(Box::new((stripper, self.written.clone())));
+        }
+        self.written.scan(redactor, piece, ending);
+        if let Some((stripper, window)) = self.stripped.as_deref_mut() {
+            window.scan(redactor, &stripper.push(piece), ending);
+        }
     }
 
-    /// No match that is still to come can mask anything before `decided`.
-    fn release(&mut self, decided: usize) -> String {
-        let mut output = String::new();
-        for span in self.spans.take_through(decided) {
-            if span.start > self.released || !self.ends_in_mask {
-                output.push_str(&self.text[self.released..span.start]);
-                output.push_str(MASK);
-            }
-            self.released = self.released.max(span.end);
-            self.ends_in_mask = true;
+    /// Gathers the matches that are whole, and says before which place no other can start.
+    fn collect(&mut self, ending: Ending) -> usize {
+        let decided = self.written.collect(ending, |span| self.spans.extend([span]));
+        let Some((stripper, window)) = self.stripped.as_deref_mut() else { return decided };
+        let stripped = window.collect(ending, |it| self.spans.extend([stripper.carry_back(it)]));
+        window.forget_before(stripped);
+        stripper.forget_before(window.start);
+        decided.min(stripper.place_of(stripped))
+    }
+
+    fn concede(&mut self) {
+        let stripped = self.stripped.as_deref_mut().map(|(_, window)| window);
+        for window in [&mut self.written].into_iter().chain(stripped) {
+            window.scan.concede(window.text.len());
+            window.growing = Spans::default();
         }
-        if decided > self.released {
-            output.push_str(&self.text[self.released..decided]);
-            self.released = decided;
-            self.ends_in_mask = false;
+    }
+
+    fn release(&mut self, redactor: &Redactor, decided: usize, ending: Ending) -> String {
+        let Window { text, start, .. } = &self.written;
+        let local = |place: Range<usize>| place.start - start..place.end - start;
+        let spans = self.spans.merged();
+        // A match inside what turns out to be a stand-in is left alone.
+        let limit = decided.min(start + StandIn::unfinished_in(text) + 1);
+        let whole = spans.partition_point(|it| ending == Ending::Final || it.place.end < limit);
+        let until = spans.get(whole).map_or(decided, |next| decided.min(next.place.start));
+
+        let mut output = String::new();
+        for Span { place, reach } in spans.drain(..whole) {
+            if place.start <= self.released && self.ends_in_mask {
+                self.released = self.released.max(place.end);
+            } else if !StandIn::surrounds(text, &local(place.clone())) {
+                output += &text[local(self.released..place.start)];
+                redactor.write_mask(&mut output, &text[local(place.clone())], false, reach);
+                (self.released, self.ends_in_mask) = (place.end, true);
+            }
+        }
+        if until > self.released {
+            output += &text[local(self.released..until)];
+            (self.released, self.ends_in_mask) = (until, false);
         }
         output
     }
+}
 
-    fn forget_released(&mut self) {
-        let spent = self.text.floor_char_boundary(self.released.saturating_sub(LOOK_BEHIND_BYTES));
+impl Window {
+    fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+
+    fn scan(&mut self, redactor: &Redactor, piece: &str, ending: Ending) {
+        let (from, mut found) = (self.text.len(), Spans::default());
+        self.text += piece;
+        self.scan.advance(redactor, &self.text, from, ending, &mut found);
+        for Span { place, reach } in found.into_merged() {
+            self.growing.add(self.start + place.start..self.start + place.end, reach);
+        }
+    }
+
+    /// Hands over the matches that are whole, and says before which place no other can start.
+    fn collect(&mut self, ending: Ending, take: impl FnMut(Span)) -> usize {
+        let stake = self.scan.earliest_stake().map_or(self.end(), |stake| self.start + stake);
+        let spans = self.growing.merged();
+        let whole = spans.partition_point(|it| ending == Ending::Final || it.place.end < stake);
+        spans.drain(..whole).for_each(take);
+        spans.first().map_or(stake, |next| stake.min(next.place.start))
+    }
+
+    fn forget_before(&mut self, place: usize) {
+        let needed = (place - self.start).min(self.scan.earliest_reading().unwrap_or(usize::MAX));
+        let spent = self.text.floor_char_boundary(needed.saturating_sub(LOOK_BEHIND_BYTES));
         // Moving the rest only once it is the smaller part keeps the total work linear.
         if spent <= self.text.len() / 2 {
             return;
         }
-        self.spans = self.spans.within(spent..self.text.len()).collect();
-        self.undecided.move_stakes(|place| place.saturating_sub(spent));
-        self.released -= spent;
+        self.scan.shift(spent);
+        self.start += spent;
         self.text.drain(..spent);
-        self.text.shrink_to(256);
+        self.text.shrink_to(4 * LOOK_BEHIND_BYTES);
     }
 }
 

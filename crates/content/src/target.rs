@@ -1,4 +1,4 @@
-//! The one form that patterns, held secrets and built-ins take before they are compiled together.
+//! The one form that patterns and held secrets take before they are compiled together.
 
 use std::sync::Arc;
 
@@ -11,17 +11,10 @@ pub const MAX_KEYWORD_BYTES: usize = 8;
 /// A shorter keyword turns up everywhere, and slows the search for all the others.
 const MIN_KEYWORD_BYTES: usize = 3;
 
-/// How far back a match may look: one character, or what `begins_word` reads.
-pub const LOOK_BEHIND_BYTES: usize = 4;
-
 /// Something to mask.
 pub struct Target {
     pub hir: Hir,
     pub opening: Opening,
-    /// The capture group that is masked; 0 is the whole match.
-    pub masked_group: usize,
-    /// Whether a match may start only where `begins_word` holds.
-    pub begins_word: bool,
 }
 
 /// What every match of a target starts with.
@@ -46,7 +39,7 @@ impl Target {
             }
             _ => Opening::Loose,
         };
-        Self { hir, opening, masked_group: 0, begins_word: false }
+        Self { hir, opening }
     }
 
     pub fn exact(text: &str) -> Self {
@@ -65,21 +58,7 @@ impl Target {
         Self {
             hir: Hir::concat(text.chars().map(either_case).collect()),
             opening: Opening::Caseless(text.as_bytes().into()),
-            masked_group: 0,
-            begins_word: false,
         }
-    }
-}
-
-/// Whether a word can begin after this text. Unlike `\b`, it sees the break in an escape such as
-/// `\n` or `%20`, and sees none in `a-b`, so that no token is found in the middle of base64.
-pub fn begins_word(before: &[u8]) -> bool {
-    match before {
-        [.., b'\\', b'n' | b'r' | b't'] => true,
-        [.., b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => true,
-        [.., b'\\', b'n', b'-'] => true,
-        [.., last, b'-' | b'_'] | [.., last] => !last.is_ascii_alphanumeric(),
-        [] => true,
     }
 }
 

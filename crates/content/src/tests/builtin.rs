@@ -1,12 +1,11 @@
 //! Samples are put together at run time, so that no scanner finds a credential in this file.
 
-use super::{assert_masks, redactor};
-use crate::builtin::targets;
-use crate::target::Opening;
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
-fn mixed(length: usize) -> String {
-    "aB3dE6gH9k".chars().cycle().take(length).collect()
-}
+use super::{assert_masks, mixed, redactor};
+use crate::credentials::FORMATS;
 
 fn jwt() -> String {
     format!("eyJ{}.eyJ{}.{}_-x", mixed(17), mixed(30), mixed(40))
@@ -17,9 +16,14 @@ fn armour(edge: &str, kind: &str) -> String {
 }
 
 #[test]
-fn every_built_in_opens_with_a_keyword() {
-    for target in targets().unwrap() {
-        assert!(matches!(target.opening, Opening::OneOf(_)), "{}", target.hir);
+fn every_format_compiles_and_is_found_by_its_prefixes() {
+    let (redactor, mut runner) = (redactor(&[], &[], &[]), TestRunner::deterministic());
+    for format in FORMATS.iter() {
+        assert!(format.prefixes.iter().all(|prefix| prefix.len() >= 3));
+        // The generator knows no word boundaries. The sample ends at one.
+        let samples = prop::string::bytes_regex(&format.regex().replace(r"\b", "")).unwrap();
+        let sample = String::from_utf8(samples.new_tree(&mut runner).unwrap().current()).unwrap();
+        assert!(redactor.finds(&format!("a {sample} b")), "{sample}");
     }
 }
 
@@ -45,7 +49,7 @@ fn well_known_tokens_are_masked_whole() {
         ("gsk_", mixed(52)),
         ("xai-", format!("{}_{}", mixed(36), mixed(43))),
         ("pplx-", mixed(48)),
-        ("r8_", format!("{0}-_{0}", mixed(18))),
+        ("r8_", format!("{}-_{}", mixed(17), mixed(18))),
         ("nvapi-", mixed(64)),
         ("ghp_", mixed(36)),
         ("ghs_", format!("123456_{}", jwt())),
@@ -64,6 +68,12 @@ fn well_known_tokens_are_masked_whole() {
         ("whsec_", mixed(32)),
         ("dwk_", "0f".repeat(32)),
         ("dwr_", "9a".repeat(32)),
+        ("hvs.", mixed(95)),
+        ("dapi", "0f".repeat(16) + "-2"),
+        ("ntn_", format!("12345678901{}", mixed(35))),
+        ("SG.", format!("{}.{}", mixed(22), mixed(43))),
+        ("shpat_", "0f".repeat(16)),
+        ("LS0tLS1CRUdJTiBSU0EgUFJJVkFURS", mixed(90) + "=="),
         ("", jwt()),
         ("eyJ", format!("{0}..{0}.{0}.{0}", mixed(22))),
     ] {
@@ -74,7 +84,8 @@ fn well_known_tokens_are_masked_whole() {
 #[test]
 fn a_token_is_found_after_an_escape_or_a_sign() {
     let redactor = redactor(&[], &[], &[]);
-    for before in ["", r"a\n", "Bearer%20", "${KEY:-", "\n-", r"a\n-", "密钥", "_"] {
+    for before in ["", r"a\n", "Bearer%20", "${KEY:-", "\n-", r"a\n-", "密钥", "_", r"\u001b[1;32m"]
+    {
         assert_masks(
             &redactor,
             &format!("{before}sk-{}", mixed(48)),
@@ -93,6 +104,8 @@ fn labels_and_the_rest_of_a_url_stay_readable() {
         ("AccountName=a;AccountKey=", mixed(86) + "==", ";EndpointSuffix=b"),
         ("https://hooks.slack.com/services/T01/B02/", mixed(24), " ok"),
         ("https://hooks.slack.com/triggers/", format!("T01/2345678/{}", mixed(32)), " ok"),
+        ("abc", format!("8Q~{}", mixed(34)), " is from Entra"),
+        ("bot123456789:AA", format!("F{}", mixed(32)), "/getMe"),
         ("postgres://app:", mixed(8), "@db.example:5432/app?by=a@b.example"),
         ("redis://:", "1234".into(), "@one.example,me@two.example"),
         ("smtp://me@a.example:", "p@ss@wörd".into(), "@mail.example"),
@@ -160,5 +173,33 @@ fn ordinary_text_is_unchanged() {
         &format!("base64,eyJ{0}== and {0}-sk-{0}_hf_{0}", mixed(60)),
     ] {
         assert_masks(&redactor, text, text);
+    }
+}
+
+#[test]
+fn a_secret_key_is_found_beside_its_id() {
+    let line = format!("ID,Key\nAKIA{},{}/+\n", mixed(16).to_uppercase(), mixed(38));
+    assert_masks(&redactor(&[], &[], &[]), &line, "ID,Key\n[REDACTED],[REDACTED]\n");
+}
+
+#[test]
+fn terminal_escape_codes_hide_nothing() {
+    let redactor = redactor(&["nightjar"], &[r"pin \d+"], &["held-7373"]);
+    let rest = mixed(36);
+    for (text, expected) in [
+        (format!("\x1b[32mghp_{rest}\x1b[0m"), "\x1b[32m[REDACTED]\x1b[0m"),
+        (format!("a\x1b(B\x1b[mghp_{rest}"), "a\x1b(B\x1b[m[REDACTED]"),
+        (format!("\x1b[01;31m\x1b[Kghp_\x1b[m\x1b[K{rest} é"), "\x1b[01;31m\x1b[K[REDACTED] é"),
+        (
+            format!("\x1b[1mtoken\x1b[0m: \x1b[2m{rest}\x1b[0m."),
+            "\x1b[1mtoken\x1b[0m: \x1b[2m[REDACTED]\x1b[0m.",
+        ),
+        (
+            "night\x1b[0mjar, held\x1b[0m-7373, pin 1\x1b[0m2\x1b[".into(),
+            "[REDACTED], [REDACTED], [REDACTED]\x1b[",
+        ),
+        ("\x1b\x1b[0m\x1b]8;;é\x1b".into(), "\x1b\x1b[0m\x1b]8;;é\x1b"),
+    ] {
+        assert_masks(&redactor, &text, expected);
     }
 }

@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
-use super::{Pattern, Redactor, Stream};
+use super::{Audience, Detector, MASK, Pattern, Redaction, Redactor, Stream};
 
 mod builtin;
 mod json;
+mod labels;
 mod model;
 mod pattern;
+mod personal;
+mod stand_ins;
 mod stream;
 mod text;
 
@@ -34,4 +37,23 @@ fn assert_masks(redactor: &Arc<Redactor>, text: &str, expected: &str) {
 
 fn parse(json: &[u8]) -> serde_json::Result<serde_json::Value> {
     serde_json::from_slice(json)
+}
+
+fn mixed(length: usize) -> String {
+    "aB3dE6gH9k".chars().cycle().take(length).collect()
+}
+
+/// Checks that what stands between `«` and `»` is masked, and nothing else, and not again.
+#[track_caller]
+fn assert_masks_marked(redactor: &Arc<Redactor>, marked: &str) {
+    let parts = marked.split(['«', '»']).enumerate();
+    let expected: String = parts.map(|(at, part)| if at % 2 == 0 { part } else { MASK }).collect();
+    assert_masks(redactor, &marked.replace(['«', '»'], ""), &expected);
+    assert_eq!(redactor.mask(&expected), expected);
+}
+
+fn detecting(detectors: &[Detector]) -> Arc<Redactor> {
+    let detect = |&detector| Redaction::Detect { detector, audiences: Audience::ALL.into() };
+    let redactions: Vec<_> = detectors.iter().map(detect).collect();
+    Arc::new(Redactor::of(&redactions, &[]).unwrap().toward(&[Audience::Model]))
 }

@@ -1,0 +1,76 @@
+//! What a policy asks the redactor to mask.
+
+use serde::Deserialize;
+
+use super::Pattern;
+
+/// One entry of a policy's `redact`.
+#[derive(Clone, Debug)]
+pub enum Redaction {
+    /// Matches are kept from everyone. With `restore` they get stand-ins.
+    Pattern { pattern: Pattern, restore: bool },
+    /// One kind of personal data is kept from these audiences.
+    Detect { detector: Detector, audiences: Vec<Audience> },
+}
+
+/// A kind of personal data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Detector {
+    Card,
+    Iban,
+    Email,
+    Phone,
+    Ssn,
+}
+
+/// Someone from whom personal data can be kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Audience {
+    Model,
+    Agent,
+    Ledger,
+}
+
+impl Audience {
+    pub const ALL: [Self; 3] = [Self::Model, Self::Agent, Self::Ledger];
+}
+
+/// A set of detectors.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Detectors(u8);
+
+impl Detectors {
+    /// Those that `redactions` keep from `audience`. Unless they speak of cards, cards are kept from the ledger.
+    pub fn kept_from(audience: Audience, redactions: &[Redaction]) -> Self {
+        let (mut named, mut kept) = (Self::default(), Self::default());
+        for redaction in redactions {
+            let Redaction::Detect { detector, audiences } = redaction else { continue };
+            named.insert(*detector);
+            if audiences.contains(&audience) {
+                kept.insert(*detector);
+            }
+        }
+        if audience == Audience::Ledger && !named.contains(Detector::Card) {
+            kept.insert(Detector::Card);
+        }
+        kept
+    }
+
+    pub fn contains(self, detector: Detector) -> bool {
+        self.0 & 1 << detector as u8 != 0
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    fn insert(&mut self, detector: Detector) {
+        self.0 |= 1 << detector as u8;
+    }
+}
