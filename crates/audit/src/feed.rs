@@ -2,11 +2,12 @@
 //! keeping only the members that such work needs, while another does the work.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::mpsc;
 
 use chrono::{DateTime, Utc};
-use doorward_gate::{Error, visit};
+use doorward_gate::{EarlierMember, Error, visit};
 use doorward_ledger::{Code, Damage, Entry, EventType, Layer, Payload, Via};
 use doorward_policy::{Gaps, Kind, Verdict, json};
 use serde::Deserialize;
@@ -15,6 +16,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
+use crate::requests::Requests;
 use crate::{Audit, Result};
 
 /// Each batch is its own query, so that no snapshot of the database stays open.
@@ -210,7 +212,7 @@ pub(crate) struct RecordedArguments {
     pub args: Value,
     pub gaps: Gaps,
     pub is_masked: bool,
-    /// Only the latest turn of a request to a model was kept.
+    /// Some of a request to a model is not on record.
     pub is_abridged: bool,
 }
 
@@ -247,15 +249,20 @@ impl<'a> RunEvent<'a> {
         self.parse(self.texts[7])
     }
 
-    pub fn arguments(&self) -> Result<RecordedArguments> {
+    pub fn arguments(&self, requests: &mut Requests) -> Result<RecordedArguments> {
         #[derive(Default, Deserialize)]
         struct Stored {
             #[serde(deserialize_with = "json::value")]
             args: Option<Value>,
             #[serde(default)]
             masked: bool,
+            #[serde(default)]
+            earlier: BTreeMap<String, EarlierMember>,
         }
-        let Stored { args, masked } = self.payload()?;
+        let Stored { mut args, masked, earlier } = self.payload()?;
+        if let Some(args) = &mut args {
+            requests.complete(self.run, args, earlier)?;
+        }
         let is_whole = args.is_some() && !masked;
         let mut gaps = if is_whole { Gaps::default() } else { Gaps::in_arguments(args.as_ref()) };
         let args = args.unwrap_or_else(|| Value::Object(Default::default()));

@@ -7,6 +7,7 @@ mod feed;
 mod openings;
 mod read_ahead;
 mod replay;
+mod requests;
 mod runs;
 mod search;
 mod spool;

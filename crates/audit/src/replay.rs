@@ -29,6 +29,7 @@ use self::totals::PossibleTotals;
 use self::trees::TreeHistory;
 use super::feed::{Progress, RunEvent};
 use super::openings::OpenRuns;
+use super::requests::Requests;
 use crate::{Audit, Result};
 
 /// Which part of the log to replay. With nothing given, all of it.
@@ -58,6 +59,7 @@ impl Audit {
             from,
             earlier: None,
             openings: OpenRuns::new(self),
+            requests: Requests::new(self),
             trees: HashMap::default(),
             totals: PossibleTotals::default(),
             ran: HashSet::default(),
@@ -90,6 +92,7 @@ struct Replayer<'a> {
     /// The policy on record that was last asked for.
     earlier: Option<Rc<Policy>>,
     openings: OpenRuns<'a>,
+    requests: Requests<'a>,
     trees: HashMap<Uuid, TreeHistory>,
     totals: PossibleTotals,
     /// The approvals of held calls that the draft lets run at once, so that repeats do not run again.

@@ -6,6 +6,7 @@ use doorward_policy::{Evidence, History, Suggestion, Verdict};
 
 use super::feed::Progress;
 use super::openings::OpenRuns;
+use super::requests::Requests;
 use crate::{Audit, Result};
 
 impl Audit {
@@ -13,13 +14,14 @@ impl Audit {
     pub fn suggest(&self, since: Option<DateTime<Utc>>, progress: Progress) -> Result<Suggestion> {
         let active = self.compiled_policy(None)?;
         let (mut evidence, mut openings) = (Evidence::new(&active), OpenRuns::new(self));
-        let history = History::default();
+        let (history, mut requests) = (History::default(), Requests::new(self));
         self.feed(self.events_since(since)?, progress, |event| {
             match event.r#type {
                 EventType::RunOpened => drop(openings.open(event)?),
                 EventType::RunClosed => openings.close(event.run),
                 EventType::Call if event.verdict == Some(Verdict::Allow) => {
-                    let (opening, stored) = (openings.of(event.run, event)?, event.arguments()?);
+                    let (opening, stored) =
+                        (openings.of(event.run, event)?, event.arguments(&mut requests)?);
                     let call = opening.call(event, &stored.args, &history);
                     evidence.add(&call, event.role(), &stored.gaps);
                 }

@@ -9,6 +9,7 @@ pub(crate) mod findings;
 pub(crate) mod idempotency;
 pub(crate) mod inspect;
 pub(crate) mod results;
+pub(crate) mod sent;
 pub(crate) mod settle;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use self::allowed::AllowedCall;
+use self::sent::KnownPartsCache;
 use crate::Policies;
 use crate::database::Database;
 
@@ -25,6 +27,7 @@ pub struct Calls {
     policies: Arc<Policies>,
     /// Recently allowed checks by id, which saves most results a read.
     allowed: quick_cache::sync::Cache<Uuid, Arc<AllowedCall>>,
+    known_parts: KnownPartsCache,
 }
 
 impl Calls {
@@ -33,6 +36,7 @@ impl Calls {
             db: db.clone(),
             policies: policies.clone(),
             allowed: quick_cache::sync::Cache::new(4096),
+            known_parts: KnownPartsCache::new(),
         }
     }
 }

@@ -34,6 +34,7 @@ pub use calls::decision::{Decision, call_id};
 pub use calls::findings::Findings;
 pub use calls::inspect::{Content, ContentKind, Inspection};
 pub use calls::results::{Outcome, Recorded};
+pub use calls::sent::{EarlierMember, Stretch};
 pub use clock::{Clock, later};
 pub use database::head::verify_state;
 pub use database::reader::Reader;

@@ -83,7 +83,8 @@ impl Replayer<'_> {
         }
 
         let policy = if is_past { self.recorded_policy(event)? } else { Rc::clone(&self.draft) };
-        let (opening, stored) = (self.openings.of(event.run, event)?, event.arguments()?);
+        let (opening, stored) =
+            (self.openings.of(event.run, event)?, event.arguments(&mut self.requests)?);
         let root = opening.root;
         let mut tree = self.trees.remove(&root).unwrap_or_else(TreeHistory::older);
         let for_door = event.through_door.then(|| tree.history.without_reported()).flatten();
@@ -192,7 +193,7 @@ impl Replayer<'_> {
                 sources.iter().find(|(gaps, _)| policy.doubt(call, judgement, gaps).is_some());
             return Ok(Some((blamed.map_or(of_arguments, |(_, cause)| *cause), doubt)));
         }
-        // A request's tools are left out of the record once they have passed the grant.
+        // The tools that an abridged request lacks had passed the grant.
         let may_lack_grant = stored.is_abridged
             && judgement.denial.is_none()
             && !policy.keeps_provider_tools(call.agent, &*self.recorded_policy(event)?);

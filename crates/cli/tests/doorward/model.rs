@@ -1,6 +1,7 @@
 //! The model door, against a scripted provider.
 
 mod budgets;
+mod record;
 mod streams;
 
 use reqwest::Method;
@@ -281,7 +282,7 @@ fn a_repeat_gets_the_first_answer_and_is_not_run_again() {
 }
 
 #[test]
-fn a_key_with_several_agents_names_one_and_only_the_latest_turn_is_stored() {
+fn a_key_with_several_agents_names_one() {
     let door = Door::new("");
     let both = door.server.client(&door.site.key(REQUESTER, "--agent helpdesk --agent second"));
     let turns =
@@ -296,8 +297,7 @@ fn a_key_with_several_agents_names_one_and_only_the_latest_turn_is_stored() {
     .expect(200);
     let call = &door.events("call")[0];
     assert_eq!(call["agent"], "second");
-    assert_eq!(call["payload"]["args"]["messages"], json!([body["messages"][2]]));
-    assert_eq!(call["payload"]["args"]["_earlier"], 2);
+    assert_eq!(call["payload"]["args"]["messages"], body["messages"]);
     assert_eq!(door.provider.seen()[0].json()["messages"], body["messages"]);
     door.client.post(CHAT, with(body.clone(), json!({"model": "other"}))).expect(403);
     assert_eq!(door.events("call")[1]["payload"]["args"]["messages"], body["messages"]);

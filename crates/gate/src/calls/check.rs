@@ -1,15 +1,18 @@
 //! The gate itself. Every way in builds a [`CallRequest`] and calls [`Calls::decide`].
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::{Call, Judgement, Kind, Layer, Verdict, json, mandate};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Calls;
 use super::allowed::AllowedCall;
 use super::idempotency::Idempotency;
+use super::sent::{Abridged, EarlierMember, KnownParts, abridge};
 use super::settle::{Judged, Settled};
 use crate::approvals::{Ask, explain_rejection};
 use crate::database::sequencer::Priority;
@@ -83,9 +86,11 @@ impl Calls {
             return Err(Error::Invalid("the arguments must be a JSON object".into()));
         }
         let mut active = self.policies.known().await?;
+        let known = (request.kind == Kind::Model).then(|| self.known_parts.of(run.id()));
         let (mut decision, allowed, demands) = loop {
             caller.require_trusted(&active, &self.db.clock)?;
             let (settled, demands) = {
+                let run = (run, known.as_deref());
                 let judged = self.judge(caller, run, agent, request, findings, active.clone());
                 let demands = judged.presented.as_ref().map(|it| it.demands.clone());
                 let priority = Priority::Agent(judged.attachment.len());
@@ -97,10 +102,15 @@ impl Calls {
                     demands,
                 )
             };
-            match settled.await? {
+            let (settled, news) = settled.await?;
+            if let Some((known, news)) = known.as_ref().zip(news) {
+                self.known_parts.learn(run.id(), known, news);
+            }
+            match settled {
                 Settled::Decided(decision, allowed) => break (decision, allowed, demands),
                 Settled::StalePolicy => active = self.policies.active().await?,
                 Settled::StaleHistory(history) => *run.history.lock() = history,
+                Settled::StaleParts => {}
             }
         };
 
@@ -120,7 +130,7 @@ impl Calls {
     fn judge(
         &self,
         caller: &Caller,
-        run: &Arc<Run>,
+        (run, known): (&Arc<Run>, Option<&Mutex<KnownParts>>),
         agent: &str,
         request: CallRequest,
         findings: Option<&Findings>,
@@ -166,13 +176,22 @@ impl Calls {
             (!demands.is_empty()).then(|| Presented::new(demands, named, &person.name, agent, via));
 
         let redactor = &active.redactor;
-        // What an objection is about may lie anywhere in the conversation.
-        let is_routine =
-            judgement.denial.is_none() && judgement.observed.is_none() && !needs_approval;
-        let model = judgement.model.as_ref().filter(|_| is_routine && judgement.tags.is_empty());
-        let turn = model.and_then(|model| model.abridge(args));
-        let args = turn.as_ref().unwrap_or(args);
-        let masked = active.masked(args);
+        let known = known.filter(|_| judgement.model.as_ref().is_some_and(|it| it.is_abridged()));
+        let (stored, masked, earlier, new_parts) = match known.zip(args.as_object()) {
+            Some((known, request)) => {
+                // Whoever reads of a refusal or an approval needs all that it was about.
+                let keep_all = judgement.denial.is_some() || needs_approval;
+                let mask = |value: &mut Value| redactor.mask_json(value);
+                let Abridged { args, is_masked, earlier, new } =
+                    abridge((&self.db.keyring, run.id()), known, request, keep_all, &mask);
+                (Some(args), is_masked, earlier, Some(new))
+            }
+            None => {
+                let stored = active.masked(args);
+                let masked = stored.is_some();
+                (stored, masked, BTreeMap::new(), None)
+            }
+        };
         let event = Event {
             agent: Some(active.recorded_agent(agent)),
             role: judgement.role.as_deref().map(Into::into),
@@ -183,9 +202,11 @@ impl Calls {
             ..Event::new(EventType::Call)
         };
         Judged {
+            new_parts,
             attachment: Attachment::new(&CallPayload {
-                args: masked.as_ref().unwrap_or(args),
-                masked: masked.is_some(),
+                args: stored.as_ref().unwrap_or(args),
+                earlier,
+                masked,
                 mandate: named.map(|it| active.masked(it).unwrap_or_else(|| it.clone())),
             }),
             idempotency: idempotency
@@ -213,6 +234,9 @@ impl Calls {
 #[derive(Serialize)]
 struct CallPayload<'a> {
     args: &'a Value,
+    /// Where the rest of a request to a model is.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    earlier: BTreeMap<String, EarlierMember>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     masked: bool,
     /// What the call gave as its `mandateId`.

@@ -10,6 +10,7 @@ use super::activity;
 use super::allowed::AllowedCall;
 use super::decision::call_id;
 use super::idempotency::Idempotency;
+use super::sent::list::{ListNews, NewParts};
 use crate::approvals::{ApprovalCheck, Ask};
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
@@ -41,6 +42,7 @@ pub(super) struct Judged {
     pub(super) ask: Option<Ask>,
     pub(super) presented: Option<Presented>,
     pub(super) idempotency: Option<Idempotency>,
+    pub(super) new_parts: Option<NewParts>,
     pub(super) event: Event,
     pub(super) attachment: Attachment,
 }
@@ -51,6 +53,7 @@ pub(super) enum Settled {
     /// The call was judged on what is no longer true, and has to be judged again.
     StalePolicy,
     StaleHistory(Arc<History>),
+    StaleParts,
 }
 
 impl Judged {
@@ -66,11 +69,25 @@ impl Judged {
         reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
         reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
         reads.extend(self.presented.iter().flat_map(Presented::reads));
+        reads.extend(self.new_parts.iter().flat_map(NewParts::reads));
         reads.extend(self.totals.reads());
         reads
     }
 
-    pub(super) fn settle(mut self, transaction: &mut Transaction) -> Result<Settled> {
+    /// Also gives what this node may now learn of the parts that the run has on record.
+    pub(super) fn settle(
+        self,
+        transaction: &mut Transaction,
+    ) -> Result<(Settled, Option<ListNews>)> {
+        let mut news = None;
+        Ok((self.settle_claims(transaction, &mut news)?, news))
+    }
+
+    fn settle_claims(
+        mut self,
+        transaction: &mut Transaction,
+        news: &mut Option<ListNews>,
+    ) -> Result<Settled> {
         let run = self.run.clone();
         let halt = run.halt(transaction, self.key.as_ref(), &self.agent)?;
         if let Some(idempotency) =
@@ -93,6 +110,13 @@ impl Judged {
             && history != self.history
         {
             return Ok(Settled::StaleHistory(history));
+        }
+        if let Some(parts) = &self.new_parts {
+            let (is_good, missed) = parts.check(transaction, &run.opening)?;
+            *news = Some(missed);
+            if !is_good {
+                return Ok(Settled::StaleParts);
+            }
         }
 
         let Settlement { mut denial, mut observed, writes } =
@@ -144,7 +168,13 @@ impl Judged {
                 transaction.put(&run.history_slot, Arc::new(history));
             }
         }
-        self.record(transaction, objection, observed, approval, mandate)
+        let parts = self.new_parts.take().zip(news.as_mut());
+        let settled = self.record(transaction, objection, observed, approval, mandate)?;
+        // No later call refers to a refused one, whose payload need not be kept whole.
+        if let (Settled::Decided(_, Some(call)), Some((parts, news))) = (&settled, parts) {
+            parts.add(transaction, (call.seq, call.n), news)?;
+        }
+        Ok(settled)
     }
 
     /// The history with this call in it, or `None` if that changes nothing.

@@ -9,6 +9,7 @@ use doorward_store::Connection;
 use super::checkpoints::Checkpoints;
 use super::record::{spans, visit};
 use super::times::events_between;
+use crate::calls::sent;
 use crate::database::Database;
 use crate::runs::{index, positions};
 use crate::{Approvals, Caller, Error, Mandates, Result, RunState, mandates, name};
@@ -70,9 +71,11 @@ impl Erasures {
         };
         let mut erased = 0;
         for erasure in erasures {
+            let noted = erasure.clone();
             let by = self
                 .db
                 .administer(caller, erasure.event(), |transaction, event| {
+                    sent::list::note_erasure(transaction, transaction.log_size(), noted)?;
                     Ok(transaction.append(event, None))
                 })
                 .await?;

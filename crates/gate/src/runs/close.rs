@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::state::RunRow;
 use super::{Runs, brief_slot, children, history_slot};
+use crate::calls::sent;
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
@@ -43,9 +44,13 @@ impl Runs {
         let run = self.load(id).await?;
         let run = run.filter(|run| caller.acts_in(&run.opening) || caller.require_admin().is_ok());
         let (slot, key) = (run.ok_or(Error::NotFound("run"))?.slot.clone(), caller.key_slot());
-        let children = children::slot(id);
-        let reads =
-            key.iter().map(Slot::key).chain([slot.key(), children.key()]).cloned().collect();
+        let (children, sent) = (children::slot(id), sent::list::head_slot(id));
+        let reads = key
+            .iter()
+            .map(Slot::key)
+            .chain([slot.key(), children.key(), sent.key()])
+            .cloned()
+            .collect();
         let close = move |transaction: &mut Transaction| {
             caller::require_live(transaction, key.as_ref())?;
             close(transaction, &slot, false)
@@ -83,6 +88,7 @@ fn close(transaction: &mut Transaction, slot: &Slot<RunRow>, abandoned: bool) ->
         .with("abandoned", abandoned.then_some(true));
     RunRow::append(transaction, slot, event, None)?;
     let run = transaction.get(slot)?.ok_or(Error::NotFound("run"))?.state.clone();
+    sent::list::forget(transaction, run.id)?;
     transaction.remove(&brief_slot(run.id));
     transaction.remove(&idle_slot(run.id));
     if run.ancestors.is_empty() {

@@ -35,7 +35,7 @@ pub enum Api {
     Anthropic,
 }
 
-/// Only what follows the model's last words, or the whole conversation each time.
+/// Only what is new to the run, or the whole request each time.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(rename = "Record")]

@@ -3,11 +3,9 @@
 mod budget;
 mod request;
 
-use serde_json::Value;
-
 use self::budget::Price;
 pub use self::budget::{Meter, Reservation, Usage};
-pub use self::request::Endpoint;
+pub use self::request::{CONVERSATION, EARLIER, Endpoint, STANDING};
 pub(crate) use self::request::{omitted_members, provider_tools};
 pub use crate::file::Api;
 use crate::file::{RecordedContent, WrittenModel};
@@ -62,9 +60,9 @@ impl Model {
         })
     }
 
-    /// What to store in place of `request`, if that is less than all of it.
-    pub fn abridge(&self, request: &Value) -> Option<Value> {
-        (self.record == RecordedContent::Turn).then(|| request::latest_turn(request)).flatten()
+    /// Whether a call to it is stored without what its run has on record.
+    pub fn is_abridged(&self) -> bool {
+        self.record == RecordedContent::Turn
     }
 
     /// Where the provider serves `endpoint`.

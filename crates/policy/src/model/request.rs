@@ -1,6 +1,6 @@
 //! What the policy reads in a request to a model.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::file::Api;
 
@@ -41,11 +41,12 @@ const JUDGED: [&str; 11] = [
     "best_of",
 ];
 
-const CONVERSATION: [&str; 2] = ["messages", "input"];
+/// Members that hold the conversation.
+pub const CONVERSATION: [&str; 2] = ["messages", "input"];
 /// Members that a client sends again with every turn.
-const STANDING: [&str; 4] = ["system", "instructions", "tools", "functions"];
-/// In a stored turn, how many items of the conversation came before it.
-const EARLIER: &str = "_earlier";
+pub const STANDING: [&str; 4] = ["system", "instructions", "tools", "functions"];
+/// In an abridged request, how many items of the conversation were left out.
+pub const EARLIER: &str = "_earlier";
 
 /// A route of the model door.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -217,31 +218,7 @@ fn declared<'a>(tool: &'a Value, needed: &mut Vec<&'a str>) {
     }
 }
 
-/// `request` without what earlier calls have put on record: once the model has spoken, the
-/// conversation up to its last words, the instructions and the tools' definitions.
-/// `None` if there is nothing to leave out.
-pub(super) fn latest_turn(request: &Value) -> Option<Value> {
-    let (key, items) =
-        CONVERSATION.into_iter().find_map(|key| Some((key, request[key].as_array()?)))?;
-    let is_models = |item: &Value| {
-        item["role"] == "assistant" || item["type"].as_str().is_some_and(|it| it.ends_with("_call"))
-    };
-    // A conversation may end with the start of an answer, which is part of the turn.
-    let earlier = items.split_last()?.1.iter().rposition(is_models)? + 1;
-    let member = |(name, value): (&String, &Value)| {
-        let value = match name.as_str() {
-            name if STANDING.contains(&name) => return None,
-            name if name == key => items[earlier..].into(),
-            _ => value.clone(),
-        };
-        Some((name.clone(), value))
-    };
-    let mut turn: Map<_, _> = request.as_object()?.iter().filter_map(member).collect();
-    turn.insert(EARLIER.to_owned(), earlier.into());
-    Some(turn.into())
-}
-
-/// The members that `stored` may lack, or have only in part, if it came from [`latest_turn`].
+/// The members that `stored` may lack, or have only in part, if it was abridged.
 pub(crate) fn omitted_members(stored: &Value) -> impl Iterator<Item = &'static str> {
     let is_turn = stored.get(EARLIER).is_some();
     CONVERSATION.into_iter().chain(STANDING).filter(move |_| is_turn)

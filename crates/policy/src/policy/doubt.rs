@@ -30,7 +30,7 @@ impl Gaps {
         Self::in_members("args", args.and_then(Value::as_object))
     }
 
-    /// What is left out of a request to a model, if only its latest turn was kept.
+    /// What is left out of a request to a model, if it was abridged.
     pub fn in_turn(request: &Value) -> Self {
         let omitted = model::omitted_members(request);
         Self(omitted.map(|name| ("args", Some(name.to_owned()))).collect())

@@ -280,6 +280,6 @@ rules: [{{name: budget, models: [fast], limit: {{sum: tokens, max: {max}, per: e
 
     let replay = replayed(&site, &policy(1500), "");
     assert_eq!(groups(&replay["changes"]), NONE);
-    assert_eq!(unknowns(&replay), ["1 omitted"]);
+    assert_eq!(unknowns(&replay), NONE);
     assert_eq!(groups(&replayed(&site, &policy(1300), "")["changes"]), ["1 allow>deny budget"]);
 }
