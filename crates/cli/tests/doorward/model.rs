@@ -187,6 +187,25 @@ fn what_the_provider_would_run_needs_a_grant() {
         (json!({"web_search_options": {}}), 403),
         (json!({"mcp_servers": [{"url": "https://mcp.example"}]}), 403),
         (json!({"fallbacks": "default"}), 403),
+        (json!({"multi_agent": {"enabled": true}}), 403),
+        (json!({"preset": "research"}), 403),
+        (json!({"data_sources": [{"type": "azure_search"}]}), 403),
+        (json!({"dataSources": [{"type": "azure_search"}]}), 403),
+        (json!({"enable_search": true}), 403),
+        (json!({"Enable_Search": "true"}), 403),
+        (json!({"web_search_options": {"enabled": false}}), 403),
+        (json!({"venice_parameters": {"enable_web_search": "auto"}}), 403),
+        (json!({"providerOptions": {"gateway": {"models": ["dear"]}}}), 403),
+        (json!({"extra_body": {"tools": [search]}}), 403),
+        (json!({"context_window_fallbacks": [{"fast": ["dear"]}]}), 403),
+        (json!({"api_base": "https://models.example"}), 403),
+        (json!({"tools": [{"googleSearch": {}}]}), 403),
+        (
+            json!({"enable_search": false, "multi_agent": {"enabled": false}, "data_sources": [],
+                "use_beam_search": true, "metadata": {"agent": "a"}, "enable_code_interpreter": true,
+                "tools": [{"name": "search", "input_schema": {}}]}),
+            200,
+        ),
     ] {
         assert_eq!(
             door.client.post(CHAT, with(hello(1), members.clone())).status,
@@ -194,7 +213,7 @@ fn what_the_provider_would_run_needs_a_grant() {
             "{members}"
         );
     }
-    assert_eq!(door.provider.seen().len(), 1);
+    assert_eq!(door.provider.seen().len(), 2);
 }
 
 #[test]

@@ -147,12 +147,19 @@ pub(super) fn usage(endpoint: Endpoint, given: &Value) -> Option<Usage> {
     })
 }
 
-/// Anthropic counts cached input, and the work of compaction, apart from the rest.
+/// Anthropic counts cached input apart from the rest. Its main count is only of the model that
+/// answered, and may lack some of the `iterations`, such as an advisor's or a compaction's.
 fn anthropic_usage(given: &Value) -> Option<Usage> {
     given["input_tokens"].as_u64().and(given["output_tokens"].as_u64())?;
     let sum = |name: &str| {
-        let compactions = items(&given["iterations"]).filter(|it| it["type"] == "compaction");
-        compactions.chain([given]).filter_map(|it| it[name].as_u64()).fold(0, u64::saturating_add)
+        let (mut answering, mut others) = (0_u64, 0_u64);
+        for iteration in items(&given["iterations"]) {
+            let is_answer =
+                matches!(iteration["type"].as_str(), Some("message" | "fallback_message"));
+            let total = if is_answer { &mut answering } else { &mut others };
+            *total = total.saturating_add(iteration[name].as_u64().unwrap_or(0));
+        }
+        answering.max(given[name].as_u64().unwrap_or(0)).saturating_add(others)
     };
     let (cache_read, cache_write) =
         (sum("cache_read_input_tokens"), sum("cache_creation_input_tokens"));

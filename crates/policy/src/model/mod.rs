@@ -1,12 +1,14 @@
 //! Models: where a logical name leads, what a request to it may use, and what that costs.
 
 mod budget;
+mod provider_tools;
 mod request;
 
 use self::budget::Price;
 pub use self::budget::{Meter, Reservation, Usage};
+pub(crate) use self::provider_tools::provider_tools;
+pub(crate) use self::request::omitted_members;
 pub use self::request::{CONVERSATION, EARLIER, Endpoint, STANDING};
-pub(crate) use self::request::{omitted_members, provider_tools};
 pub use crate::file::Api;
 use crate::file::{RecordedContent, WrittenModel};
 use crate::settings::{Secret, check_url};

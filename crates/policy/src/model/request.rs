@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::provider_tools::provider_tools;
 use crate::file::Api;
 
 /// Framing that a provider adds to any prompt, and to one with tools.
@@ -13,18 +14,6 @@ const IMAGE_TOKENS: u64 = 50_000;
 /// Members that bring in text which the provider holds.
 const HELD_STATE: [&str; 6] =
     ["previous_response_id", "conversation", "thread", "resumption", "container", "prompt"];
-
-/// Members that make the provider act, each with the grant that it needs.
-const SWITCHES: [(&str, &str); 8] = [
-    ("web_search_options", "web_search"),
-    ("search_parameters", "web_search"),
-    ("mcp_servers", "mcp"),
-    ("container", "code_execution"),
-    ("prompt", "stored_prompt"),
-    ("fallbacks", "fallbacks"),
-    ("models", "fallbacks"),
-    ("plugins", "plugins"),
-];
 
 /// The other members that are judged or rewritten.
 const JUDGED: [&str; 11] = [
@@ -84,7 +73,7 @@ impl Endpoint {
     /// ignore the case of keys, and would take `Model` for `model`.
     pub fn is_ambiguous(key: &str) -> bool {
         let folded = || key.to_uppercase().to_lowercase();
-        let mut read = JUDGED.into_iter().chain(HELD_STATE).chain(SWITCHES.map(|(key, _)| key));
+        let mut read = JUDGED.into_iter().chain(HELD_STATE);
         key == Self::KEY
             || key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii())
                 && read.any(|name| key.len() <= 3 * name.len() && name == folded())
@@ -165,56 +154,6 @@ pub(super) fn size(value: &Value) -> u64 {
         Value::Object(members) => {
             members.iter().map(|(key, it)| key.len() as u64 + 1 + size(it)).sum()
         }
-    }
-}
-
-/// The grants that `request` needs for what the provider itself would do.
-pub(crate) fn provider_tools(request: &Value) -> Vec<&str> {
-    let is_set =
-        |value: &Value| !value.is_null() && value.as_array().is_none_or(|it| !it.is_empty());
-    let switched = SWITCHES.into_iter().filter(|(key, _)| is_set(&request[key]));
-    let mut needed: Vec<_> = switched.map(|(_, grant)| grant).collect();
-    declared(&request["tools"], &mut needed);
-    for conversation in ["input", "messages"] {
-        declared_within(&request[conversation], &mut needed);
-    }
-    needed
-}
-
-/// Both APIs let a conversation declare further tools as it goes.
-fn declared_within<'a>(value: &'a Value, needed: &mut Vec<&'a str>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| declared_within(item, needed)),
-        Value::Object(members) => match value["type"].as_str() {
-            Some("additional_tools" | "tool_search_output") => declared(&value["tools"], needed),
-            Some("tool_definition") => declared(&value["definition"], needed),
-            Some("tool_use") => {}
-            _ => members.values().for_each(|member| declared_within(member, needed)),
-        },
-        _ => {}
-    }
-}
-
-/// A type that is not known to run on the client needs a grant, so a new one starts out refused.
-fn declared<'a>(tool: &'a Value, needed: &mut Vec<&'a str>) {
-    if let Value::Array(tools) = tool {
-        return tools.iter().for_each(|tool| declared(tool, needed));
-    }
-    let Some(members) = tool.as_object() else { return };
-    if members.keys().any(|key| key != "type" && key.eq_ignore_ascii_case("type")) {
-        return needed.push("unknown");
-    }
-    let Some(kind) = tool["type"].as_str() else { return };
-    let undated = kind.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_');
-    match undated.trim_end_matches("_preview").trim_end_matches("_toolset") {
-        "function" | "custom" | "local_shell" | "apply_patch" | "computer" | "computer_use" => {}
-        "bash" | "text_editor" | "memory" | "browser" => {}
-        "shell" if tool["environment"]["type"] == "local" => {}
-        "tool_search" | "video_read" if tool["execution"] == "client" => {}
-        "namespace" => declared(&tool["tools"], needed),
-        "code_interpreter" => needed.push("code_execution"),
-        _ if kind.starts_with("tool_search") => needed.push("tool_search"),
-        name => needed.push(name),
     }
 }
 

@@ -127,3 +127,39 @@ fn a_budget_that_cannot_be_measured_does_not_load() {
         site.run("policy test").says(2, mistake);
     }
 }
+
+#[test]
+fn every_iteration_is_charged_once_whatever_its_type() {
+    let door = Door::new("");
+    let used = |kind: &str, input: u64, output: u64| json!({"type": kind, "input_tokens": input, "output_tokens": output});
+    let (own, advisor) = (used("message", 400, 100), used("advisor_message", 90_000, 9_000));
+    let cases = [
+        (json!([own, advisor]), (90_400, 9_100)),
+        (json!([advisor]), (90_400, 9_100)),
+        (json!([used("compaction", 7, 3), own, used("invented", 20, 10)]), (427, 113)),
+        (json!([used("message", 50, 5), used("fallback_message", 400, 100)]), (450, 105)),
+    ];
+    for (i, (iterations, (input, output))) in cases.into_iter().enumerate() {
+        let usage = json!({"input_tokens": 400, "output_tokens": 100, "iterations": iterations});
+        let events = [
+            json!({"type": "message_start", "message": {"usage": {"input_tokens": 400, "output_tokens": 1}}}),
+            json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}),
+            json!({"type": "message_stop"}),
+        ];
+        door.provider.plays([
+            Turn::status(200, json!({"content": [], "usage": usage})),
+            Turn::raw(move |wire| {
+                wire.stream();
+                events.iter().for_each(|event| wire.event(event));
+            }),
+        ]);
+        for stream in [false, true] {
+            door.client
+                .post("/v1/messages", json!({"model": "deep", "stream": stream}))
+                .expect(200);
+        }
+        for result in &door.results(2 * i + 2)[2 * i..] {
+            assert_eq!(result["usage"], json!({"input": input, "output": output}), "{usage}");
+        }
+    }
+}
