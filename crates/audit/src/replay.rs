@@ -125,7 +125,7 @@ impl Replayer<'_> {
                 self.trees.remove(&run);
                 self.totals.release(run);
             }
-            EventType::ApprovalExpired => {
+            EventType::ApprovalExpired | EventType::ApprovalWithdrawn => {
                 self.ran.remove(&event.detail::<ApprovalDetail>()?.approval.unwrap_or_default());
             }
             _ => {}

@@ -82,6 +82,12 @@ pub fn headline(record: &Record) -> String {
         EventType::ApprovalRefused => {
             format!("{} tried to {} {subject}, and may not", detail("by"), detail("decision"))
         }
+        EventType::ApprovalWithdrawn => {
+            format!(
+                "the approval of {subject} was withdrawn: {}",
+                event.text("reason").unwrap_or_default()
+            )
+        }
         EventType::ApprovalExpired => format!("the approval of {subject} expired"),
         EventType::ToolsPinned => {
             format!(

@@ -1,32 +1,40 @@
-//! Approvals. One covers one call, once: the same person, agent, tool and exact arguments.
+//! Approvals. One covers one call, once: the same person, agent, tool and exact arguments,
+//! in a run that is as the approver was shown it.
 
 mod ask;
 mod decide;
 mod erase;
 pub(crate) mod outbox;
+mod review;
 mod view;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_policy::{Kind, Person, Requirement};
+use doorward_store::{Connection, Order};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
 pub(crate) use self::ask::{ApprovalCheck, Ask};
 pub use self::decide::Choice;
+pub(crate) use self::review::withdraw_halted;
 pub(crate) use self::view::explain_rejection;
 pub use self::view::{ApprovalView, RequirementView, VoteView};
 use crate::database::Database;
-use crate::database::state::Slot;
+use crate::database::state::{self, Slot};
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::Sealed;
+use crate::runs::brief::BriefDigest;
 use crate::runs::state::RunRow;
-use crate::{Policies, Result};
+use crate::{ActivePolicy, Keyring, Policies, Result, Runs, clock, later};
 
 /// Keys that fall due when an approval expires, and again when it can be forgotten.
 pub(crate) const PREFIX: &str = "approval/";
@@ -39,13 +47,22 @@ const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 pub struct Approvals {
     db: Arc<Database>,
     policies: Arc<Policies>,
+    runs: Arc<Runs>,
+    /// The policy under which this node last reviewed all approvals.
+    reviewed: Mutex<String>,
     /// Rung when an approval changes on this node. Changes on other nodes are polled for.
     changed: Notify,
 }
 
 impl Approvals {
-    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>) -> Self {
-        Self { db: db.clone(), policies: policies.clone(), changed: Notify::new() }
+    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>, runs: &Arc<Runs>) -> Self {
+        Self {
+            db: db.clone(),
+            policies: policies.clone(),
+            runs: runs.clone(),
+            reviewed: Mutex::default(),
+            changed: Notify::new(),
+        }
     }
 }
 
@@ -60,6 +77,8 @@ pub enum ApprovalStatus {
     Rejected,
     Used,
     Expired,
+    /// Its caller was stopped, or a new policy denies the call or no longer holds it.
+    Withdrawn,
 }
 
 impl ApprovalStatus {
@@ -70,7 +89,13 @@ impl ApprovalStatus {
             Self::Rejected => "rejected",
             Self::Used => "used",
             Self::Expired => "expired",
+            Self::Withdrawn => "withdrawn",
         }
+    }
+
+    /// Whether it may yet allow a call.
+    fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Approved)
     }
 }
 
@@ -78,7 +103,7 @@ impl ApprovalStatus {
 pub(crate) struct Approval {
     pub(crate) id: Uuid,
     pub(crate) status: ApprovalStatus,
-    /// The fingerprint of the call that it covers.
+    /// The fingerprint of the call that it covers, then a `/` and what binds it to a brief.
     call: String,
     pub(crate) person: String,
     pub(crate) agent: String,
@@ -87,7 +112,13 @@ pub(crate) struct Approval {
     /// The run that first asked, and the event in which it did.
     pub(crate) run: Uuid,
     seq: u64,
+    /// That run's. An approval from 0.1.0 has none.
+    #[serde(default)]
+    brief: Option<BriefDigest>,
     pub(crate) requirements: Vec<Requirement>,
+    /// The hash of the policy that made those.
+    #[serde(default)]
+    policy: String,
     /// The untrusted sources that the run had read when it asked, and the labels that it had.
     read: Vec<String>,
     labels: Vec<String>,
@@ -104,6 +135,9 @@ struct Vote {
     by: Person,
     choice: Choice,
     seq: u64,
+    /// The rules that held the call then. The vote counts for no other.
+    #[serde(default)]
+    rules: Option<Vec<Option<Arc<str>>>>,
 }
 
 impl Approval {
@@ -121,18 +155,37 @@ impl Approval {
         Slot::new(format!("asked-args/{call}"))
     }
 
-    fn pending_count_slot(agent: &str) -> Slot<usize> {
-        Slot::new(format!("pending-count/{agent}"))
+    /// What else the call was judged on, so that another policy can judge it again.
+    fn circumstances_slot(call: &str) -> Slot<Sealed> {
+        Slot::new(format!("asked-in/{call}"))
+    }
+
+    /// Both are sealed for the call alone, before it is known which approval will keep them.
+    fn unseal<T: DeserializeOwned>(&self, keyring: &Keyring, sealed: &Sealed) -> Result<T> {
+        let call = self.call.split('/').next().unwrap_or_default();
+        keyring.unseal(Self::args_slot(call).key(), sealed)
+    }
+
+    fn drop_sealed(&self, transaction: &mut Transaction) {
+        transaction.remove(&Self::args_slot(&self.call));
+        transaction.remove(&Self::circumstances_slot(&self.call));
+    }
+
+    /// A name holds no line break, so no two pairs share a key.
+    fn pending_count_slot(person: &str, agent: &str) -> Slot<usize> {
+        Slot::new(format!("pending-count/{person}\n{agent}"))
     }
 
     /// The status, whether or not housekeeping has noticed an expiry yet.
     pub(crate) fn status_at(&self, now: DateTime<Utc>) -> ApprovalStatus {
-        match self.status {
-            ApprovalStatus::Pending | ApprovalStatus::Approved if now >= self.expires => {
-                ApprovalStatus::Expired
-            }
-            status => status,
+        match self.status.is_open() && self.is_over(now) {
+            true => ApprovalStatus::Expired,
+            false => self.status,
         }
+    }
+
+    fn is_over(&self, now: DateTime<Utc>) -> bool {
+        clock::is_over(self.created..self.expires, now)
     }
 
     fn admits(&self, person: &Person) -> bool {
@@ -141,11 +194,57 @@ impl Approval {
             .any(|requirement| requirement.approvers.admit(person, &self.person))
     }
 
+    /// The votes that count towards `requirement`.
+    fn votes_for(&self, requirement: &Requirement) -> impl Iterator<Item = &Vote> {
+        self.votes.iter().filter(|vote| {
+            vote.choice == Choice::Approve
+                && requirement.approvers.admit(&vote.by, &self.person)
+                && vote.rules.as_ref().is_none_or(|rules| rules.contains(&requirement.rule))
+        })
+    }
+
+    /// How many people have approved for `requirement`.
     fn approvals_for(&self, requirement: &Requirement) -> u32 {
-        let counts = |vote: &&Vote| {
-            vote.choice == Choice::Approve && requirement.approvers.admit(&vote.by, &self.person)
+        let people: BTreeSet<_> = self.votes_for(requirement).map(|vote| &vote.by.name).collect();
+        people.len() as u32
+    }
+
+    /// Whether `person` may approve for a requirement for which they have not yet.
+    fn lacks_vote_of(&self, person: &Person) -> bool {
+        self.requirements.iter().any(|requirement| {
+            requirement.approvers.admit(person, &self.person)
+                && self.votes_for(requirement).all(|vote| vote.by.name != person.name)
+        })
+    }
+
+    /// Holds the votes against what `active` demands, and tells approvers if there is more to do.
+    /// A new approval starts here too.
+    fn demand(
+        &mut self,
+        transaction: &mut Transaction,
+        active: &ActivePolicy,
+        requirements: Vec<Requirement>,
+    ) -> Result<()> {
+        let is_new = self.requirements != requirements;
+        if !self.status.is_open() || (!is_new && self.policy == active.policy.hash()) {
+            return Ok(());
+        }
+        self.expires = self.expires_under(&requirements);
+        (self.requirements, self.policy) = (requirements, active.policy.hash().to_owned());
+        self.status = match self.unmet() {
+            Some(_) => ApprovalStatus::Pending,
+            None => ApprovalStatus::Approved,
         };
-        self.votes.iter().filter(counts).count() as u32
+        if is_new && self.status == ApprovalStatus::Pending {
+            outbox::enqueue(transaction, active, self.id);
+        }
+        self.save(transaction)
+    }
+
+    /// Other requirements can shorten its life, and never lengthen it.
+    fn expires_under(&self, requirements: &[Requirement]) -> DateTime<Utc> {
+        let ends = requirements.iter().map(|it| later(self.created, it.approvers.expires));
+        ends.fold(self.expires, DateTime::min)
     }
 
     fn unmet(&self) -> Option<&Requirement> {
@@ -166,14 +265,15 @@ impl Approval {
         let was_pending =
             transaction.get(&slot)?.is_some_and(|saved| saved.status == ApprovalStatus::Pending);
         if was_pending != (self.status == ApprovalStatus::Pending) {
-            let count =
-                transaction.edit_or_default(&Self::pending_count_slot(&self.agent), None)?;
-            if was_pending {
-                *count = count.saturating_sub(1);
-                transaction.remove(&listed);
-            } else {
-                *count += 1;
-                transaction.put(&listed, self.id);
+            match was_pending {
+                true => transaction.remove(&listed),
+                false => transaction.put(&listed, self.id),
+            }
+            // One from 0.1.0 is in no person's count.
+            if self.brief.is_some() {
+                let slot = Self::pending_count_slot(&self.person, &self.agent);
+                let count = transaction.edit_or_default(&slot, None)?;
+                *count = if was_pending { count.saturating_sub(1) } else { *count + 1 };
             }
         }
         let due = if self.ended { transaction.now + KEPT_FOR } else { self.expires };
@@ -184,7 +284,7 @@ impl Approval {
     fn end(&mut self, transaction: &mut Transaction, status: ApprovalStatus) -> Result<()> {
         (self.status, self.ended) = (status, true);
         transaction.remove(&Self::current_slot(&self.call));
-        transaction.remove(&Self::args_slot(&self.call));
+        self.drop_sealed(transaction);
         self.save(transaction)
     }
 
@@ -215,12 +315,14 @@ pub(crate) fn fall_due(transaction: &mut Transaction, id: Uuid) -> Result<()> {
 }
 
 /// The approvals that could still allow a call.
-pub(crate) fn live(connection: &mut dyn doorward_store::Connection) -> Result<Vec<Uuid>> {
-    let rows = crate::database::state::scan(
-        connection,
-        "asked/",
-        doorward_store::Order::Ascending,
-        u32::MAX,
-    )?;
-    rows.iter().map(crate::database::state::decode).collect()
+pub(crate) fn live(connection: &mut dyn Connection) -> Result<Vec<Uuid>> {
+    let rows = state::scan(connection, "asked/", Order::Ascending, u32::MAX)?;
+    rows.iter().map(state::decode).collect()
+}
+
+/// Those that wait for a decision, oldest first.
+fn pending(connection: &mut dyn Connection) -> Result<Vec<Approval>> {
+    let rows = state::scan(connection, PENDING, Order::Ascending, u32::MAX)?;
+    let ids = rows.iter().map(|row| state::decode(row).map(Approval::slot));
+    state::read_all(connection, &ids.collect::<Result<Vec<_>>>()?)
 }

@@ -1,8 +1,9 @@
 //! The time, which the gate takes from outside.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use parking_lot::Mutex;
 use uuid::{ContextV7, Timestamp, Uuid};
 
@@ -42,6 +43,12 @@ impl Clock {
         let (seconds, nanoseconds) = (now.timestamp().max(0) as u64, now.timestamp_subsec_nanos());
         Uuid::new_v7(Timestamp::from_unix(&*counter, seconds, nanoseconds))
     }
+}
+
+/// Whether something that lasts for `span` no longer counts. One that starts well after `now` was
+/// dated by a wrong clock, and would otherwise last for as long as that clock was ahead.
+pub(crate) fn is_over(span: Range<DateTime<Utc>>, now: DateTime<Utc>) -> bool {
+    now >= span.end || span.start > now + TimeDelta::minutes(2)
 }
 
 /// `time + wait`, where a wait of more than a century is as good as one.

@@ -87,12 +87,12 @@ impl Gate {
         let runs = Arc::new(Runs::new(db, policies, &kill_switch));
         let callers = Arc::new(Callers::new(db, policies, &runs));
         let calls = Arc::new(Calls::new(db, policies));
-        let approvals = Arc::new(Approvals::new(db, policies));
+        let approvals = Arc::new(Approvals::new(db, policies, &runs));
         let mandates = Arc::new(Mandates::new(db, policies, &runs));
         Ok(Arc::new(Self {
             permits: Arc::new(Permits::new(db, policies, &runs, &calls, &kill_switch)),
             erasures: Erasures::new(db, &checkpoints, &approvals, &mandates),
-            housekeeping: Housekeeping::new(db, policies),
+            housekeeping: Housekeeping::new(db, policies, &approvals),
             keys: Keys::new(db),
             outbox: Outbox::new(db, policies),
             pins: Pins::new(db, policies),

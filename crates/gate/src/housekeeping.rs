@@ -12,7 +12,7 @@ use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::limits::totals;
-use crate::{Notification, Policies, Result, approvals, mandates, runs};
+use crate::{Approvals, Notification, Policies, Result, approvals, mandates, runs};
 
 const DUE_AT_ONCE: u32 = 256;
 
@@ -45,11 +45,16 @@ impl Chore {
 pub struct Housekeeping {
     db: Arc<Database>,
     policies: Arc<Policies>,
+    approvals: Arc<Approvals>,
 }
 
 impl Housekeeping {
-    pub(crate) fn new(db: &Arc<Database>, policies: &Arc<Policies>) -> Self {
-        Self { db: db.clone(), policies: policies.clone() }
+    pub(crate) fn new(
+        db: &Arc<Database>,
+        policies: &Arc<Policies>,
+        approvals: &Arc<Approvals>,
+    ) -> Self {
+        Self { db: db.clone(), policies: policies.clone(), approvals: approvals.clone() }
     }
 
     /// Finds out whether the database works, so that readiness is true without waiting for a call.
@@ -68,6 +73,7 @@ impl Housekeeping {
     /// Closes idle runs, expires approvals and mandates, and forgets what has ended.
     /// Notifications that are due go to `send`.
     pub async fn do_chores(&self, mut send: impl FnMut(Notification)) -> Result<()> {
+        self.approvals.review_all().await?;
         loop {
             let now = self.db.clock.now();
             let chores = self.db.read(move |connection| Chore::list(connection, now)).await?;

@@ -27,11 +27,13 @@ pub(crate) use self::present::{MandateCheck, Presented};
 pub(crate) use self::receipt::Delivery;
 pub use self::receipt::Receipt;
 pub use self::view::{MandateCall, MandateFilter, MandatePage, MandateView, pair_up};
+use crate::clock::is_over;
 use crate::database::Database;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::{Keyring, Sealed};
 use crate::log::attachment::Attachment;
+use crate::runs::brief::{BriefDigest, Reach};
 use crate::runs::state::RunRow;
 use crate::{Caller, Error, Policies, Result, Runs};
 
@@ -94,6 +96,9 @@ struct Mandate {
     /// The run in which it was created, and the event.
     run: Uuid,
     seq: u64,
+    /// That run's brief or, if it had no context, the brief of the run that used it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    brief: Option<BriefDigest>,
     #[serde(with = "ts_milliseconds")]
     created: DateTime<Utc>,
     #[serde(with = "ts_milliseconds")]
@@ -151,13 +156,25 @@ impl Mandate {
     /// The status, whether or not housekeeping has noticed an expiry yet.
     fn status_at(&self, now: DateTime<Utc>) -> MandateStatus {
         match self.status {
-            MandateStatus::Active if now >= self.expires => MandateStatus::Expired,
+            MandateStatus::Active if is_over(self.created..self.expires, now) => {
+                MandateStatus::Expired
+            }
             status => status,
         }
     }
 
     fn belongs_to(&self, caller: &Caller) -> bool {
-        caller.person().name == self.person && caller.speaks_for(&self.agent).is_ok()
+        caller.person().name == self.person
+            && caller.speaks_for(&self.agent).is_ok()
+            && caller.reach().is_none_or(|reach| self.is_within(reach))
+    }
+
+    fn is_within(&self, reach: &Reach) -> bool {
+        self.is_of(reach.run) || reach.may_name(self.brief.as_ref())
+    }
+
+    fn is_of(&self, run: Uuid) -> bool {
+        self.run == run || self.used.as_ref().is_some_and(|used| used.run == run)
     }
 
     /// Only while it is open.

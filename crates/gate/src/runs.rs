@@ -1,5 +1,6 @@
 //! Runs, and who may act in or read one.
 
+pub(crate) mod brief;
 pub(crate) mod children;
 pub(crate) mod close;
 pub(crate) mod for_doors;
@@ -12,17 +13,18 @@ pub(crate) mod state;
 
 use std::sync::Arc;
 
-use doorward_policy::{History, json};
+use doorward_policy::History;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use self::brief::{Brief, BriefDigest, Reach};
 use self::state::RunRow;
 use crate::database::Database;
 use crate::database::state::Slot;
 use crate::installation::keyring::Sealed;
-use crate::{Caller, Error, KillSwitch, PersonToken, Policies, Result, RunState};
+use crate::{Caller, Error, Keyring, KillSwitch, PersonToken, Policies, Result, RunState};
 
 pub(crate) const RUN_TOKEN_PREFIX: &str = "dwr_";
 /// Far more than most values take as text.
@@ -37,38 +39,13 @@ impl quick_cache::Weighter<Uuid, Arc<Run>> for RunWeight {
     }
 }
 
-/// What whoever opens a run says about it. It is fixed for the run.
-#[derive(Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("required" = ["agent"]))]
-pub struct Brief {
-    /// The agent that acts in the run, or null if each call names its own.
-    // This way of reading it refuses a body that simply leaves it out.
-    #[serde(deserialize_with = "Option::deserialize")]
-    pub agent: Option<String>,
-    /// A title for people.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub label: Option<String>,
-    /// The caller's own name for this piece of work. Runs that share one share a separation of duties.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub external_ref: Option<String>,
-    /// What the person asked for.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub prompt: Option<String>,
-    /// Facts for rules, which read them as `run.context`.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json::object")]
-    pub context: Option<Map<String, Value>>,
-    /// With an agent key: the OIDC token of the person whom the run is for. It is never recorded.
-    #[serde(default, skip_serializing)]
-    pub person_token: Option<String>,
-}
-
 /// A run that a caller may act in.
 pub struct Run {
     /// Its state at some time: only what is fixed at the opening can be relied on.
     pub(crate) opening: RunState,
     pub(crate) slot: Slot<RunRow>,
     pub(crate) facts: doorward_policy::RunFacts,
+    pub(crate) reach: Reach,
     /// About how much memory it takes, in bytes.
     weight: usize,
     pub(crate) token: Option<Arc<PersonToken>>,
@@ -78,21 +55,28 @@ pub struct Run {
 }
 
 impl Run {
-    fn new(opening: RunState, (brief, token): Confidential, brief_bytes: usize) -> Self {
+    /// A closed run has no `confidential`.
+    fn new(
+        keyring: &Keyring,
+        opening: RunState,
+        confidential: Option<Confidential>,
+        brief_bytes: usize,
+    ) -> Self {
+        let is_open = confidential.is_some();
+        let (brief, token) = confidential.unwrap_or_default();
         let Brief { label, external_ref, prompt, context, .. } = brief;
         let (id, root) = (opening.id.to_string(), opening.root().to_string());
         let values: usize = context.iter().flat_map(Map::values).map(count_values).sum();
+        let context = context.unwrap_or_default();
+        let facts = doorward_policy::RunFacts { id, root, label, external_ref, prompt, context };
         Self {
             slot: RunRow::slot(opening.id),
             history_slot: history_slot(opening.root()),
-            facts: doorward_policy::RunFacts {
-                id,
-                root,
-                label,
-                external_ref,
-                prompt,
-                context: context.unwrap_or_default(),
+            reach: Reach {
+                run: opening.id,
+                brief: is_open.then(|| BriefDigest::of(keyring, &facts)),
             },
+            facts,
             opening,
             weight: 2000 + brief_bytes + values * BYTES_PER_VALUE,
             token,
@@ -202,9 +186,10 @@ impl Runs {
             let Some(opening) = RunState::read(connection, id)? else { return Ok(None) };
             let run = match sealed {
                 Some(sealed) => {
-                    Run::new(opening, keyring.unseal(brief_slot(id).key(), &sealed)?, sealed.len())
+                    let confidential = keyring.unseal(brief_slot(id).key(), &sealed)?;
+                    Run::new(&keyring, opening, Some(confidential), sealed.len())
                 }
-                None if opening.closed.is_some() => Run::new(opening, Default::default(), 0),
+                None if opening.closed.is_some() => Run::new(&keyring, opening, None, 0),
                 None => {
                     return Err(Error::damaged(format!(
                         "the brief of the open run {id} is missing"

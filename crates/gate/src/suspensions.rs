@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::database::Database;
 use crate::database::state::Slot;
 use crate::runs::state::RunRow;
-use crate::{Caller, Error, Policies, Result, Run, RunState, name};
+use crate::{Caller, Error, Policies, Result, Run, RunState, approvals, name};
 
 const RETRY: Duration = Duration::from_millis(50);
 
@@ -108,23 +108,26 @@ impl KillSwitch {
             _ => {}
         }
         let kind = if suspended { EventType::Suspended } else { EventType::Resumed };
-        self.db
-            .administer(
-                caller,
-                Event::new(kind).with("target", &target),
-                move |transaction, event| {
-                    if let SuspensionTarget::Run(run) = target {
-                        transaction.get(&RunRow::slot(run))?.ok_or(Error::NotFound("run"))?;
-                    }
-                    let mut suspensions = transaction.get(slot())?.cloned().unwrap_or_default();
-                    if suspensions.set(&target, suspended) {
-                        transaction.append(event, None);
-                        transaction.put(slot(), suspensions.clone());
-                    }
-                    Ok(suspensions)
-                },
-            )
-            .await
+        let set = self.db.administer(
+            caller,
+            Event::new(kind).with("target", &target),
+            move |transaction, event| {
+                if let SuspensionTarget::Run(run) = target {
+                    transaction.get(&RunRow::slot(run))?.ok_or(Error::NotFound("run"))?;
+                }
+                let mut suspensions = transaction.get(slot())?.cloned().unwrap_or_default();
+                if suspensions.set(&target, suspended) {
+                    transaction.append(event, None);
+                    transaction.put(slot(), suspensions.clone());
+                }
+                Ok(suspensions)
+            },
+        );
+        let suspensions = set.await?;
+        if suspended {
+            approvals::withdraw_halted(&self.db).await;
+        }
+        Ok(suspensions)
     }
 
     /// What is suspended now. Work in flight on this node hears of any change.

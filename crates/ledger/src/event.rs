@@ -35,6 +35,7 @@ pub enum EventType {
     ApprovalDecided,
     ApprovalRefused,
     ApprovalExpired,
+    ApprovalWithdrawn,
     MandateCreated,
     MandateExpired,
     MandateCancelled,

@@ -89,6 +89,7 @@ pub enum Code {
     AgentNotActive,
     RunSuspended,
     PersonNotInGroup,
+    CallAlreadyMade,
 
     SkillNotGranted,
     ModelNotGranted,

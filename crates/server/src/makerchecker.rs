@@ -106,11 +106,15 @@ async fn check(
         idempotency_key: key.as_deref(),
     };
     let decision = app.gate.calls.check(&caller, &run, request).await?;
-    Ok(Json(if decision.allowed {
+    let mut answer = if decision.allowed {
         json!({"allowed": true, "checkId": decision.call_id})
     } else {
         json!({"allowed": false, "code": decision.code, "reason": decision.reason})
-    }))
+    };
+    if decision.repeated {
+        answer["repeated"] = true.into();
+    }
+    Ok(Json(answer))
 }
 
 async fn record(

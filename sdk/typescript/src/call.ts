@@ -111,7 +111,7 @@ async function decided(run: Run, id: string, deadline: number, signal?: AbortSig
     if (!(waitMs > 0)) return false;
     const { status } = await run.client.approvals.get(id, { waitMs, signal });
     // After an expiry, the same call would only ask the approvers again.
-    if (status !== "pending") return ["approved", "rejected", "used"].includes(status);
+    if (status !== "pending") return ["approved", "rejected", "used", "withdrawn"].includes(status);
   }
 }
 

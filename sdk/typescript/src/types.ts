@@ -12,6 +12,8 @@ export interface NextStep {
 /** The gate's answer to a check. Run the tool only if `allowed`, which is false for a hold. */
 export interface Decision {
   allowed: boolean;
+  /** The idempotency key was seen before, and this is no new go-ahead. */
+  repeated?: boolean;
   verdict: "allow" | "hold" | "deny";
   callId: string;
   code?: string;
@@ -39,7 +41,7 @@ export type Inspection =
 
 export interface Approval {
   id: string;
-  status: "pending" | "approved" | "rejected" | "used" | "expired";
+  status: "pending" | "approved" | "rejected" | "used" | "expired" | "withdrawn";
   [member: string]: unknown;
 }
 

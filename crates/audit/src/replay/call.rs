@@ -50,7 +50,9 @@ fn is_from_policy(code: Code) -> bool {
         HighRiskRequiresGate | ApprovalRejected | ApprovalTooLarge | TooManyPendingApprovals => {
             true
         }
-        AgentNotOnKey | AgentNotActive | RunSuspended | AgentHasNoCommand => false,
+        AgentNotOnKey | AgentNotActive | RunSuspended | CallAlreadyMade | AgentHasNoCommand => {
+            false
+        }
         LimitSpawnDepth | LimitSpawnParallel | LimitSpawnTotal => false,
         NotFound
         | PathLeavesWorkspace

@@ -1,5 +1,8 @@
 //! Holding a call for a person.
 
+mod binding;
+mod review;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;

@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -193,24 +192,6 @@ fn an_idle_run_is_closed_as_abandoned() {
     });
     assert_eq!(close["detail"]["abandoned"], true);
     site.run("audit").says(0, "abandoned");
-}
-
-#[test]
-fn an_idempotency_key_is_answered_and_charged_once() {
-    let site = Site::new(&format!("{REFUNDS}  - {{name: once, limit: {{max: 1, per: ever}}}}"));
-    let (_server, client) = site.serve_agents(&["helpdesk"]);
-    let run = client.open("helpdesk");
-    let send = |key: &str, args: Value| {
-        let request =
-            run.client.request(Method::POST, &run.path("check")).header("Idempotency-Key", key);
-        Answer::to(request.json(&json!({"tool": "lookup_order", "args": args})))
-    };
-    let answers = in_parallel(8, |_| send("k", json!({"a": 1, "b": 2})).expect(200));
-    assert!(answers.iter().all(|answer| *answer == answers[0] && answer["allowed"] == true));
-    assert_eq!(send("k", json!({"b": 2, "a": 1})).expect(200), answers[0]);
-    assert_eq!(send("k", json!({"a": 2})).expect(409)["code"], "idempotency_conflict");
-    assert_eq!(send("another", json!({})).expect(200)["code"], "limit_quota");
-    assert_eq!(run.events().len(), 3);
 }
 
 #[test]
@@ -419,4 +400,22 @@ fn a_late_body_on_a_route_that_needs_none_keeps_the_connection() {
     let mut answers = String::new();
     socket.read_to_string(&mut answers).unwrap();
     assert_eq!(answers.matches("HTTP/1.1 200").count(), 2);
+}
+
+#[test]
+fn the_token_of_a_run_with_no_agent_acts_as_its_openers_agents() {
+    let site = Site::new(
+        "roles: {clerk: {tools: [look]}}\nagents: {a: {role: clerk}, b: {role: clerk}, c: {role: clerk}}",
+    );
+    let (server, client) = site.serve_agents(&["a", "b"]);
+    let person = server.client(&site.key("owner@example.com", ""));
+    let runs = [client, person].map(|opener| opener.open_with(json!({"agent": null})));
+    let restarted = site.serve();
+    let allowed = runs.map(|run| {
+        ["a", "b", "c"].map(|agent| {
+            let body = json!({"tool": "look", "agent": agent});
+            run.on(&restarted).client.post(&run.path("check"), body).expect(200)["allowed"] == true
+        })
+    });
+    assert_eq!(allowed, [[true, true, false], [true; 3]]);
 }

@@ -27,5 +27,6 @@ mod outside_data;
 mod provenance;
 mod provider;
 mod releases;
+mod repeats;
 mod sandbox;
 mod tool_door;

@@ -149,13 +149,14 @@ fn a_repeated_check_is_answered_again_and_keeps_no_argument_in_the_state() {
     let args = json!({"amount": 1, "payee": "nightjar"});
     let refused = check("a", args.clone()).expect(200);
     assert_eq!(refused["criteria"], args);
-    assert_eq!(check("a", args.clone()).expect(200), refused);
+    assert_eq!(check("a", args.clone()).expect(200), repeated(&refused));
 
     let id = create(&desk.agent, "ACH-TXN-v1", args.clone());
     let args = json!({"amount": 1, "payee": "nightjar", "mandateId": id});
     check("a", args.clone()).expect(409);
     let allowed = check("b", args.clone()).expect(200);
-    assert_eq!((&allowed["allowed"], &check("b", args).expect(200)), (&json!(true), &allowed));
+    assert_eq!(allowed["allowed"], true);
+    assert_eq!(check("b", args).expect(200), repeated(&allowed));
     assert!(!desk.site.stores("nightjar\""));
 }
 
@@ -260,4 +261,31 @@ fn a_run_can_ask_which_tools_need_one() {
     assert_eq!(ask("transfer_funds@2").expect(200), needs);
     assert_eq!(ask("a%2Fb").expect(200)["mandateRequired"], false);
     ask("transfer_funds?agent=second").expect(403);
+}
+
+#[test]
+fn a_run_token_reaches_only_the_mandates_of_its_own_context() {
+    let desk = Desk::under(&TRANSFERS.replace("ACH-TXN-v1}", "ACH-TXN-v1, receipt_first: true}"));
+    let open = |customer| {
+        desk.agent.open_with(json!({"agent": "payer", "context": {"customer": customer}}))
+    };
+    let listed = |client: &Client| client.get("/v1/mandates").expect(200)["mandates"].take();
+    let (own, alike, other) = (open("c-1"), open("c-1"), open("c-2"));
+    let id = create(&own.client, "ACH-TXN-v1", taxes());
+    let path = format!("/v1/mandates/{id}");
+
+    for stranger in [&other, &desk.run] {
+        assert_eq!(listed(&stranger.client), json!([]));
+        stranger.client.get(&path).expect(404);
+        stranger.client.post(&format!("{path}/cancel"), "{}").expect(404);
+        assert_eq!(stranger.verdict("transfer_funds", transfer(&id)), "deny mandate_not_yours");
+    }
+    assert!([&alike.client, &desk.agent].iter().all(|client| listed(client)[0]["id"] == id));
+    assert_eq!(alike.verdict("transfer_funds", transfer(&id)), "allow");
+
+    other.client.post(&format!("{path}/receipts"), json!({"error": "none"})).expect(404);
+    let blocked = other.check("transfer_funds", transfer(&desk.mandate()));
+    assert!(blocked["code"] == "receipt_owed" && !blocked.to_string().contains(&id), "{blocked}");
+    own.close();
+    own.client.post(&format!("{path}/receipts"), json!({"error": "none"})).expect(201);
 }

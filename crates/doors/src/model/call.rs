@@ -139,8 +139,12 @@ async fn first_answer(repeat: Repeat) -> Result<Response, ModelError> {
         ModelError::new(409, "answer_not_kept", why)
     })?;
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
-    Ok((status, [(CONTENT_TYPE.as_str(), &*media_type), (SHOULD_RETRY, "false")], body)
-        .into_response())
+    let headers = [
+        (CONTENT_TYPE.as_str(), &*media_type),
+        (SHOULD_RETRY, "false"),
+        ("idempotent-replayed", "true"),
+    ];
+    Ok((status, headers, body).into_response())
 }
 
 impl ModelCall {

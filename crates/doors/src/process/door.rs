@@ -140,7 +140,7 @@ impl PermittedProcess {
         tokio::select! {
             biased;
             () = self.doors.stopping.cancelled() => EndedBy::Shutdown,
-            halt = self.doors.gate.runs.halted(self.permit.run()) => halt.into(),
+            halt = self.doors.gate.runs.halted(self.permit.run(), self.permit.agent()) => halt.into(),
             () = self.left.cancelled() => EndedBy::CallerLeft,
             () = tokio::time::sleep(timeout) => EndedBy::TimeLimit,
         }

@@ -46,7 +46,8 @@ pub async fn run_agent(doors: &Arc<Doors>, launch: Launch) -> Result<RunEnded, R
     let hosted = HostedAgent::new(doors, opened, Workspace::Shared(workspace));
     let ending = async {
         let (mut process, ..) = hosted.start(&active.policy, &command, streams, variables).await?;
-        let mut halt = std::pin::pin!(doors.gate.runs.halted(&hosted.run));
+        let (run, agent) = (&hosted.run, hosted.run.agent().unwrap_or_default());
+        let mut halt = std::pin::pin!(doors.gate.runs.halted(run, agent));
         loop {
             tokio::select! {
                 exit = process.wait() => return Ok::<_, RunError>(ProcessEnd::from(exit)),

@@ -115,7 +115,7 @@ async fn run(
         tokio::select! {
             biased;
             cause = call.cut(profile.timeout.saturating_sub(began.elapsed())) => cause,
-            halt = call.doors.gate.runs.halted(&child.run) => halt.into(),
+            halt = call.doors.gate.runs.halted(&child.run, agent) => halt.into(),
             never = feed => never,
         }
     };

@@ -1,24 +1,32 @@
 //! The approval layer of a check: ask for an approval, wait on it, or use it up.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 use doorward_ledger::Event;
-use doorward_policy::{Code, History, Kind, Layer, Objection, Requirement};
-use serde_json::Value;
+use doorward_policy::{Call, Code, History, Kind, Layer, Objection, Requirement};
+use indexmap::IndexSet;
 use uuid::Uuid;
 
-use super::{Approval, ApprovalStatus, outbox};
-use crate::database::state::Slot;
+use super::review::Circumstances;
+use super::{Approval, ApprovalStatus};
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::{Keyring, Sealed};
-use crate::{ActivePolicy, Result, RunState, later};
+use crate::runs::state::RunRow;
+use crate::{ActivePolicy, Findings, Result, Run};
 
 /// Sealed arguments are base64, so this is 4 MiB of JSON.
 const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
 
 /// A call that needs an approval.
 pub(crate) struct Ask {
-    pub(crate) slot: Slot<Uuid>,
-    call: String,
+    run: Arc<Run>,
+    /// Where an approval that covers it can be: the run's own, one that runs with its brief share,
+    /// or one from 0.1.0, which is filed under the call alone.
+    places: [String; 3],
     args: Sealed,
+    circumstances: Sealed,
 }
 
 /// What the approval layer makes of a call.
@@ -33,10 +41,29 @@ pub(crate) struct ApprovalCheck {
 }
 
 impl Ask {
-    /// `call` is the call's fingerprint.
-    pub(crate) fn new(keyring: &Keyring, call: &str, args: &Value) -> Self {
-        let args = keyring.seal(Approval::args_slot(call).key(), args);
-        Self { slot: Approval::current_slot(call), call: call.to_owned(), args }
+    pub(crate) fn new(
+        keyring: &Keyring,
+        run: &Arc<Run>,
+        fingerprint: String,
+        call: &Call,
+        findings: Option<&Findings>,
+    ) -> Self {
+        let place = Approval::args_slot(&fingerprint);
+        let brief = run.reach.brief.as_ref().map_or("", |brief| &brief.whole);
+        Self {
+            run: run.clone(),
+            args: keyring.seal(place.key(), call.args),
+            circumstances: keyring.seal(place.key(), &Circumstances::of(call, findings)),
+            places: [
+                format!("{fingerprint}/{}", run.id().simple()),
+                format!("{fingerprint}/{brief}"),
+                fingerprint,
+            ],
+        }
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
+        self.places.iter().map(|place| Approval::current_slot(place).key().clone())
     }
 
     /// Comes last, when nothing else denies the call. `call` is the event that is appended next.
@@ -44,69 +71,96 @@ impl Ask {
         self,
         transaction: &mut Transaction,
         active: &ActivePolicy,
-        run: &RunState,
         call: &Event,
         history: &History,
         requirements: Vec<Requirement>,
     ) -> Result<ApprovalCheck> {
-        let id = transaction.get(&self.slot)?.copied();
-        let mut current = id
-            .map(|id| transaction.get(&Approval::slot(id)).map(Option::<&Approval>::cloned))
-            .transpose()?
-            .flatten();
-        let patience = requirements
-            .iter()
-            .map(|requirement| requirement.approvers.expires)
-            .min()
-            .unwrap_or_default();
-        if let Some(approval) = &mut current {
-            approval.expires = approval.expires.min(later(approval.created, patience));
-        }
-        if let Some(mut expired) = current.take_if(|approval| transaction.now >= approval.expires) {
-            expired.expire(transaction)?;
-        }
-        let mut approval = match current {
+        let read: Vec<_> =
+            history.sources().iter().map(|it| active.redactor.mask(it).into_owned()).collect();
+        let labels: Vec<_> = history.labels().iter().cloned().collect();
+        let mut approval = match self.find(transaction, &requirements, &read, &labels)? {
             Some(approval) => approval,
             None => {
-                let agent = call.agent.as_deref().unwrap_or_default().to_owned();
-                if let Some(objection) = self.refusal(transaction, active, &agent)? {
-                    return Ok(ApprovalCheck {
-                        objection: Some(objection),
-                        ..ApprovalCheck::default()
-                    });
+                let agent = call.agent.as_deref().unwrap_or_default();
+                if let Some(objection) = self.refusal(transaction, active, agent)? {
+                    let objection = Some(objection);
+                    return Ok(ApprovalCheck { objection, ..ApprovalCheck::default() });
                 }
-                let id = transaction.new_id();
-                transaction.put(&self.slot, id);
-                transaction.put(&Approval::args_slot(&self.call), self.args);
-                outbox::enqueue(transaction, active, id);
-                Approval {
-                    id,
-                    status: ApprovalStatus::Pending,
-                    call: self.call,
-                    person: run.person.name.clone(),
-                    agent,
-                    kind: call.kind.unwrap_or(Kind::Tool),
-                    tool: call.name.as_deref().unwrap_or_default().to_owned(),
-                    run: run.id,
-                    seq: transaction.log_size(),
-                    requirements: Vec::new(),
-                    read: history
-                        .sources()
-                        .iter()
-                        .map(|name| active.redactor.mask(name).into_owned())
-                        .collect(),
-                    labels: history.labels().iter().cloned().collect(),
-                    votes: Vec::new(),
-                    created: transaction.now,
-                    expires: later(transaction.now, patience),
-                    ended: false,
-                }
+                Approval { read, labels, ..self.open(transaction, call)? }
             }
         };
-        // The votes are held against what the policy demands now, not what it demanded then.
-        let changed = approval.requirements != requirements;
-        approval.requirements = requirements;
-        approval.apply(transaction, active, changed)
+        approval.demand(transaction, active, requirements)?;
+        approval.apply(transaction)
+    }
+
+    /// The approval that decides the call, in a run that has `read` these and has these `labels`.
+    fn find(
+        &self,
+        transaction: &mut Transaction,
+        requirements: &[Requirement],
+        read: &[String],
+        labels: &[String],
+    ) -> Result<Option<Approval>> {
+        for place in &self.places {
+            let Some(&id) = transaction.get(&Approval::current_slot(place))? else { continue };
+            let Some(mut approval) = transaction.get(&Approval::slot(id))?.cloned() else {
+                continue;
+            };
+            let is_over = approval.is_over(transaction.now);
+            let was_shown = read.iter().all(|source| approval.read.contains(source))
+                && labels.iter().all(|label| approval.labels.contains(label));
+            let covers = approval.run == self.run.id()
+                || ((was_shown || approval.status == ApprovalStatus::Rejected)
+                    && (approval.brief.is_some()
+                        || self.opened_alike(transaction, approval.run)?));
+            if is_over || (covers && transaction.now >= approval.expires_under(requirements)) {
+                approval.expire(transaction)?;
+            } else if covers {
+                return Ok(Some(approval));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the ledger has the same brief for `other` as for this run.
+    fn opened_alike(&self, transaction: &mut Transaction, other: Uuid) -> Result<bool> {
+        let Some(seq) = transaction.get(&RunRow::slot(other))?.map(|run| run.seq) else {
+            return Ok(false);
+        };
+        let [theirs, ours] = [seq, self.run.opening.seq].map(|seq| transaction.record(seq));
+        let (theirs, ours) = (theirs?, ours?);
+        let same = |name| theirs.member(name) == ours.member(name);
+        Ok(!theirs.erased && ["label", "externalRef", "prompt", "context"].into_iter().all(same))
+    }
+
+    /// A new approval, which demands nothing yet.
+    fn open(self, transaction: &mut Transaction, call: &Event) -> Result<Approval> {
+        let [own, shared, _] = self.places;
+        let is_taken = transaction.get(&Approval::current_slot(&shared))?.is_some();
+        let (id, place) = (transaction.new_id(), if is_taken { own } else { shared });
+        transaction.put(&Approval::current_slot(&place), id);
+        transaction.put(&Approval::args_slot(&place), self.args);
+        transaction.put(&Approval::circumstances_slot(&place), self.circumstances);
+        Ok(Approval {
+            id,
+            status: ApprovalStatus::Pending,
+            call: place,
+            person: self.run.opening.person.name.clone(),
+            agent: call.agent.as_deref().unwrap_or_default().to_owned(),
+            kind: call.kind.unwrap_or(Kind::Tool),
+            tool: call.name.as_deref().unwrap_or_default().to_owned(),
+            run: self.run.id(),
+            seq: transaction.log_size(),
+            brief: self.run.reach.brief.clone(),
+            requirements: Vec::new(),
+            policy: String::new(),
+            read: Vec::new(),
+            labels: Vec::new(),
+            votes: Vec::new(),
+            created: transaction.now,
+            expires: DateTime::<Utc>::MAX_UTC,
+            ended: false,
+        })
     }
 
     fn refusal(
@@ -120,11 +174,11 @@ impl Ask {
             let reason = "This call needs a person's approval, and its arguments are over 4 MiB. Split it into smaller calls.";
             return deny(Code::ApprovalTooLarge, reason.into());
         }
-        let pending =
-            transaction.get(&Approval::pending_count_slot(agent))?.copied().unwrap_or_default();
+        let count = Approval::pending_count_slot(&self.run.opening.person.name, agent);
+        let pending = transaction.get(&count)?.copied().unwrap_or_default();
         if pending >= active.policy.settings().max_pending {
             let reason = format!(
-                "This call needs a person's approval, and {pending} of this agent's calls are already waiting. Try again when some are decided."
+                "This call needs a person's approval, and {pending} of this agent's calls for this person are already waiting. Try again when some are decided."
             );
             return deny(Code::TooManyPendingApprovals, reason);
         }
@@ -133,12 +187,7 @@ impl Ask {
 }
 
 impl Approval {
-    fn apply(
-        mut self,
-        transaction: &mut Transaction,
-        active: &ActivePolicy,
-        changed: bool,
-    ) -> Result<ApprovalCheck> {
+    fn apply(mut self, transaction: &mut Transaction) -> Result<ApprovalCheck> {
         let (id, expires) = (self.id, self.expires.format("%Y-%m-%d %H:%M:%S UTC"));
         let decided_by =
             || [self.seq].into_iter().chain(self.votes.iter().map(|vote| vote.seq)).collect();
@@ -160,16 +209,11 @@ impl Approval {
                 hold.reason
             );
             check.objection = Some(Objection { reason: reason.into(), ..hold });
-            if self.status == ApprovalStatus::Approved {
-                outbox::enqueue(transaction, active, id);
-            }
-            if changed {
-                self.status = ApprovalStatus::Pending;
-                self.save(transaction)?;
-            }
         } else {
             check.cites = decided_by();
-            check.by = Some(self.votes.iter().map(|vote| vote.by.name.clone()).collect());
+            let counted = self.requirements.iter().flat_map(|it| self.votes_for(it));
+            let by: BTreeMap<_, _> = counted.map(|vote| (vote.seq, vote.by.name.clone())).collect();
+            check.by = Some(by.into_values().collect::<IndexSet<_>>().into_iter().collect());
             self.end(transaction, ApprovalStatus::Used)?;
         }
         Ok(check)

@@ -7,6 +7,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Approval, ApprovalStatus, ApprovalView, Approvals, Vote};
+use crate::database::sequencer::Priority;
 use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::log::attachment::Attachment;
@@ -36,22 +37,29 @@ impl Approvals {
                 "the reason is limited to {MAX_REASON_BYTES} bytes"
             )));
         }
-        let reason = self.policies.active().await?.redactor.mask(reason.trim()).into_owned();
-        let (reason, voter) = (Attachment::new(&json!({ "reason": reason })), caller.clone());
-        let step = move |transaction: &mut Transaction| {
-            caller::require_live(transaction, voter.key_slot().as_ref())?;
-            let approval = transaction
-                .get(&Approval::slot(id))?
-                .cloned()
-                .ok_or(Error::NotFound("approval"))?;
-            approval.vote(transaction, &voter, choice, reason)
-        };
         // An agent's attempts must not share the priority that keeps the kill switch open.
-        let priority =
-            caller.require_person().map_or(crate::database::sequencer::Priority::Agent(0), |_| {
-                crate::database::sequencer::Priority::Control
-            });
-        self.db.sequencer.run(priority, Vec::new(), step).await??;
+        let priority = caller.require_person().map_or(Priority::Agent(0), |_| Priority::Control);
+        loop {
+            let active = self.policies.active().await?;
+            self.review(&active, vec![id]).await?;
+            let reason = json!({ "reason": active.redactor.mask(reason.trim()) });
+            let (reason, voter) = (Attachment::new(&reason), caller.clone());
+            let step = move |transaction: &mut Transaction| {
+                caller::require_live(transaction, voter.key_slot().as_ref())?;
+                if !active.is_active(transaction)? {
+                    return Ok(None);
+                }
+                let approval = transaction.get(&Approval::slot(id))?.cloned();
+                let approval = approval.ok_or(Error::NotFound("approval"))?;
+                if approval.is_stale(active.policy.hash()) {
+                    return Err(Error::Busy);
+                }
+                approval.vote(transaction, &voter, choice, reason).map(Some)
+            };
+            if let Some(voted) = self.db.sequencer.run(priority, Vec::new(), step).await? {
+                break voted?;
+            }
+        }
         self.changed.notify_waiters();
         self.get(caller, id, std::time::Duration::ZERO).await
     }
@@ -89,7 +97,7 @@ impl Approval {
                 format!("the approval is already {}", status.as_str()),
             ));
         }
-        if choice == Choice::Approve && self.votes.iter().any(|vote| vote.by.name == person.name) {
+        if choice == Choice::Approve && !self.lacks_vote_of(person) {
             return Err(Error::conflict(
                 Conflict::AlreadyApproved,
                 "you have approved this; it needs another person",
@@ -98,14 +106,15 @@ impl Approval {
         let event = event(EventType::ApprovalDecided)
             .with("groups", &person.groups)
             .with("admin", person.admin);
-        self.votes.push(Vote { by: person.clone(), choice, seq: transaction.log_size() });
+        let rules = Some(self.requirements.iter().map(|it| it.rule.clone()).collect());
+        self.votes.push(Vote { by: person.clone(), choice, seq: transaction.log_size(), rules });
         self.status = match choice {
             Choice::Reject => ApprovalStatus::Rejected,
             Choice::Approve if self.unmet().is_none() => ApprovalStatus::Approved,
             Choice::Approve => ApprovalStatus::Pending,
         };
         if choice == Choice::Reject {
-            transaction.remove(&Self::args_slot(&self.call));
+            self.drop_sealed(transaction);
         }
         RunRow::append(transaction, &run, event.with("status", self.status), Some(reason))?;
         self.save(transaction).map(Ok)

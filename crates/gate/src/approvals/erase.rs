@@ -1,6 +1,6 @@
 //! What an erasure does to approvals.
 
-use super::{Approval, ApprovalStatus, Approvals, live};
+use super::{Approval, Approvals, live};
 use crate::database::transaction::Transaction;
 use crate::{Record, Result};
 
@@ -21,9 +21,7 @@ impl Approvals {
         });
         let erased = erased.await?;
         let step = move |transaction: &mut Transaction| {
-            let is_open = |it: &&Approval| {
-                matches!(it.status, ApprovalStatus::Pending | ApprovalStatus::Approved)
-            };
+            let is_open = |it: &&Approval| it.status.is_open();
             for slot in erased {
                 if let Some(mut approval) = transaction.get(&slot)?.filter(is_open).cloned() {
                     approval.expire(transaction)?;

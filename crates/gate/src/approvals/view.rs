@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use doorward_policy::Kind;
-use doorward_store::{Connection, Order};
+use doorward_store::Connection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Approval, ApprovalStatus, Approvals, Choice, PENDING};
-use crate::database::{Database, state};
-use crate::{Caller, Decision, Error, Record, Result};
+use super::{Approval, ApprovalStatus, Approvals, Choice, pending};
+use crate::database::Database;
+use crate::{Caller, Decision, Error, PolicyVersion, Record, Result};
 
 /// How often a waiting caller looks for a decision that was made on another node.
 const POLL: Duration = Duration::from_millis(250);
@@ -87,7 +87,10 @@ impl Viewer {
 
     fn sees(&self, approval: &Approval) -> bool {
         let asked = self.caller.person().name == approval.person
-            && self.caller.speaks_for(&approval.agent).is_ok();
+            && self.caller.speaks_for(&approval.agent).is_ok()
+            && self.caller.reach().is_none_or(|reach| {
+                reach.run == approval.run || reach.may_name(approval.brief.as_ref())
+            });
         asked || self.auditor || self.approves(approval)
     }
 
@@ -98,13 +101,12 @@ impl Viewer {
         max_args_bytes: usize,
     ) -> Result<ApprovalView> {
         let status = approval.status_at(self.db.clock.now());
-        let exact = self.approves(&approval)
-            && matches!(status, ApprovalStatus::Pending | ApprovalStatus::Approved);
+        let exact = self.approves(&approval) && status.is_open();
         let slot = Approval::args_slot(&approval.call);
         let sealed = if approval.ended { None } else { slot.read(connection)? };
         let args = match sealed {
             Some(sealed) if sealed.len() * 3 / 4 > max_args_bytes => None,
-            Some(sealed) if exact => Some(self.db.keyring.unseal(slot.key(), &sealed)?),
+            Some(sealed) if exact => Some(approval.unseal(&self.db.keyring, &sealed)?),
             _ => Record::read(connection, approval.seq)?.member("args").cloned(),
         };
         let requirements = approval.requirements.iter().map(|requirement| RequirementView {
@@ -114,11 +116,11 @@ impl Viewer {
             needed: requirement.approvers.count,
             approved: approval.approvals_for(requirement),
         });
-        let voted = approval.votes.iter().any(|vote| vote.by.name == self.caller.person().name);
+        let lacks_vote = approval.lacks_vote_of(self.caller.person());
         Ok(ApprovalView {
             requirements: requirements.collect(),
             decisions: votes(connection, &approval)?,
-            can_decide: exact && status == ApprovalStatus::Pending && !voted,
+            can_decide: exact && status == ApprovalStatus::Pending && lacks_vote,
             read: approval.read,
             labels: approval.labels,
             id: approval.id,
@@ -159,22 +161,15 @@ impl Approvals {
     /// The pending approvals that the caller may see, oldest first, up to 500.
     pub async fn pending(&self, caller: &Caller) -> Result<Vec<ApprovalView>> {
         caller.require_person()?;
+        self.review_all().await?;
         let viewer = self.viewer(caller).await?;
         self.db
             .read(move |connection| {
-                let rows = state::scan(connection, PENDING, Order::Ascending, u32::MAX)?;
-                let slots: Vec<_> = rows
-                    .iter()
-                    .map(|row| state::decode(row).map(Approval::slot))
-                    .collect::<Result<_>>()?;
                 let now = viewer.db.clock.now();
                 let listed = |approval: &Approval| {
                     approval.status_at(now) == ApprovalStatus::Pending && viewer.sees(approval)
                 };
-                let approvals = state::read_all(connection, &slots)?
-                    .into_iter()
-                    .filter(listed)
-                    .take(MAX_LISTED);
+                let approvals = pending(connection)?.into_iter().filter(listed).take(MAX_LISTED);
                 approvals
                     .map(|approval| viewer.view(connection, approval, MAX_LISTED_ARGS_BYTES))
                     .collect()
@@ -187,8 +182,18 @@ impl Approvals {
         let (viewer, deadline) = (self.viewer(caller).await?, Instant::now() + wait);
         let approval = loop {
             let changed = self.changed.notified();
-            let approval =
-                self.db.read(move |connection| Approval::slot(id).read(connection)).await?;
+            let read = self.db.read(move |connection| {
+                Ok((
+                    Approval::slot(id).read(connection)?,
+                    PolicyVersion::active().read(connection)?,
+                ))
+            });
+            let (mut approval, policy) = read.await?;
+            if approval.as_ref().zip(policy).is_some_and(|(it, policy)| it.is_stale(&policy.hash)) {
+                self.review(&self.policies.active().await?, vec![id]).await?;
+                approval =
+                    self.db.read(move |connection| Approval::slot(id).read(connection)).await?;
+            }
             let approval = approval
                 .filter(|approval| viewer.sees(approval))
                 .ok_or(Error::NotFound("approval"))?;

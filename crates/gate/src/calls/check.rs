@@ -169,11 +169,12 @@ impl Calls {
             self.db.keyring.fingerprint("call", &parts.map(str::as_bytes))
         };
         let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();
-        let ask = needs_approval.then(|| Ask::new(&self.db.keyring, &fingerprint(args), args));
+        let ask = needs_approval
+            .then(|| Ask::new(&self.db.keyring, run, fingerprint(args), &call, findings));
         let idempotency = request.idempotency_key.map(|key| (key, fingerprint(request.args)));
         let demands = std::mem::take(&mut judgement.mandates);
         let presented =
-            (!demands.is_empty()).then(|| Presented::new(demands, named, &person.name, agent, via));
+            (!demands.is_empty()).then(|| Presented::new(demands, named, run, agent, via));
 
         let redactor = &active.redactor;
         let known = known.filter(|_| judgement.model.as_ref().is_some_and(|it| it.is_abridged()));

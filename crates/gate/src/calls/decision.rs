@@ -48,8 +48,8 @@ pub struct Decision {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub observed: Option<Objection>,
-    /// This is the first answer to an idempotency key, given again. A door must not act again.
-    #[serde(skip)]
+    /// The call's `Idempotency-Key` was seen before. An allow is then the first one again, not a second.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeated: bool,
 }
 

@@ -26,7 +26,12 @@ impl Findings {
         }
     }
 
-    fn add_other_reading(&self, policy: &Policy, call: &Call, judgement: &mut Judgement) {
+    pub(crate) fn add_other_reading(
+        &self,
+        policy: &Policy,
+        call: &Call,
+        judgement: &mut Judgement,
+    ) {
         if judgement.denial.is_some() {
             return;
         }

@@ -9,7 +9,7 @@ use doorward_policy::{History, Judgement, Kind, Objection, Settlement};
 use super::activity;
 use super::allowed::AllowedCall;
 use super::decision::call_id;
-use super::idempotency::Idempotency;
+use super::idempotency::{FirstAnswer, Idempotency};
 use super::sent::list::{ListNews, NewParts};
 use crate::approvals::{ApprovalCheck, Ask};
 use crate::database::state::Slot;
@@ -23,6 +23,9 @@ use crate::runs::children;
 use crate::runs::index::Facet;
 use crate::runs::state::RunRow;
 use crate::{ActivePolicy, Decision, Halt, Key, PolicyVersion, Result, Run, suspensions};
+
+/// In the event of a repeat that was refused, the id of the first call.
+const REPEATS: &str = "repeats";
 
 /// A call on which the policy has spoken, with the claims that are still to be settled.
 pub(super) struct Judged {
@@ -67,7 +70,7 @@ impl Judged {
         reads.extend(fixed.into_iter().chain([name.key(), activity.key()]).cloned());
         reads.extend(self.key.as_ref().map(|slot| slot.key().clone()));
         reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
-        reads.extend(self.ask.as_ref().map(|ask| ask.slot.key().clone()));
+        reads.extend(self.ask.iter().flat_map(Ask::reads));
         reads.extend(self.presented.iter().flat_map(Presented::reads));
         reads.extend(self.new_parts.iter().flat_map(NewParts::reads));
         reads.extend(self.totals.reads());
@@ -90,11 +93,12 @@ impl Judged {
     ) -> Result<Settled> {
         let run = self.run.clone();
         let halt = run.halt(transaction, self.key.as_ref(), &self.agent)?;
-        if let Some(idempotency) =
-            self.idempotency.as_ref().filter(|_| !matches!(halt, Some(Halt::Revoked)))
-            && let Some(first) = idempotency.first_answer(transaction)?
-        {
-            return Ok(Settled::Decided(first, None));
+        let key = self.idempotency.as_ref().filter(|_| !matches!(halt, Some(Halt::Revoked)));
+        let first = key.map(|key| key.first_answer(transaction)).transpose()?.flatten();
+        // Neither a refusal nor a door's first result is a go-ahead.
+        let is_result = self.via == Via::Door && !matches!(halt, Some(Halt::Suspended(_)));
+        if let Some(first) = first.as_ref().filter(|it| !it.decision.allowed || is_result) {
+            return Ok(Settled::Decided(first.decision.clone(), None));
         }
         let suspension = match halt {
             Some(Halt::Suspended(objection)) => Some(objection),
@@ -103,6 +107,9 @@ impl Judged {
         };
         if !self.active.is_active(transaction)? {
             return Ok(Settled::StalePolicy);
+        }
+        if let Some(first) = first {
+            return self.repeat(transaction, first, suspension);
         }
         let history = transaction.get(&run.history_slot)?.cloned().unwrap_or_default();
         if self.judgement.read_history
@@ -148,14 +155,8 @@ impl Judged {
         let mut approval = ApprovalCheck::default();
         if let Some(ask) = self.ask.take().filter(|_| denial.is_none()) {
             let requirements = std::mem::take(&mut self.judgement.approvals);
-            approval = ask.settle(
-                transaction,
-                &self.active,
-                &run.opening,
-                &self.event,
-                &history,
-                requirements,
-            )?;
+            approval =
+                ask.settle(transaction, &self.active, &self.event, &history, requirements)?;
         }
         let objection = denial.or(approval.objection.take());
         if objection.is_none() {
@@ -163,7 +164,7 @@ impl Judged {
                 children::charge(transaction, &self.active.policy, &run, &self.name)?;
             }
             self.totals.charge(transaction, writes);
-            mandate.spend(transaction, &self.active, run.id(), &self.event)?;
+            mandate.spend(transaction, &self.active, &run, &self.event)?;
             if let Some(history) = self.history_after(&history, transaction.keyring) {
                 transaction.put(&run.history_slot, Arc::new(history));
             }
@@ -175,6 +176,27 @@ impl Judged {
             parts.add(transaction, (call.seq, call.n), news)?;
         }
         Ok(settled)
+    }
+
+    /// Answers a repeat of an allowed call: with that allow if it stands, or else with a new denial.
+    fn repeat(
+        mut self,
+        transaction: &mut Transaction,
+        first: FirstAnswer,
+        suspension: Option<Objection>,
+    ) -> Result<Settled> {
+        let needs_mandate = self.presented.as_ref().is_some_and(Presented::is_enforced);
+        let objection = match suspension {
+            None => first.objection(transaction, &self.run, &self.judgement, needs_mandate)?,
+            suspension => suspension,
+        };
+        if objection.is_none() {
+            return Ok(Settled::Decided(first.decision, None));
+        }
+        // A door's first result can be had again after a resume. A check's allow has ended.
+        self.idempotency.take_if(|_| self.via == Via::Door);
+        self.event = self.event.with(REPEATS, first.decision.call_id);
+        self.record(transaction, objection, None, ApprovalCheck::default(), MandateCheck::default())
     }
 
     /// The history with this call in it, or `None` if that changes nothing.
@@ -210,6 +232,7 @@ impl Judged {
         let mut decision = Decision {
             approval_id: approval.id,
             mandates: mandate.mandates,
+            repeated: self.event.detail.contains_key(REPEATS),
             ..Decision::new(objection, observed)
         };
 
@@ -257,7 +280,7 @@ impl Judged {
         }
         decision.call_id = Some(call_id(run.id(), n));
         if let Some(idempotency) = self.idempotency {
-            idempotency.remember(transaction, decision.clone(), self.via);
+            idempotency.remember(transaction, decision.clone(), seq, self.via);
         }
 
         Ok(Settled::Decided(decision, allowed))

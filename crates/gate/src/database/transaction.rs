@@ -15,7 +15,7 @@ use super::state::State;
 use crate::database::state::{self, Slot, Stored};
 use crate::installation::keyring::Keyring;
 use crate::log::attachment::Attachment;
-use crate::{Clock, Result};
+use crate::{Clock, Record, Result};
 
 /// The cache is emptied when its values take about this much.
 const CACHE_BYTES: usize = 6 << 20;
@@ -197,6 +197,11 @@ impl<'a> Transaction<'a> {
         });
         self.writes += 1;
         event.seq
+    }
+
+    /// An event that an earlier batch appended.
+    pub(crate) fn record(&mut self, seq: u64) -> Result<Record> {
+        Record::read(self.connection, seq)
     }
 
     pub(crate) fn new_id(&self) -> Uuid {

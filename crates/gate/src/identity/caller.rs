@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::keys::Key;
 use super::login::{NOT_FOR_AGENTS, VerifiedToken};
 use crate::database::state::{Slot, State};
+use crate::runs::brief::Reach;
 use crate::{ActivePolicy, Clock, Error, Keyring, Login, PersonToken, Result, RunState, later};
 
 /// Someone whose credential the gate has checked. It is serialised only into a sealed session.
@@ -35,8 +36,8 @@ enum Authority {
     Operator,
     /// An agent key or a token for agents, which opens runs for its person as these agents.
     Agents(Vec<String>),
-    /// A run token.
-    Run { id: Uuid, agent: Option<String> },
+    /// A run token, which acts as these agents or, without a list, as any.
+    Run { reach: Reach, agents: Option<Vec<String>> },
 }
 
 impl Caller {
@@ -164,8 +165,13 @@ impl Caller {
 
     /// The run, if the caller holds a run token.
     pub fn run(&self) -> Option<Uuid> {
-        match self.authority {
-            Authority::Run { id, .. } => Some(id),
+        self.reach().map(|reach| reach.run)
+    }
+
+    /// What confines a run token. A key opens runs with any brief, so it has no such bound.
+    pub(crate) fn reach(&self) -> Option<&Reach> {
+        match &self.authority {
+            Authority::Run { reach, .. } => Some(reach),
             _ => None,
         }
     }
@@ -181,9 +187,9 @@ impl Caller {
 
     /// Whether the caller may make calls in a run: by its token, or by the credential that opened it.
     pub(crate) fn acts_in(&self, run: &RunState) -> bool {
-        match self.authority {
-            Authority::Run { id, .. } => id == run.id,
-            _ => {
+        match self.run() {
+            Some(id) => id == run.id,
+            None => {
                 self.key_id() == run.key.as_deref()
                     && self.person.name == run.person.name
                     && self.login.as_deref().map(Login::holder)
@@ -192,22 +198,23 @@ impl Caller {
         }
     }
 
+    /// The agents that the credential covers, unless it covers all.
+    pub(crate) fn agents(&self) -> Option<&[String]> {
+        match &self.authority {
+            Authority::Person | Authority::Operator => None,
+            Authority::Agents(agents) => Some(agents),
+            Authority::Run { agents, .. } => agents.as_deref(),
+        }
+    }
+
     /// The agent, if the credential covers exactly one.
     pub fn only_agent(&self) -> Option<&str> {
-        match &self.authority {
-            Authority::Agents(agents) if agents.len() == 1 => Some(&agents[0]),
-            Authority::Run { agent, .. } => agent.as_deref(),
-            _ => None,
-        }
+        self.agents().filter(|agents| agents.len() == 1).map(|agents| &*agents[0])
     }
 
     /// Objects unless the credential covers `agent`.
     pub fn speaks_for(&self, agent: &str) -> Result<(), Objection> {
-        let allowed = match &self.authority {
-            Authority::Person | Authority::Operator => return Ok(()),
-            Authority::Agents(agents) => agents.as_slice(),
-            Authority::Run { agent, .. } => agent.as_slice(),
-        };
+        let Some(allowed) = self.agents() else { return Ok(()) };
         if allowed.iter().any(|allowed| allowed == agent) {
             return Ok(());
         }
@@ -219,10 +226,12 @@ impl Caller {
     /// The same credential, with no more authority than a key for `agent` alone would have.
     pub fn as_agent(&self, agent: &str) -> Result<Self> {
         self.speaks_for(agent).map_err(Error::Refused)?;
-        Ok(match self.authority {
-            Authority::Run { .. } => self.clone(),
-            _ => Self { authority: Authority::Agents(vec![agent.to_owned()]), ..self.clone() },
-        })
+        let agents = vec![agent.to_owned()];
+        let authority = match self.reach().cloned() {
+            Some(reach) => Authority::Run { reach, agents: Some(agents) },
+            None => Authority::Agents(agents),
+        };
+        Ok(Self { authority, ..self.clone() })
     }
 
     /// How the person was identified, for an event's `identity`.
@@ -259,10 +268,14 @@ pub(crate) fn is_live(state: &mut (impl State + ?Sized), key: Option<&Slot<Key>>
 impl crate::Run {
     /// The holder of this run's token.
     pub fn caller(&self) -> Caller {
-        let RunState { id, person, agent, key, login, .. } = self.opening.clone();
+        let RunState { person, agent, agents, key, login, .. } = self.opening.clone();
+        let agents = match agents {
+            Some(agents) => Some(agents).filter(|agents| !agents.is_empty()),
+            None => Some(agent.into_iter().collect()),
+        };
         Caller {
             person,
-            authority: Authority::Run { id, agent },
+            authority: Authority::Run { reach: self.reach.clone(), agents },
             key: key.as_deref().map(Key::slot),
             login,
             token: None,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::database::Database;
 use crate::database::state::{self, Slot};
-use crate::{Caller, Error, Reader, Result, name};
+use crate::{Caller, Error, Reader, Result, approvals, name};
 
 const PREFIX: &str = "key/";
 const TOKEN_PREFIX: &str = "dwk_";
@@ -100,8 +100,10 @@ impl Keys {
             key.to_owned()
         };
         name::check("the key's id", &id)?;
-        self.db
-            .administer(caller, Event::new(EventType::KeyRevoked), move |transaction, event| {
+        let revoke = self.db.administer(
+            caller,
+            Event::new(EventType::KeyRevoked),
+            move |transaction, event| {
                 let slot = Key::slot(&id);
                 let mut key = transaction.get(&slot)?.cloned().ok_or(Error::NotFound("key"))?;
                 if key.revoked.is_none() {
@@ -110,8 +112,11 @@ impl Keys {
                     transaction.put(&slot, key.clone());
                 }
                 Ok(key)
-            })
-            .await
+            },
+        );
+        let key = revoke.await?;
+        approvals::withdraw_halted(&self.db).await;
+        Ok(key)
     }
 }
 

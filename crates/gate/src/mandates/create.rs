@@ -176,6 +176,7 @@ impl NewMandate {
             agent,
             run: run.id(),
             seq: transaction.log_size(),
+            brief: run.reach.brief.clone(),
             created: transaction.now,
             expires: self.deadline.unwrap_or_else(|| later(transaction.now, settings.expires)),
             has_deadline: self.deadline.is_some(),

@@ -10,7 +10,8 @@ use uuid::Uuid;
 
 use super::{Mandate, MandateRef, MandateStatus, OpenMandates, Use};
 use crate::database::transaction::Transaction;
-use crate::{ActivePolicy, Result, later};
+use crate::runs::brief::BriefDigest;
+use crate::{ActivePolicy, Result, Run, later};
 
 /// A call needs one mandate of each type that its rules name, so more than this is no honest list.
 const MAX_IDS: usize = 16;
@@ -20,7 +21,7 @@ pub(crate) struct Presented {
     pub(crate) demands: Arc<[Demand]>,
     /// `None` for what is not even an id.
     ids: Vec<Option<Uuid>>,
-    person: String,
+    run: Arc<Run>,
     agent: String,
     via: Via,
 }
@@ -42,7 +43,7 @@ impl Presented {
     pub(crate) fn new(
         demands: Vec<Demand>,
         named: Option<&Value>,
-        person: &str,
+        run: &Arc<Run>,
         agent: &str,
         via: Via,
     ) -> Self {
@@ -55,12 +56,20 @@ impl Presented {
             }
             Some(_) => vec![None],
         };
-        Self { demands: demands.into(), ids, person: person.into(), agent: agent.into(), via }
+        Self { demands: demands.into(), ids, run: run.clone(), agent: agent.into(), via }
+    }
+
+    pub(crate) fn is_enforced(&self) -> bool {
+        self.demands.iter().any(|demand| !demand.observed)
+    }
+
+    fn person(&self) -> &str {
+        &self.run.opening.person.name
     }
 
     pub(crate) fn reads(&self) -> impl Iterator<Item = Arc<str>> {
         let mandates = self.ids.iter().flatten().map(|&id| Mandate::slot(id).key().clone());
-        mandates.chain([OpenMandates::slot(&self.person, &self.agent).key().clone()])
+        mandates.chain([OpenMandates::slot(self.person(), &self.agent).key().clone()])
     }
 
     /// Writes nothing: only a call that is finally allowed goes on to [`MandateCheck::spend`].
@@ -69,13 +78,15 @@ impl Presented {
         for id in &self.ids {
             let found = id.map(|id| transaction.get(&Mandate::slot(id))).transpose()?.flatten();
             match found {
-                Some(it) if it.person == self.person && it.agent == self.agent => {
-                    own.push(it.clone());
-                }
-                Some(_) => {
+                Some(it) if it.person != self.person() || it.agent != self.agent => {
                     let why = "That mandate belongs to another agent or person.";
                     stray = Some((Code::MandateNotYours, why.to_owned()));
                 }
+                Some(it) if !it.is_within(&self.run.reach) => {
+                    let why = "That mandate was made in a run with another `context`.";
+                    stray = Some((Code::MandateNotYours, why.to_owned()));
+                }
+                Some(it) => own.push(it.clone()),
                 None => {
                     let why = "No mandate has that `mandateId`; an id cannot be made up.";
                     stray = Some((Code::MandateNotFound, why.to_owned()));
@@ -101,7 +112,9 @@ impl Presented {
                 check.keep(mandate, demand.mapping.as_ref().filter(|_| self.via == Via::Door));
             }
             let debt = if demand.receipt_first() { self.debt(transaction)? } else { None };
-            let objection = debt.as_ref().map(|debt| owed(demand, debt)).or(misfit);
+            let is_owed = debt.is_some();
+            let debt = debt.filter(|it| it.is_within(&self.run.reach)).map(MandateRef::to);
+            let objection = is_owed.then(|| owed(demand, debt.as_ref())).or(misfit);
             if demand.observed {
                 check.observed = check.observed.or(objection);
             } else if check.denial.is_none() {
@@ -113,14 +126,20 @@ impl Presented {
     }
 
     /// The oldest mandate of this person's agent that waits for its receipt.
-    fn debt(&self, transaction: &mut Transaction) -> Result<Option<MandateRef>> {
-        let book = transaction.get(&OpenMandates::slot(&self.person, &self.agent))?;
+    fn debt<'a>(&self, transaction: &'a mut Transaction) -> Result<Option<&'a Mandate>> {
+        let book = transaction.get(&OpenMandates::slot(self.person(), &self.agent))?;
         let Some(&id) = book.and_then(|book| book.owed.first()) else { return Ok(None) };
-        Ok(transaction.get(&Mandate::slot(id))?.map(MandateRef::to))
+        transaction.get(&Mandate::slot(id))
     }
 }
 
-fn owed(demand: &Demand, debt: &MandateRef) -> Objection {
+/// `debt` is absent if it lies beyond the run's reach.
+fn owed(demand: &Demand, debt: Option<&MandateRef>) -> Objection {
+    let Some(debt) = debt else {
+        let reason =
+            "A run with another `context` still owes a receipt. Try again once it is filed.";
+        return demand.object(Code::ReceiptOwed, reason.to_owned());
+    };
     let advice = if debt.first_hand {
         "Doorward files it when that call ends; if it never did, an administrator can cancel it."
     } else {
@@ -160,14 +179,14 @@ impl MandateCheck {
         &mut self,
         transaction: &mut Transaction,
         active: &ActivePolicy,
-        run: Uuid,
+        run: &Run,
         call: &Event,
     ) -> Result<()> {
         for (mut mandate, mapping) in self.fitting.drain(..) {
             let patience = active.policy.settings().mandates.receipt_due;
             let seal = |it| transaction.keyring.seal(Mandate::slot(mandate.id).key(), &it);
             mandate.used = Some(Use {
-                run,
+                run: run.id(),
                 seq: transaction.log_size(),
                 tool: call.name.as_deref().unwrap_or_default().to_owned(),
                 receipt_due: if mandate.has_deadline {
@@ -178,6 +197,9 @@ impl MandateCheck {
                 overdue: false,
                 mapping: mapping.map(seal),
             });
+            if !mandate.brief.as_ref().is_some_and(BriefDigest::has_context) {
+                mandate.brief = run.reach.brief.clone();
+            }
             mandate.status = MandateStatus::Used;
             mandate.book(transaction)?.owed.insert(mandate.id);
             mandate.save(transaction);

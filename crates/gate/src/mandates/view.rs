@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::{FLAGGED, Mandate, MandateRef, MandateStatus, Mandates, NextStep, PREFIX};
 use crate::database::state::{self, Stored};
+use crate::runs::brief::Reach;
 use crate::{ActivePolicy, Caller, Error, Record, Result};
 
 const PAGE_ROWS: u32 = 256;
@@ -204,7 +205,11 @@ impl Mandates {
     pub async fn list(&self, caller: &Caller, filter: MandateFilter) -> Result<MandatePage> {
         let (sees, active) = (self.visibility(caller).await?, self.policies.active().await?);
         let flagged = filter.attention || filter.status == Some(MandateStatus::Failed);
-        let now = self.db.clock.now();
+        let (now, reach) = (self.db.clock.now(), caller.reach().cloned());
+        let sees = move |mandate: &Mandate| {
+            let finds = |it: &Reach| mandate.is_of(it.run) || it.may_list(mandate.brief.as_ref());
+            sees(mandate) && reach.as_ref().is_none_or(finds)
+        };
         self.db
             .read(move |connection| {
                 let (mut mandates, mut next) = (Vec::new(), filter.before);

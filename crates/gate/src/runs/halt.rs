@@ -90,41 +90,41 @@ impl Runs {
         if caller.has_login() {
             caller.require_trusted(&*self.policies.active().await?, &self.db.clock)?;
         }
-        match self.halt_now(run, caller.key_slot()).await? {
+        let agent = run.agent().or(caller.only_agent()).unwrap_or_default();
+        match self.halt_now(run, caller.key_slot(), agent).await? {
             None => Ok(None),
             Some(Halt::Suspended(objection)) => Ok(Some(objection)),
             // A key gets a new run at its next call.
-            Some(Halt::Closed) if caller.run().is_none() => Ok(self
-                .kill_switch
-                .current()
-                .await?
-                .objection(run.agent().unwrap_or_default(), &run.opening)),
+            Some(Halt::Closed) if caller.run().is_none() => {
+                Ok(self.kill_switch.current().await?.objection(agent, &run.opening))
+            }
             Some(halt) => Err(halt.into()),
         }
     }
 
-    /// Completes once `run` may act no more, whichever node brought that about.
-    pub async fn halted(&self, run: &Arc<Run>) -> Halt {
+    /// Completes once `agent` may act no more in `run`, whichever node brought that about.
+    pub async fn halted(&self, run: &Arc<Run>, agent: &str) -> Halt {
         let polled = async {
             loop {
                 tokio::time::sleep(POLL).await;
-                if let Ok(Some(halt)) = self.halt_now(run, run.caller().key_slot()).await {
+                if let Ok(Some(halt)) = self.halt_now(run, run.caller().key_slot(), agent).await {
                     return halt;
                 }
             }
         };
         tokio::select! {
-            objection = self.kill_switch.suspension_of(run, run.agent().unwrap_or_default()) => Halt::Suspended(objection),
+            objection = self.kill_switch.suspension_of(run, agent) => Halt::Suspended(objection),
             halt = polled => halt,
         }
     }
 
-    async fn halt_now(&self, run: &Arc<Run>, key: Option<Slot<Key>>) -> Result<Option<Halt>> {
-        let run = run.clone();
-        self.db
-            .read(move |connection| {
-                run.halt(connection, key.as_ref(), run.agent().unwrap_or_default())
-            })
-            .await
+    async fn halt_now(
+        &self,
+        run: &Arc<Run>,
+        key: Option<Slot<Key>>,
+        agent: &str,
+    ) -> Result<Option<Halt>> {
+        let (run, agent) = (run.clone(), agent.to_owned());
+        self.db.read(move |connection| run.halt(connection, key.as_ref(), &agent)).await
     }
 }

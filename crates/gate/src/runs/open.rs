@@ -82,7 +82,8 @@ impl Runs {
                 .await?
             {
                 OpenAttempt::New(state) => {
-                    let run = Arc::new(Run::new(*state, (brief, token.cloned()), bytes));
+                    let confidential = Some((brief, token.cloned()));
+                    let run = Arc::new(Run::new(&self.db.keyring, *state, confidential, bytes));
                     self.cache.insert(run.id(), run.clone());
                     return Ok(run);
                 }
@@ -134,6 +135,7 @@ impl Runs {
             id,
             person: caller.person().clone(),
             agent: brief.agent.clone(),
+            agents: brief.agent.is_none().then(|| caller.agents().unwrap_or_default().to_vec()),
             key: caller.key_slot(),
             login: caller.login_for_run(&active, self.db.clock.now()),
             event: event.with("parent", ancestors.last()),
@@ -151,6 +153,7 @@ struct NewRun {
     id: Uuid,
     person: Person,
     agent: Option<String>,
+    agents: Option<Vec<String>>,
     key: Option<Slot<Key>>,
     login: Option<Arc<Login>>,
     ancestors: Vec<Uuid>,
@@ -172,7 +175,7 @@ enum OpenAttempt {
 
 impl NewRun {
     fn apply(self, transaction: &mut Transaction) -> Result<OpenAttempt> {
-        let Self { id, person, login, agent, ancestors, active, event, .. } = self;
+        let Self { id, person, login, agent, agents, ancestors, active, event, .. } = self;
         caller::require_live(transaction, self.key.as_ref())?;
         if !active.is_active(transaction)? {
             return Ok(OpenAttempt::StalePolicy);
@@ -202,7 +205,15 @@ impl NewRun {
         let event = Event { seq: transaction.log_size(), time: transaction.now, ..event };
         let key = self.key.as_ref().map(|slot| Key::id_in(slot).to_owned());
         let (run, slot) = (
-            RunState { person, agent, key, login, ancestors, ..RunState::before(id, &event) },
+            RunState {
+                person,
+                agent,
+                agents,
+                key,
+                login,
+                ancestors,
+                ..RunState::before(id, &event)
+            },
             RunRow::slot(id),
         );
         Facet::of_new(&run).for_each(|facet| transaction.put(&facet.slot(id), ()));

@@ -28,6 +28,9 @@ pub struct RunState {
     pub person: Person,
     /// Absent where each call names its agent.
     pub agent: Option<String>,
+    /// Where each call names its agent, those that its token may name. Empty means any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agents: Option<Vec<String>>,
     /// The key that opened it.
     pub key: Option<String>,
     /// How the identity provider knew the person, if they came with a token.
@@ -88,6 +91,7 @@ impl RunState {
                 ..Person::default()
             },
             agent: opening.agent.clone().map(Into::into),
+            agents: None,
             key: None,
             login: None,
             ancestors: Vec::new(),

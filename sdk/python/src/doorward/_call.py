@@ -221,7 +221,7 @@ async def decided(api: Api, approval: str, deadline: float) -> bool:
         answer = await api.get(f"/v1/approvals/{segment(approval)}?wait={left:.3f}", left)
         if answer.get("status") != "pending":
             # After an expiry, the same call would only ask the approvers again.
-            return answer.get("status") in ("approved", "rejected", "used")
+            return answer.get("status") in ("approved", "rejected", "used", "withdrawn")
     return False
 
 

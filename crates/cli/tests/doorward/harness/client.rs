@@ -138,3 +138,10 @@ impl Run {
             .expect("a list")
     }
 }
+
+/// `decision` as a repeat of its idempotency key gets it.
+pub fn repeated(decision: &Value) -> Value {
+    let mut decision = decision.clone();
+    decision["repeated"] = true.into();
+    decision
+}

@@ -71,10 +71,11 @@ fn an_idempotency_key_is_remembered_for_the_rest_of_its_day() {
 
             let first = old.events().into_iter().find(|it| it["name"] == "send_coupon").unwrap();
             let asked: DateTime<Utc> = text(&first["time"]).parse().unwrap();
-            let repeated = answer["callId"] == old.facts["coupon"]["callId"];
+            let repeated = answer["repeated"] == true;
             assert!(repeated || Utc::now() - asked > TimeDelta::days(1), "{answer}");
             // The one coupon is never given as a second call.
-            assert_eq!(answer["allowed"], repeated, "{answer}");
+            let is_first = answer["callId"] == old.facts["coupon"]["callId"];
+            assert_eq!(answer["allowed"], is_first, "{answer}");
         });
     }
 }

@@ -1,0 +1,192 @@
+//! Keeping approvals in step with the policy in force, and with who may still act.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use doorward_ledger::EventType;
+use doorward_policy::{Call, History, Requirement, RunFacts};
+use doorward_store::Connection;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{Approval, ApprovalStatus, Approvals, live, pending};
+use crate::database::Database;
+use crate::database::state::{self, State};
+use crate::database::transaction::Transaction;
+use crate::identity::caller;
+use crate::runs::state::RunRow;
+use crate::{ActivePolicy, Findings, Key, Keyring, Result, Run, suspensions};
+
+/// What a call was judged on besides its arguments. The run may have closed since, and lost it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Circumstances<'a> {
+    name: Cow<'a, str>,
+    run: Cow<'a, RunFacts>,
+    history: Cow<'a, History>,
+    other_args: Option<Cow<'a, Value>>,
+}
+
+impl<'a> Circumstances<'a> {
+    pub(super) fn of(call: &Call<'a>, findings: Option<&'a Findings>) -> Self {
+        Self {
+            name: call.name.into(),
+            run: Cow::Borrowed(call.run),
+            history: Cow::Borrowed(call.history),
+            other_args: findings.and_then(|it| it.other_args.as_ref()).map(Cow::Borrowed),
+        }
+    }
+}
+
+/// What a policy demands of a held call, or why it holds it no longer.
+type Finding = Result<Vec<Requirement>, &'static str>;
+
+impl Approvals {
+    /// Reviews all approvals, unless this node has done so under the policy in force.
+    pub(crate) async fn review_all(&self) -> Result<()> {
+        let active = self.policies.active().await?;
+        if *self.reviewed.lock() != active.policy.hash() {
+            // A node may have died between a suspension and its withdrawals.
+            try_withdraw_halted(&self.db).await?;
+            self.review(&active, self.db.read(live).await?).await?;
+            active.policy.hash().clone_into(&mut self.reviewed.lock());
+        }
+        Ok(())
+    }
+
+    /// Has `active` judge those of these approvals that another policy asked for.
+    pub(super) async fn review(&self, active: &Arc<ActivePolicy>, ids: Vec<Uuid>) -> Result<()> {
+        let slots: Vec<_> = ids.into_iter().map(Approval::slot).collect();
+        let approvals = self.db.read(move |connection| state::read_all(connection, &slots)).await?;
+        let mut findings = Vec::new();
+        for approval in approvals.into_iter().filter(|it| it.is_stale(active.policy.hash())) {
+            let Some(run) = self.runs.load(approval.run).await? else { continue };
+            let (id, active, keyring) = (approval.id, active.clone(), self.db.keyring.clone());
+            let judge = move |connection: &mut dyn Connection| {
+                approval.judge_again(connection, &keyring, &active, &run)
+            };
+            findings.extend(self.db.read(judge).await?.map(|finding| (id, finding)));
+        }
+        if findings.is_empty() {
+            return Ok(());
+        }
+        let active = active.clone();
+        let step = move |transaction: &mut Transaction| {
+            if !active.is_active(transaction)? {
+                return Ok(());
+            }
+            for (id, finding) in findings {
+                let approval = transaction.get(&Approval::slot(id))?;
+                let approval = approval.filter(|it| it.is_stale(active.policy.hash())).cloned();
+                match (approval, finding) {
+                    (None, _) => {}
+                    (Some(mut it), _) if it.is_over(transaction.now) => it.expire(transaction)?,
+                    (Some(mut it), Ok(demanded)) => it.demand(transaction, &active, demanded)?,
+                    (Some(mut it), Err(why)) => it.withdraw(transaction, why)?,
+                }
+            }
+            Ok(())
+        };
+        self.db.sequencer.control(step).await?;
+        self.changed.notify_waiters();
+        Ok(())
+    }
+}
+
+/// Withdraws the waiting calls of whoever is suspended, or has lost their key.
+/// The suspension stands even if this fails, so a failure is only logged.
+pub(crate) async fn withdraw_halted(db: &Database) {
+    if let Err(error) = try_withdraw_halted(db).await {
+        tracing::warn!(%error, "cannot withdraw the approvals of a caller that was stopped");
+    }
+}
+
+async fn try_withdraw_halted(db: &Database) -> Result<()> {
+    let halted = db.read(|connection| {
+        let mut halted = Vec::new();
+        for approval in pending(connection)? {
+            halted.extend(approval.halt(connection)?.map(|why| (approval.id, why)));
+        }
+        Ok(halted)
+    });
+    let halted = halted.await?;
+    if halted.is_empty() {
+        return Ok(());
+    }
+    let step = move |transaction: &mut Transaction| {
+        for (id, why) in halted {
+            let approval = transaction.get(&Approval::slot(id))?;
+            let waiting = approval.filter(|it| it.status == ApprovalStatus::Pending).cloned();
+            waiting.map_or(Ok(()), |mut it| it.withdraw(transaction, why))?;
+        }
+        Ok(())
+    };
+    db.sequencer.control(step).await
+}
+
+impl Approval {
+    /// Whether it still rests on a policy other than the one with this hash.
+    pub(super) fn is_stale(&self, policy: &str) -> bool {
+        self.status.is_open() && self.policy != policy
+    }
+
+    /// `None` if the approval has ended meanwhile.
+    fn judge_again(
+        &self,
+        connection: &mut dyn Connection,
+        keyring: &Keyring,
+        active: &ActivePolicy,
+        run: &Run,
+    ) -> Result<Option<Finding>> {
+        let Some(args) = Self::args_slot(&self.call).read(connection)? else { return Ok(None) };
+        let then = match Self::circumstances_slot(&self.call).read(connection)? {
+            Some(sealed) => self.unseal(keyring, &sealed)?,
+            // 0.1.0 kept none, so the run as it is now stands in.
+            None => Circumstances {
+                name: self.tool.as_str().into(),
+                run: Cow::Borrowed(&run.facts),
+                history: Cow::Owned(Arc::unwrap_or_clone(
+                    run.history_slot.read(connection)?.unwrap_or_default(),
+                )),
+                other_args: None,
+            },
+        };
+        let call = Call {
+            kind: self.kind,
+            name: &then.name,
+            args: &self.unseal(keyring, &args)?,
+            agent: &self.agent,
+            person: &run.opening.person,
+            run: &then.run,
+            history: &then.history,
+            now: self.created,
+        };
+        let mut judgement = active.policy.judge(&call);
+        let findings =
+            Findings { other_args: then.other_args.map(Cow::into_owned), obstacle: None };
+        findings.add_other_reading(&active.policy, &call, &mut judgement);
+        Ok(Some(match judgement.denial {
+            Some(_) => Err("the policy now denies the call"),
+            None if judgement.approvals.is_empty() => Err("the policy no longer holds the call"),
+            None => Ok(judgement.approvals),
+        }))
+    }
+
+    /// Why whoever asked may no longer act. A run that has merely closed may be followed by another.
+    fn halt(&self, state: &mut (impl State + ?Sized)) -> Result<Option<&'static str>> {
+        let run = state.look(&RunRow::slot(self.run), |row| row.map(|row| row.state.clone()))?;
+        let Some(run) = run else { return Ok(None) };
+        if !caller::is_live(state, run.key.as_deref().map(Key::slot).as_ref())? {
+            return Ok(Some("the key that asked was revoked"));
+        }
+        state.look(suspensions::slot(), |all| {
+            all?.objection(&self.agent, &run).map(|_| "the agent or its run was suspended")
+        })
+    }
+
+    fn withdraw(&mut self, transaction: &mut Transaction, why: &str) -> Result<()> {
+        let event = self.event(EventType::ApprovalWithdrawn).with("reason", why);
+        RunRow::append(transaction, &RunRow::slot(self.run), event, None)?;
+        self.end(transaction, ApprovalStatus::Withdrawn)
+    }
+}
