@@ -21,7 +21,6 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use backup::restore;
-use doorward_gate::task::blocking;
 use doorward_gate::{Gate, Installation, Reader, Result};
 pub use excerpts::{Bookmark, Excerpt, TimelineRow};
 pub use feed::Progress;
@@ -47,13 +46,13 @@ impl Audit {
         Self(gate.reader().clone())
     }
 
-    /// Runs `work` off the async threads.
+    /// Runs `work` off the async threads, in the caller's turn.
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let audit = self.clone();
-        blocking(move || work(&audit)).await
+        self.0.read_at_length(move || work(&audit)).await
     }
 }
 

@@ -16,7 +16,6 @@ use self::transaction::Transaction;
 use crate::identity::caller;
 use crate::installation::keyring::KeyFile;
 use crate::metrics::Metrics;
-use crate::task::blocking;
 use crate::{Caller, Clock, Error, Installation, Keyring, LogIdentity, Result};
 
 /// This node's hold on the database, which every part of the gate shares.
@@ -69,7 +68,7 @@ impl Database {
         work: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let reader = self.reader.clone();
-        blocking(move || work(&reader)).await
+        self.reader.read_briefly(move || work(&reader)).await
     }
 
     pub(crate) async fn read<T: Send + 'static>(

@@ -30,7 +30,7 @@ pub enum Error {
     Conflict { code: Conflict, reason: String },
     #[error("{0}")]
     Invalid(String),
-    #[error("the gate has too many calls waiting; try again shortly")]
+    #[error("the server has no room for more of this caller's work; try again shortly")]
     Busy,
     /// Nothing was allowed, and the same request may succeed later.
     #[error("the ledger is unavailable: {0}")]

@@ -22,6 +22,7 @@ mod permits;
 mod pins;
 mod policies;
 mod runs;
+mod shares;
 mod suspensions;
 pub mod task;
 
@@ -73,4 +74,5 @@ pub use runs::children::spawn_objection;
 pub use runs::halt::Halt;
 pub use runs::state::{RUN_PREFIX, RunState};
 pub use runs::{Run, Runs, index, positions};
+pub use shares::{Party, Share, Shares};
 pub use suspensions::{KillSwitch, SuspensionTarget, Suspensions};

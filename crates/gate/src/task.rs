@@ -3,26 +3,71 @@
 //! A task runs on a thread of its own for as long as it carries a large input. The few functions
 //! through which bytes enter the process say so with [`carry`], so the code that then parses, masks
 //! or writes those bytes has nothing to remember. `clippy.toml` bans the ways round this.
+//!
+//! In the same way a task knows whom it acts for, and whatever it takes is charged to that party.
+
+mod memory;
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::num::NonZero;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+use std::task::ready;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::runtime::RuntimeFlavor::MultiThread;
 use tokio::task::JoinHandle;
 
-use crate::{Error, Result};
+pub use self::memory::Memory;
+use self::memory::MemoryAccount;
+use crate::{Error, Party, Result, Share, Shares};
 
 const LARGE_BYTES: usize = 64 << 10;
 /// What took this long to read is taken to be large.
 const SLOW_READ: Duration = Duration::from_millis(10);
 
+/// The threads on which tasks work on large inputs. More than the cores would gain a party nothing.
+static THREADS: LazyLock<Shares> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 16);
+    Shares::with_ceiling(3 * cores, cores)
+});
+
 tokio::task_local! {
-    /// How many large inputs the task and its parts carry.
-    static LOADS: Arc<AtomicUsize>;
+    static TASK: Arc<Task>;
+}
+
+/// What a task and its parts hold together, until the last of them ends.
+#[derive(Default)]
+pub struct Task {
+    /// How many large inputs they carry.
+    loads: AtomicUsize,
+    party: Mutex<Option<Party>>,
+    connection: Mutex<Option<Arc<Share>>>,
+    memory: Arc<Mutex<MemoryAccount>>,
+    kept: Mutex<Option<Memory>>,
+}
+
+/// The present task. What it has kept stays charged for as long as this is held.
+pub fn current() -> Option<Arc<Task>> {
+    TASK.try_with(Arc::clone).ok()
+}
+
+/// Whom the present task acts for.
+pub fn party() -> Party {
+    TASK.try_with(|task| *task.party.lock()).ok().flatten().unwrap_or(Party::NODE)
+}
+
+/// Charges `party` for whatever the present task takes from now on.
+pub fn act_for(party: Party) {
+    let _ = TASK.try_with(|task| *task.party.lock() = Some(party));
+}
+
+/// Keeps a connection's share taken while the task goes on, even after its client has hung up.
+pub fn keep_connection(share: Arc<Share>) {
+    let _ = TASK.try_with(|task| *task.connection.lock() = Some(share));
 }
 
 /// Starts a task that is independent of the present one.
@@ -31,41 +76,46 @@ pub fn spawn<F: Future<Output: Send> + Send + 'static>(work: F) -> JoinHandle<F:
     tokio::spawn(scope(work))
 }
 
-/// Starts a part of the present task, which shares its large inputs and may outlive it.
+/// Starts a part of the present task, which shares its party and its inputs, and may outlive it.
 #[expect(clippy::disallowed_methods, reason = "this is the wrapper that the ban points to")]
 pub fn spawn_part<F: Future<Output: Send> + Send + 'static>(work: F) -> JoinHandle<F::Output> {
-    tokio::spawn(with_loads(LOADS.try_with(Arc::clone).unwrap_or_default(), work))
+    tokio::spawn(within(current().unwrap_or_default(), work))
 }
 
 /// Makes `work` a task of its own without spawning it, as for one request on a connection.
 pub fn scope<F: Future>(work: F) -> impl Future<Output = F::Output> {
-    with_loads(Arc::default(), work)
+    within(Arc::default(), work)
 }
 
-fn with_loads<F: Future>(loads: Arc<AtomicUsize>, work: F) -> impl Future<Output = F::Output> {
-    let mut work = Box::pin(work);
+fn within<F: Future>(task: Arc<Task>, work: F) -> impl Future<Output = F::Output> {
+    let (mut work, mut turn) = (Box::pin(work), None);
     let poll = poll_fn(move |context| {
-        let mut poll = || work.as_mut().poll(context);
-        let is_loaded = LOADS.with(|loads| loads.load(Relaxed)) > 0;
-        if is_loaded && Handle::current().runtime_flavor() == MultiThread {
-            tokio::task::block_in_place(poll)
-        } else {
-            poll()
+        let is_loaded = TASK.with(|task| task.loads.load(Relaxed)) > 0;
+        if !is_loaded || Handle::current().runtime_flavor() != MultiThread {
+            turn = None;
+            return work.as_mut().poll(context);
         }
+        let waiting = turn.get_or_insert_with(|| Box::pin(THREADS.take(party(), 1)));
+        let thread = ready!(waiting.as_mut().poll(context));
+        turn = None;
+        tokio::task::block_in_place(|| {
+            let _thread = thread;
+            work.as_mut().poll(context)
+        })
     });
-    LOADS.scope(loads, poll)
+    TASK.scope(task, poll)
 }
 
 /// An input that a task carries until this is dropped.
 #[derive(Default)]
 #[must_use]
-pub struct Load(Option<Arc<AtomicUsize>>);
+pub struct Load(Option<Arc<Task>>);
 
 /// Says that the present task has taken in `bytes`. If they are many, it goes on elsewhere.
 pub async fn carry(bytes: usize) -> Load {
-    let loads = (bytes > LARGE_BYTES).then(|| LOADS.try_with(Arc::clone).ok()).flatten();
-    let is_first = loads.as_ref().is_some_and(|loads| loads.fetch_add(1, Relaxed) == 0);
-    let load = Load(loads);
+    let task = (bytes > LARGE_BYTES).then(current).flatten();
+    let is_first = task.as_ref().is_some_and(|task| task.loads.fetch_add(1, Relaxed) == 0);
+    let load = Load(task);
     if is_first {
         tokio::task::yield_now().await;
     }
@@ -81,7 +131,7 @@ impl Load {
 
 impl Drop for Load {
     fn drop(&mut self) {
-        self.0.iter().for_each(|loads| _ = loads.fetch_sub(1, Relaxed));
+        self.0.iter().for_each(|task| _ = task.loads.fetch_sub(1, Relaxed));
     }
 }
 

@@ -16,7 +16,7 @@ use doorward_gate::{Brief, CallRequest, Error, Record};
 use doorward_ledger::{Code, EventType, Hash, Layer};
 use doorward_policy::{Kind, json};
 use doorward_web::Answer;
-use doorward_web::auth::{Actor, Bearer, turn_to_read};
+use doorward_web::auth::{Actor, Bearer};
 use doorward_web::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY, NoBody};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -142,7 +142,6 @@ async fn close(
 
 async fn show(State(app): State<Arc<App>>, Bearer(caller): Bearer, Id(id): Id) -> Answer<Value> {
     app.gate.runs.readable(&caller, id).await?;
-    let _turn = turn_to_read(&caller).await;
     let (mut actions, mut events, mut from) = (Vec::new(), Vec::new(), 0);
     for _ in 0..MAX_PAGES {
         let page =

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::FromRequestParts;
+use axum::http::Extensions;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use doorward_gate::{Caller, Error};
+use doorward_gate::{Caller, Error, task};
 use quick_cache::sync::Cache;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::listen::Peer;
+use crate::listen::Seat;
 use crate::{Problem, Web, WebState, is_person_token, protected_resource};
 
 /// Beside an agent key: the token of the person whom the request is for.
@@ -64,22 +64,27 @@ pub async fn identify(
     credential: &str,
     look_up: impl Future<Output = Result<Arc<Caller>, Error>>,
 ) -> Result<Arc<Caller>, Problem> {
-    // A signature cannot be guessed, and a wait for the provider must not hold up keys.
+    // A signature cannot be guessed.
     let caller = if is_person_token(credential) {
         look_up.await?
     } else {
         web.failures.attempt(request, look_up).await?
     };
-    let Some(token) = request.headers.get(PERSON_TOKEN) else { return Ok(caller) };
-    let on_behalf = web.authenticator.on_behalf(&caller, token.to_str().unwrap_or_default());
-    Ok(Arc::new(Box::pin(on_behalf).await?))
+    let caller = match request.headers.get(PERSON_TOKEN) {
+        Some(token) => {
+            let token = token.to_str().unwrap_or_default();
+            Arc::new(Box::pin(web.authenticator.on_behalf(&caller, token)).await?)
+        }
+        None => caller,
+    };
+    admit(&request.extensions, &caller).map(|()| caller)
 }
 
-/// Waits for a turn at a long read, unless the caller is a person. Agents share a few of the
-/// database's connections, so that they cannot keep people from theirs.
-pub async fn turn_to_read(caller: &Caller) -> Option<SemaphorePermit<'static>> {
-    static AGENTS_READING: Semaphore = Semaphore::const_new(2);
-    if caller.require_person().is_ok() { None } else { AGENTS_READING.acquire().await.ok() }
+/// Charges the request, and its connection, to `caller`. Fails if they have too many connections.
+pub fn admit(request: &Extensions, caller: &Caller) -> Result<(), Problem> {
+    let party = caller.party();
+    task::act_for(party);
+    request.get::<Arc<Seat>>().map_or(Ok(()), |seat| seat.assign(party))
 }
 
 fn token(parts: &Parts) -> Result<&str, Problem> {
@@ -98,30 +103,28 @@ fn token(parts: &Parts) -> Result<&str, Problem> {
 /// Failed sign-ins by address: when the window began, and how many there have been in it.
 pub struct FailedSignIns {
     counts: Cache<IpAddr, (Instant, u32)>,
-    /// Addresses over the limit share one lookup at a time.
-    slow_lane: Semaphore,
 }
 
 impl Default for FailedSignIns {
     fn default() -> Self {
-        Self { counts: Cache::new(4096), slow_lane: Semaphore::new(1) }
+        Self { counts: Cache::new(4096) }
     }
 }
 
 impl FailedSignIns {
-    /// Runs `sign_in`. Over the limit, attempts queue and wrong keys get 429. Right ones still work,
+    /// Runs `sign_in`. Over the limit, wrong keys get 429. Right ones still work,
     /// since an agent shares its address with the people who may have to stop it.
     pub async fn attempt<T>(
         &self,
         request: &Parts,
         sign_in: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Problem> {
-        let Some(&Peer(address)) = request.extensions.get() else { return Ok(sign_in.await?) };
+        let address = request.extensions.get::<Arc<Seat>>().map(|seat| seat.address);
+        let Some(address) = address else { return Ok(sign_in.await?) };
         let recent = || self.counts.get(&address).filter(|(since, _)| since.elapsed() < WINDOW);
-        let limited = recent().is_some_and(|(_, count)| count >= MAX_FAILURES);
-        let _turn = if limited { self.slow_lane.acquire().await.ok() } else { None };
+        let is_limited = || recent().is_some_and(|(_, count)| count >= MAX_FAILURES);
         match sign_in.await {
-            Err(Error::Unauthenticated) if limited => Err(Problem::new(
+            Err(Error::Unauthenticated) if is_limited() => Err(Problem::new(
                 429,
                 "too_many_failures",
                 "too many wrong keys from this address; wait a minute",

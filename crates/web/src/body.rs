@@ -1,51 +1,39 @@
-//! Reading a request's body, within bounds on its size, its time and the memory for all of them.
+//! Reading a request's body, within bounds on its size, its time and its caller's share of memory.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use doorward_gate::Error;
-use doorward_gate::task::{self, Load};
-use doorward_policy::json::MAX_VALUES;
+use doorward_gate::task::{self, Load, Memory};
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use crate::Problem;
 
 pub const BODY_TIMEOUT: Duration = Duration::from_mins(1);
-const ARRIVAL_ROOM: usize = 512 << 20;
-const WORK_ROOM: usize = 1 << 30;
-const WAIT_FOR_WORK_ROOM: Duration = Duration::from_secs(20);
-/// What needs no more memory than this takes no share, so large bodies never hold up small ones.
-const FREE_BYTES: usize = 256 << 10;
-/// What a JSON value takes while its call is judged and recorded, measured on nested lists.
-const BYTES_PER_VALUE: usize = 300;
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(20);
 
-/// The memory for large bodies, in bytes.
-pub struct Bodies {
-    /// For those that are not whole yet. They cannot wait for it, as each holds a part already.
-    arrival: Semaphore,
-    work: Arc<Semaphore>,
-}
+/// Reads bodies. Each is charged to the caller who has been authenticated in the present task.
+pub struct Bodies;
 
 /// A body's share of the memory, to be held while the body is worked on.
 #[derive(Default)]
 pub struct BodyShare {
-    _memory: Option<OwnedSemaphorePermit>,
+    memory: Memory,
     _load: Load,
 }
 
-impl Default for Bodies {
-    fn default() -> Self {
-        Self { arrival: Semaphore::new(ARRIVAL_ROOM), work: Arc::new(Semaphore::new(WORK_ROOM)) }
+impl BodyShare {
+    /// Says that only `bytes` are still held, as when a request waits for its upstream.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        self.memory.shrink_to(bytes);
     }
 }
 
 impl Bodies {
-    /// A whole body, and its share of the memory, to be held while it is worked on.
+    /// A whole body, and the memory that it takes as JSON, to be held while it is worked on.
     pub async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, BodyShare), Problem> {
-        let mut arrived = self.arrival.try_acquire_many(0).map_err(|_| Error::Busy)?;
+        let mut memory = Memory::default();
         let gather = async {
             // Chunks are copied, since even one byte would keep the connection's whole buffer.
             let mut bytes = Vec::new();
@@ -56,9 +44,11 @@ impl Bodies {
                 if bytes.is_empty() && body.is_end_stream() && chunk.len() <= limit {
                     return Ok(chunk);
                 }
-                if bytes.len() + chunk.len() > FREE_BYTES {
-                    let share = self.arrival.try_acquire_many(chunk.len() as u32);
-                    arrived.merge(share.map_err(|_| Error::Busy)?);
+                // With room for all that was announced, it is not left waiting half read.
+                let whole = bytes.len() + chunk.len() + body.size_hint().lower() as usize;
+                if whole > memory.bytes() {
+                    patiently(memory.resize(3 * whole)).await?;
+                    bytes.reserve(whole - bytes.len());
                 }
                 bytes.extend_from_slice(&chunk);
             }
@@ -68,30 +58,20 @@ impl Bodies {
         let too_slow = |_| Problem::new(408, "body_too_slow", "the body took more than a minute");
         let bytes = timeout(BODY_TIMEOUT, gather).await.map_err(too_slow)??;
         let _load = task::carry(bytes.len()).await;
-        let needed = memory_for(&bytes);
-        if needed <= FREE_BYTES {
-            return Ok((bytes, BodyShare { _memory: None, _load }));
-        }
-        let share = self.work.clone().acquire_many_owned(needed.min(WORK_ROOM) as u32);
-        let share = timeout(WAIT_FOR_WORK_ROOM, share).await.ok().and_then(Result::ok);
-        Ok((bytes, BodyShare { _memory: Some(share.ok_or(Error::Busy)?), _load }))
+        patiently(memory.resize_for_json(&bytes)).await?;
+        Ok((bytes, BodyShare { memory, _load }))
     }
 }
 
-/// An estimate, made before parsing. Each value but the first follows one of these marks.
-fn memory_for(json: &[u8]) -> usize {
-    // Counting in single bytes lets the compiler take many at a time.
-    let count = |part: &[u8]| {
-        part.iter().fold(0, |sum: u8, byte| sum + u8::from(matches!(byte, b',' | b'[' | b'{')))
-    };
-    let values: usize = json.chunks(128).map(|part| usize::from(count(part))).sum();
-    3 * json.len() + BYTES_PER_VALUE * values.min(MAX_VALUES)
+async fn patiently(room: impl Future<Output = ()>) -> Result<(), Error> {
+    timeout(WAIT_FOR_MEMORY, room).await.map_err(|_| Error::Busy)
 }
 
 #[cfg(test)]
 mod tests {
     use std::convert::Infallible;
 
+    use doorward_policy::json::MAX_VALUES;
     use futures_util::stream;
 
     use super::*;
@@ -102,7 +82,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_body_takes_room_for_its_values_and_a_small_one_needs_none() {
-        let (bodies, dense) = (Bodies::default(), "0,".repeat(MAX_VALUES));
+        let (bodies, dense) = (Bodies, "0,".repeat(MAX_VALUES));
         let first = bodies.read(dense.clone().into(), 8 << 20).await.unwrap();
         assert_eq!(status(&bodies, dense.clone()).await, 503);
         assert_eq!(status(&bodies, "x".repeat(dense.len())).await, 200);
@@ -115,11 +95,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_body_without_end_is_refused() {
-        let (bodies, chunk) = (Bodies::default(), Bytes::from(vec![b' '; 1 << 20]));
+        let (bodies, chunk) = (Bodies, Bytes::from(vec![b' '; 1 << 20]));
         let endless = stream::repeat(Ok::<_, Infallible>(chunk));
         assert_eq!(status(&bodies, Body::from_stream(endless)).await, 413);
         let silent = stream::pending::<Result<Bytes, Infallible>>();
         assert_eq!(status(&bodies, Body::from_stream(silent)).await, 408);
-        assert_eq!(bodies.arrival.available_permits(), ARRIVAL_ROOM);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use doorward_gate::task::{self, Load};
+use doorward_gate::task::{self, Load, Memory};
 use doorward_store::tls_provider;
 use reqwest::{Client, ClientBuilder, redirect};
 
@@ -37,16 +37,23 @@ pub async fn chunk(answer: &mut reqwest::Response) -> Result<Option<(Bytes, Load
     Ok(Some((chunk, load)))
 }
 
-/// The body of an answer, unless it is longer than `limit` bytes.
+/// The body of an answer, unless it is longer than `limit` bytes. It is read only as fast as the
+/// caller's share of memory has room, and stays charged, as JSON, until the task ends.
 #[expect(clippy::disallowed_methods, reason = "this is the wrapper that the ban points to")]
 pub async fn text(mut answer: reqwest::Response, limit: u64) -> Result<String, String> {
-    let mut body = Vec::new();
+    let (mut body, mut memory) = (Vec::new(), Memory::default());
+    let announced = answer.content_length().unwrap_or(0);
     while let Some(chunk) = answer.chunk().await.map_err(describe)? {
-        body.extend(chunk);
-        if body.len() as u64 > limit {
+        let whole = (body.len() + chunk.len()).max(announced as usize);
+        if whole as u64 > limit {
             return Err(format!("its answer is longer than {limit} bytes"));
         }
+        memory.resize(3 * whole).await;
+        body.reserve(whole - body.len());
+        body.extend_from_slice(&chunk);
     }
     task::carry(body.len()).await.keep();
+    memory.resize_for_json(&body).await;
+    memory.keep();
     String::from_utf8(body).map_err(|_| "its answer is not text".into())
 }

@@ -41,7 +41,7 @@ impl Web {
             authenticator: Authenticator::new(gate.clone()),
             gate,
             failures: auth::FailedSignIns::default(),
-            bodies: Bodies::default(),
+            bodies: Bodies,
             public_url: public_url.trim_end_matches('/').into(),
             stopping: CancellationToken::new(),
         })

@@ -82,22 +82,36 @@ fn a_long_id_or_line_is_refused_at_the_tool_door() {
 }
 
 #[test]
-fn a_connection_past_the_limit_is_told_so() {
+fn neither_strangers_nor_one_caller_take_every_connection() {
     let site = Site::new(REFUNDS);
+    let [flooder, other] = ["a", "b"].map(|user| site.key(user, "--agent helpdesk"));
+    let admin = site.key("admin", "--admin");
     let serve = site.command("serve --listen 127.0.0.1:0");
     let mut confined = Command::new("sh");
-    confined.args(["-c", r#"ulimit -n 148 && exec "$0" "$@""#]).arg(serve.get_program());
+    confined.args(["-c", r#"ulimit -n 192 && exec "$0" "$@""#]).arg(serve.get_program());
     confined.args(serve.get_args()).current_dir(site.path("")).env_clear();
     let server = Server::start(
         confined.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?)))),
     );
+    let connect = |key: &str| {
+        let mut connection = Connection::to(&server);
+        let head = format!("GET /v1/whoami HTTP/1.1\r\nAuthorization: Bearer {key}");
+        (connection.exchange(&head, ""), connection)
+    };
 
-    let mut open: Vec<_> = (0..10).map(|_| Connection::to(&server)).collect();
-    let refusal = Connection::to(&server).health();
-    assert!(refusal.starts_with("HTTP/1.1 503") && refusal.contains("10 connections"), "{refusal}");
+    // Each run's token counts against the key that opened the run.
+    let tokens = [0, 1].map(|_| server.client(&flooder).open("helpdesk").client.key);
+    let mut flood: Vec<_> = (0..32).map(|n| connect(&tokens[n % 2])).collect();
+    let refusal = &flood[31].0;
+    assert!(refusal.starts_with("HTTP/1.1 503") && refusal.contains("32 connections"), "{refusal}");
+    let _strangers: Vec<_> = (0..100).map(|_| Connection::to(&server)).collect();
+
+    assert!(connect(&other).0.starts_with("HTTP/1.1 200"));
+    server.client(&admin).post("/v1/suspend", json!({"agent": "helpdesk"})).expect(200);
     assert!(server.log().contains("too many connections"));
-    assert!(open.pop().unwrap().health().starts_with("HTTP/1.1 200"));
-    eventually("room", || Connection::to(&server).health().contains("200 OK").then_some(()));
+    assert!(flood[0].1.health().starts_with("HTTP/1.1 200"));
+    drop(flood);
+    eventually("room", || connect(&flooder).0.contains("200 OK").then_some(()));
 }
 
 #[test]

@@ -94,7 +94,7 @@ impl ProcessCaller {
         perform: impl FnOnce(PermittedProcess) -> F + Send + 'static,
     ) -> ProcessReply {
         let Self { doors, caller, agent, idempotency_key } = self;
-        let place = doors.processes.place().await?;
+        let place = doors.processes.place(&caller).await?;
         let hosted = caller.run().and_then(|run| doors.processes.hosted(run));
         let left = hosted.as_ref().map(|hosted| hosted.over.child_token()).unwrap_or_default();
         let (_leaving, all) = (left.clone().drop_guard(), doors.clone());

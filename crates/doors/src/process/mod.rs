@@ -18,11 +18,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::Method;
-use doorward_gate::{Error, task};
+use doorward_gate::{Caller, Error, Party, Share, Shares, task};
 use doorward_sandbox::Workspace;
 use doorward_web::{Routes, agent_header};
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
@@ -34,13 +34,16 @@ pub(crate) use self::tools::DoorTools;
 use crate::Doors;
 
 /// How many commands and child agents one node runs at once.
-const MAX_RUNNING: usize = 128;
+const MAX_RUNNING: usize = 192;
+/// Less than a caller's share, so that one run leaves room for the caller's others.
+const MAX_RUNNING_FOR_A_RUN: usize = 96;
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
 
 pub(crate) struct Processes {
     /// The runs whose agents this process is running.
     hosted: Mutex<HashMap<Uuid, HostedRun>>,
-    room: Arc<Semaphore>,
+    room: Shares,
+    room_by_run: Shares,
     spares: spares::Spares,
 }
 
@@ -55,8 +58,12 @@ struct HostedRun {
 
 impl Default for Processes {
     fn default() -> Self {
-        let room = Arc::new(Semaphore::new(MAX_RUNNING));
-        Self { hosted: Mutex::default(), room, spares: Default::default() }
+        Self {
+            hosted: Mutex::default(),
+            room: Shares::new(MAX_RUNNING),
+            room_by_run: Shares::with_ceiling(usize::MAX, MAX_RUNNING_FOR_A_RUN),
+            spares: Default::default(),
+        }
     }
 }
 
@@ -76,9 +83,13 @@ impl Processes {
         self.hosted.lock().get(&run).cloned()
     }
 
-    async fn place(&self) -> Result<OwnedSemaphorePermit, Error> {
-        let place = tokio::time::timeout(WAIT_FOR_ROOM, self.room.clone().acquire_owned()).await;
-        place.ok().and_then(Result::ok).ok_or(Error::Busy)
+    async fn place(&self, caller: &Caller) -> Result<(Option<Share>, Share), Error> {
+        let place = async {
+            let run = caller.run().map(Party::agent);
+            let in_run = OptionFuture::from(run.map(|run| self.room_by_run.take(run, 1))).await;
+            (in_run, self.room.take(caller.party(), 1).await)
+        };
+        tokio::time::timeout(WAIT_FOR_ROOM, place).await.map_err(|_| Error::Busy)
     }
 }
 

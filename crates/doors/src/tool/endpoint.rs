@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
-use doorward_gate::task::{self, Load};
+use doorward_gate::task::{self, Load, Memory};
 use doorward_policy::json;
 use parking_lot::Mutex;
 use regex::bytes::{Captures, Regex};
@@ -117,6 +117,7 @@ pub(super) struct Messages {
     whole: Vec<u8>,
     /// Of what has arrived and is not parsed yet.
     load: Load,
+    memory: Memory,
     /// Where the stream can be taken up again, if the server numbers its events.
     pub(super) last_id: Option<String>,
 }
@@ -131,6 +132,7 @@ impl Messages {
             events: VecDeque::new(),
             whole: Vec::new(),
             load: Load::default(),
+            memory: Memory::default(),
             last_id: None,
         }
     }
@@ -147,22 +149,25 @@ impl Messages {
         self.response.headers().get(headers::SESSION).cloned()
     }
 
-    /// The next message and its size. Nothing is lost if this is cancelled.
+    /// The next message, and the memory that it takes. Nothing is lost if this is cancelled.
     #[expect(clippy::disallowed_methods, reason = "it carries whole messages, not their chunks")]
-    pub(super) async fn next(&mut self) -> Result<Option<(Value, usize)>, String> {
+    pub(super) async fn next(&mut self) -> Result<Option<(Value, Memory)>, String> {
         loop {
-            while let Some(event) = self.events.pop_front() {
+            while let Some(event) = self.events.front() {
+                self.memory.resize_for_json(event.as_bytes()).await;
+                let event = self.events.pop_front().unwrap_or_default();
                 self.last_id = sse::id(&event).map(str::to_owned).or(self.last_id.take());
                 let data = sse::data(&event);
                 if !data.trim().is_empty() && sse::is_message(&event) {
-                    return parse(data.as_bytes()).map(Some);
+                    return self.message(data.as_bytes());
                 }
             }
             let Some(chunk) =
                 self.response.chunk().await.map_err(doorward_web::client::describe)?
             else {
+                self.memory.resize_for_json(&self.whole).await;
                 let whole = std::mem::take(&mut self.whole);
-                return (!whole.is_empty()).then(|| parse(&whole)).transpose();
+                return if whole.is_empty() { Ok(None) } else { self.message(&whole) };
             };
             let held = match &mut self.splitter {
                 Some(splitter) => {
@@ -179,7 +184,12 @@ impl Messages {
                 return Err(too_long());
             }
             self.load = task::carry(held).await;
+            self.memory.resize(3 * held).await;
         }
+    }
+
+    fn message(&mut self, bytes: &[u8]) -> Result<Option<(Value, Memory)>, String> {
+        Ok(Some((parse(bytes)?, std::mem::take(&mut self.memory))))
     }
 }
 
@@ -187,12 +197,12 @@ pub(super) fn too_long() -> String {
     format!("it sent a message of more than {} MiB", MAX_MESSAGE >> 20)
 }
 
-/// A message, which is an object, and its size.
-pub(super) fn parse(bytes: &[u8]) -> Result<(Value, usize), String> {
+/// A message, which is an object.
+pub(super) fn parse(bytes: &[u8]) -> Result<Value, String> {
     // The parser's own words could quote the message.
     let read = || json::parse(bytes).or_else(|_| json::parse(&without_half_characters(bytes)));
     match read() {
-        Ok(message) if message.is_object() => Ok((message, bytes.len())),
+        Ok(message) if message.is_object() => Ok(message),
         _ => {
             Err("it sent what is not a JSON object, or one that repeats a key or nests too deep"
                 .into())

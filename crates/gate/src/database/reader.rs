@@ -5,7 +5,14 @@ use std::sync::Arc;
 
 use doorward_store::Store;
 
-use crate::{Installation, Keyring, LogIdentity, Result};
+use crate::task::{self, Memory};
+use crate::{Installation, Keyring, LogIdentity, PAGE_BYTES, Result, Shares};
+
+/// Together these are the store's twelve connections, so nobody waits there, where no share counts.
+const SHORT_READS: usize = 7;
+const LONG_READS: usize = 5;
+/// A long read keeps a core busy, which checks need too.
+const LONG_READS_FOR_ONE: usize = 2;
 
 /// A read-only handle on an installation. Its methods block, and check no permission.
 pub struct Reader {
@@ -13,6 +20,8 @@ pub struct Reader {
     pub store: Arc<Store>,
     /// Present where the signing key is at hand, which lets the unsigned tail be checked too.
     pub(crate) keyring: Option<Arc<Keyring>>,
+    short_reads: Shares,
+    long_reads: Shares,
 }
 
 impl Reader {
@@ -26,7 +35,32 @@ impl Reader {
     }
 
     pub(crate) fn on(store: Store, installation: Installation) -> Self {
-        Self { installation, store: Arc::new(store), keyring: None }
+        Self {
+            installation,
+            store: Arc::new(store),
+            keyring: None,
+            short_reads: Shares::new(SHORT_READS),
+            long_reads: Shares::with_ceiling(LONG_READS, LONG_READS_FOR_ONE),
+        }
+    }
+
+    /// Runs `work`, which reads a few rows, off the async threads and in the caller's turn.
+    pub(crate) async fn read_briefly<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        in_turn(&self.short_reads, work).await
+    }
+
+    /// The same for `work` that may take long, and may give a page of events.
+    pub async fn read_at_length<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut page = Memory::default();
+        page.resize(2 * PAGE_BYTES).await;
+        page.keep();
+        in_turn(&self.long_reads, work).await
     }
 
     /// The key file that was named, or else the folder's, or else the one that `log` began with.
@@ -57,4 +91,17 @@ impl Reader {
     pub fn size(&self) -> Result<u64> {
         Ok(self.store.with(|connection| connection.head())?.size)
     }
+}
+
+async fn in_turn<T: Send + 'static>(
+    turns: &Shares,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let turn = turns.take(task::party(), 1).await;
+    // The work goes on if its client leaves, and so must its turn.
+    task::blocking(move || {
+        let _turn = turn;
+        work()
+    })
+    .await
 }

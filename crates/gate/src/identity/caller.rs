@@ -12,7 +12,9 @@ use super::keys::Key;
 use super::login::{NOT_FOR_AGENTS, VerifiedToken};
 use crate::database::state::{Slot, State};
 use crate::runs::brief::Reach;
-use crate::{ActivePolicy, Clock, Error, Keyring, Login, PersonToken, Result, RunState, later};
+use crate::{
+    ActivePolicy, Clock, Error, Keyring, Login, Party, PersonToken, Result, RunState, later,
+};
 
 /// Someone whose credential the gate has checked. It is serialised only into a sealed session.
 #[derive(Clone, Serialize, Deserialize)]
@@ -138,6 +140,16 @@ impl Caller {
         };
         let parts = serde_json::json!([self.key_id(), login.holder(), self.person]).to_string();
         format!("oidc/{}", hex::encode(Hash::of(&[parts.as_bytes()]).0))
+    }
+
+    /// Whose share the caller uses. A key has one for each person, however many runs it opens, and
+    /// a person's agents never use the person's own.
+    pub fn party(&self) -> Party {
+        let name = (self.key_id(), &self.person.name);
+        match self.authority {
+            Authority::Person | Authority::Operator => Party::person(name),
+            Authority::Agents(_) | Authority::Run { .. } => Party::agent(name),
+        }
     }
 
     /// The person on whose behalf the caller acts.

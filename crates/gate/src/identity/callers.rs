@@ -9,7 +9,7 @@ use super::caller::{Caller, require_live};
 use super::keys::Key;
 use crate::database::Database;
 use crate::runs::RUN_TOKEN_PREFIX;
-use crate::{Error, Policies, Result, Runs};
+use crate::{Error, Policies, Result, Runs, task};
 
 /// Knows callers by their keys and run tokens.
 pub struct Callers {
@@ -39,6 +39,8 @@ impl Callers {
 
     /// Fails if the key behind the caller has been revoked, or their sign-in no longer counts.
     pub async fn confirm_live(&self, caller: &Caller) -> Result<()> {
+        // Or a known key would wait in line behind wrong ones.
+        task::act_for(caller.party());
         if caller.has_login() {
             caller.require_trusted(&*self.policies.active().await?, &self.db.clock)?;
         }

@@ -15,14 +15,12 @@ use doorward_web::auth::Bearer;
 use doorward_web::extract::{Body, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use super::PolicyFiles;
 use super::audit::BUNDLE_TYPE;
 use crate::{App, Problem};
 
-/// Each reading keeps two cores busy, which checks need too.
-static READINGS: Semaphore = Semaphore::const_new(2);
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 /// A line of the answer. The last is `result` or `error`.
@@ -49,7 +47,7 @@ pub(super) async fn replay(
 ) -> Result<Response, Problem> {
     app.gate.policies.require_auditor(&caller).await?;
     let draft = body.value.compile().await?;
-    read(app, move |reader, progress| reader.replay(draft, span, progress))
+    Ok(read(app, move |reader, progress| reader.replay(draft, span, progress)))
 }
 
 pub(super) async fn suggest(
@@ -58,18 +56,16 @@ pub(super) async fn suggest(
     Query(Since { since }): Query<Since>,
 ) -> Result<Response, Problem> {
     app.gate.policies.require_auditor(&caller).await?;
-    read(app, move |reader, progress| reader.suggest(since, progress))
+    Ok(read(app, move |reader, progress| reader.suggest(since, progress)))
 }
 
 /// The work stops when its client leaves.
 fn read<T: Serialize + Send + 'static>(
     app: Arc<App>,
     work: impl FnOnce(&Audit, Progress) -> Result<T, Error> + Send + 'static,
-) -> Result<Response, Problem> {
-    let busy = |_| Error::Unavailable("this server is replaying for others; try again soon".into());
-    let permit = READINGS.try_acquire().map_err(busy)?;
+) -> Response {
     let (sender, mut steps) = mpsc::channel(1);
-    task::spawn(async move {
+    task::spawn_part(async move {
         let (ticks, mut told) = (sender.clone(), Instant::now());
         let mut progress = move |done, total| {
             if told.elapsed() >= PROGRESS_EVERY {
@@ -79,12 +75,11 @@ fn read<T: Serialize + Send + 'static>(
             !ticks.is_closed()
         };
         let done = app.audit.read(move |reader| work(reader, &mut progress)).await;
-        drop(permit);
         drop(sender.send(done.map_or_else(|it| Step::Error(it.to_string()), Step::Result)).await);
     });
     let lines = futures_util::stream::poll_fn(move |context| {
         let line = |step| Ok::<_, Infallible>(format!("{}\n", serde_json::json!(step)));
         steps.poll_recv(context).map(|step| step.map(line))
     });
-    Ok(([(CONTENT_TYPE, BUNDLE_TYPE)], axum::body::Body::from_stream(lines)).into_response())
+    ([(CONTENT_TYPE, BUNDLE_TYPE)], axum::body::Body::from_stream(lines)).into_response()
 }

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use doorward_audit::{EventPage, RunFilter, RunPage, RunSummary};
 use doorward_gate::{Brief, RunState};
 use doorward_web::Answer;
-use doorward_web::auth::{Actor, Bearer, turn_to_read};
+use doorward_web::auth::{Actor, Bearer};
 use doorward_web::extract::{Body, Id, NoBody, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -69,7 +69,6 @@ pub(super) async fn show(
     Id(id): Id,
 ) -> Answer<RunSummary> {
     app.gate.runs.readable(&caller, id).await?;
-    let _turn = turn_to_read(&caller).await;
     Ok(Json(app.audit.read(move |reader| reader.run(id)).await?))
 }
 
@@ -80,6 +79,5 @@ pub(super) async fn events(
     Query(page): Query<EventRange>,
 ) -> Answer<EventPage> {
     app.gate.runs.readable(&caller, id).await?;
-    let _turn = turn_to_read(&caller).await;
     Ok(Json(app.audit.read(move |reader| reader.run_events(id, page.from, page.limit)).await?))
 }

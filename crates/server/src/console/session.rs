@@ -116,6 +116,7 @@ pub(super) async fn require(State(app): State<Arc<App>>, request: Request, next:
         }
         caller => caller?,
     };
+    doorward_web::auth::admit(request.extensions(), &caller)?;
     let visitor = Visitor {
         auditor: app.gate.policies.is_auditor(&caller).await?,
         suspensions: app.gate.kill_switch.current().await?,

@@ -2,27 +2,31 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use doorward_gate::{Share, Shares};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::Seat;
+
 /// Bytes of answers that may wait for slow clients.
-static ROOM: Semaphore = Semaphore::const_new(512 << 20);
+static ROOM: LazyLock<Shares> = LazyLock::new(|| Shares::new(256 << 20));
 /// Output up to this size needs no share of [`ROOM`].
 const SMALL_OUTPUT: usize = 64 << 10;
 /// How long a client may take nothing before it counts as gone.
 pub const STALL: Duration = Duration::from_mins(5);
 /// How long it has for all that is waiting, if that finds no room. An answer cannot be refused,
-/// since its call has been made.
+/// since its call has been made. Meanwhile its task stays charged for it.
 const HURRY: Duration = Duration::from_secs(5);
 
 /// A connection that fails once its client has kept it waiting for too long.
 pub(super) struct Impatient<S> {
     stream: S,
-    room: &'static Semaphore,
+    seat: Arc<Seat>,
+    room: &'static Shares,
     /// The most that was offered at once since all was last sent.
     offered: usize,
     wait: Option<WriteWait>,
@@ -30,12 +34,13 @@ pub(super) struct Impatient<S> {
 
 struct WriteWait {
     deadline: Pin<Box<Sleep>>,
-    share: Option<SemaphorePermit<'static>>,
+    has_room: bool,
+    _share: Option<Share>,
 }
 
 impl<S: AsyncWrite + Unpin> Impatient<S> {
-    pub(super) fn new(stream: S) -> Self {
-        Self { stream, room: &ROOM, offered: 0, wait: None }
+    pub(super) fn new(stream: S, seat: Arc<Seat>) -> Self {
+        Self { stream, seat, room: &ROOM, offered: 0, wait: None }
     }
 
     fn watch<T>(
@@ -45,18 +50,20 @@ impl<S: AsyncWrite + Unpin> Impatient<S> {
     ) -> Poll<io::Result<T>> {
         let outcome = attempt(Pin::new(&mut self.stream), context);
         if outcome.is_ready() {
-            if let Some(WriteWait { deadline, share: Some(_) }) = &mut self.wait {
+            if let Some(WriteWait { deadline, has_room: true, .. }) = &mut self.wait {
                 deadline.as_mut().reset(Instant::now() + STALL);
             }
             return outcome;
         }
         let wait = self.wait.get_or_insert_with(|| {
-            let needed = u32::try_from(self.offered.saturating_sub(SMALL_OUTPUT));
-            let share = needed.ok().and_then(|needed| self.room.try_acquire_many(needed).ok());
-            WriteWait {
-                deadline: Box::pin(sleep(if share.is_some() { STALL } else { HURRY })),
-                share,
+            let needed = self.offered.saturating_sub(SMALL_OUTPUT);
+            let share = self.room.try_take(self.seat.party(), needed);
+            let has_room = needed == 0 || share.is_some();
+            if has_room {
+                self.seat.answering.lock().take();
             }
+            let deadline = Box::pin(sleep(if has_room { STALL } else { HURRY }));
+            WriteWait { deadline, has_room, _share: share }
         });
         ready!(wait.deadline.as_mut().poll(context));
         Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client does not read")))
@@ -90,6 +97,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let flushed = ready!(self.watch(context, AsyncWrite::poll_flush));
         (self.offered, self.wait) = (0, None);
+        self.seat.answering.lock().take();
         Poll::Ready(flushed)
     }
 
@@ -115,7 +123,7 @@ mod tests {
     use super::*;
 
     /// How sending `bytes` ends, and after how long, if the client takes 64 KiB after each `pause`.
-    async fn send(room: &'static Semaphore, bytes: usize, pause: Duration) -> (bool, Duration) {
+    async fn send(room: &'static Shares, bytes: usize, pause: Duration) -> (bool, Duration) {
         let ((stream, mut client), start) = (duplex(SMALL_OUTPUT), Instant::now());
         doorward_gate::task::spawn(async move {
             loop {
@@ -123,13 +131,14 @@ mod tests {
                 let _ = client.read(&mut [0; SMALL_OUTPUT]).await;
             }
         });
-        let mut connection = Impatient { room, ..Impatient::new(stream) };
+        let seat = crate::listen::SEATS.take([127, 0, 0, 1].into()).await;
+        let mut connection = Impatient { room, ..Impatient::new(stream, seat) };
         (connection.write_all(&vec![0; bytes]).await.is_ok(), start.elapsed())
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_client_may_be_slow_while_there_is_room_but_may_not_stop() {
-        static ROOM: Semaphore = Semaphore::const_new(4 * SMALL_OUTPUT);
+        static ROOM: LazyLock<Shares> = LazyLock::new(|| Shares::new(6 * SMALL_OUTPUT));
         let minutes = Duration::from_mins;
         assert_eq!(send(&ROOM, 5 * SMALL_OUTPUT, minutes(4)).await, (true, minutes(16)));
         assert_eq!(send(&ROOM, 5 * SMALL_OUTPUT, minutes(6)).await, (false, STALL));

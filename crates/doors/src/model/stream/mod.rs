@@ -10,7 +10,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
-use doorward_gate::task;
+use doorward_gate::task::{self, Memory};
 use doorward_web::{STALL, client};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -33,7 +33,11 @@ pub(super) fn relay(call: ModelCall, answer: reqwest::Response, wants_usage: boo
     let rewriter = Rewriter::new(call.endpoint, call.masker.clone(), wants_usage);
     let replay = call.permit.is_repeatable().then(String::new);
     let tasks = call.doors.tasks.clone();
-    task::spawn(tasks.track_future(StreamRelay { answer, rewriter, client, replay }.run(call)));
+    let (relay, party) = (StreamRelay { answer, rewriter, client, replay }, task::party());
+    task::spawn(tasks.track_future(async move {
+        task::act_for(party);
+        relay.run(call).await;
+    }));
     Body::from_stream(futures_util::stream::poll_fn(move |context| {
         receiver.poll_recv(context).map(|text| text.map(Ok::<_, Infallible>))
     }))
@@ -88,11 +92,14 @@ impl StreamRelay {
 
     /// Relays all but the end of the stream, which it gives.
     async fn pass_on(&mut self) -> Result<String, ModelError> {
+        let mut memory = Memory::default();
         loop {
             let chunk = client::chunk(&mut self.answer).await;
             let Some((chunk, _load)) = chunk.map_err(|cause| provider::broken(&cause))? else {
                 return self.rewriter.finish().map_err(provider::broken);
             };
+            let kept = self.replay.as_ref().map_or(0, String::len);
+            memory.resize(kept + 3 * (self.rewriter.held_bytes() + chunk.len())).await;
             let text = self.rewriter.push(&chunk).map_err(provider::broken)?;
             if self.rewriter.has_ended() {
                 return Ok(text);

@@ -77,11 +77,16 @@ impl Rewriter {
                 return Err("its count of tokens has too many parts");
             }
         }
-        let held: usize = self.open.iter().map(|open| open.held.bytes()).sum();
-        if held + self.splitter.pending_bytes() > MAX_HELD_BYTES {
+        if self.held_bytes() > MAX_HELD_BYTES {
             return Err("an event or a tool call's arguments are too long");
         }
         Ok(self.masker.without_key(output))
+    }
+
+    /// What has arrived, and cannot be passed on yet.
+    pub fn held_bytes(&self) -> usize {
+        self.open.iter().map(|open| open.held.bytes()).sum::<usize>()
+            + self.splitter.pending_bytes()
     }
 
     /// The provider has closed. If the answer was cut short, what is held back is never sent.

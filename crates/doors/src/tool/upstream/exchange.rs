@@ -113,14 +113,15 @@ impl<'a> Exchange<'a> {
                 message = async { inbox.as_mut()?.recv().await }, if shared => message,
                 message = Self::read(link, body, opening) => Some(message?),
             };
-            let (message, bytes) = message.ok_or_else(|| "its process ended".to_owned())?;
+            let (message, memory) = message.ok_or_else(|| "its process ended".to_owned())?;
             let ours = match message["method"].as_str() {
                 Some(method) => !link.board.announce(method, &message["params"]),
                 // An endpoint that could not read the request answers without its id.
                 None => message["id"] == *id || message["id"].is_null(),
             };
             if ours {
-                task::carry(bytes).await.keep();
+                task::carry(memory.bytes() / 4).await.keep();
+                memory.keep();
                 return Ok(message);
             }
         }

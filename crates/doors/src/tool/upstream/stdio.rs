@@ -1,9 +1,10 @@
 //! The pipes of a stdio server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use doorward_content::MASK;
-use doorward_gate::task;
+use doorward_gate::task::{self, Memory};
 use doorward_policy::Program;
 use serde::Deserialize;
 use serde_json::json;
@@ -18,6 +19,8 @@ use crate::tool::endpoint;
 use crate::tool::wire::{self, MAX_MESSAGE, code};
 
 const MAX_LOG_LINE: usize = 16 << 10;
+/// Then it is read regardless, since the call that holds the memory may be waiting for it.
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(20);
 
 pub(super) struct ServerPipes {
     /// Whole messages are queued, so that a call which is cancelled cannot leave half of one.
@@ -58,7 +61,7 @@ impl ServerPipes {
             let ended = async {
                 let status = process.wait().await;
                 // A descendant may hold the output open, so its end cannot be waited for.
-                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                tokio::time::sleep(Duration::from_millis(200)).await;
                 tracing::debug!(server = board.server, ?status, "a server's process ended");
             };
             tokio::select! {
@@ -97,16 +100,18 @@ async fn read(stdout: impl AsyncRead + Unpin, board: &Switchboard, replies: mpsc
             return tracing::warn!(server = board.server, "{}", endpoint::too_long());
         }
         let _load = task::carry(line.len()).await;
+        let mut memory = Memory::apart();
+        let _ = tokio::time::timeout(WAIT_FOR_MEMORY, memory.resize_for_json(&line)).await;
         let message = endpoint::parse(&line).or_else(|why| {
             // Stray text is skipped, but a call must not wait for a response that was refused.
             let error = wire::error(code::INTERNAL, format!("The server's answer is lost: {why}."));
-            answered_by(&line).map(|id| (json!({"id": id, "error": error}), 0)).ok_or(why)
+            answered_by(&line).map(|id| json!({"id": id, "error": error})).ok_or(why)
         });
         // A line of a log in JSON may have an `id` of its own.
-        let message = message.ok().filter(|(message, _)| {
+        let message = message.ok().filter(|message| {
             ["result", "jsonrpc", "method", "error"].iter().any(|key| message.get(key).is_some())
         });
-        if let Some(reply) = message.and_then(|message| board.deliver(message)) {
+        if let Some(reply) = message.and_then(|message| board.deliver((message, memory))) {
             let _ = replies.try_send(reply);
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use doorward_gate::task::Memory;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, mpsc};
@@ -14,7 +15,7 @@ use crate::tool::wire::{self, code};
 const BACKLOG: usize = 1024;
 
 /// A message and its size.
-pub(super) type SizedMessage = (Value, usize);
+pub(super) type SizedMessage = (Value, Memory);
 
 pub(super) struct Switchboard {
     pub(super) server: String,
@@ -83,11 +84,11 @@ impl Switchboard {
     }
 
     /// Gives what to send back, if the message is a request that no call takes.
-    pub(super) fn deliver(&self, (message, bytes): SizedMessage) -> Option<Vec<u8>> {
+    pub(super) fn deliver(&self, (message, memory): SizedMessage) -> Option<Vec<u8>> {
         let Some(method) = message["method"].as_str() else {
             // A place is always kept for the response.
             let line = self.lines.lock().remove(&message["id"].as_u64()?)?;
-            let _ = line.inbox.try_send((message, bytes));
+            let _ = line.inbox.try_send((message, memory));
             return None;
         };
         if self.announce(method, &message["params"]) {
@@ -112,7 +113,7 @@ impl Switchboard {
             _ => None,
         };
         let reply = match line.filter(|line| line.inbox.capacity() > 1) {
-            Some(line) => return line.inbox.try_send((message, bytes)).ok().and(None),
+            Some(line) => return line.inbox.try_send((message, memory)).ok().and(None),
             None if method == "ping" => Ok(json!({})),
             None => Err(wire::error(code::NO_METHOD, "no client is at hand to answer this")),
         };
