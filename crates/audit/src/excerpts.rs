@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use doorward_gate::index::Facet;
 use doorward_gate::positions::Position;
-use doorward_gate::{ApprovalView, Caller, Error, Record, RunState, positions};
-use doorward_ledger::{Damage, Verdict};
+use doorward_gate::{ApprovalView, Caller, Error, PAGE_BYTES, Record, RunState, positions};
+use doorward_ledger::Verdict;
 use doorward_store::Order;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -29,8 +29,9 @@ pub struct Bookmark {
 /// Some of a run's events, with the first events of the descendants that began meanwhile.
 pub struct Excerpt {
     pub run: RunSummary,
-    pub opening: Record,
-    /// In log order.
+    /// Absent if it does not verify.
+    pub opening: Option<Record>,
+    /// In log order. An event that does not verify is left out.
     pub lines: Vec<TimelineRow>,
     /// The numbers of the run's own events that are here.
     pub numbers: Range<u64>,
@@ -38,8 +39,8 @@ pub struct Excerpt {
     pub total: u64,
     /// The next descendant of the same stretch, if not all are here.
     pub next_child: Option<Uuid>,
-    /// Why the lines are not what was recorded. Without it, they have been verified.
-    pub damage: Option<Damage>,
+    /// Whether any event was left out because it does not verify.
+    pub damaged: bool,
 }
 
 /// An event in its place in the tree.
@@ -77,7 +78,7 @@ impl Audit {
     ) -> Result<Excerpt> {
         let (run, seq) = (approval.run, approval.seq);
         self.read(move |reader| {
-            let hold = reader.store.with(|connection| Record::read(connection, seq))?;
+            let hold = reader.store.with(|connection| reader.record(connection, seq))?;
             let from = at.from.or(hold.event.n.map(|n| n.saturating_sub(length)));
             reader.stretch(run, Some(hold), Bookmark { from, ..at }, length)
         })
@@ -88,22 +89,21 @@ impl Audit {
 impl Audit {
     /// With `end`, only what came before that event of the run is given.
     fn stretch(&self, id: Uuid, end: Option<Record>, at: Bookmark, length: u64) -> Result<Excerpt> {
-        let run = self.run(id)?;
+        let (run, opening) = self.run_with_opening(id)?;
         let total = end.as_ref().and_then(|end| end.event.n).unwrap_or(run.state.events);
         let from = at.from.unwrap_or(0);
         if from >= total {
             return Err(Error::NotFound("event"));
         }
-        let mut damage = None;
-        let mut lines = self.lines(id, from..total.min(from + length), 0, &mut damage)?;
-        let last = lines.last().and_then(|line| line.record.event.n);
-        let numbers = from..last.map_or(from, |n| n + 1);
+        let (mut lines, numbers) = self.lines(id, from..total.min(from + length), 0)?;
+        let mut damaged = opening.is_none() || lines.len() < numbers.clone().count();
 
         // Ids sort by time, so each descendant falls to exactly one stretch of the run.
         let id_at = |record: &Record| first_id_at(record.event.time, 0);
         let start = lines.first().filter(|_| from > 0).map(|line| id_at(&line.record));
         let stop = if numbers.end < total {
-            self.run_events(id, numbers.end, Some(1))?.events.first().map(id_at)
+            let next = self.unless_damaged(self.run_events(id, numbers.end, Some(1)))?;
+            next.and_then(|page| page.events.first().map(id_at))
         } else {
             None
         };
@@ -115,51 +115,53 @@ impl Audit {
         for child in children.iter().take(MAX_CHILDREN) {
             let depth = child.ancestors.len().saturating_sub(run.state.ancestors.len());
             let first = 0..child.events.min(EVENTS_OF_CHILD);
-            let mut theirs = self.lines(child.id, first, depth, &mut damage)?;
-            let left_out = child.events.saturating_sub(theirs.len() as u64);
+            let (mut theirs, read) = self.lines(child.id, first, depth)?;
+            damaged |= (theirs.len() as u64) < read.end;
+            let left_out = child.events.saturating_sub(read.end);
             theirs.last_mut().into_iter().for_each(|last| last.left_out = left_out);
             lines.extend(theirs.into_iter().filter(|line| line.record.event.seq < end_seq));
         }
         lines.sort_by_key(|line| line.record.event.seq);
-
-        let opening = self.store.with(|connection| Record::read(connection, run.state.seq))?;
-        let seqs = lines.iter().map(|line| line.record.event.seq).chain([run.state.seq]);
-        match self.verify_events(seqs) {
-            Err(Error::Damaged(found)) => damage = Some(found),
-            verified => drop(verified?),
-        }
-        Ok(Excerpt { run, opening, lines, numbers, total, next_child, damage })
+        Ok(Excerpt { run, opening, lines, numbers, total, next_child, damaged })
     }
 
-    /// The events of `run` with these numbers, or the first few megabytes of them.
+    /// Those events of `run` with these numbers that verify, or the first few megabytes of them.
+    /// Also gives the numbers that were read.
     fn lines(
         &self,
         run: Uuid,
         numbers: Range<u64>,
         depth: usize,
-        damage: &mut Option<Damage>,
-    ) -> Result<Vec<TimelineRow>> {
+    ) -> Result<(Vec<TimelineRow>, Range<u64>)> {
         self.store.with(|connection| {
             let places = positions::read(connection, run, numbers.clone())?;
-            let records = Record::read_all(connection, &places)?;
-            // What is verified is the event at a place, so each must be at the place that it names.
-            let moved = records.iter().zip(&places).zip(numbers.clone()).any(|((it, place), n)| {
-                (it.event.seq, it.event.run, it.event.n) != (place.seq, Some(run), Some(n))
-            });
-            if moved || places.len() != numbers.count() {
-                *damage =
-                    Some(Damage::overall(format!("events of run {run} are missing or moved")));
-            }
-            let line = |(record, place): (Record, Position)| {
-                let was_allowed = record.event.is_call_with(Verdict::Allow);
-                TimelineRow {
-                    record,
-                    depth,
-                    unknown: was_allowed && place.result.is_none(),
-                    left_out: 0,
-                }
+            let mut read = |places: &[Position], first: u64| {
+                let records = Record::read_all(connection, places)?;
+                self.prove(connection, &records)?;
+                let line = |((record, place), n): ((Record, &Position), u64)| {
+                    record.confirm((record.event.run, record.event.n) == (Some(run), Some(n)))?;
+                    let unknown =
+                        record.event.is_call_with(Verdict::Allow) && place.result.is_none();
+                    Ok(TimelineRow { record, depth, unknown, left_out: 0 })
+                };
+                records.into_iter().zip(places).zip(first..).map(line).collect::<Result<Vec<_>>>()
             };
-            Ok(records.into_iter().zip(places).map(line).collect())
+            if let Some(lines) = self.unless_damaged(read(&places, numbers.start))? {
+                let end = numbers.start + lines.len() as u64;
+                return Ok((lines, numbers.start..end));
+            }
+            let (mut lines, mut bytes, mut end) = (Vec::new(), 0, numbers.start);
+            for place in places {
+                for line in self.unless_damaged(read(&[place], end))?.into_iter().flatten() {
+                    bytes += line.record.payload.as_ref().map_or(0, |it| it.text().len());
+                    lines.push(line);
+                }
+                end += 1;
+                if bytes >= PAGE_BYTES {
+                    break;
+                }
+            }
+            Ok((lines, numbers.start..end))
         })
     }
 

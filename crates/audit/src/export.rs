@@ -8,7 +8,7 @@ use doorward_ledger::bundle::{BundleWriter, FORMAT, Heading};
 use doorward_ledger::{Anchor, Checkpoint, Scope, Verifier};
 
 use super::walk::Selection;
-use crate::{Audit, Result};
+use crate::{Audit, Expectations, Result};
 
 /// A partial bundle can be checked against any checkpoint this close to its own.
 const RECENT_CUTS: u64 = 1024;
@@ -30,6 +30,11 @@ impl Audit {
                     Error::Unavailable(format!("cannot write the bundle: {error}"))
                 })
             };
+            // This is how a verification from another machine ends what is known of damage.
+            if scope == Scope::All && reader.damage_note().damage.is_some() {
+                reader
+                    .unless_damaged(reader.verify(&scope, &Expectations::default(), |_| Ok(())))?;
+            }
             reader.snapshot(|connection, view| {
                 let size = checkpoint.size;
                 let selection = Selection::of(connection, &scope, size)?;

@@ -11,6 +11,7 @@ mod requests;
 mod runs;
 mod search;
 mod spool;
+mod spot_check;
 mod suggest;
 mod timeline;
 mod verify;
@@ -28,8 +29,9 @@ pub use replay::{Change, Example, Replay, ReplaySpan, Unknown, UnknownCause};
 pub use runs::{RunFilter, RunPage, RunSummary};
 pub use search::{EventFilter, EventPage};
 pub use spool::{Spool, scratch_file};
+pub use spot_check::SpotCheck;
 pub use timeline::{RunTree, Timeline};
-pub use verify::{Expectations, Proven, SpotCheck};
+pub use verify::{Expectations, Proven};
 pub use words::{headline, remarks, visible};
 
 /// A read-only handle on an installation's record. Its plain methods block, and check no permission.
@@ -52,7 +54,9 @@ impl Audit {
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let audit = self.clone();
-        self.0.read_at_length(move || work(&audit)).await
+        self.0
+            .read_at_length(move || work(&audit).inspect_err(|error| audit.note_damage(error)))
+            .await
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finding runs.
 
 use chrono::{DateTime, Utc};
-use doorward_gate::index::Facet;
+use doorward_gate::index::{self, Facet};
 use doorward_gate::{Caller, Error, Gate, RUN_PREFIX, Record, Result, RunState, name};
 use doorward_policy::Verdict;
 use doorward_store::{Connection, Order};
@@ -26,7 +26,7 @@ pub struct RunFilter {
     pub agent: Option<String>,
     /// Runs that called this, in any version.
     pub tool: Option<String>,
-    /// Runs that got this verdict at least once.
+    /// Runs that got this verdict at least once: with `tool`, on a call of that tool.
     pub verdict: Option<Verdict>,
     /// Runs opened at or after this time.
     pub since: Option<DateTime<Utc>>,
@@ -52,17 +52,15 @@ pub struct RunSummary {
     pub state: RunState,
     pub label: Option<String>,
     pub external_ref: Option<String>,
+    /// Why the run's opening does not verify. Its label and reference are then left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
 }
 
 impl RunSummary {
     pub fn new(state: RunState, opened: &Record) -> Self {
         let text = |name| opened.member(name).and_then(Value::as_str).map(str::to_owned);
-        Self { label: text("label"), external_ref: text("externalRef"), state }
-    }
-
-    pub(crate) fn read(connection: &mut dyn Connection, state: RunState) -> Result<Self> {
-        let opened = Record::read(connection, state.seq)?;
-        Ok(Self::new(state, &opened))
+        Self { label: text("label"), external_ref: text("externalRef"), damage: None, state }
     }
 }
 
@@ -102,13 +100,19 @@ impl Audit {
             .unwrap_or(Uuid::max());
         let limit = filter.limit.unwrap_or(50).clamp(1, 500);
         self.store.with(|connection| {
-            let (ids, next) = intersect(connection, &prefixes, oldest..end, limit)?;
+            let call = filter.tool.as_deref().zip(filter.verdict);
+            let admits = |connection: &mut dyn Connection, run| {
+                call.map_or(Ok(true), |(name, verdict)| {
+                    index::has_call(connection, run, name, verdict)
+                })
+            };
+            let (ids, next) = intersect(connection, &prefixes, oldest..end, limit, admits)?;
             let mut states = RunState::read_all(connection, ids)?;
             states.retain(|run| filter.admits_opening(run.opened));
-            let runs = states
-                .into_iter()
-                .map(|state| RunSummary::read(connection, state))
-                .collect::<Result<_>>()?;
+            let mut runs = Vec::new();
+            for state in states {
+                runs.push(self.summary(connection, state)?.0);
+            }
             Ok(RunPage { runs, next })
         })
     }
@@ -133,10 +137,39 @@ impl Audit {
     }
 
     pub fn run(&self, id: Uuid) -> Result<RunSummary> {
+        Ok(self.run_with_opening(id)?.0)
+    }
+
+    /// The opening is absent if it does not verify.
+    pub(crate) fn run_with_opening(&self, id: Uuid) -> Result<(RunSummary, Option<Record>)> {
         self.store.with(|connection| {
             let state = RunState::read(connection, id)?.ok_or(Error::NotFound("run"))?;
-            RunSummary::read(connection, state)
+            self.summary(connection, state)
         })
+    }
+
+    /// A damaged run is still given, and marked, since someone may want to suspend it.
+    fn summary(
+        &self,
+        connection: &mut dyn Connection,
+        state: RunState,
+    ) -> Result<(RunSummary, Option<Record>)> {
+        let opening = self.record(connection, state.seq).and_then(|opening| {
+            let event = &opening.event;
+            opening.confirm(
+                (event.run, event.n, event.time) == (Some(state.id), Some(0), state.opened)
+                    && event.person.as_deref() == Some(&state.person.name),
+            )?;
+            Ok(opening)
+        });
+        match opening.inspect_err(|error| self.note_damage(error)) {
+            Ok(opening) => Ok((RunSummary::new(state, &opening), Some(opening))),
+            Err(Error::Damaged(damage)) => {
+                let damage = Some(damage.to_string());
+                Ok((RunSummary { state, label: None, external_ref: None, damage }, None))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -144,12 +177,13 @@ pub(crate) fn first_id_at(time: DateTime<Utc>, shift: i64) -> Uuid {
     Uuid::from_u128(((time.timestamp_millis() + shift).clamp(0, (1 << 48) - 1) as u128) << 80)
 }
 
-/// The newest ids within `range` that stand under every prefix, and where to go on from.
+/// The newest ids within `range` that stand under every prefix and that `admits` takes, and where to go on from.
 fn intersect(
     connection: &mut dyn Connection,
     prefixes: &[String],
     mut range: std::ops::Range<Uuid>,
     limit: usize,
+    admits: impl Fn(&mut dyn Connection, Uuid) -> Result<bool>,
 ) -> Result<(Vec<Uuid>, Option<Uuid>)> {
     let size = if prefixes.len() == 1 { limit as u32 + 1 } else { PAGE };
     let mut found = Vec::new();
@@ -176,7 +210,11 @@ fn intersect(
         let in_all = |id: &&Uuid| {
             pages.iter().all(|page| page.binary_search_by(|other| (*id).cmp(other)).is_ok())
         };
-        found.extend(pages.iter().take(1).flatten().filter(in_all));
+        for &id in pages.iter().take(1).flatten().filter(in_all) {
+            if found.len() <= limit && admits(connection, id)? {
+                found.push(id);
+            }
+        }
         if found.len() > limit {
             found.truncate(limit);
             let next = found.last().copied();

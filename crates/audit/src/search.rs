@@ -144,6 +144,7 @@ impl Audit {
                 next = entry.seq + 1;
                 Ok(ControlFlow::Break(()))
             })?;
+            self.prove(connection, &events)?;
             Ok(EventPage { events, next, more: next < range.end })
         })
     }
@@ -154,6 +155,10 @@ impl Audit {
         self.store.with(|connection| {
             let places = positions::read(connection, run, from..from.saturating_add(limit + 1))?;
             let events = Record::read_all(connection, &places[..places.len().min(limit as usize)])?;
+            self.prove(connection, &events)?;
+            for (record, n) in events.iter().zip(from..) {
+                record.confirm((record.event.run, record.event.n) == (Some(run), Some(n)))?;
+            }
             let next = events.last().and_then(|record| record.event.n).map_or(from, |n| n + 1);
             let more = events.len() < places.len();
             Ok(EventPage { events, next, more })

@@ -54,7 +54,7 @@ impl RunTree {
 }
 
 impl Audit {
-    /// The whole tree under `run`, verified. If it is damaged, what can still be read of it is given.
+    /// The whole tree under `run`, verified. If it is damaged, the events that still verify are given.
     pub fn timeline(&self, run: Uuid, expectations: &Expectations) -> Result<Timeline> {
         let mut records = Spool::default();
         let keep = |item: &Item| {
@@ -84,7 +84,7 @@ impl Audit {
             }
             seqs.sort_unstable();
             let mut records = Spool::default();
-            for record in seqs.into_iter().filter_map(|seq| Record::read(connection, seq).ok()) {
+            for record in seqs.into_iter().filter_map(|seq| self.record(connection, seq).ok()) {
                 records.push(&record).map_err(Error::unavailable)?;
             }
             Ok(records)

@@ -10,10 +10,8 @@ use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::walk::Selection;
-use crate::{Audit, Gate, Result};
+use crate::{Audit, Result};
 
-/// How many events a spot check reads at the end of the log, and again further back.
-const SPOT_EVENTS: u64 = 1024;
 /// How long to give a running server to sign, or to get cosignatures for, its newest events.
 const SIGNING_WAIT: Duration = Duration::from_secs(3);
 
@@ -29,6 +27,10 @@ pub struct Expectations {
 }
 
 impl Expectations {
+    fn is_empty(&self) -> bool {
+        self.keys.is_empty() && self.witnesses.is_empty() && self.anchors.is_empty()
+    }
+
     /// Checks who signed `checkpoint`.
     pub fn check_signatures(&self, checkpoint: &Checkpoint) -> Result<(), Damage> {
         let unsigned = |error| {
@@ -61,7 +63,29 @@ pub struct Proven {
 impl Audit {
     /// Verifies `scope`, showing each item to `seen` as it passes. Damage is [`Error::Damaged`].
     /// For the whole log, the state is verified too, where the signing key is at hand.
+    /// Damage that is found stays known until such a verification passes.
     pub fn verify(
+        &self,
+        scope: &Scope,
+        expectations: &Expectations,
+        seen: impl FnMut(&Item) -> Result<()>,
+    ) -> Result<Proven> {
+        let before = self.damage_note();
+        let outcome = self.verify_with_state(scope, expectations, seen);
+        match &outcome {
+            Ok(proven) if proven.state => self.clear_damage(&before),
+            Err(error) if expectations.is_empty() => self.note_damage(error),
+            // A wrong key or another log's checkpoint is the verifier's mistake, and no damage.
+            Err(Error::Damaged(_)) if before.damage.is_none() => {
+                let alone = self.verify_with_state(scope, &Expectations::default(), |_| Ok(()));
+                alone.err().iter().for_each(|error| self.note_damage(error));
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    fn verify_with_state(
         &self,
         scope: &Scope,
         expectations: &Expectations,
@@ -141,11 +165,6 @@ impl Audit {
         })
     }
 
-    /// Verifies the events with these numbers, as a page of a timeline shows them.
-    pub fn verify_events(&self, seqs: impl IntoIterator<Item = u64>) -> Result<Proven> {
-        self.verify_sample(|_| Selection::events(seqs))
-    }
-
     pub(crate) fn check(
         &self,
         connection: &mut dyn Connection,
@@ -182,32 +201,5 @@ impl Audit {
                 state: false,
             }),
         }
-    }
-}
-
-/// Where the next spot check of old events starts.
-#[derive(Default)]
-pub struct SpotCheck(tokio::sync::Mutex<u64>);
-
-impl SpotCheck {
-    /// Checks the log against its checkpoints, its newest events, and the next stretch of older ones.
-    /// The cost is the same on any size of log, and repeated checks go round the whole of it.
-    pub async fn run(&self, gate: &Gate) -> Result<Proven> {
-        if let Err(damage @ Error::Damaged(_)) = gate.readiness() {
-            return Err(damage);
-        }
-        let mut cursor = self.0.lock().await;
-        let start = *cursor;
-        let choose = move |size: u64| {
-            Selection::events(
-                (start..size.min(start + SPOT_EVENTS))
-                    .chain(size.saturating_sub(SPOT_EVENTS)..size),
-            )
-        };
-        // After damage the cursor stays, so the next check finds it again.
-        let proven = Audit::of(gate).read(move |reader| reader.verify_sample(choose)).await?;
-        *cursor =
-            Some(start + SPOT_EVENTS).filter(|next| next + SPOT_EVENTS < proven.size).unwrap_or(0);
-        Ok(proven)
     }
 }

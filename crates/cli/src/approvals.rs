@@ -26,27 +26,28 @@ pub struct ApprovalsArgs {
 
 impl ApprovalsArgs {
     pub fn run(self) -> Result<ExitStatus> {
-        let approvals = match (self.place.local_or_remote()?, self.id) {
+        let list = match (self.place.local_or_remote()?, self.id) {
             (LocalOrRemote::Remote(remote), Some(id)) => {
-                vec![remote.get(&format!("/v1/approvals/{id}"), &())?]
+                let approvals = vec![remote.get(&format!("/v1/approvals/{id}"), &())?];
+                ApprovalList { approvals, damage: None }
             }
-            (LocalOrRemote::Remote(remote), None) => {
-                remote.get::<ApprovalList>("/v1/approvals", &())?.approvals
-            }
+            (LocalOrRemote::Remote(remote), None) => remote.get("/v1/approvals", &())?,
             (LocalOrRemote::Local(local), id) => local.act(async |gate, operator| {
                 let caller = match self.place.key() {
                     Ok(key) => Authenticator::new(gate.clone()).authenticate(key).await?,
                     Err(_) => operator.clone().into(),
                 };
-                Ok(match id {
+                let approvals = match id {
                     Some(id) => vec![gate.approvals.get(&caller, id, Duration::ZERO).await?],
                     None => gate.approvals.pending(&caller).await?,
-                })
+                };
+                Ok(ApprovalList::new(gate, approvals))
             })?,
         };
-        match (approvals.as_slice(), self.json) {
+        output::warn_of_damage(list.damage.as_deref());
+        match (list.approvals.as_slice(), self.json) {
             ([one], true) if self.id.is_some() => output::json(one)?,
-            (_, true) => output::json(&ApprovalList { approvals })?,
+            (_, true) => output::json(&list)?,
             ([], false) => say!("No call is waiting for you.")?,
             (all, false) => {
                 let limit = if self.id.is_some() { usize::MAX } else { LISTED_ARGS_CHARS };

@@ -26,6 +26,9 @@ pub struct CheckArgs {
     /// A group that the person belongs to [default, without --user: those that the agent's role asks for]
     #[arg(long)]
     group: Vec<String>,
+    /// The person is an administrator
+    #[arg(long)]
+    admin: bool,
     /// The run's context, as a JSON object
     #[arg(long, value_name = "JSON", default_value = "{}")]
     context: String,
@@ -63,7 +66,7 @@ impl CheckArgs {
             name: &self.tool,
             args: &Value::Object(object_or_input(&self.args).context("the arguments")?),
             agent: &self.agent,
-            person: &Person { name, groups: self.group, admin: false },
+            person: &Person { name, groups: self.group, admin: self.admin },
             run: &RunFacts {
                 context: object(&self.context).context("--context")?,
                 prompt: self.prompt,

@@ -193,6 +193,7 @@ impl MandateListArgs {
             LocalOrRemote::Local(local) => local
                 .act(async |gate, operator| Ok(gate.mandates.list(operator, filter).await?))?,
         };
+        output::warn_of_damage(page.damage.as_deref());
         match page.next {
             _ if json => output::json(&page)?,
             None if page.mandates.is_empty() => say!("No mandates.")?,

@@ -145,3 +145,12 @@ pub fn progress(length: u64, template: &str) -> ProgressBar {
         ProgressBar::with_draw_target(Some(length), ProgressDrawTarget::stderr()).with_style(style);
     bar.with_finish(ProgressFinish::AndClear)
 }
+
+/// For a list, which leaves out whatever does not verify.
+pub fn warn_of_damage(damage: Option<&str>) {
+    if let Some(damage) = damage {
+        note(&format!(
+            "warning: the ledger is damaged, and what does not verify is left out: {damage}"
+        ));
+    }
+}

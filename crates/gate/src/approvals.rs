@@ -4,7 +4,9 @@
 mod ask;
 mod decide;
 mod erase;
+mod list;
 pub(crate) mod outbox;
+mod prove;
 mod review;
 mod view;
 
@@ -25,6 +27,7 @@ use uuid::Uuid;
 
 pub(crate) use self::ask::{ApprovalCheck, Ask};
 pub use self::decide::Choice;
+pub use self::list::WaitingCall;
 pub(crate) use self::review::withdraw_halted;
 pub(crate) use self::view::explain_rejection;
 pub use self::view::{ApprovalView, RequirementView, VoteView};

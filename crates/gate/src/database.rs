@@ -68,7 +68,9 @@ impl Database {
         work: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let reader = self.reader.clone();
-        self.reader.read_briefly(move || work(&reader)).await
+        self.reader
+            .read_briefly(move || work(&reader).inspect_err(|error| reader.note_damage(error)))
+            .await
     }
 
     pub(crate) async fn read<T: Send + 'static>(

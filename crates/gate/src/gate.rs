@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use doorward_ledger::Damage;
 use doorward_store::Store;
 
 use crate::database::Database;
@@ -127,9 +128,15 @@ impl Gate {
         }
     }
 
+    /// Damage that has been found, unless a verification of everything has passed since.
+    pub fn known_damage(&self) -> Option<Damage> {
+        self.db.sequencer.halted().cloned().or_else(|| self.db.reader.known_damage())
+    }
+
     /// This node's metrics, in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
         self.db.metrics.ready.set(self.readiness().is_ok().into());
+        self.db.metrics.damaged.set(self.known_damage().is_some().into());
         self.db.metrics.render()
     }
 

@@ -70,6 +70,11 @@ impl Housekeeping {
         self.db.sequencer.control(probe).await
     }
 
+    /// Takes up what other nodes know of damage, and tells them what this one knows.
+    pub async fn share_damage(&self) -> Result<()> {
+        crate::log::damage::share(&self.db).await
+    }
+
     /// Closes idle runs, expires approvals and mandates, and forgets what has ended.
     /// Notifications that are due go to `send`.
     pub async fn do_chores(&self, mut send: impl FnMut(Notification)) -> Result<()> {

@@ -27,9 +27,11 @@ mod suspensions;
 pub mod task;
 
 pub use approvals::outbox::{Notification, Outbox, SEND_TIMEOUT};
-pub use approvals::{ApprovalStatus, ApprovalView, Approvals, Choice, RequirementView, VoteView};
+pub use approvals::{
+    ApprovalStatus, ApprovalView, Approvals, Choice, RequirementView, VoteView, WaitingCall,
+};
 pub use calls::Calls;
-pub use calls::activity::{Activity, Minute};
+pub use calls::activity::Activity;
 pub use calls::check::CallRequest;
 pub use calls::decision::{Decision, call_id};
 pub use calls::findings::Findings;
@@ -51,6 +53,7 @@ pub use installation::keyring::{Keyring, Sealed};
 pub use installation::{Installation, files, read_checkpoint};
 pub use log::checkpoints::Checkpoints;
 pub use log::contents::PayloadJson;
+pub use log::damage::DamageNote;
 pub use log::erase::Erasures;
 pub use log::origin::{LogIdentity, SigningKeys};
 pub use log::record::{PAGE_BYTES, Record, spans, visit};

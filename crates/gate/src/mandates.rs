@@ -4,6 +4,7 @@ mod create;
 mod end;
 mod guidance;
 mod present;
+mod prove;
 mod receipt;
 mod view;
 

@@ -17,6 +17,7 @@ pub(crate) struct Metrics {
     pub(crate) signed: Gauge,
     pub(crate) witnessed: Gauge,
     pub(crate) ready: Gauge,
+    pub(crate) damaged: Gauge,
     pub(crate) failed_notifications: Counter,
 }
 
@@ -35,6 +36,10 @@ impl Metrics {
             "Events under the newest checkpoint that every witness cosigned",
         );
         let ready = gauge("ready", "1 while this node can record");
+        let damaged = gauge(
+            "ledger_damaged",
+            "Whether damage was found, and no full verification has passed since",
+        );
 
         let by_verdict = Family::<[(&str, &str); 1], Counter>::default();
         let calls = [Verdict::Allow, Verdict::Hold, Verdict::Deny]
@@ -48,7 +53,17 @@ impl Metrics {
             "Attempts to notify that failed",
             failed_notifications.clone(),
         );
-        Self { registry, calls, commits, events, signed, witnessed, ready, failed_notifications }
+        Self {
+            registry,
+            calls,
+            commits,
+            events,
+            signed,
+            witnessed,
+            ready,
+            damaged,
+            failed_notifications,
+        }
     }
 
     pub(crate) fn judged(&self, verdict: Verdict) {

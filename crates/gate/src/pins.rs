@@ -188,11 +188,29 @@ impl Pins {
         self.db.sequencer.control(step).await
     }
 
+    /// The digests of the definitions of `server` that wait for a person, whichever node saw them.
+    pub async fn waiting(&self, server: &str) -> Result<Vec<String>> {
+        let slot = ServerPins::slot(server);
+        let pins = self.db.read(move |connection| slot.read(connection)).await?;
+        Ok(pins.into_iter().flat_map(|pins| pins.waiting.into_keys()).collect())
+    }
+
+    /// The server and the tool of the change `id`, if it has been accepted and still holds.
+    pub async fn accepted(&self, caller: &Caller, id: &str) -> Result<Option<(String, String)>> {
+        self.policies.require_auditor(caller).await?;
+        Ok(self.all_pins().await?.into_iter().find_map(
+            |ServerPins { server, accepted, .. }| {
+                Some((server, accepted.into_iter().find(|it| it.digest == id)?.tool))
+            },
+        ))
+    }
+
     /// The definitions that wait for a person, by server and tool.
     pub async fn changes(&self, caller: &Caller) -> Result<Vec<ToolChange>> {
         self.policies.require_auditor(caller).await?;
-        let mut changes: Vec<_> =
-            self.all_pins().await?.iter().flat_map(ServerPins::changes).collect();
+        let (active, mut servers) = (self.policies.active().await?, self.all_pins().await?);
+        servers.retain(|pins| active.policy.servers().iter().any(|it| it.name == pins.server));
+        let mut changes: Vec<_> = servers.iter().flat_map(ServerPins::changes).collect();
         changes.sort_by(|a, b| (&a.server, &a.tool).cmp(&(&b.server, &b.tool)));
         Ok(changes)
     }

@@ -17,6 +17,7 @@ mod single_sign_on;
 mod text;
 mod timeline;
 mod tools;
+mod unsent;
 
 use std::sync::Arc;
 
@@ -34,10 +35,11 @@ use crate::{App, Problem};
 const HOME: &str = "/console";
 
 /// Each is a name, a content type and the content.
-const ASSETS: [(&str, &str, &str); 4] = [
+const ASSETS: [(&str, &str, &str); 5] = [
     ("base.css", "text/css; charset=utf-8", include_str!("console/assets/base.css")),
     ("pages.css", "text/css; charset=utf-8", include_str!("console/assets/pages.css")),
     ("inbox.js", "text/javascript; charset=utf-8", include_str!("console/assets/inbox.js")),
+    ("approved.js", "text/javascript; charset=utf-8", include_str!("console/assets/approved.js")),
     ("icon.svg", "image/svg+xml", include_str!("console/assets/icon.svg")),
 ];
 
@@ -59,6 +61,7 @@ pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
     let home = || get(async || Redirect::to(HOME));
     let signed_in = Router::new()
         .route(HOME, get(overview::show))
+        .route("/console/verify", post(overview::verify).merge(home()))
         .route("/console/approvals", get(approvals::inbox))
         .route("/console/approvals/{id}", get(approvals::show).post(approvals::decide))
         .route("/console/mandates", get(mandates::list))
@@ -68,7 +71,7 @@ pub(crate) fn routes(app: &Arc<App>) -> Router<Arc<App>> {
         .route("/console/policy", get(policy::show).post(policy::try_call))
         .route("/console/agents", get(agents::list).post(agents::switch))
         .route("/console/tools", get(tools::list).post(tools::accept))
-        .route("/console/sign-out", post(session::sign_out).merge(home()))
+        .route(session::SIGN_OUT, post(session::sign_out).merge(home()))
         .route("/console/{*rest}", any(async || Problem::new(404, "not_found", "no such page")))
         .route_layer(from_fn_with_state(app.clone(), session::require));
     let open = Router::new()

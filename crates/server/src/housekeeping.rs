@@ -27,6 +27,9 @@ pub(crate) async fn keep_house(app: Arc<App>) {
         repeat("read the suspensions", TICK, || gate.kill_switch.current()),
         repeat("do what is due", TICK, || gate.housekeeping.do_chores(send)),
         repeat("note the calls in flight", LEASE_RENEWAL, || gate.permits.renew_leases()),
+        repeat("share what is known of damage", 2 * SIGNING_INTERVAL, || {
+            gate.housekeeping.share_damage()
+        }),
         repeat("write", 2 * SIGNING_INTERVAL, || gate.housekeeping.probe()),
     );
 }

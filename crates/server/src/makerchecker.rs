@@ -176,8 +176,11 @@ async fn verify(State(app): State<Arc<App>>, _: Bearer) -> Answer<Value> {
 }
 
 async fn session(app: &App, id: Uuid) -> Result<Value, Problem> {
-    let RunSummary { state, label, external_ref } =
+    let RunSummary { state, label, external_ref, damage } =
         app.audit.read(move |reader| reader.run(id)).await?;
+    if let Some(damage) = damage {
+        return Err(Error::damaged(damage).into());
+    }
     Ok(json!({
         "id": id,
         "label": label,

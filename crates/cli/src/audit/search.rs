@@ -174,28 +174,32 @@ impl SearchArgs {
                 }
             },
         };
+        output::warn_of_damage(found.runs.iter().find_map(|run| run.damage.as_deref()));
         if json {
             return Ok(output::json(&found)?);
         }
         if found.runs.is_empty() {
             return Ok(say!("No runs.")?);
         }
-        let rows = found.runs.into_iter().map(|RunSummary { state: run, label, .. }| {
-            let [allowed, held, denied] =
-                [run.allowed, run.held, run.denied].map(|count| count.to_string());
-            let (status, label) = (run.status().to_owned(), clip(&label.unwrap_or_default(), 60));
-            [
-                run.id.to_string(),
-                time(run.opened),
-                run.person.name,
-                run.agent.unwrap_or("-".into()),
-                status,
-                allowed,
-                held,
-                denied,
-                label,
-            ]
-        });
+        let rows =
+            found.runs.into_iter().map(|RunSummary { state: run, label, damage, .. }| {
+                let label = damage.map(|_| "(does not verify)".into()).or(label);
+                let [allowed, held, denied] =
+                    [run.allowed, run.held, run.denied].map(|count| count.to_string());
+                let (status, label) =
+                    (run.status().to_owned(), clip(&label.unwrap_or_default(), 60));
+                [
+                    run.id.to_string(),
+                    time(run.opened),
+                    run.person.name,
+                    run.agent.unwrap_or("-".into()),
+                    status,
+                    allowed,
+                    held,
+                    denied,
+                    label,
+                ]
+            });
         output::table(
             ["RUN", "OPENED", "PERSON", "AGENT", "STATUS", "ALLOWED", "HELD", "DENIED", "LABEL"],
             rows,

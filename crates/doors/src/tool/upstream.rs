@@ -224,7 +224,8 @@ impl Upstream {
         }
         let relist = async {
             let catalog = Arc::new(Catalog::fetch(link).await?);
-            self.pin(doors, before.as_slice(), std::slice::from_ref(&catalog)).await?;
+            let known = before.iter().flat_map(|it| it.digests()).map(str::to_owned).collect();
+            self.pin(doors, known, std::slice::from_ref(&catalog)).await?;
             Ok(catalog)
         };
         let catalog = within(relist).await.inspect_err(|fault| {
@@ -299,15 +300,16 @@ impl Upstream {
         }
     }
 
+    /// `before` has the digests of what the server was known to offer.
     async fn pin(
         &self,
         doors: &Doors,
-        before: &[Arc<Catalog>],
+        mut before: Vec<String>,
         now: &[Arc<Catalog>],
     ) -> Result<(), ServerFault> {
         let offered: HashSet<_> = now.iter().flat_map(|catalog| catalog.digests()).collect();
-        let gone = before.iter().flat_map(|it| it.digests()).filter(|it| !offered.contains(it));
-        let gone: Vec<_> = gone.map(str::to_owned).collect();
+        before.retain(|digest| !offered.contains(digest.as_str()));
+        let gone = before;
         let tools = || now.iter().flat_map(|catalog| catalog.tools.values());
         if self.last_survey().is_none() || !gone.is_empty() || !tools().all(|it| self.accepts(it)) {
             let seen = tools().map(|tool| tool.pin.clone()).collect();

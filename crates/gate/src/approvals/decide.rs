@@ -37,6 +37,7 @@ impl Approvals {
                 "the reason is limited to {MAX_REASON_BYTES} bytes"
             )));
         }
+        self.require_genuine(id).await?;
         // An agent's attempts must not share the priority that keeps the kill switch open.
         let priority = caller.require_person().map_or(Priority::Agent(0), |_| Priority::Control);
         loop {

@@ -12,15 +12,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Approval, ApprovalStatus, Approvals, Choice, pending};
+use super::{Approval, ApprovalStatus, Approvals, Choice};
 use crate::database::Database;
-use crate::{Caller, Decision, Error, PolicyVersion, Record, Result};
+use crate::{Caller, Decision, Error, PolicyVersion, Reader, Result};
 
 /// How often a waiting caller looks for a decision that was made on another node.
 const POLL: Duration = Duration::from_millis(250);
-const MAX_LISTED: usize = 500;
-/// A list leaves out arguments larger than this.
-const MAX_LISTED_ARGS_BYTES: usize = 64 << 10;
 
 /// An approval, for one viewer.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -74,7 +71,7 @@ pub struct VoteView {
     pub reason: Option<String>,
 }
 
-struct Viewer {
+pub(super) struct Viewer {
     caller: Caller,
     auditor: bool,
     db: Arc<Database>,
@@ -85,7 +82,11 @@ impl Viewer {
         self.caller.require_person().is_ok_and(|person| approval.admits(person))
     }
 
-    fn sees(&self, approval: &Approval) -> bool {
+    pub(super) fn has_a_say(&self, approval: &Approval) -> bool {
+        self.approves(approval) && approval.lacks_vote_of(self.caller.person())
+    }
+
+    pub(super) fn sees(&self, approval: &Approval) -> bool {
         let asked = self.caller.person().name == approval.person
             && self.caller.speaks_for(&approval.agent).is_ok()
             && self.caller.reach().is_none_or(|reach| {
@@ -94,7 +95,7 @@ impl Viewer {
         asked || self.auditor || self.approves(approval)
     }
 
-    fn view(
+    pub(super) fn view(
         &self,
         connection: &mut dyn Connection,
         approval: Approval,
@@ -104,10 +105,11 @@ impl Viewer {
         let exact = self.approves(&approval) && status.is_open();
         let slot = Approval::args_slot(&approval.call);
         let sealed = if approval.ended { None } else { slot.read(connection)? };
+        let hold = approval.proven_hold(&self.db.reader, connection)?;
         let args = match sealed {
             Some(sealed) if sealed.len() * 3 / 4 > max_args_bytes => None,
             Some(sealed) if exact => Some(approval.unseal(&self.db.keyring, &sealed)?),
-            _ => Record::read(connection, approval.seq)?.member("args").cloned(),
+            _ => hold.member("args").cloned(),
         };
         let requirements = approval.requirements.iter().map(|requirement| RequirementView {
             rule: requirement.rule.as_deref().map(str::to_owned),
@@ -116,11 +118,10 @@ impl Viewer {
             needed: requirement.approvers.count,
             approved: approval.approvals_for(requirement),
         });
-        let lacks_vote = approval.lacks_vote_of(self.caller.person());
         Ok(ApprovalView {
             requirements: requirements.collect(),
-            decisions: votes(connection, &approval)?,
-            can_decide: exact && status == ApprovalStatus::Pending && lacks_vote,
+            decisions: votes(&self.db.reader, connection, &approval)?,
+            can_decide: status == ApprovalStatus::Pending && self.has_a_say(&approval),
             read: approval.read,
             labels: approval.labels,
             id: approval.id,
@@ -139,9 +140,13 @@ impl Viewer {
 }
 
 /// Reasons are read from the ledger, where they can be erased.
-fn votes(connection: &mut dyn Connection, approval: &Approval) -> Result<Vec<VoteView>> {
+fn votes(
+    reader: &Reader,
+    connection: &mut dyn Connection,
+    approval: &Approval,
+) -> Result<Vec<VoteView>> {
     let view = |vote: &super::Vote| {
-        let record = Record::read(connection, vote.seq)?;
+        let record = approval.proven_vote(reader, connection, vote)?;
         let reason = record
             .member("reason")
             .and_then(Value::as_str)
@@ -158,25 +163,6 @@ fn votes(connection: &mut dyn Connection, approval: &Approval) -> Result<Vec<Vot
 }
 
 impl Approvals {
-    /// The pending approvals that the caller may see, oldest first, up to 500.
-    pub async fn pending(&self, caller: &Caller) -> Result<Vec<ApprovalView>> {
-        caller.require_person()?;
-        self.review_all().await?;
-        let viewer = self.viewer(caller).await?;
-        self.db
-            .read(move |connection| {
-                let now = viewer.db.clock.now();
-                let listed = |approval: &Approval| {
-                    approval.status_at(now) == ApprovalStatus::Pending && viewer.sees(approval)
-                };
-                let approvals = pending(connection)?.into_iter().filter(listed).take(MAX_LISTED);
-                approvals
-                    .map(|approval| viewer.view(connection, approval, MAX_LISTED_ARGS_BYTES))
-                    .collect()
-            })
-            .await
-    }
-
     /// One approval. While it is pending, waits up to `wait` for that to change.
     pub async fn get(&self, caller: &Caller, id: Uuid, wait: Duration) -> Result<ApprovalView> {
         let (viewer, deadline) = (self.viewer(caller).await?, Instant::now() + wait);
@@ -207,7 +193,7 @@ impl Approvals {
         self.db.read(move |connection| viewer.view(connection, approval, usize::MAX)).await
     }
 
-    async fn viewer(&self, caller: &Caller) -> Result<Viewer> {
+    pub(super) async fn viewer(&self, caller: &Caller) -> Result<Viewer> {
         Ok(Viewer {
             caller: caller.clone(),
             auditor: self.policies.is_auditor(caller).await?,
@@ -219,8 +205,9 @@ impl Approvals {
 /// Adds the approver's own words to a rejection. They stay out of the event, which cannot be erased.
 pub(crate) async fn explain_rejection(db: &Database, decision: &mut Decision) {
     let Some(id) = decision.approval_id else { return };
+    let reader = db.reader.clone();
     let last_vote = db.read(move |connection| match Approval::slot(id).read(connection)? {
-        Some(approval) => Ok(votes(connection, &approval)?.pop()),
+        Some(approval) => Ok(votes(&reader, connection, &approval)?.pop()),
         None => Ok(None),
     });
     if let (Some(reason), Ok(Some(VoteView { reason: Some(words), .. }))) =

@@ -20,7 +20,7 @@ use crate::limits::totals::Totals;
 use crate::log::attachment::Attachment;
 use crate::mandates::{MandateCheck, Presented};
 use crate::runs::children;
-use crate::runs::index::Facet;
+use crate::runs::index::{self, Facet};
 use crate::runs::state::RunRow;
 use crate::{ActivePolicy, Decision, Halt, Key, PolicyVersion, Result, Run, suspensions};
 
@@ -262,14 +262,13 @@ impl Judged {
             transaction.put(&Facet::Verdict(decision.verdict).slot(run.id()), ());
         }
         let guest = event.agent.as_deref().filter(|&agent| Some(agent) != run.agent());
-        for facet in
-            guest.map(Facet::Agent).into_iter().chain(event.name.as_deref().map(Facet::Name))
+        if let Some(slot) = guest.map(|agent| Facet::Agent(agent).slot(run.id()))
+            && transaction.get(&slot)?.is_none()
         {
-            let slot = facet.slot(run.id());
-            if transaction.get(&slot)?.is_none() {
-                transaction.put(&slot, ());
-            }
+            transaction.put(&slot, ());
         }
+        let name = event.name.as_deref().unwrap_or_default();
+        index::note_call(transaction, run.id(), name, decision.verdict)?;
         activity::count(transaction, &decision)?;
 
         let mut allowed = decision.allowed.then(|| AllowedCall::of(&event));

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use doorward_store::Store;
+use parking_lot::Mutex;
 
 use crate::task::{self, Memory};
-use crate::{Installation, Keyring, LogIdentity, PAGE_BYTES, Result, Shares};
+use crate::{DamageNote, Installation, Keyring, LogIdentity, PAGE_BYTES, Result, Shares};
 
 /// Together these are the store's twelve connections, so nobody waits there, where no share counts.
 const SHORT_READS: usize = 7;
@@ -20,6 +21,8 @@ pub struct Reader {
     pub store: Arc<Store>,
     /// Present where the signing key is at hand, which lets the unsigned tail be checked too.
     pub(crate) keyring: Option<Arc<Keyring>>,
+    /// What this process noted last, in case the data folder cannot be written.
+    pub(crate) damage: Mutex<DamageNote>,
     short_reads: Shares,
     long_reads: Shares,
 }
@@ -39,6 +42,7 @@ impl Reader {
             installation,
             store: Arc::new(store),
             keyring: None,
+            damage: Mutex::default(),
             short_reads: Shares::new(SHORT_READS),
             long_reads: Shares::with_ceiling(LONG_READS, LONG_READS_FOR_ONE),
         }

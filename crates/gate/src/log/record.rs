@@ -28,25 +28,34 @@ pub struct Record {
     pub payload: Option<PayloadJson>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
+    /// The erasure that the missing payload names.
+    #[serde(skip)]
+    pub(super) erased_by: Option<u64>,
 }
 
 impl Record {
+    /// Fails unless the payload is the one that the event commits to. It takes [`crate::Reader::prove`]
+    /// to show that the event itself is genuine.
     pub fn new(entry: &Entry) -> Result<Self, Damage> {
         let event = entry
             .event()
             .map_err(|_| Damage::at(entry.seq, "it was edited, and is no longer an event"))?;
-        let (payload, erased) = match entry.payload() {
-            Payload::Kept { json, .. } => (
-                Some(
-                    serde_json::from_slice(json)
-                        .map_err(|_| Damage::at(entry.seq, "its payload was altered"))?,
-                ),
-                false,
-            ),
-            other => (None, other != Payload::Absent),
+        let damage = |reason| Damage::at(entry.seq, reason);
+        if event.seq != entry.seq {
+            return Err(damage("another event stands here: events were reordered"));
+        }
+        let (payload, erased_by) = match (entry.payload(), event.digest) {
+            (Payload::Absent, None) => (None, None),
+            (Payload::Absent, Some(_)) => return Err(damage("its payload was removed")),
+            (_, None) => return Err(damage("a payload was added to it")),
+            (Payload::Erased { by }, _) => (None, Some(by)),
+            (kept @ Payload::Kept { json, .. }, digest) => {
+                let json = serde_json::from_slice(json).ok().filter(|_| kept.digest() == digest);
+                (Some(json.ok_or_else(|| damage("its payload was altered"))?), None)
+            }
         };
-        let mut record =
-            Self { event, hash: Hash::leaf(&entry.body), call_id: None, payload, erased };
+        let (hash, erased) = (Hash::leaf(&entry.body), erased_by.is_some());
+        let mut record = Self { event, hash, call_id: None, payload, erased, erased_by };
         record.call_id = record.event.run.zip(record.call_number()).map(|(run, n)| call_id(run, n));
         Ok(record)
     }
@@ -64,6 +73,7 @@ impl Record {
         self.payload.as_ref()?.value().get(name)
     }
 
+    /// Unproven. What a person or an agent is shown comes from [`crate::Reader::record`].
     pub fn read(connection: &mut dyn Connection, seq: u64) -> Result<Self> {
         let mut found = None;
         visit(connection, seq..seq.saturating_add(1), |entry| {
@@ -99,10 +109,14 @@ impl Record {
                 })
             })?;
             if bytes >= PAGE_BYTES {
-                break;
+                return Ok(records);
             }
         }
-        Ok(records)
+        let found = |place: &&Position| records.iter().any(|it| it.event.seq == place.seq);
+        match places.iter().filter(|_| records.len() < places.len()).find(|it| !found(it)) {
+            Some(missing) => Err(Damage::at(missing.seq, "it is missing").into()),
+            None => Ok(records),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::{FLAGGED, Mandate, MandateRef, MandateStatus, Mandates, NextStep, PREFIX};
 use crate::database::state::{self, Stored};
 use crate::runs::brief::Reach;
-use crate::{ActivePolicy, Caller, Error, Record, Result};
+use crate::{ActivePolicy, Caller, Error, Reader, Record, Result};
 
 const PAGE_ROWS: u32 = 256;
 /// A listing looks through this many pages before it hands back a cursor.
@@ -82,6 +82,9 @@ pub struct MandatePage {
     pub mandates: Vec<MandateView>,
     /// Present if there may be older ones.
     pub next: Option<Uuid>,
+    /// Present while the ledger is known to be damaged. A mandate that does not verify is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
 }
 
 impl Mandate {
@@ -152,13 +155,14 @@ impl MandateView {
     }
 
     fn read(
+        reader: &Reader,
         connection: &mut dyn Connection,
         active: &ActivePolicy,
         mandate: Mandate,
         now: DateTime<Utc>,
     ) -> Result<Self> {
-        let criteria = Record::read(connection, mandate.seq)?.member("criteria").cloned();
-        let end = mandate.ended.map(|seq| Record::read(connection, seq)).transpose()?;
+        let (creation, end) = mandate.proven_events(reader, connection)?;
+        let criteria = creation.member("criteria").cloned();
         let mut view = Self::new(mandate, criteria, now);
         if let Some(Record { event, payload, .. }) =
             end.filter(|end| end.event.r#type == EventType::Receipt)
@@ -187,11 +191,12 @@ impl Mandates {
     /// One mandate, for its own agent and person, or an auditor.
     pub async fn get(&self, caller: &Caller, id: Uuid) -> Result<MandateView> {
         let (sees, active) = (self.visibility(caller).await?, self.policies.active().await?);
-        let now = self.db.clock.now();
+        let (now, reader) = (self.db.clock.now(), self.db.reader.clone());
         self.db
             .read(move |connection| {
                 let mandate = Mandate::slot(id).read(connection)?.filter(sees);
                 MandateView::read(
+                    &reader,
                     connection,
                     &active,
                     mandate.ok_or(Error::NotFound("mandate"))?,
@@ -206,12 +211,15 @@ impl Mandates {
         let (sees, active) = (self.visibility(caller).await?, self.policies.active().await?);
         let flagged = filter.attention || filter.status == Some(MandateStatus::Failed);
         let (now, reach) = (self.db.clock.now(), caller.reach().cloned());
+        let reader = self.db.reader.clone();
         let sees = move |mandate: &Mandate| {
             let finds = |it: &Reach| mandate.is_of(it.run) || it.may_list(mandate.brief.as_ref());
             sees(mandate) && reach.as_ref().is_none_or(finds)
         };
         self.db
             .read(move |connection| {
+                let damage = || reader.known_damage().map(|it| it.to_string());
+                let listed = |mandates, next| MandatePage { mandates, next, damage: damage() };
                 let (mut mandates, mut next) = (Vec::new(), filter.before);
                 for _ in 0..MAX_PAGES {
                     let rows: Vec<Mandate> = if flagged {
@@ -221,19 +229,21 @@ impl Mandates {
                         page(connection, PREFIX, next)?
                     };
                     if rows.is_empty() {
-                        return Ok(MandatePage { mandates, next: None });
+                        return Ok(listed(mandates, None));
                     }
                     for mandate in rows {
                         if mandates.len() == MAX_LISTED {
-                            return Ok(MandatePage { mandates, next });
+                            return Ok(listed(mandates, next));
                         }
                         next = Some(mandate.id);
                         if sees(&mandate) && filter.admits(&mandate, now) {
-                            mandates.push(MandateView::read(connection, &active, mandate, now)?);
+                            let view =
+                                MandateView::read(&reader, connection, &active, mandate, now);
+                            mandates.extend(reader.unless_damaged(view)?);
                         }
                     }
                 }
-                Ok(MandatePage { mandates, next })
+                Ok(listed(mandates, next))
             })
             .await
     }

@@ -52,6 +52,7 @@ impl Repeat {
             (self.run.id(), call_number(self.run.id(), self.id).ok_or(Error::NotFound("call"))?);
         loop {
             let (answer, now) = (self.answer.clone(), db.clock.now());
+            let reader = db.reader.clone();
             let look = db.read(move |connection| {
                 // The lease is read first: once it has lapsed, no result is on its way.
                 let lease = answer
@@ -61,7 +62,7 @@ impl Repeat {
                     .and_then(|it| it.lease);
                 let result =
                     positions::read(connection, run, n..n + 1)?.pop().and_then(|call| call.result);
-                Ok((lease, result.map(|seq| Record::read(connection, seq)).transpose()?))
+                Ok((lease, result.map(|seq| reader.record(connection, seq)).transpose()?))
             });
             match look.await? {
                 (_, Some(result)) => return Ok(self.recorded(result)?.ok_or(NoAnswer::NotKept)),

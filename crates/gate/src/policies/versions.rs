@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::database::state;
 use crate::database::state::Slot;
-use crate::{Error, Reader, Record, Result};
+use crate::{Error, Reader, Result};
 
 const HISTORY: &str = "policy/";
 
@@ -57,12 +57,25 @@ impl Reader {
         let mut history =
             self.policy_history(if hash.is_some() { u32::MAX } else { 1 })?.into_iter();
         let version = history.find(|version| version.hash.starts_with(hash.unwrap_or_default()));
-        self.policy_text(version.ok_or(Error::NotFound("policy"))?.seq)
+        let version = version.ok_or(Error::NotFound("policy"))?;
+        self.prove_version(&version)?;
+        self.policy_text(version.seq)
+    }
+
+    /// Fails unless the log says the same of this version, and still has its text.
+    pub fn prove_version(&self, version: &PolicyVersion) -> Result<()> {
+        let record = self.store.with(|connection| self.record(connection, version.seq))?;
+        let event = &record.event;
+        record.confirm(
+            (event.r#type, event.time) == (EventType::PolicyApplied, version.applied)
+                && event.policy.as_deref() == Some(&version.hash)
+                && event.person.as_deref().unwrap_or_default() == version.by,
+        )
     }
 
     /// The files of the policy that the event `seq` applied.
     pub fn policy_text(&self, seq: u64) -> Result<Sources> {
-        let record = self.store.with(|connection| Record::read(connection, seq))?;
+        let record = self.store.with(|connection| self.record(connection, seq))?;
         let text = record.payload.filter(|_| record.event.r#type == EventType::PolicyApplied);
         text.and_then(|text| text.read()).ok_or(Error::NotFound("policy"))
     }

@@ -138,6 +138,7 @@ impl Runs {
 
     /// The event that closed the run `id`.
     pub(crate) async fn close_of(&self, id: Uuid) -> Result<Record> {
+        let reader = self.db.reader.clone();
         self.db
             .read(move |connection| {
                 let events = RunState::read(connection, id)?.map_or(0, |run| run.events);
@@ -146,6 +147,7 @@ impl Runs {
                     let record = Record::read_in_run(connection, id, n)?;
                     if let Some(close) = record.filter(|it| it.event.r#type == EventType::RunClosed)
                     {
+                        reader.prove(connection, std::slice::from_ref(&close))?;
                         return Ok(close);
                     }
                 }

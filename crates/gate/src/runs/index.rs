@@ -1,11 +1,14 @@
 //! Finding runs. Each fact about a run is one key that ends in its id, and ids sort by time.
 
+use std::ops::ControlFlow;
+
 use doorward_policy::Verdict;
 use doorward_store::{Connection, Order};
 use uuid::Uuid;
 
 use crate::database::state::{self, Slot};
-use crate::{Result, RunState};
+use crate::database::transaction::Transaction;
+use crate::{Result, RunState, positions, spans, visit};
 
 /// A fact by which runs are found.
 pub enum Facet<'a> {
@@ -27,9 +30,13 @@ impl<'a> Facet<'a> {
     }
 
     pub(crate) fn slot(&self, run: Uuid) -> Slot<()> {
+        Slot::new(self.key(run))
+    }
+
+    fn key(&self, run: Uuid) -> String {
         let mut key = self.prefix();
         key.push_str(run.simple().encode_lower(&mut Uuid::encode_buffer()));
-        Slot::new(key)
+        key
     }
 
     /// No name holds a control character, so none can reach into another's keys.
@@ -42,6 +49,56 @@ impl<'a> Facet<'a> {
             Self::Under(run) => format!("under/{}\x1f", run.simple()),
         }
     }
+}
+
+/// The row of a [`Facet::Name`], which has the verdicts that calls of that name got in the run.
+/// A row that 0.1.0 began does not say.
+fn verdicts_slot(name: &str, run: Uuid) -> Slot<Option<Vec<Verdict>>> {
+    Slot::new(Facet::Name(name).key(run))
+}
+
+pub(crate) fn note_call(
+    transaction: &mut Transaction,
+    run: Uuid,
+    name: &str,
+    verdict: Verdict,
+) -> Result<()> {
+    let slot = verdicts_slot(name, run);
+    let verdicts = match transaction.get(&slot)? {
+        None => vec![verdict],
+        Some(Some(known)) if !known.contains(&verdict) => [known, &[verdict][..]].concat(),
+        Some(_) => return Ok(()),
+    };
+    transaction.put(&slot, Some(verdicts));
+    Ok(())
+}
+
+/// Whether one and the same call in `run` had this name, in any version, and this verdict.
+pub fn has_call(
+    connection: &mut dyn Connection,
+    run: Uuid,
+    name: &str,
+    verdict: Verdict,
+) -> Result<bool> {
+    match verdicts_slot(name, run).read(connection)? {
+        None => return Ok(false),
+        Some(Some(verdicts)) => return Ok(verdicts.contains(&verdict)),
+        Some(None) => {}
+    }
+    let mut found = false;
+    for span in spans(positions::seqs(connection, run)?) {
+        visit(connection, span, |entry| {
+            found = entry.event().is_ok_and(|event| {
+                event.is_call_with(verdict)
+                    && event.name.as_deref().map(unversioned) == Some(unversioned(name))
+            });
+            Ok(if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        if found {
+            break;
+        }
+    }
+    Ok(found)
 }
 
 pub fn unversioned(name: &str) -> &str {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use doorward_gate::{ApprovalView, Choice};
+use doorward_gate::{ApprovalView, Choice, Gate};
 use doorward_web::Answer;
 use doorward_web::auth::Bearer;
 use doorward_web::extract::{Body, Id, Query};
@@ -20,6 +20,15 @@ const MAX_WAIT_SECONDS: f64 = 300.0;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ApprovalList {
     pub approvals: Vec<ApprovalView>,
+    /// Present while the ledger is known to be damaged. An approval that does not verify is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
+}
+
+impl ApprovalList {
+    pub fn new(gate: &Gate, approvals: Vec<ApprovalView>) -> Self {
+        Self { approvals, damage: gate.known_damage().map(|it| it.to_string()) }
+    }
 }
 
 /// A person's decision.
@@ -44,7 +53,7 @@ pub(super) async fn list(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
 ) -> Answer<ApprovalList> {
-    Ok(Json(ApprovalList { approvals: app.gate.approvals.pending(&caller).await? }))
+    Ok(Json(ApprovalList::new(&app.gate, app.gate.approvals.pending(&caller).await?)))
 }
 
 pub(super) async fn show(

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
-use axum::response::{IntoResponse, Redirect};
 use doorward_gate::SuspensionTarget;
 use doorward_policy::Agent;
 use serde::Deserialize;
 
 use super::Visitor;
-use super::page::{Page, Section};
+use super::page::{self, Page, Section};
 use super::session::Fields;
 use crate::App;
 
@@ -54,5 +53,5 @@ pub(super) async fn switch(
 ) -> Page {
     let target = agent.map_or(SuspensionTarget::All(all), SuspensionTarget::Agent);
     app.gate.kill_switch.set(&visitor.caller, target, suspended).await?;
-    Ok(Redirect::to("/console/agents").into_response())
+    page::after_action("/console/agents")
 }

@@ -9,8 +9,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use doorward_audit::{Bookmark, Excerpt, TimelineRow, headline};
-use doorward_gate::{ApprovalStatus, ApprovalView, Choice, Error};
-use doorward_ledger::{Damage, EventType};
+use doorward_gate::{ApprovalStatus, ApprovalView, Choice};
+use doorward_ledger::EventType;
 use doorward_web::extract::{Id, Query};
 use serde::Deserialize;
 use uuid::Uuid;
@@ -50,7 +50,7 @@ struct Card<'a> {
 struct Recent {
     calls: Vec<EarlierCall>,
     from_the_start: bool,
-    damage: Option<Damage>,
+    damaged: bool,
 }
 
 struct EarlierCall {
@@ -61,7 +61,7 @@ struct EarlierCall {
 }
 
 impl Recent {
-    fn of(Excerpt { mut lines, numbers, total, damage, .. }: Excerpt) -> Self {
+    fn of(Excerpt { mut lines, numbers, total, damaged, .. }: Excerpt) -> Self {
         lines.retain(|line| line.record.event.r#type == EventType::Call);
         let past = |TimelineRow { record, unknown, .. }: &TimelineRow| EarlierCall {
             verdict: record.event.verdict.map_or("", Into::into).to_owned(),
@@ -70,7 +70,7 @@ impl Recent {
             unknown: *unknown,
         };
         let calls = lines[lines.len().saturating_sub(INBOX_CALLS)..].iter().map(past).collect();
-        Self { calls, from_the_start: numbers == (0..total), damage }
+        Self { calls, from_the_start: numbers == (0..total), damaged }
     }
 }
 
@@ -135,10 +135,10 @@ pub(super) async fn inbox(
     visitor: Visitor,
     Query(CardLocation { skip, seen }): Query<CardLocation>,
 ) -> Page {
-    let mut pending = app.gate.approvals.pending(&visitor.caller).await?;
+    let mut pending = app.gate.approvals.waiting(&visitor.caller).await?;
     pending.sort_by_key(|approval| !approval.can_decide);
     let mut hasher = DefaultHasher::new();
-    pending.iter().for_each(|approval| (approval.id, approval.decisions.len()).hash(&mut hasher));
+    (&pending, visitor.damage().is_some()).hash(&mut hasher);
     let version = hasher.finish();
     if seen == Some(version) {
         return Ok(StatusCode::NO_CONTENT.into_response());
@@ -150,7 +150,8 @@ pub(super) async fn inbox(
         skip: if skip < pending.len() { skip } else { 0 },
         version,
     };
-    for approval in pending.into_iter().skip(inbox.skip).take(CARDS) {
+    let shown = &pending[inbox.skip..pending.len().min(inbox.skip + CARDS)];
+    for approval in app.gate.approvals.views(&visitor.caller, shown).await? {
         let before = app.audit.before_hold(&approval, Bookmark::default(), INBOX_EVENTS).await?;
         inbox.cards.push(Card::in_brief(&visitor, approval, before));
     }
@@ -162,7 +163,14 @@ pub(super) async fn inbox(
 struct Detail<'a> {
     card: Card<'a>,
     timeline: TimelineView,
-    refusal: Option<&'a str>,
+    mishap: Option<Mishap>,
+}
+
+/// What became of a decision that was not simply recorded.
+enum Mishap {
+    Refused(String),
+    /// The same decision was on record already, with another reason.
+    ReasonNotAdded,
 }
 
 pub(super) async fn show(
@@ -171,7 +179,7 @@ pub(super) async fn show(
     Id(id): Id,
     Query(at): Query<Bookmark>,
 ) -> Page {
-    detail(&app, &visitor, id, at, "", None).await
+    detail(&app, &visitor, id, at, visitor.unsent.as_deref().unwrap_or_default(), None).await
 }
 
 async fn detail(
@@ -180,13 +188,13 @@ async fn detail(
     id: Uuid,
     at: Bookmark,
     reason: &str,
-    refusal: Option<&str>,
+    mishap: Option<Mishap>,
 ) -> Page {
     let approval = app.gate.approvals.get(&visitor.caller, id, Duration::ZERO).await?;
     let before = app.audit.before_hold(&approval, at, HISTORY_EVENTS).await?;
     let card = Card { reason, ..Card::in_full(visitor, approval, &before) };
     let timeline = TimelineView::new(visitor, before, HISTORY_EVENTS);
-    visitor.page(Section::APPROVALS, Detail { card, timeline, refusal })
+    visitor.page(Section::APPROVALS, Detail { card, timeline, mishap })
 }
 
 #[derive(Deserialize)]
@@ -203,16 +211,24 @@ pub(super) async fn decide(
     Fields(VoteForm { decision, reason }): Fields<VoteForm>,
 ) -> Page {
     let reason = reason.replace("\r\n", "\n");
-    match app.gate.approvals.decide(&visitor.caller, id, decision, &reason).await {
-        // Not back to the inbox, where a second click would land on the next approval.
-        Ok(_) => Ok(Redirect::to(&format!("/console/approvals/{id}")).into_response()),
-        Err(error @ Error::NotAnApprover(_)) => Err(error.into()),
-        Err(error) => {
-            let problem = Problem::from(error);
-            let page =
-                detail(&app, &visitor, id, Bookmark::default(), &reason, Some(&problem.detail))
-                    .await?;
-            Ok((problem.into_response().status(), page).into_response())
-        }
-    }
+    // Not back to the inbox, where a second click would land on the next approval.
+    let recorded = || Ok(Redirect::to(&format!("/console/approvals/{id}")).into_response());
+    let problem = match app.gate.approvals.decide(&visitor.caller, id, decision, &reason).await {
+        Ok(_) => return recorded(),
+        Err(error) => Problem::from(error),
+    };
+    // An earlier click may have recorded it, and so may a commit that seemed to fail.
+    let Ok(approval) = app.gate.approvals.get(&visitor.caller, id, Duration::ZERO).await else {
+        return Err(problem);
+    };
+    let name = &visitor.caller.person().name;
+    let own = approval.decisions.iter().find(|vote| vote.by == *name && vote.decision == decision);
+    let masked = app.gate.policies.active().await?.redactor.mask(reason.trim()).into_owned();
+    let mishap = match own {
+        Some(vote) if masked.is_empty() || vote.reason == Some(masked) => return recorded(),
+        Some(_) => Mishap::ReasonNotAdded,
+        None => Mishap::Refused(problem.detail.clone()),
+    };
+    let page = detail(&app, &visitor, id, Bookmark::default(), &reason, Some(mishap)).await?;
+    Ok((problem.into_response().status(), page).into_response())
 }

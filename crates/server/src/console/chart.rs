@@ -1,10 +1,9 @@
 //! Verdicts over time, as stacked bars. Widths are percentages, so text keeps its size on a phone.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use askama::Template;
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
-use doorward_gate::Minute;
 use doorward_policy::Verdict;
 use serde::Deserialize;
 
@@ -35,7 +34,7 @@ impl Period {
         (Self::Month, "month", "30 days"),
     ];
 
-    /// The width of a bar, how many there are, and how the axis names one.
+    /// The width of a bar, how many the period lasts, and how the axis names one.
     fn bars(self) -> (TimeDelta, i32, &'static str) {
         match self {
             Self::Hour => (TimeDelta::minutes(2), 30, "%H:%M"),
@@ -45,11 +44,9 @@ impl Period {
         }
     }
 
-    /// Whole bars, of which the last holds `now`.
-    pub(super) fn until(self, now: DateTime<Utc>) -> Range<DateTime<Utc>> {
+    pub(super) fn length(self) -> TimeDelta {
         let (step, bars, _) = self.bars();
-        let end = now.duration_trunc(step).unwrap_or(now) + step;
-        end - step * bars..end
+        step * bars
     }
 }
 
@@ -76,20 +73,26 @@ struct Segment {
 }
 
 impl Chart {
-    pub(super) fn new(period: Period, start: DateTime<Utc>, minutes: &[Minute]) -> Self {
+    /// Bars start at round times, so the first and the last are each part of one.
+    pub(super) fn new(
+        period: Period,
+        since: DateTime<Utc>,
+        minutes: &BTreeMap<DateTime<Utc>, [u64; 3]>,
+    ) -> Self {
         let (step, count, format) = period.bars();
+        let first = since.duration_trunc(step).unwrap_or(since);
         let bar = |index: i32| {
-            let start = start + step * index;
+            let start = since.max(first + step * index);
             let tick = (index % (count / 4) == 2).then(|| start.format(format).to_string());
             Bar { start, tick, counts: [0; 3] }
         };
-        let (mut bars, mut totals) = ((0..count).map(bar).collect::<Vec<_>>(), [0; 3]);
-        for minute in minutes {
-            let index = (minute.start - start).num_minutes() / step.num_minutes();
+        let (mut bars, mut totals) = ((0..=count).map(bar).collect::<Vec<_>>(), [0; 3]);
+        for (&minute, counts) in minutes {
+            let index = (minute - first).num_minutes() / step.num_minutes();
             let Some(bar) = bars.get_mut(index as usize) else { continue };
-            for (kind, verdict) in VERDICTS.into_iter().enumerate() {
-                bar.counts[kind] += minute.count(verdict);
-                totals[kind] += minute.count(verdict);
+            for (kind, calls) in counts.iter().enumerate() {
+                bar.counts[kind] += calls;
+                totals[kind] += calls;
             }
         }
         let tallest: u64 = bars.iter().map(|bar| bar.counts.iter().sum()).max().unwrap_or(0);

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use askama::Template;
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 
 use super::{HOME, Visitor, text};
 use crate::Problem;
@@ -72,6 +72,12 @@ impl Visitor {
             Frame { title: section.name, visitor: Some(self), current: Some(section), body: &body };
         Ok(frame.respond())
     }
+}
+
+/// Leads to the page at `path`, whose buttons then ignore the pointer for a moment. The second
+/// half of a double click would otherwise press whichever button has come to lie under it.
+pub(super) fn after_action(path: &str) -> Page {
+    Ok(Redirect::to(&format!("{path}#done")).into_response())
 }
 
 /// A page for someone who is not signed in.

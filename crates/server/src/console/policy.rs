@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
+use chrono::{DateTime, Utc};
+use doorward_audit::Audit;
 use doorward_gate::{Decision, PolicyVersion};
 use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, RunFacts, Sources, json};
 use doorward_web::extract::Query;
@@ -46,20 +48,34 @@ pub(super) struct Trial {
     args: String,
     person: String,
     groups: String,
+    admin: bool,
     context: String,
 }
 
 impl Trial {
-    fn judge(&self, policy: &Policy, visitor: &Person) -> Result<Decision, String> {
-        let mut person = Person { name: self.person.trim().to_lowercase(), ..Person::default() };
+    /// The person who was named. For the visitor, that takes in what Doorward knows of them.
+    fn person(&self, visitor: &Person) -> Person {
+        let name = self.person.trim().to_lowercase();
+        let mut person = Person { name, admin: self.admin, ..Person::default() };
         let groups = self.groups.split(',').map(str::trim).filter(|group| !group.is_empty());
         person.groups = groups.map(str::to_owned).collect();
-        if person.name.is_empty() {
+        if person.name.is_empty() || person.name == visitor.name {
             person.name.clone_from(&visitor.name);
+            person.admin |= visitor.admin;
             if person.groups.is_empty() {
                 person.groups.clone_from(&visitor.groups);
             }
         }
+        person
+    }
+
+    fn judge(
+        &self,
+        policy: &Policy,
+        visitor: &Person,
+        now: DateTime<Utc>,
+    ) -> Result<Decision, String> {
+        let person = self.person(visitor);
         let DryRun { objection, observed, mandates, .. } = policy.dry_run(&Call {
             kind: self.kind.unwrap_or(Kind::Tool),
             name: self.name.trim(),
@@ -71,7 +87,7 @@ impl Trial {
                 ..RunFacts::default()
             },
             history: &History::default(),
-            now: chrono::Utc::now(),
+            now,
         });
         let mut decision = Decision::new(objection, observed);
         decision.teach(policy, &mandates, &self.agent);
@@ -115,12 +131,18 @@ async fn page(app: &App, visitor: &Visitor, hash: Option<String>, trial: Option<
     visitor.require_auditor()?;
     let active = app.gate.policies.active().await?;
     let active = &active.policy;
-    let history = app.audit.read(|reader| reader.policy_history(VERSIONS)).await?;
+    let proven = |reader: &Audit| {
+        let prove = |version| reader.prove_version(&version).map(|()| version);
+        let versions = reader.policy_history(VERSIONS)?.into_iter().map(prove);
+        versions.filter_map(|version| reader.unless_damaged(version).transpose()).collect()
+    };
+    let history = app.audit.read(proven).await?;
     let sources = match hash.clone() {
         Some(hash) => app.audit.read(move |reader| reader.policy(Some(&hash))).await?,
         None => active.sources().clone(),
     };
-    let judge = |trial: &Trial| trial.judge(active, visitor.caller.person());
+    let judge =
+        |trial: &Trial| trial.judge(active, visitor.caller.person(), app.gate.clock().now());
     let page = PolicyPage {
         visitor,
         active,

@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
-use axum::response::{IntoResponse, Redirect};
 use chrono::{DateTime, NaiveDateTime, Utc};
 use doorward_audit::{Bookmark, RunFilter, RunSummary, TimelineRow};
 use doorward_gate::{Error, SuspensionTarget};
-use doorward_ledger::Damage;
 use doorward_policy::Verdict;
 use doorward_web::extract::{Id, Query};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::page::{Page, Section};
+use super::page::{self, Page, Section};
 use super::session::Fields;
 use super::timeline::TimelineView;
 use super::{Visitor, text};
@@ -78,6 +76,16 @@ struct RunsScreen<'a> {
     search: RunSearch,
 }
 
+impl RunsScreen<'_> {
+    fn is_suspended(&self, RunSummary { state, .. }: &RunSummary) -> bool {
+        state
+            .ancestors
+            .iter()
+            .chain([&state.id])
+            .any(|id| self.visitor.suspensions.runs.contains(id))
+    }
+}
+
 pub(super) async fn list(
     State(app): State<Arc<App>>,
     visitor: Visitor,
@@ -137,7 +145,7 @@ pub(super) async fn switch(
     Fields(RunSwitchForm { suspended }): Fields<RunSwitchForm>,
 ) -> Page {
     app.gate.kill_switch.set(&visitor.caller, SuspensionTarget::Run(id), suspended).await?;
-    Ok(Redirect::to(&format!("/console/runs/{id}")).into_response())
+    page::after_action(&format!("/console/runs/{id}"))
 }
 
 #[derive(Template)]
@@ -146,7 +154,6 @@ struct EventScreen {
     run: RunSummary,
     n: u64,
     line: TimelineRow,
-    damage: Option<Damage>,
 }
 
 #[derive(Deserialize)]
@@ -163,7 +170,7 @@ pub(super) async fn event(
     let at = Bookmark { from: Some(n), child: None };
     let excerpt = app.audit.excerpt(&app.gate, &visitor.caller, id, at, 1).await?;
     let Some(line) = excerpt.lines.into_iter().find(|line| line.depth == 0) else {
-        return Err(excerpt.damage.map_or(Error::NotFound("event"), Error::Damaged).into());
+        return Err(Error::damaged("this event does not verify, so it is not shown").into());
     };
-    visitor.page(Section::RUNS, EventScreen { run: excerpt.run, n, line, damage: excerpt.damage })
+    visitor.page(Section::RUNS, EventScreen { run: excerpt.run, n, line })
 }

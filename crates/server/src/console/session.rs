@@ -8,16 +8,17 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect};
-use doorward_gate::{Caller, Error, SESSION_LIFETIME, Suspensions};
-use doorward_ledger::Hash;
+use doorward_gate::{Caller, Error, Gate, SESSION_LIFETIME, Suspensions};
+use doorward_ledger::{Damage, Hash};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::page::{self, Page};
-use super::{HOME, sign_in};
+use super::{HOME, sign_in, unsent};
 use crate::{App, Problem};
 
 const MAX_FORM_BYTES: usize = 1 << 20;
+pub(super) const SIGN_OUT: &str = "/console/sign-out";
 pub(super) const SESSION: Cookie = Cookie("doorward-session");
 
 /// A cookie that holds a secret.
@@ -68,9 +69,17 @@ pub(crate) struct Visitor {
     pub(crate) csrf: String,
     /// Every page says so when all agents are suspended.
     pub(crate) suspensions: Suspensions,
+    /// If they are back at a form that was not taken, the reason that they had typed in it.
+    pub(crate) unsent: Option<String>,
+    gate: Arc<Gate>,
 }
 
 impl Visitor {
+    /// Every page says so. It is asked last, since the page's own reading may have found it.
+    pub(crate) fn damage(&self) -> Option<Damage> {
+        self.gate.known_damage()
+    }
+
     pub(crate) fn is_admin(&self) -> bool {
         self.caller.person().admin
     }
@@ -103,30 +112,53 @@ pub(super) fn within_console(path: &str) -> &str {
 }
 
 pub(super) async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> Page {
-    app.gate.sessions.end(&SESSION.read(&app, &headers).unwrap_or_default()).await?;
+    match app.gate.sessions.end(&SESSION.read(&app, &headers).unwrap_or_default()).await {
+        Ok(()) | Err(Error::Unauthenticated) => {}
+        Err(error) => return Err(error.into()),
+    }
     Ok((SESSION.set(&app, ""), Redirect::to(sign_in::PATH)).into_response())
 }
 
 /// Lets a request through only with a live session and, if it can change anything, a genuine form.
 pub(super) async fn require(State(app): State<Arc<App>>, request: Request, next: Next) -> Page {
-    let secret = SESSION.read(&app, request.headers()).unwrap_or_default();
+    let (mut parts, mut body) = request.into_parts();
+    let secret = SESSION.read(&app, &parts.headers).unwrap_or_default();
     let caller = match app.gate.sessions.resume(&secret).await {
-        Err(Error::Unauthenticated | Error::BadToken(_)) => {
-            return Ok(sign_in::redirect(request.uri()));
-        }
-        caller => caller?,
+        Err(Error::Unauthenticated | Error::BadToken(_)) => None,
+        caller => Some(caller?),
     };
-    doorward_web::auth::admit(request.extensions(), &caller)?;
+    if let Some(caller) = &caller {
+        doorward_web::auth::admit(&parts.extensions, caller)?;
+    }
+    if !parts.method.is_safe() {
+        let (form, _) = app.bodies.read(body, MAX_FORM_BYTES).await?;
+        let way_back = || unsent::way_back(&app, parts.uri.path(), &form);
+        match (&caller, is_from_here(&parts), require_genuine(&parts, &form, Some(&secret))) {
+            (Some(_), _, Ok(())) => {}
+            // The page is from an earlier session, and they have signed in again in another tab.
+            (Some(_), Some(true), Err(_)) => return Ok(Redirect::to(&way_back()).into_response()),
+            (Some(_), _, Err(problem)) => return Err(problem),
+            (None, Some(true) | None, _) if parts.uri.path() != SIGN_OUT => {
+                return Ok(sign_in::redirect(&way_back()));
+            }
+            (None, ..) => return Ok(sign_in::redirect(HOME)),
+        }
+        body = form.into();
+    }
+    let Some(caller) = caller else {
+        return Ok(sign_in::redirect(parts.uri.path_and_query().map_or(HOME, |it| it.as_str())));
+    };
+    if parts.method.is_safe() {
+        app.spot_check.check_state(&app.gate).await;
+    }
     let visitor = Visitor {
         auditor: app.gate.policies.is_auditor(&caller).await?,
         suspensions: app.gate.kill_switch.current().await?,
         csrf: csrf_token(&secret),
+        unsent: unsent::reason(&app, &parts.uri),
+        gate: app.gate.clone(),
         caller,
     };
-    let (mut parts, mut body) = request.into_parts();
-    if !parts.method.is_safe() {
-        body = genuine_form(&app, &parts, body, Some(&secret)).await?.into();
-    }
     parts.extensions.insert(visitor.clone());
     Ok(page::explain_problem(Some(&visitor), next.run(Request::from_parts(parts, body)).await))
 }
@@ -143,15 +175,24 @@ pub(super) async fn genuine_form(
     body: axum::body::Body,
     secret: Option<&str>,
 ) -> Result<Bytes, Problem> {
+    let (bytes, _) = app.bodies.read(body, MAX_FORM_BYTES).await?;
+    require_genuine(request, &bytes, secret).map(|()| bytes)
+}
+
+/// Whether the request came from one of our pages, if the browser says.
+fn is_from_here(request: &Parts) -> Option<bool> {
+    request.headers.get("sec-fetch-site").map(|site| site == "same-origin")
+}
+
+fn require_genuine(request: &Parts, form: &[u8], secret: Option<&str>) -> Result<(), Problem> {
     #[derive(Deserialize)]
     struct Token {
         csrf: String,
     }
-    let (bytes, _) = app.bodies.read(body, MAX_FORM_BYTES).await?;
     // Another port of this host can set our cookies, but the browser says where a form came from.
-    let foreign = request.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin");
+    let foreign = is_from_here(request) == Some(false);
     // Comparing hashes keeps the time from telling how much of a guess was right.
-    let matches = Fields::<Token>::parse(&bytes).ok().zip(secret).is_some_and(|(sent, secret)| {
+    let matches = Fields::<Token>::parse(form).ok().zip(secret).is_some_and(|(sent, secret)| {
         Hash::of(&[sent.csrf.as_bytes()]) == Hash::of(&[csrf_token(secret).as_bytes()])
     });
     if foreign || !matches {
@@ -159,7 +200,7 @@ pub(super) async fn genuine_form(
                        reload the page and try again";
         return Err(Problem::new(403, "forged_form", refusal));
     }
-    Ok(bytes)
+    Ok(())
 }
 
 /// The fields of a posted form.

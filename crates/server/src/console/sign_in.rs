@@ -12,9 +12,9 @@ use doorward_web::auth::identify;
 use doorward_web::extract::Query;
 use serde::Deserialize;
 
-use super::HOME;
 use super::page::{Page, open_page};
 use super::session::{self, Cookie, Fields};
+use super::unsent;
 use crate::App;
 
 pub(super) const PATH: &str = "/console/sign-in";
@@ -28,13 +28,15 @@ struct SignInScreen<'a> {
     csrf: String,
     next: &'a str,
     refusal: Option<&'a str>,
+    /// They sent a form after their session had ended.
+    unsent: bool,
     /// Where single sign-on begins, if the policy offers it.
     provider: Option<&'a str>,
 }
 
 /// Sends someone to sign in, and then back to `wanted`.
-pub(super) fn redirect(wanted: &Uri) -> Response {
-    let next = [("next", wanted.path_and_query().map_or(HOME, |path| path.as_str()))];
+pub(super) fn redirect(wanted: &str) -> Response {
+    let next = [("next", wanted)];
     let query = serde_urlencoded::to_string(next).unwrap_or_default();
     Redirect::to(&format!("{PATH}?{query}")).into_response()
 }
@@ -55,6 +57,7 @@ pub(crate) async fn form(
         csrf: session::csrf_token(&secret),
         next: session::within_console(next),
         refusal,
+        unsent: next.parse().is_ok_and(|next: Uri| unsent::reason(app, &next).is_some()),
         provider,
     };
     let status = if refusal.is_some() { StatusCode::FORBIDDEN } else { StatusCode::OK };

@@ -12,7 +12,7 @@ use serde_json::Value;
 const MAX_INDENTED_BYTES: usize = 32 << 10;
 
 /// What every `{{ value }}` in a template goes through: HTML is escaped, and each invisible or
-/// direction-changing character is spelt out and marked.
+/// direction-changing character is spelt out and marked, as is a look-alike letter.
 #[derive(Clone, Copy)]
 pub(crate) struct Marking;
 
@@ -21,7 +21,11 @@ impl Escaper for Marking {
         let unusual = |c: char| !matches!(c, ' '..='~' | '\n' | '\t');
         let mut written = 0;
         for (at, character) in text.match_indices(unusual) {
-            if let Cow::Owned(spelt) = visible(character) {
+            let spelt = match visible(character) {
+                Cow::Owned(spelt) => Some(spelt),
+                Cow::Borrowed(_) => look_alike(text, at),
+            };
+            if let Some(spelt) = spelt {
                 Html.write_escaped_str(&mut page, &text[written..at])?;
                 write!(page, "<mark>{spelt}</mark>")?;
                 written = at + character.len();
@@ -29,6 +33,17 @@ impl Escaper for Marking {
         }
         Html.write_escaped_str(page, &text[written..])
     }
+}
+
+/// Spells out a Greek or Cyrillic letter at `at` that touches a Latin one, and may pass for one.
+fn look_alike(text: &str, at: usize) -> Option<String> {
+    let mut after = text[at..].chars();
+    let letter = after.next().filter(|it| matches!(it, '\u{370}'..='\u{52f}'))?;
+    let is_latin = |it: Option<char>| it.is_some_and(|it| it.is_ascii_alphabetic());
+    // The `n` of an escaped line break is no letter of the word.
+    let mut before = text[..at].chars().rev();
+    let follows_latin = is_latin(before.next()) && before.next() != Some('\\');
+    (follows_latin || is_latin(after.next())).then(|| format!("\\u{:04x}", u32::from(letter)))
 }
 
 /// The start of a text.
@@ -94,6 +109,13 @@ mod tests {
         let mut page = String::new();
         Marking.write_escaped_str(&mut page, "<é\u{202e}\n\u{e0041}&").unwrap();
         assert_eq!(page, "&#60;é<mark>\\u202e</mark>\n<mark>\\udb40\\udc41</mark>&#38;");
+    }
+
+    #[test]
+    fn a_cyrillic_letter_is_marked_in_a_latin_word_alone() {
+        let mut page = String::new();
+        Marking.write_escaped_str(&mut page, "p\u{430}y да\\nнет").unwrap();
+        assert_eq!(page, "p<mark>\\u0430</mark>y да\\nнет");
     }
 
     #[test]

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
-use axum::response::{IntoResponse, Redirect};
 use doorward_gate::ToolChange;
+use doorward_web::extract::Query;
 use serde::Deserialize;
 
-use super::page::{Page, Section};
+use super::page::{self, Page, Section};
 use super::session::Fields;
 use super::{Visitor, text};
 use crate::App;
@@ -18,11 +18,24 @@ use crate::App;
 struct ToolsScreen<'a> {
     visitor: &'a Visitor,
     changes: Vec<ToolChange>,
+    /// The server and the tool that were just accepted.
+    accepted: Option<(String, String)>,
 }
 
-pub(super) async fn list(State(app): State<Arc<App>>, visitor: Visitor) -> Page {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct JustAccepted {
+    accepted: String,
+}
+
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Query(JustAccepted { accepted }): Query<JustAccepted>,
+) -> Page {
     let changes = app.gate.pins.changes(&visitor.caller).await?;
-    visitor.page(Section::TOOLS, ToolsScreen { visitor: &visitor, changes })
+    let accepted = app.gate.pins.accepted(&visitor.caller, &accepted).await?;
+    visitor.page(Section::TOOLS, ToolsScreen { visitor: &visitor, changes, accepted })
 }
 
 #[derive(Deserialize)]
@@ -35,6 +48,13 @@ pub(super) async fn accept(
     visitor: Visitor,
     Fields(AcceptForm { id }): Fields<AcceptForm>,
 ) -> Page {
-    app.gate.pins.accept(&visitor.caller, vec![id]).await?;
-    Ok(Redirect::to("/console/tools").into_response())
+    let (pins, caller) = (&app.gate.pins, &visitor.caller);
+    caller.require_admin()?;
+    // A second click finds the change accepted by the first.
+    if let Err(error) = pins.accept(caller, vec![id.clone()]).await
+        && pins.accepted(caller, &id).await?.is_none()
+    {
+        return Err(error.into());
+    }
+    page::after_action(&format!("/console/tools?accepted={id}"))
 }

@@ -130,16 +130,23 @@ impl Upstream {
             _ => self.probe(doors, access).await?,
         };
         let (links, catalogs): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let digests = |all: &[Arc<Catalog>]| -> Vec<String> {
+            all.iter().flat_map(|it| it.digests()).map(str::to_owned).collect()
+        };
+        let mut known = digests(before);
+        let has_changed = known != digests(&catalogs);
+        if has_changed || before.is_empty() {
+            // What waits may have been seen before a restart, or by another node.
+            known.extend(doors.gate.pins.waiting(&self.server.name).await?);
+        }
         // All eras are pinned together, so that none brings tools of its own to a later first sight.
-        self.pin(doors, before, &catalogs).await?;
+        self.pin(doors, known, &catalogs).await?;
         for (link, catalog) in links.iter().zip(&catalogs) {
             *link.catalog.lock().await = Some(catalog.clone());
         }
         let survey = Arc::new(ServerSurvey(catalogs));
-        let digests =
-            |all: &[Arc<Catalog>]| all.iter().flat_map(|it| it.digests()).collect::<String>();
         *self.survey.write() = Some(survey.clone());
-        if digests(before) != digests(&survey.0) {
+        if has_changed {
             doors.tools.announce_tools();
         }
         Ok(survey)

@@ -7,6 +7,7 @@ const SETTLING_MS = 1000;
 
 const cards = document.getElementById("cards");
 const connection = document.getElementById("connection");
+let hasNewDamage = false;
 
 /** @param {Element} card @param {boolean} enabled */
 function enableButtons(card, enabled) {
@@ -43,6 +44,8 @@ function update(page) {
     document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
   }
   document.title = `${latest.dataset.waiting ? `(${waiting.size}) ` : ""}${page.title}`;
+  // The notice itself would move the cards, so it waits for a reload.
+  hasNewDamage = Boolean(page.getElementById("damage")) && !document.getElementById("damage");
   cards.dataset.version = latest.dataset.version;
 }
 
@@ -56,7 +59,7 @@ async function poll() {
   if (response.status === 200) {
     update(new DOMParser().parseFromString(await response.text(), "text/html"));
   }
-  return "Live";
+  return hasNewDamage ? "Ledger damaged: reload" : "Live";
 }
 
 for (;;) {

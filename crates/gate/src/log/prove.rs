@@ -1,0 +1,93 @@
+//! Proving that a few events are what was recorded, before anyone is shown them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use doorward_ledger::{Damage, Erasure, EventType, Frontier, Hash, Header, tree};
+use doorward_store::Connection;
+use serde::Deserialize;
+
+use crate::database::head;
+use crate::{Error, Reader, Record, Result};
+
+impl Reader {
+    /// The event `seq`, proven.
+    pub fn record(&self, connection: &mut dyn Connection, seq: u64) -> Result<Record> {
+        let record = Record::read(connection, seq)?;
+        self.prove(connection, std::slice::from_ref(&record))?;
+        Ok(record)
+    }
+
+    /// Fails unless each of `records` is in the log under its head, and a recorded erasure covers
+    /// each payload that is gone. The cost grows with the logarithm of the log's size.
+    pub fn prove(&self, connection: &mut dyn Connection, records: &[Record]) -> Result<()> {
+        let mut erasures = HashMap::new();
+        for by in records.iter().filter_map(|record| record.erased_by) {
+            if let std::collections::hash_map::Entry::Vacant(place) = erasures.entry(by) {
+                place.insert(Record::read(connection, by)?);
+            }
+        }
+        let leaves: BTreeMap<u64, Hash> =
+            records.iter().chain(erasures.values()).map(|it| (it.event.seq, it.hash)).collect();
+        if !self.includes(connection, &leaves)? {
+            for (&seq, &leaf) in &leaves {
+                if !self.includes(connection, &BTreeMap::from([(seq, leaf)]))? {
+                    return Err(
+                        Damage::at(seq, "it was edited, or the hashes beside it were").into()
+                    );
+                }
+            }
+            return Err(Error::damaged("the stored hashes do not lead to the log's head"));
+        }
+        for record in records {
+            if record.erased_by.is_some_and(|by| !erases(&erasures[&by], record)) {
+                let reason = "its payload is gone, and no recorded erasure covers it";
+                return Err(Damage::at(record.event.seq, reason).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the log has these leaves. It needs no snapshot: the head is read after the events
+    /// were, and the hashes below a head never change.
+    fn includes(
+        &self,
+        connection: &mut dyn Connection,
+        leaves: &BTreeMap<u64, Hash>,
+    ) -> Result<bool> {
+        let Some((&last, _)) = leaves.last_key_value() else { return Ok(true) };
+        let head = head::frontier(&connection.head()?, self.keyring())?;
+        if last >= head.size() {
+            return Ok(false);
+        }
+        let starts = [0].into_iter().chain(leaves.keys().map(|seq| seq + 1));
+        let ends = leaves.keys().copied().chain([head.size()]);
+        let gaps: Vec<_> =
+            starts.zip(ends).flat_map(|(start, end)| tree::subtrees(start..end)).collect();
+        let between = gaps.iter().zip(connection.roots(&gaps)?);
+        let nodes: BTreeMap<u64, (u32, Hash)> = between
+            .map(|(gap, root)| (gap.start, ((gap.end - gap.start).ilog2(), root)))
+            .chain(leaves.iter().map(|(&seq, &leaf)| (seq, (0, leaf))))
+            .collect();
+        let mut rebuilt = Frontier::default();
+        let fits = nodes.into_values().all(|(level, root)| rebuilt.push_subtree(level, root));
+        Ok(fits && rebuilt == head)
+    }
+}
+
+/// Whether the event `erasure` accounts for the missing payload of `record`.
+fn erases(erasure: &Record, record: &Record) -> bool {
+    let scope = erasure.event.detail.get("of").and_then(|of| Erasure::deserialize(of).ok());
+    let body = serde_json::to_vec(&record.event).unwrap_or_default();
+    let header = serde_json::from_slice::<Header>(&body).ok();
+    erasure.event.r#type == EventType::PayloadsErased
+        && record.event.seq < erasure.event.seq
+        && scope.zip(header).is_some_and(|(scope, header)| scope.covers(&header))
+}
+
+impl Record {
+    /// Fails unless what the state says of this event `agrees` with it.
+    pub fn confirm(&self, agrees: bool) -> Result<()> {
+        let reason = "the state beside the log was changed, and no longer agrees with this event";
+        agrees.then_some(()).ok_or_else(|| Damage::at(self.event.seq, reason).into())
+    }
+}
