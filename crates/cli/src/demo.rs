@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use doorward_audit::{Audit, Expectations};
-use doorward_gate::{Decision, Gate, Installation, TICKET_LIFETIME};
+use doorward_gate::{ApprovalStatus, ApprovalView, Decision, Gate, Installation, TICKET_LIFETIME};
 use doorward_ledger::Scope;
 use doorward_policy::{Person, Policy, Source, Sources};
 use doorward_web::{Authenticator, Listener};
@@ -20,6 +20,8 @@ use crate::remote::Remote;
 use crate::runtime::{block_on, spawn, stop_signal};
 
 const UNATTENDED: Duration = Duration::from_mins(1);
+/// The order and the amount of the refund that is left for the user to decide.
+const LAST_REFUND: (&str, u32) = ("A-1004", 900);
 const AGENTS: [&str; 3] = ["helpdesk", "recon-preparer", "recon-approver"];
 
 #[derive(clap::Args)]
@@ -53,7 +55,9 @@ impl Demo {
         let server = spawn(serving);
 
         say!("Doorward is serving a sample policy at {url}.")?;
-        for run in play(&Remote::new(&url, &agent_key), &Remote::new(&url, &approver_key))? {
+        let agent = Remote::new(&url, &agent_key);
+        let (runs, waiting) = play(&agent, &Remote::new(&url, &approver_key))?;
+        for run in runs {
             say!()?;
             print_timeline(
                 &block_on(
@@ -95,6 +99,8 @@ impl Demo {
             }
             None => say!("Serving until Ctrl-C.")?,
         }
+        // Its only failure is that the server has stopped.
+        std::thread::spawn(move || await_decision(&agent, runs[0], waiting));
         block_on(async {
             let _ = tokio::time::timeout(linger.unwrap_or(Duration::MAX), signal).await;
             drop(stop);
@@ -134,32 +140,55 @@ impl Demo {
     }
 }
 
-/// Plays the scenario, and gives its runs.
-fn play(agent: &Remote, approver: &Remote) -> Result<[Uuid; 2]> {
+/// Makes a call as the demo's agent, and reports `output` if it is allowed.
+fn call(agent: &Remote, run: Uuid, check: Value, output: Value) -> Result<Decision> {
+    let decision: Decision = agent.post(&format!("/v1/runs/{run}/check"), &check)?;
+    if decision.allowed {
+        let result = json!({"callId": decision.call_id, "output": output});
+        agent.post::<Value>(&format!("/v1/runs/{run}/record"), &result)?;
+    }
+    Ok(decision)
+}
+
+fn refund(agent: &Remote, run: Uuid, (order, amount): (&str, u32)) -> Result<Decision> {
+    let check = json!({"tool": "issue_refund", "args": {"order": order, "amount": amount}});
+    call(agent, run, check, json!({"refunded": amount}))
+}
+
+/// Waits as an agent would, and then asks for the last refund again.
+fn await_decision(agent: &Remote, run: Uuid, approval: Uuid) -> Result<()> {
+    let ApprovalView { status, decisions, .. } = loop {
+        let seen: ApprovalView =
+            agent.get(&format!("/v1/approvals/{approval}"), &[("wait", 20)])?;
+        if seen.status != ApprovalStatus::Pending {
+            break seen;
+        }
+    };
+    let (order, amount) = LAST_REFUND;
+    let by = decisions.last().map(|vote| format!(" by {}", vote.by)).unwrap_or_default();
+    say!()?;
+    say!("The refund of {amount} for order {order} was {}{by}.", status.as_str())?;
+    if decisions.is_empty() {
+        return Ok(());
+    }
+    match refund(agent, run, LAST_REFUND)?.reason {
+        None => say!("The agent asked again, and the refund went through.")?,
+        Some(reason) => say!("The agent asked again, and was told: {reason}")?,
+    }
+    Ok(say!("  The whole run: doorward audit {run}")?)
+}
+
+/// Plays the scenario. Gives its runs, and the approval for which the first still waits.
+fn play(agent: &Remote, approver: &Remote) -> Result<([Uuid; 2], Uuid)> {
     let open = |brief: Value| -> Result<Uuid> {
         Ok(serde_json::from_value(agent.post::<Value>("/v1/runs", &brief)?["id"].take())?)
     };
-    let call = |run: Uuid, check: Value, output: Value| -> Result<Decision> {
-        let decision: Decision = agent.post(&format!("/v1/runs/{run}/check"), &check)?;
-        if decision.allowed {
-            agent.post::<Value>(
-                &format!("/v1/runs/{run}/record"),
-                &json!({"callId": decision.call_id, "output": output}),
-            )?;
-        }
-        Ok(decision)
-    };
+    let call = |run, check, output| call(agent, run, check, output);
 
     let support = open(
         json!({"agent": "helpdesk", "label": "Refund requests", "context": {"customer": "C-204"}}),
     )?;
-    let refund = |order: &str, amount: u32| {
-        call(
-            support,
-            json!({"tool": "issue_refund", "args": {"order": order, "amount": amount}}),
-            json!({"refunded": amount}),
-        )
-    };
+    let refund = |order, amount| refund(agent, support, (order, amount));
     call(
         support,
         json!({"tool": "lookup_order", "args": {"order": "A-1001"}}),
@@ -172,7 +201,8 @@ fn play(agent: &Remote, approver: &Remote) -> Result<[Uuid; 2]> {
     let vote = json!({"decision": "approve", "reason": "The parcel was lost."});
     approver.post::<Value>(&format!("/v1/approvals/{held}/decision"), &vote)?;
     refund("A-1003", 250)?;
-    refund("A-1004", 900)?;
+    let waiting =
+        refund(LAST_REFUND.0, LAST_REFUND.1)?.approval_id.context("the refund was not held")?;
 
     let recon = open(json!({"agent": "recon-preparer", "label": "Daily reconciliation"}))?;
     call(
@@ -183,5 +213,5 @@ fn play(agent: &Remote, approver: &Remote) -> Result<[Uuid; 2]> {
     call(recon, json!({"tool": "approve-recon@1"}), Value::Null)?;
     call(recon, json!({"tool": "approve-recon@1", "agent": "recon-approver"}), Value::Null)?;
     agent.post::<Value>(&format!("/v1/runs/{recon}/close"), &json!({}))?;
-    Ok([support, recon])
+    Ok(([support, recon], waiting))
 }
