@@ -1,6 +1,9 @@
 //! The web console, over HTTP and in a browser.
 
 mod browser;
+mod buttons;
+mod counts;
+mod damage;
 mod pages;
 mod sessions;
 mod tools;
@@ -113,4 +116,10 @@ impl Page {
 
 fn approval_page(held: &serde_json::Value) -> String {
     format!("/console/approvals/{}", text(&held["approvalId"]))
+}
+
+/// Plays a scene of `console_scenes.py` in a browser, signed in with `key`.
+fn play(scene: &str, url: &str, key: &str, given: serde_json::Value) {
+    let variables = [("SCENE", scene), ("URL", url), ("KEY", key), ("GIVEN", &given.to_string())];
+    python("browser", "console_scenes.py", &variables);
 }

@@ -1,5 +1,9 @@
 //! A release's log, bundles and backup.
 
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use doorward_gate::{Installation, Reader};
 use serde_json::{Value, json};
 
 use super::fixture::Fixture;
@@ -125,5 +129,42 @@ fn a_backup_of_either_store_is_read_and_restored() {
         let wire = run.check("wire_payment", json!({"to": "approved", "amount": 900}));
         assert_eq!(wire["verdict"], "hold");
         site.run("audit verify --forget").says(0, "/restored-");
+    }
+}
+
+#[test]
+fn old_calls_are_counted_and_found_by_tool_and_verdict() {
+    for old in Fixture::all() {
+        let mut calls = old.events();
+        calls.retain(|event| event["type"] == "call");
+        old.serve(|_, server| {
+            for name in calls.iter().map(|call| text(&call["name"])).collect::<BTreeSet<_>>() {
+                for verdict in ["allow", "hold", "deny"] {
+                    let matching =
+                        calls.iter().filter(|it| it["name"] == name && it["verdict"] == verdict);
+                    let path = format!("/v1/runs?tool={name}&verdict={verdict}");
+                    let found = old.client(server, "admin").get(&path).expect(200)["runs"].take();
+                    let found = found.as_array().unwrap().iter().map(|run| text(&run["id"]));
+                    let expected: BTreeSet<_> = matching.map(|call| text(&call["run"])).collect();
+                    assert_eq!(BTreeSet::from_iter(found), expected, "{path}");
+                }
+            }
+        });
+    }
+    for old in Fixture::on("sqlite") {
+        let site = old.site_with(&["data"]);
+        let reader = Reader::open(Installation::in_folder(site.path("data"))).unwrap();
+        let mut calls = old.events();
+        calls.retain(|event| event["type"] == "call");
+        let time = |call: &Value| text(&call["time"]).parse::<DateTime<Utc>>().unwrap();
+        let (first, last) = (time(&calls[0]), time(calls.last().unwrap()));
+        let day = TimeDelta::days(1);
+        for since in calls.iter().map(time).chain([first - day]) {
+            let found = reader.activity(since, last + day).unwrap();
+            let later = || calls.iter().filter(|call| time(call) >= since);
+            let refused = later().filter(|call| call["verdict"] != "allow").count();
+            assert_eq!(found.minutes.values().flatten().sum::<u64>(), later().count() as u64);
+            assert_eq!(found.refusals.values().sum::<u64>(), refused as u64);
+        }
     }
 }
