@@ -57,6 +57,7 @@ impl Audit {
             tally: ReportBuilder::new(draft.hash(), end - from, oldest > asked),
             draft: Rc::new(draft),
             from,
+            since: span.since,
             earlier: None,
             openings: OpenRuns::new(self),
             requests: Requests::new(self),
@@ -70,10 +71,12 @@ impl Audit {
         Ok(replayer.tally.finish())
     }
 
+    /// The log from its first event at or after `since`. If the clock was set back, earlier times follow.
     pub(crate) fn events_since(&self, since: Option<DateTime<Utc>>) -> Result<Range<u64>> {
         self.store.with(|connection| {
             let size = connection.head()?.size;
-            events_between(connection, since, None, size)
+            Ok(events_between(connection, since, None, size)?.first().map_or(size, |it| it.start)
+                ..size)
         })
     }
 
@@ -89,6 +92,7 @@ struct Replayer<'a> {
     draft: Rc<Policy>,
     /// The first event that the draft judges. Those before it only build up the state.
     from: u64,
+    since: Option<DateTime<Utc>>,
     /// The policy on record that was last asked for.
     earlier: Option<Rc<Policy>>,
     openings: OpenRuns<'a>,

@@ -16,7 +16,7 @@ use crate::Audit;
 const MAX_ROUNDS: usize = 8;
 const PAGE: u32 = 256;
 /// A run's id is made just before the sequencer gives it its time, in milliseconds at most this long.
-const ID_SLACK: i64 = 30_000;
+const ID_SLACK: i64 = 30_000 + 2 * doorward_gate::MAX_SKEW.num_milliseconds();
 
 /// What to look for. All that is given must hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -119,8 +119,13 @@ impl Audit {
             (filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT), filter.needles());
         self.store.with(|connection| {
             let size = connection.head()?.size;
-            let range = events_between(connection, filter.since, filter.until, size)?;
-            let start = range.start.max(filter.from.unwrap_or(0));
+            let from = filter.from.unwrap_or(0);
+            let ranges = events_between(connection, filter.since, filter.until, size)?;
+            // Where the clock was set back, `admits` passes over what lies between the ranges.
+            let first = ranges.iter().find(|range| range.end > from).or(ranges.last());
+            let range =
+                first.zip(ranges.last()).map_or(size..size, |(first, last)| first.start..last.end);
+            let start = range.start.max(from);
             let (mut events, mut bytes, mut next) =
                 (Vec::new(), 0, range.end.min(start.saturating_add(MAX_SCANNED)).max(start));
             visit(connection, start..next, |entry| {

@@ -17,6 +17,7 @@ impl Audit {
         let (history, mut requests) = (History::default(), Requests::new(self));
         self.feed(self.events_since(since)?, progress, |event| {
             match event.r#type {
+                EventType::Call if since.is_some_and(|since| event.time < since) => {}
                 EventType::RunOpened => drop(openings.open(event)?),
                 EventType::RunClosed => openings.close(event.run),
                 EventType::Call if event.verdict == Some(Verdict::Allow) => {

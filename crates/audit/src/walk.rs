@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 
-use doorward_gate::{Error, PolicyVersion, events_between, index, positions, visit};
+use chrono::{DateTime, Utc};
+use doorward_gate::{Error, PolicyVersion, epochs, events_in_epoch, index, positions, visit};
 use doorward_ledger::{Damage, Header, Item, Payload, Scope, tree};
 use doorward_store::Connection;
 use uuid::Uuid;
@@ -17,19 +18,19 @@ const GAPS_AT_ONCE: usize = 512;
 /// The events that a walk presents.
 #[derive(Default)]
 pub(crate) struct Selection {
-    /// Every event in here.
-    range: Range<u64>,
-    /// Single events outside it, and whether each is only cited.
+    /// Every event in these, which are in order.
+    ranges: Vec<Range<u64>>,
+    /// Single events outside them, and whether each is only cited.
     single: BTreeMap<u64, bool>,
 }
 
 impl Selection {
     pub(crate) fn range(range: Range<u64>) -> Self {
-        Self { range, single: BTreeMap::new() }
+        Self { ranges: vec![range], single: BTreeMap::new() }
     }
 
     pub(crate) fn events(seqs: impl IntoIterator<Item = u64>) -> Self {
-        Self { range: 0..0, single: seqs.into_iter().map(|seq| (seq, false)).collect() }
+        Self { ranges: Vec::new(), single: seqs.into_iter().map(|seq| (seq, false)).collect() }
     }
 
     /// The events of `scope` among the first `size`, and those that they rest on.
@@ -37,10 +38,7 @@ impl Selection {
         let mut selection = match *scope {
             Scope::All | Scope::Sample => return Ok(Self::range(0..size)),
             Scope::Run(run) => Self::tree(connection, run)?,
-            Scope::Time { since, until } => {
-                let range = events_between(connection, since, until, size)?;
-                Self::period(connection, range)?
-            }
+            Scope::Time { since, until } => Self::period(connection, since, until, size)?,
         };
         selection.single.retain(|&seq, _| seq < size);
         selection.add_cited(connection, size)?;
@@ -61,29 +59,46 @@ impl Selection {
         Ok(Self::events(seqs))
     }
 
-    fn period(connection: &mut dyn Connection, range: Range<u64>) -> Result<Self> {
-        if range.is_empty() {
+    fn period(
+        connection: &mut dyn Connection,
+        since: Option<DateTime<Utc>>,
+        until: Option<DateTime<Utc>>,
+        size: u64,
+    ) -> Result<Self> {
+        let (epochs, mut selection) = (epochs(connection, size)?, Self::default());
+        // The events around each range show that it is whole, and those at each end of an epoch
+        // that no other range lies between.
+        let mut edges = Vec::new();
+        for epoch in &epochs {
+            let range = events_in_epoch(connection, since, until, epoch.clone())?;
+            edges.extend([range.start, range.end]);
+            edges.extend((epochs.len() > 1).then_some(epoch.end));
+            selection.ranges.extend((!range.is_empty()).then_some(range));
+        }
+        if selection.ranges.is_empty() {
             return Err(Error::NotFound("events in that time"));
         }
         let mut runs = HashSet::new();
-        visit(connection, range.clone(), |entry| {
-            runs.extend(serde_json::from_slice::<Header>(&entry.body).ok().and_then(|it| it.run));
-            Ok(ControlFlow::Continue(()))
-        })?;
-        // The events on either side show that the range is whole.
-        let mut single: BTreeMap<_, _> = range
-            .start
-            .checked_sub(1)
-            .into_iter()
-            .chain([range.end])
-            .map(|seq| (seq, true))
-            .collect();
-        for run in runs {
-            let outside =
-                positions::seqs(connection, run)?.into_iter().filter(|seq| !range.contains(seq));
-            single.extend(outside.map(|seq| (seq, false)));
+        for range in &selection.ranges {
+            visit(connection, range.clone(), |entry| {
+                let header = serde_json::from_slice::<Header>(&entry.body);
+                runs.extend(header.ok().and_then(|it| it.run));
+                Ok(ControlFlow::Continue(()))
+            })?;
         }
-        Ok(Self { range, single })
+        let around = edges.into_iter().flat_map(|edge| [edge.saturating_sub(1), edge]);
+        let mut single: BTreeMap<_, _> = around.map(|seq| (seq, true)).collect();
+        for run in runs {
+            let seqs = positions::seqs(connection, run)?.into_iter();
+            single.extend(seqs.filter(|&seq| !selection.is_in_range(seq)).map(|seq| (seq, false)));
+        }
+        single.retain(|&seq, _| !selection.is_in_range(seq));
+        Ok(Self { single, ..selection })
+    }
+
+    fn is_in_range(&self, seq: u64) -> bool {
+        let next = self.ranges.partition_point(|range| range.end <= seq);
+        self.ranges.get(next).is_some_and(|range| range.contains(&seq))
     }
 
     /// Adds the policies, decisions and erasures that the selected events name.
@@ -115,7 +130,7 @@ impl Selection {
                 })?;
             }
             named.retain(|seq| {
-                *seq < size && !self.range.contains(seq) && !self.single.contains_key(seq)
+                *seq < size && !self.is_in_range(*seq) && !self.single.contains_key(seq)
             });
             self.single.extend(named.iter().map(|&seq| (seq, true)));
             spans = named.into_iter().map(|seq| seq..seq + 1).collect();
@@ -132,7 +147,7 @@ impl Selection {
                 _ => spans.push((seq..seq + 1, cited)),
             }
         }
-        spans.extend((!self.range.is_empty()).then(|| (self.range.clone(), false)));
+        spans.extend(self.ranges.iter().filter(|it| !it.is_empty()).map(|it| (it.clone(), false)));
         spans.sort_by_key(|(span, _)| span.start);
         spans
     }

@@ -43,6 +43,7 @@ pub fn headline(record: &Record) -> String {
             format!("log restored from a backup of {}, as {}", detail("from"), detail("origin"))
         }
         EventType::SigningKeysChanged => format!("{person} changed the signing keys"),
+        EventType::ClockSetBack => format!("the clock was set back from {}", detail("from")),
         EventType::PolicyApplied => {
             format!("{person} applied policy {}", event.policy.as_deref().unwrap_or_default())
         }

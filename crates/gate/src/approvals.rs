@@ -51,8 +51,8 @@ pub struct Approvals {
     db: Arc<Database>,
     policies: Arc<Policies>,
     runs: Arc<Runs>,
-    /// The policy under which this node last reviewed all approvals.
-    reviewed: Mutex<String>,
+    /// The event that applied the policy under which this node last reviewed all approvals.
+    reviewed: Mutex<Option<u64>>,
     /// Rung when an approval changes on this node. Changes on other nodes are polled for.
     changed: Notify,
 }
@@ -308,13 +308,16 @@ impl Approval {
 /// Expires the approval `id` or, if it has already ended, forgets it.
 pub(crate) fn fall_due(transaction: &mut Transaction, id: Uuid) -> Result<()> {
     let slot = Approval::slot(id);
-    match transaction.get(&slot)?.cloned() {
-        Some(mut approval) if !approval.ended => approval.expire(transaction),
-        _ => {
-            transaction.remove(&slot);
-            Ok(())
-        }
+    if transaction.get(&slot)?.is_none_or(|approval| approval.ended) {
+        transaction.remove(&slot);
     }
+    expire(transaction, id)
+}
+
+/// Expires the approval `id`, unless it has ended.
+pub(crate) fn expire(transaction: &mut Transaction, id: Uuid) -> Result<()> {
+    let approval = transaction.get(&Approval::slot(id))?.filter(|it| !it.ended).cloned();
+    approval.map_or(Ok(()), |mut it| it.expire(transaction))
 }
 
 /// The approvals that could still allow a call.
@@ -328,4 +331,11 @@ fn pending(connection: &mut dyn Connection) -> Result<Vec<Approval>> {
     let rows = state::scan(connection, PENDING, Order::Ascending, u32::MAX)?;
     let ids = rows.iter().map(|row| state::decode(row).map(Approval::slot));
     state::read_all(connection, &ids.collect::<Result<Vec<_>>>()?)
+}
+
+/// Those that no longer count at `now`, though they have not ended.
+pub(crate) fn lapsed(connection: &mut dyn Connection, now: DateTime<Utc>) -> Result<Vec<Uuid>> {
+    let slots: Vec<_> = live(connection)?.into_iter().map(Approval::slot).collect();
+    let approvals = state::read_all(connection, &slots)?;
+    Ok(approvals.iter().filter(|it| it.is_over(now)).map(|it| it.id).collect())
 }

@@ -4,7 +4,9 @@ pub(crate) mod head;
 pub(crate) mod reader;
 pub(crate) mod sequencer;
 pub(crate) mod state;
+pub(crate) mod time;
 pub(crate) mod transaction;
+
 use std::sync::Arc;
 
 use doorward_ledger::Event;

@@ -73,7 +73,7 @@ impl Gate {
             transaction.remove(&checkpoints::stored());
             transaction.remove(&checkpoints::witnessed());
             unused.into_iter().try_for_each(|id| mandates::expire(transaction, id))?;
-            live.into_iter().try_for_each(|id| approvals::fall_due(transaction, id))
+            live.into_iter().try_for_each(|id| approvals::expire(transaction, id))
         };
         gate.db.sequencer.control(branch).await?;
         gate.checkpoints.sign().await?;

@@ -1,51 +1,27 @@
 //! What a serving node does by the clock. Any number of nodes may do it at once.
 
+mod chore;
+
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
-use doorward_store::Connection;
-use uuid::Uuid;
+use chrono::{DateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
 
-use crate::approvals::outbox;
+use self::chore::{Chore, DUE_AT_ONCE};
 use crate::database::Database;
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
+use crate::database::time::{Leap, REMEMBERING, SETTLING};
 use crate::database::transaction::Transaction;
-use crate::limits::totals;
-use crate::{Approvals, Notification, Policies, Result, approvals, mandates, runs};
-
-const DUE_AT_ONCE: u32 = 256;
-
-/// A key that has fallen due.
-struct Chore {
-    key: Arc<str>,
-    /// For a released run tree, the totals that it left.
-    leftovers: Vec<String>,
-}
-
-impl Chore {
-    fn id_after(&self, prefix: &str) -> Option<Uuid> {
-        self.key.strip_prefix(prefix)?.parse().ok()
-    }
-
-    fn list(connection: &mut dyn Connection, now: DateTime<Utc>) -> Result<Vec<Self>> {
-        let mut chores = Vec::new();
-        for row in connection.due(now.timestamp_millis(), DUE_AT_ONCE)? {
-            let mut chore = Self { key: row.key.into(), leftovers: Vec::new() };
-            if let Some(root) = chore.id_after(totals::RELEASED) {
-                chore.leftovers = totals::released_keys(connection, root, DUE_AT_ONCE)?;
-            }
-            chores.push(chore);
-        }
-        Ok(chores)
-    }
-}
+use crate::{Approvals, Notification, Policies, Result};
 
 /// Does what has fallen due.
 pub struct Housekeeping {
     db: Arc<Database>,
     policies: Arc<Policies>,
     approvals: Arc<Approvals>,
+    /// What is due before this time waits because of this leap, and need not be listed again.
+    put_off: Mutex<Option<(Leap, DateTime<Utc>)>>,
 }
 
 impl Housekeeping {
@@ -54,7 +30,12 @@ impl Housekeeping {
         policies: &Arc<Policies>,
         approvals: &Arc<Approvals>,
     ) -> Self {
-        Self { db: db.clone(), policies: policies.clone(), approvals: approvals.clone() }
+        Self {
+            db: db.clone(),
+            policies: policies.clone(),
+            approvals: approvals.clone(),
+            put_off: Mutex::default(),
+        }
     }
 
     /// Finds out whether the database works, so that readiness is true without waiting for a call.
@@ -79,47 +60,39 @@ impl Housekeeping {
     /// Notifications that are due go to `send`.
     pub async fn do_chores(&self, mut send: impl FnMut(Notification)) -> Result<()> {
         self.approvals.review_all().await?;
+        let now = self.db.clock.now();
+        let put_off = self.put_off.lock().filter(|(leap, _)| leap.is_within(REMEMBERING, now));
+        let mut from = put_off.map_or(DateTime::UNIX_EPOCH, |(_, from)| from);
         loop {
-            let now = self.db.clock.now();
-            let chores = self.db.read(move |connection| Chore::list(connection, now)).await?;
+            let chores =
+                self.db.read(move |connection| Chore::list(connection, from..=now)).await?;
             if chores.is_empty() {
                 return Ok(());
             }
-            let more = chores.len() == DUE_AT_ONCE as usize;
+            let mut more = chores.len() == DUE_AT_ONCE as usize;
             let patience = self.policies.active().await?.policy.settings().abandon_after;
             let reads = chores.iter().map(|chore| chore.key.clone()).collect();
             let step = move |transaction: &mut Transaction| {
-                let mut messages = Vec::new();
+                let (mut messages, mut waiting) = (Vec::new(), None);
                 for chore in chores {
-                    let slot = Slot::<()>::new(chore.key.clone());
-                    // Another node may have been here since the list was made.
-                    if transaction.due(&slot)?.is_none_or(|due| due > transaction.now) {
-                        continue;
+                    match transaction.leap.filter(|&leap| chore.waits_for(leap, transaction.now)) {
+                        Some(leap) => waiting = Some((leap, chore.due)),
+                        None => messages.extend(chore.perform(transaction, patience)?),
                     }
-                    if let Some(id) = chore.id_after(runs::close::IDLE) {
-                        runs::close::fall_due(transaction, id, patience)?;
-                    } else if let Some(id) = chore.id_after(approvals::PREFIX) {
-                        approvals::fall_due(transaction, id)?;
-                    } else if let Some(id) = chore.id_after(mandates::PREFIX) {
-                        mandates::fall_due(transaction, id)?;
-                    } else if let Some(id) = chore.id_after(outbox::PREFIX) {
-                        messages.extend(outbox::take(transaction, id)?);
-                    } else if chore.leftovers.len() < DUE_AT_ONCE as usize {
-                        transaction.remove(&slot);
-                    }
-                    chore
-                        .leftovers
-                        .into_iter()
-                        .for_each(|key| transaction.remove(&Slot::<()>::new(key)));
                 }
-                Ok(messages)
+                Ok((messages, waiting))
             };
-            self.db
-                .sequencer
-                .run(Priority::Control, reads, step)
-                .await?
-                .into_iter()
-                .for_each(&mut send);
+            let (messages, waiting) = self.db.sequencer.run(Priority::Control, reads, step).await?;
+            messages.into_iter().for_each(&mut send);
+            match waiting {
+                Some((leap, _)) if now < leap.to + SETTLING => more = false,
+                Some((leap, due)) => {
+                    from = due + TimeDelta::milliseconds(1);
+                    // A batch that is still in flight can make something due in the recent past.
+                    *self.put_off.lock() = Some((leap, from.min(now - TimeDelta::minutes(2))));
+                }
+                None => {}
+            }
             if !more {
                 return Ok(());
             }

@@ -41,6 +41,7 @@ pub use calls::sent::{EarlierMember, Stretch};
 pub use clock::{Clock, later};
 pub use database::head::verify_state;
 pub use database::reader::Reader;
+pub use database::time::MAX_SKEW;
 pub use error::{Conflict, Error, Result};
 pub use gate::Gate;
 pub use housekeeping::Housekeeping;
@@ -58,7 +59,7 @@ pub use log::erase::Erasures;
 pub use log::origin::{LogIdentity, SigningKeys};
 pub use log::record::{PAGE_BYTES, Record, spans, visit};
 pub use log::snapshot::Snapshot;
-pub use log::times::events_between;
+pub use log::times::{epochs, events_between, events_in_epoch};
 pub use mandates::{
     Commitment, MandateCall, MandateFilter, MandatePage, MandateRef, MandateStatus, MandateView,
     Mandates, NextStep, Receipt, pair_up,

@@ -22,7 +22,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 pub use self::create::Commitment;
-pub(crate) use self::end::{commitments_used_in, expire, fall_due, unused};
+pub(crate) use self::end::{commitments_used_in, expire, fall_due, lapsed, unused};
 pub use self::guidance::{MandateRef, NextStep};
 pub(crate) use self::present::{MandateCheck, Presented};
 pub(crate) use self::receipt::Delivery;

@@ -18,6 +18,7 @@ pub(crate) struct Metrics {
     pub(crate) witnessed: Gauge,
     pub(crate) ready: Gauge,
     pub(crate) damaged: Gauge,
+    pub(crate) clock_set_backs: Gauge,
     pub(crate) failed_notifications: Counter,
 }
 
@@ -35,6 +36,8 @@ impl Metrics {
             "witnessed_events",
             "Events under the newest checkpoint that every witness cosigned",
         );
+        let clock_set_backs =
+            gauge("clock_set_backs", "How often the log's time has been set back");
         let ready = gauge("ready", "1 while this node can record");
         let damaged = gauge(
             "ledger_damaged",
@@ -62,6 +65,7 @@ impl Metrics {
             witnessed,
             ready,
             damaged,
+            clock_set_backs,
             failed_notifications,
         }
     }

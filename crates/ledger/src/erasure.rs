@@ -78,7 +78,11 @@ impl AwaitedErasures {
                 *sample = Some(ContentOwner::of(event));
             }
         }
-        *latest = Some(ContentOwner::of(event));
+        // A time that cannot be read is covered by no date, so it counts as the latest.
+        let rank = |time: Option<DateTime<Utc>>| time.unwrap_or(DateTime::<Utc>::MAX_UTC);
+        if latest.as_ref().is_none_or(|latest| rank(latest.time) <= rank(event.time())) {
+            *latest = Some(ContentOwner::of(event));
+        }
     }
 
     /// Settles the payloads that name the event `seq` as their erasure.

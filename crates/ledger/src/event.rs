@@ -17,6 +17,7 @@ pub enum EventType {
     LogCreated,
     LogRestored,
     SigningKeysChanged,
+    ClockSetBack,
     PolicyApplied,
     KeyCreated,
     KeyRevoked,
@@ -57,6 +58,9 @@ pub struct Event {
     pub seq: u64,
     #[serde(serialize_with = "milliseconds")]
     pub time: DateTime<Utc>,
+    /// How often the clock has been set back so far. Times never fall within one epoch.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub epoch: u64,
     pub r#type: EventType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Uuid>,
@@ -128,6 +132,10 @@ impl Event {
     }
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 fn milliseconds<S: serde::Serializer>(time: &DateTime<Utc>, writer: S) -> Result<S::Ok, S::Error> {
     writer.serialize_str(&time.to_rfc3339_opts(SecondsFormat::Millis, true))
 }
@@ -137,6 +145,8 @@ fn milliseconds<S: serde::Serializer>(time: &DateTime<Utc>, writer: S) -> Result
 pub struct Header<'a> {
     pub seq: u64,
     time: &'a str,
+    #[serde(default)]
+    pub epoch: u64,
     pub r#type: EventType,
     pub run: Option<Uuid>,
     pub n: Option<u64>,

@@ -31,13 +31,15 @@ pub(crate) struct Completeness {
     seen: Vec<u64>,
     /// The start of a gap that is not yet known to lie outside the time range.
     open_gap: Option<u64>,
+    /// Of the last event.
     past_range: bool,
+    epoch: u64,
 }
 
 impl Completeness {
     pub(crate) fn new(scope: Scope) -> Self {
         let (next, policies, seen) = Default::default();
-        Self { scope, next, policies, seen, open_gap: None, past_range: false }
+        Self { scope, next, policies, seen, open_gap: None, past_range: false, epoch: 0 }
     }
 
     pub(crate) fn gap(&mut self, start: u64) -> Result<(), Damage> {
@@ -45,7 +47,7 @@ impl Completeness {
             Scope::All => {
                 return Err(Damage::at(start, "it is left out of what claims to be the whole log"));
             }
-            Scope::Time { .. } if !self.past_range => drop(self.open_gap.get_or_insert(start)),
+            Scope::Time { .. } => drop(self.open_gap.get_or_insert(start)),
             _ => {}
         }
         Ok(())
@@ -58,12 +60,11 @@ impl Completeness {
         }
         let damage = |reason: String| Err(Damage::at(event.seq, reason));
         if let Scope::Time { since, until } = self.scope {
-            // Times never fall, so the events on either side of a gap bound all that is in it.
+            // Within an epoch, the events on either side of a gap bound the times of all that is in it.
             let time = event.time().unwrap_or_default();
-            if since.is_some_and(|since| time < since) {
-                self.open_gap = None;
-            }
-            self.finish_gap()?;
+            let is_outside = self.past_range || since.is_some_and(|since| time < since);
+            self.close_gap(is_outside && event.epoch == self.epoch)?;
+            self.epoch = event.epoch;
             self.past_range = until.is_some_and(|until| time >= until);
         }
         self.seen.push(event.seq);
@@ -94,16 +95,45 @@ impl Completeness {
         Ok(())
     }
 
-    pub(crate) fn finish(&self) -> Result<(), Damage> {
+    pub(crate) fn finish(mut self) -> Result<(), Damage> {
         match self.scope {
             Scope::Run(run) if !self.next.contains_key(&run) => {
                 Err(Damage::overall(format!("the events of run {run} are missing")))
             }
-            _ => self.finish_gap(),
+            _ => self.close_gap(self.past_range),
         }
     }
 
-    fn finish_gap(&self) -> Result<(), Damage> {
-        self.open_gap.map_or(Ok(()), |seq| Err(Damage::at(seq, "it is left out of the time range")))
+    fn close_gap(&mut self, is_outside: bool) -> Result<(), Damage> {
+        let gap = self.open_gap.take().filter(|_| !is_outside);
+        gap.map_or(Ok(()), |seq| Err(Damage::at(seq, "it is left out of the time range")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_range_can_leave_out_nothing_across_a_clock_that_was_set_back() {
+        let log = [(0, 1), (0, 4), (0, 8), (0, 9), (1, 2), (1, 3), (1, 5), (1, 7), (2, 1), (2, 4)];
+        let time = |day| format!("2030-01-0{day}T00:00:00.000Z");
+        let scope = Scope::Time { since: time(4).parse().ok(), until: time(6).parse().ok() };
+        let check = |kept: u32| {
+            let mut completeness = Completeness::new(scope.clone());
+            for (seq, (epoch, day)) in (0..).zip(log) {
+                let event = serde_json::json!({"seq": seq, "time": time(day), "epoch": epoch, "type": "call"});
+                match kept >> seq & 1 {
+                    1 => completeness
+                        .event(&serde_json::from_str(&event.to_string()).unwrap(), false)?,
+                    _ => completeness.gap(seq)?,
+                }
+            }
+            completeness.finish()
+        };
+        let within = 1 << 1 | 1 << 6 | 1 << 9;
+        let accepted: Vec<_> = (1 << 9..1 << 10).filter(|&kept| check(kept).is_ok()).collect();
+        assert!(accepted.iter().all(|kept| kept & within == within), "{accepted:?}");
+        assert!(accepted.len() > 1);
     }
 }

@@ -79,6 +79,9 @@ pub struct Tally {
     pub runs: u64,
     pub closed_runs: u64,
     pub erased_payloads: u64,
+    /// How often the clock had been set back by the last of these events.
+    #[serde(default)]
+    pub clock_set_backs: u64,
 }
 
 /// Checks items one at a time. For a whole log, its memory does not grow with the log.
@@ -177,6 +180,7 @@ impl Verifier {
         }
         self.erasures.reach(seq, &entry.body)?;
         self.completeness.event(&header, cited)?;
+        self.tally.clock_set_backs = header.epoch;
         if cited {
             self.tally.cited += 1;
         } else {

@@ -52,6 +52,11 @@ pub trait Connection: Send {
     /// Starts a transaction that holds the log's lock.
     fn lock(&mut self) -> Result<Head>;
 
+    /// A server's own time at the last [`Self::lock`], in Unix milliseconds.
+    fn locked_at(&self) -> Option<i64> {
+        None
+    }
+
     /// Writes `batch` and ends the transaction. It is durable once this returns.
     fn commit(&mut self, batch: &Batch) -> Result<()>;
 
@@ -68,8 +73,8 @@ pub trait Connection: Send {
 
     fn scan(&mut self, keys: Range<&str>, order: Order, limit: u32) -> Result<Vec<Row>>;
 
-    /// Rows that were due by `now`, oldest first.
-    fn due(&mut self, now: i64, limit: u32) -> Result<Vec<Row>>;
+    /// Rows that fall due `during` these Unix milliseconds, oldest first.
+    fn due(&mut self, during: RangeInclusive<i64>, limit: u32) -> Result<Vec<Row>>;
 
     /// The lowest and highest event numbers that are stored.
     fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>>;

@@ -64,12 +64,16 @@ const EVENT_PAGE: &str = "
 pub(crate) struct Postgres {
     session: PostgresSession,
     in_transaction: bool,
+    locked_at: Option<i64>,
 }
 
 impl Postgres {
     pub(crate) fn open(address: &PostgresAddress, create: bool) -> Result<Self> {
-        let mut postgres =
-            Self { session: PostgresSession::connect(address)?, in_transaction: false };
+        let mut postgres = Self {
+            session: PostgresSession::connect(address)?,
+            in_transaction: false,
+            locked_at: None,
+        };
         postgres.session.script(SETTINGS)?;
         if !crate::pending(MIGRATIONS, postgres.version()?, create)?.is_empty() {
             postgres.migrate()?;
@@ -109,9 +113,16 @@ impl Postgres {
 impl Connection for Postgres {
     fn lock(&mut self) -> Result<Head> {
         self.in_transaction = true;
-        let sql =
-            "SELECT size, generation, time, frontier, state, tag FROM doorward_head FOR UPDATE";
-        head(self.session.pipeline(BEGIN_LOCKED, sql, &[], "")?)
+        // The outer query reads the clock once the wait for the lock is over.
+        let sql = "SELECT *, (extract(epoch FROM clock_timestamp()) * 1000)::bigint FROM \
+            (SELECT size, generation, time, frontier, state, tag FROM doorward_head FOR UPDATE) head";
+        let rows = self.session.pipeline(BEGIN_LOCKED, sql, &[], "")?;
+        self.locked_at = rows.first().map(|row| row.try_get(6)).transpose()?;
+        head(rows)
+    }
+
+    fn locked_at(&self) -> Option<i64> {
+        self.locked_at
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
@@ -178,10 +189,9 @@ impl Connection for Postgres {
         self.rows(sql, &[&keys.start, &keys.end, &i64::from(limit)])
     }
 
-    fn due(&mut self, now: i64, limit: u32) -> Result<Vec<Row>> {
-        let sql =
-            "SELECT key, due, value FROM doorward_state WHERE due <= $1 ORDER BY due LIMIT $2";
-        self.rows(sql, &[&now, &i64::from(limit)])
+    fn due(&mut self, during: RangeInclusive<i64>, limit: u32) -> Result<Vec<Row>> {
+        let sql = "SELECT key, due, value FROM doorward_state WHERE due BETWEEN $1 AND $2 ORDER BY due LIMIT $3";
+        self.rows(sql, &[during.start(), during.end(), &i64::from(limit)])
     }
 
     fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>> {

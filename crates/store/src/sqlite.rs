@@ -175,10 +175,10 @@ impl Connection for Sqlite {
         self.rows(sql, params![keys.start, keys.end, limit])
     }
 
-    fn due(&mut self, now: i64, limit: u32) -> Result<Vec<Row>> {
+    fn due(&mut self, during: RangeInclusive<i64>, limit: u32) -> Result<Vec<Row>> {
         self.rows(
-            "SELECT key, due, value FROM state WHERE due <= ? ORDER BY due LIMIT +?",
-            params![now, limit],
+            "SELECT key, due, value FROM state WHERE due BETWEEN ? AND ? ORDER BY due LIMIT +?",
+            params![during.start(), during.end(), limit],
         )
     }
 

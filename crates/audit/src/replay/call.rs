@@ -67,7 +67,8 @@ fn is_from_policy(code: Code) -> bool {
 
 impl Replayer<'_> {
     pub(super) fn call(&mut self, event: &RunEvent) -> Result<()> {
-        let (recorded, is_past) = (event.verdict.unwrap_or(Verdict::Deny), event.seq < self.from);
+        let recorded = event.verdict.unwrap_or(Verdict::Deny);
+        let is_past = event.seq < self.from || self.since.is_some_and(|since| event.time < since);
         if recorded != Verdict::Allow && (is_past || !event.code.is_some_and(is_from_policy)) {
             if !is_past {
                 self.tally.count(event, DraftVerdict::Same);

@@ -2,9 +2,10 @@
 //! charged, and a total is then known only to lie between two bounds.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use doorward_policy::model::{Model, Usage};
 use doorward_policy::{Counter, Decimal, Doubt, Lifetime, PossibleCharge};
 use foldhash::HashMap;
@@ -13,6 +14,8 @@ use uuid::Uuid;
 #[derive(Default)]
 pub(super) struct PossibleTotals {
     windows: BTreeMap<DateTime<Utc>, WindowTotals>,
+    /// The times since the clock last jumped.
+    steady: Range<DateTime<Utc>>,
     trees: HashMap<Uuid, WindowTotals>,
     forever: WindowTotals,
     /// By run and number, the model calls that have no result yet.
@@ -44,8 +47,16 @@ pub(super) struct Reserved {
 }
 
 impl PossibleTotals {
-    /// Drops the windows that have ended.
+    /// Drops the windows that have ended, once the clock has run on steadily for an hour. Like the
+    /// gate, this keeps today's totals through a short spell of a wrong clock.
     pub fn advance(&mut self, now: DateTime<Utc>) {
+        let step = now - std::mem::replace(&mut self.steady.end, now);
+        if step.abs() > TimeDelta::minutes(10) {
+            self.steady.start = now;
+        }
+        if now - self.steady.start < TimeDelta::hours(1) {
+            return;
+        }
         while self.windows.first_key_value().is_some_and(|(end, _)| *end <= now) {
             self.windows.pop_first();
         }

@@ -223,6 +223,12 @@ pub fn print(proven: &Proven, scope: &Scope, expectations: &Expectations) -> std
             count(tally.cited, "event")
         )?;
     }
+    if tally.clock_set_backs > 0 {
+        say!(
+            "  The clock was wrong, and was set back {}. Each `clock_set_back` event says from when; the order of events stands.",
+            count(tally.clock_set_backs, "time")
+        )?;
+    }
     if proven.state {
         say!("  Keys, runs, totals and approvals are as Doorward left them.")?;
     }

@@ -25,7 +25,10 @@ struct Desk {
 
 impl Desk {
     fn new(policy: &str) -> Self {
-        let site = Site::new(policy);
+        Self::at(Site::new(policy))
+    }
+
+    fn at(site: Site) -> Self {
         let (server, agent) = site.serve_agents(&["payer", "second"]);
         let finance = server.client(&site.key("finance@example.com", "--group finance"));
         Self { run: agent.open("payer"), site, server, agent, finance }
@@ -140,7 +143,9 @@ fn a_quorum_is_of_distinct_people_and_every_rule_must_be_met() {
 
 #[test]
 fn a_rejection_stands_with_its_reason_until_it_expires() {
-    let desk = Desk::new(&WIRES.replace("[finance]", "[finance], expires: 3s"));
+    let site = Site::new(&WIRES.replace("[finance]", "[finance], expires: 20s"));
+    site.set_clock(0);
+    let desk = Desk::at(site);
     let (rejected, unused) = (desk.wire("a"), desk.wire("b"));
     desk.finance.decide(&rejected, "reject").expect(200);
     desk.finance.decide(&unused, "approve").expect(200);
@@ -151,6 +156,7 @@ fn a_rejection_stands_with_its_reason_until_it_expires() {
     );
     assert!(text(&denied["reason"]).ends_with("as discussed"));
 
+    desk.site.set_clock(20);
     eventually("the expiry", || {
         desk.run.events().into_iter().find(|event| event["type"] == "approval_expired")
     });

@@ -184,9 +184,11 @@ fn a_closed_run_takes_no_calls_and_marks_results_late() {
 
 #[test]
 fn an_idle_run_is_closed_as_abandoned() {
-    let site = Site::new(&format!("{REFUNDS}runs: {{abandon_after: 1s}}"));
+    let site = Site::new(&format!("{REFUNDS}runs: {{abandon_after: 20s}}"));
+    site.set_clock(0);
     let (_server, client) = site.serve_agents(&["helpdesk"]);
     let run = client.open("helpdesk");
+    site.set_clock(20);
     let close = eventually("the close", || {
         run.events().pop().filter(|event| event["type"] == "run_closed")
     });

@@ -1,6 +1,7 @@
 //! Drives the real binary. With `DOORWARD_TEST_POSTGRES` set, every site is on PostgreSQL.
 
 mod client;
+mod clock;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::client::*;
+pub use self::clock::with_clock;
 
 /// The policy of the refund example: a role's grants first, then an AGT document.
 pub const REFUNDS: &str = "
@@ -125,6 +127,7 @@ impl Site {
         command
             .env("HOME", self.path("home"))
             .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        self.follow_clock(&mut command);
         command
     }
 

@@ -5,6 +5,7 @@
 mod approvals;
 mod authoring;
 mod claims;
+mod clock;
 mod commands;
 mod console;
 mod content;

@@ -44,7 +44,10 @@ impl Desk {
     }
 
     fn under(policy: &str) -> Self {
-        let site = Site::new(policy);
+        Self::at(Site::new(policy))
+    }
+
+    fn at(site: Site) -> Self {
         let (server, agent) = site.serve_agents(&["payer"]);
         Self { run: agent.open("payer"), site, server, agent }
     }

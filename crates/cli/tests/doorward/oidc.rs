@@ -243,22 +243,20 @@ fn an_agent_key_opens_a_run_for_the_person_whose_token_it_presents() {
 fn a_remembered_token_ends_when_it_expires_and_its_run_later() {
     let provider = Provider::start();
     let site = provider.site(POLICY);
+    site.set_clock(0);
     let server = site.serve();
-    let token = provider.token_with("requester", json!({"groups": ["staff"], "lifetime": 5}));
+    let token = provider.token_with("requester", json!({"groups": ["staff"], "lifetime": 15}));
     let run = server.client(&token).open("helpdesk");
-    let expired = eventually("expiry", || {
-        Some(server.client(&token).get(&run.path("events"))).filter(|it| it.status != 200)
-    });
-    refused(expired, "has expired");
+    site.set_clock(16);
+    refused(server.client(&token).get(&run.path("events")), "has expired");
     assert_eq!(run.verdict("lookup_order", json!({})), "allow");
 
-    site.write("doorward.yaml", format!("{POLICY}{}  max_session: 1s\n", provider.section()));
+    site.write("doorward.yaml", format!("{POLICY}{}  max_session: 10s\n", provider.section()));
     site.run("policy apply").success();
     let run = server.client(&provider.token("requester", &["staff"])).open("helpdesk");
-    let ended = eventually("the end of the session", || {
-        Some(run.client.get(&run.path("events"))).filter(|it| it.status != 200)
-    });
-    refused(ended, "sign-in has expired");
+    run.client.get(&run.path("events")).expect(200);
+    site.set_clock(26);
+    refused(run.client.get(&run.path("events")), "sign-in has expired");
 }
 
 #[test]

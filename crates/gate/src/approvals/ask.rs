@@ -23,8 +23,8 @@ const MAX_SEALED_BYTES: usize = (4 << 20) * 4 / 3;
 pub(crate) struct Ask {
     run: Arc<Run>,
     /// Where an approval that covers it can be: the run's own, one that runs with its brief share,
-    /// or one from 0.1.0, which is filed under the call alone.
-    places: [String; 3],
+    /// one that was shown with no label, or one from 0.1.0, which is filed under the call alone.
+    places: [String; 4],
     args: Sealed,
     circumstances: Sealed,
 }
@@ -49,14 +49,17 @@ impl Ask {
         findings: Option<&Findings>,
     ) -> Self {
         let place = Approval::args_slot(&fingerprint);
-        let brief = run.reach.brief.as_ref().map_or("", |brief| &brief.whole);
+        let brief = run.reach.brief.as_ref();
+        let task = brief.map_or("", |it| &it.task);
+        let label = brief.and_then(|it| it.label.as_deref()).unwrap_or_default();
         Self {
             run: run.clone(),
             args: keyring.seal(place.key(), call.args),
             circumstances: keyring.seal(place.key(), &Circumstances::of(call, findings)),
             places: [
                 format!("{fingerprint}/{}", run.id().simple()),
-                format!("{fingerprint}/{brief}"),
+                format!("{fingerprint}/{task}{label}"),
+                format!("{fingerprint}/{task}"),
                 fingerprint,
             ],
         }
@@ -130,12 +133,13 @@ impl Ask {
         let [theirs, ours] = [seq, self.run.opening.seq].map(|seq| transaction.record(seq));
         let (theirs, ours) = (theirs?, ours?);
         let same = |name| theirs.member(name) == ours.member(name);
-        Ok(!theirs.erased && ["label", "externalRef", "prompt", "context"].into_iter().all(same))
+        let fits = theirs.member("label").is_none() || same("label");
+        Ok(!theirs.erased && fits && ["externalRef", "prompt", "context"].into_iter().all(same))
     }
 
     /// A new approval, which demands nothing yet.
     fn open(self, transaction: &mut Transaction, call: &Event) -> Result<Approval> {
-        let [own, shared, _] = self.places;
+        let [own, shared, ..] = self.places;
         let is_taken = transaction.get(&Approval::current_slot(&shared))?.is_some();
         let (id, place) = (transaction.new_id(), if is_taken { own } else { shared });
         transaction.put(&Approval::current_slot(&place), id);

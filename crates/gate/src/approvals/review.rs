@@ -16,7 +16,7 @@ use crate::database::state::{self, State};
 use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::runs::state::RunRow;
-use crate::{ActivePolicy, Findings, Key, Keyring, Result, Run, suspensions};
+use crate::{ActivePolicy, Findings, Key, Keyring, PolicyVersion, Result, Run, suspensions};
 
 /// What a call was judged on besides its arguments. The run may have closed since, and lost it.
 #[derive(Serialize, Deserialize)]
@@ -44,12 +44,14 @@ type Finding = Result<Vec<Requirement>, &'static str>;
 impl Approvals {
     /// Reviews all approvals, unless this node has done so under the policy in force.
     pub(crate) async fn review_all(&self) -> Result<()> {
-        let active = self.policies.active().await?;
-        if *self.reviewed.lock() != active.policy.hash() {
+        let version = self.db.read(|connection| PolicyVersion::active().read(connection)).await?;
+        let applied = version.map(|version| version.seq);
+        if *self.reviewed.lock() != applied {
+            let active = self.policies.active().await?;
             // A node may have died between a suspension and its withdrawals.
             try_withdraw_halted(&self.db).await?;
             self.review(&active, self.db.read(live).await?).await?;
-            active.policy.hash().clone_into(&mut self.reviewed.lock());
+            *self.reviewed.lock() = applied;
         }
         Ok(())
     }
@@ -81,7 +83,10 @@ impl Approvals {
                 match (approval, finding) {
                     (None, _) => {}
                     (Some(mut it), _) if it.is_over(transaction.now) => it.expire(transaction)?,
-                    (Some(mut it), Ok(demanded)) => it.demand(transaction, &active, demanded)?,
+                    (Some(mut it), Ok(demanded)) => {
+                        it.demand(transaction, &active, demanded)?;
+                        it.withdraw_if_halted(transaction)?;
+                    }
                     (Some(mut it), Err(why)) => it.withdraw(transaction, why)?,
                 }
             }
@@ -105,7 +110,7 @@ async fn try_withdraw_halted(db: &Database) -> Result<()> {
     let halted = db.read(|connection| {
         let mut halted = Vec::new();
         for approval in pending(connection)? {
-            halted.extend(approval.halt(connection)?.map(|why| (approval.id, why)));
+            halted.extend(approval.halt(connection)?.map(|_| approval.id));
         }
         Ok(halted)
     });
@@ -114,10 +119,9 @@ async fn try_withdraw_halted(db: &Database) -> Result<()> {
         return Ok(());
     }
     let step = move |transaction: &mut Transaction| {
-        for (id, why) in halted {
-            let approval = transaction.get(&Approval::slot(id))?;
-            let waiting = approval.filter(|it| it.status == ApprovalStatus::Pending).cloned();
-            waiting.map_or(Ok(()), |mut it| it.withdraw(transaction, why))?;
+        for id in halted {
+            let approval = transaction.get(&Approval::slot(id))?.cloned();
+            approval.map_or(Ok(()), |mut it| it.withdraw_if_halted(transaction))?;
         }
         Ok(())
     };
@@ -182,6 +186,11 @@ impl Approval {
         state.look(suspensions::slot(), |all| {
             all?.objection(&self.agent, &run).map(|_| "the agent or its run was suspended")
         })
+    }
+
+    fn withdraw_if_halted(&mut self, transaction: &mut Transaction) -> Result<()> {
+        let why = self.halt(transaction)?.filter(|_| self.status == ApprovalStatus::Pending);
+        why.map_or(Ok(()), |why| self.withdraw(transaction, why))
     }
 
     fn withdraw(&mut self, transaction: &mut Transaction, why: &str) -> Result<()> {

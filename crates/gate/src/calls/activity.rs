@@ -111,8 +111,8 @@ impl Activity {
         range: Range<DateTime<Utc>>,
     ) -> Result<()> {
         let size = connection.head()?.size;
-        let seqs = events_between(connection, Some(range.start), Some(range.end), size)?;
-        visit(connection, seqs, |entry| {
+        let spans = events_between(connection, Some(range.start), Some(range.end), size)?;
+        let mut count = |entry: Entry| {
             let event =
                 entry.event().ok().filter(|_| entry.hashes.starts_with(&Hash::leaf(&entry.body).0));
             let event = event.ok_or_else(|| Damage::at(entry.seq, "it was edited"))?;
@@ -127,7 +127,8 @@ impl Activity {
                 }
             }
             Ok(ControlFlow::Continue(()))
-        })
+        };
+        spans.into_iter().try_for_each(|span| visit(connection, span, &mut count))
     }
 }
 

@@ -12,6 +12,7 @@ use doorward_store::{Connection, Head, Store};
 use tokio::sync::oneshot;
 
 use super::head;
+use super::time::{Epoch, Timekeeper};
 use crate::database::transaction::{StateCache, Transaction};
 use crate::installation::keyring::Keyring;
 use crate::metrics::Metrics;
@@ -68,7 +69,7 @@ impl Sequencer {
         let (queue, jobs) = mpsc::channel();
         let shared = Arc::<Shared>::default();
         let is_remote = store.is_remote();
-        let (connection, head, frontier, cache) = Default::default();
+        let (connection, head, frontier, cache, timekeeper) = Default::default();
         let writer = SequencerThread {
             store,
             keyring,
@@ -79,6 +80,7 @@ impl Sequencer {
             head,
             frontier,
             cache,
+            timekeeper,
         };
         let thread =
             std::thread::Builder::new().name("sequencer".into()).spawn(move || writer.serve(&jobs));
@@ -174,6 +176,7 @@ struct SequencerThread {
     head: Head,
     frontier: Option<Frontier>,
     cache: StateCache,
+    timekeeper: Timekeeper,
 }
 
 impl SequencerThread {
@@ -208,8 +211,9 @@ impl SequencerThread {
     ) -> Result<()> {
         let started = Instant::now();
         let (mut connection, mut frontier) = self.lock()?;
-        let time = self.clock.now().timestamp_millis().max(self.head.time);
-        let now = DateTime::from_timestamp_millis(time).unwrap_or_default();
+        let at = |time| DateTime::from_timestamp_millis(time).unwrap_or_default();
+        let (clock, log) = (at(self.clock.now().timestamp_millis()), at(self.head.time));
+        let now = self.timekeeper.next(clock, log, connection.locked_at().map(at))?;
         let mut transaction = Transaction::new(
             now,
             &self.clock,
@@ -218,7 +222,14 @@ impl SequencerThread {
             &mut self.cache,
             &mut frontier,
         );
-        transaction.prefetch(jobs.as_slice().iter().flat_map(|job| &job.reads))?;
+        let reads = jobs.as_slice().iter().flat_map(|job| &job.reads);
+        transaction.prefetch(reads.chain([Epoch::current().key()]))?;
+        transaction.epoch = transaction.get(Epoch::current())?.copied().unwrap_or_default();
+        transaction.leap = self.timekeeper.leap;
+        if now < log {
+            Epoch::begin(&mut transaction, log);
+        }
+        self.metrics.clock_set_backs.set(transaction.epoch.number as i64);
         for job in jobs {
             let before = transaction.writes();
             let (reply, error) = (job.apply)(Ok(&mut transaction));

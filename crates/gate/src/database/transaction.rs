@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::head;
 use super::head::StateDigest;
 use super::state::State;
+use super::time::{Epoch, Leap};
 use crate::database::state::{self, Slot, Stored};
 use crate::installation::keyring::Keyring;
 use crate::log::attachment::Attachment;
@@ -57,8 +58,10 @@ pub(crate) struct StateCache {
 ///
 /// There is no undo: a step returns its errors before it writes, or else the whole batch fails.
 pub(crate) struct Transaction<'a> {
-    /// The sequencer's time, which never falls.
+    /// The sequencer's time, which never falls within an epoch.
     pub(crate) now: DateTime<Utc>,
+    pub(crate) epoch: Epoch,
+    pub(crate) leap: Option<Leap>,
     clock: &'a Clock,
     pub(crate) keyring: &'a Keyring,
     connection: &'a mut dyn Connection,
@@ -83,6 +86,8 @@ impl<'a> Transaction<'a> {
         }
         Self {
             now,
+            epoch: Epoch::default(),
+            leap: None,
             clock,
             keyring,
             connection,
@@ -184,7 +189,8 @@ impl<'a> Transaction<'a> {
     /// Appends `event` to the log, with its number and time, and gives the number.
     pub(crate) fn append(&mut self, mut event: Event, attachment: Option<Attachment>) -> u64 {
         let (payload, digest) = attachment.map(Attachment::into_parts).unwrap_or_default();
-        (event.seq, event.time, event.digest) = (self.frontier.size(), self.now, digest);
+        (event.seq, event.digest) = (self.frontier.size(), digest);
+        (event.time, event.epoch) = (self.now, self.epoch.number);
         let mut body = Vec::with_capacity(512);
         serde_json::to_writer(&mut body, &event).expect("events have only text keys");
         let mut hashes = Vec::with_capacity(32);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::callers::Callers;
 use super::keys::Key;
+use crate::clock::is_over;
 use crate::database::Database;
 use crate::database::state::Slot;
 use crate::installation::keyring::Sealed;
@@ -58,7 +59,7 @@ impl Sessions {
 
     /// The person of a session, unless it has ended or the key that started it was revoked.
     pub async fn resume(&self, secret: &str) -> Result<Caller> {
-        self.read_pass(self.pass_slot(SESSION, secret)).await
+        self.read_pass(self.pass_slot(SESSION, secret), SESSION_LIFETIME).await
     }
 
     pub async fn end(&self, secret: &str) -> Result<()> {
@@ -73,7 +74,7 @@ impl Sessions {
     /// Uses a ticket up, and gives its person.
     pub async fn redeem_ticket(&self, ticket: &str) -> Result<Caller> {
         let slot = self.pass_slot(TICKET, ticket);
-        let caller = self.read_pass(slot.clone()).await?;
+        let caller = self.read_pass(slot.clone(), TICKET_LIFETIME).await?;
         self.withdraw_pass(slot).await?;
         Ok(caller)
     }
@@ -97,11 +98,11 @@ impl Sessions {
             .await
     }
 
-    async fn read_pass(&self, slot: Slot<Sealed>) -> Result<Caller> {
+    async fn read_pass(&self, slot: Slot<Sealed>, lifetime: Duration) -> Result<Caller> {
         let place = slot.key().clone();
         let sealed = self.db.read(move |connection| slot.read(connection)).await?;
         let pass: Pass = self.db.keyring.unseal(&place, &sealed.ok_or(Error::Unauthenticated)?)?;
-        if self.db.clock.now() >= pass.expires {
+        if is_over(pass.expires - lifetime..pass.expires, self.db.clock.now()) {
             return Err(Error::Unauthenticated);
         }
         self.callers.confirm_live(&pass.caller).await?;

@@ -99,7 +99,7 @@ fn blank(connection: &mut dyn Connection, erasure: &Erasure, by: u64) -> Result<
         }
         Erasure::Event(seq) => spans((seq < by).then_some(seq)),
         Erasure::Person(_) => std::iter::once(0..by).collect(),
-        Erasure::Before(time) => vec![events_between(connection, None, Some(time), by)?],
+        Erasure::Before(time) => events_between(connection, None, Some(time), by)?,
     };
     let pieces = candidates.into_iter().flat_map(|span| {
         span.clone()

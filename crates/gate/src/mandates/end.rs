@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_store::Connection;
 use uuid::Uuid;
@@ -104,6 +105,12 @@ fn still_open(transaction: &mut Transaction, id: Uuid) -> Result<Option<Mandate>
 /// The mandates that could still allow a call.
 pub(crate) fn unused(connection: &mut dyn Connection) -> Result<Vec<Uuid>> {
     Ok(open(connection)?.iter().filter(|it| it.used.is_none()).map(|it| it.id).collect())
+}
+
+/// Those that no longer count at `now`, though they have not ended.
+pub(crate) fn lapsed(connection: &mut dyn Connection, now: DateTime<Utc>) -> Result<Vec<Uuid>> {
+    let is_lapsed = |it: &&Mandate| it.status_at(now) == MandateStatus::Expired;
+    Ok(open(connection)?.iter().filter(is_lapsed).map(|it| it.id).collect())
 }
 
 fn open(connection: &mut dyn Connection) -> Result<Vec<Mandate>> {

@@ -36,8 +36,10 @@ pub struct Brief {
 /// Tells runs with the same brief from others. It outlives the run, and reveals nothing.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BriefDigest {
-    /// Of the label, the reference, the prompt and the context.
-    pub(crate) whole: String,
+    /// Of the reference, the prompt and the context.
+    pub(crate) task: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
     /// Of the context alone, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     context: Option<String>,
@@ -49,9 +51,10 @@ impl BriefDigest {
             let text = json::canonical(&Value::Object(facts.context.clone()));
             keyring.fingerprint("context", &[text.as_bytes()])
         });
-        let parts = [&facts.label, &facts.external_ref, &facts.prompt, &context];
+        let parts = [&facts.external_ref, &facts.prompt, &context];
         let parts = parts.map(|part| part.as_deref().unwrap_or_default().as_bytes());
-        Self { whole: keyring.fingerprint("brief", &parts), context }
+        let label = facts.label.as_ref().map(|it| keyring.fingerprint("label", &[it.as_bytes()]));
+        Self { task: keyring.fingerprint("brief", &parts), label, context }
     }
 
     pub(crate) fn has_context(&self) -> bool {

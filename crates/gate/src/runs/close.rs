@@ -110,8 +110,11 @@ pub(crate) fn watch(
         Closer::Doors => (abandon_after.min(DOOR_PATIENCE), false),
     };
     let slot = RunRow::slot(id);
+    let (now, epoch) = (transaction.now, transaction.epoch);
+    // An event that is dated after now came before the clock was set back.
+    let active = |run: &RunRow| if run.last_active > now { epoch.began } else { run.last_active };
     let open = transaction.get(&slot)?.filter(|run| run.closed.is_none());
-    match open.map(|run| later(run.last_active, patience)) {
+    match open.map(|run| later(active(run), patience)) {
         Some(deadline) if deadline <= transaction.now => {
             drop(close(transaction, &slot, abandoned)?)
         }
@@ -129,4 +132,16 @@ pub(crate) fn fall_due(
 ) -> Result<()> {
     let closer = transaction.get(&idle_slot(id))?.copied().unwrap_or(Closer::Opener);
     watch(transaction, id, closer, abandon_after)
+}
+
+/// [`watch`], if a clock that was ahead has put off the next look at the run.
+pub(crate) fn look_sooner(
+    transaction: &mut Transaction,
+    id: Uuid,
+    abandon_after: Duration,
+) -> Result<()> {
+    match transaction.due(&idle_slot(id))? > Some(later(transaction.now, abandon_after)) {
+        true => fall_due(transaction, id, abandon_after),
+        false => Ok(()),
+    }
 }

@@ -41,9 +41,7 @@ fn an_approval_covers_no_run_with_another_brief() {
 
 #[test]
 fn an_approval_covers_no_run_that_has_read_more() {
-    let policy = WIRES
-        .replace("tools: {", "tools: {browse: {returns: untrusted}, ")
-        .replace("[wire, close_account]", "[wire, browse]");
+    let policy = WIRES.replace("[wire, close_account]", "[wire, browse]");
     let desk = Desk::new(&policy);
     let (approved, rejected) = (desk.wire("a"), desk.wire("b"));
     desk.finance.decide(&approved, "approve").expect(200);

@@ -70,7 +70,7 @@ pub fn busy_site(seed: u64) -> (Site, Server) {
                 }
                 _ => ("pay", json!({"amount": random.random_range(1..100)})),
             };
-            let is_suspended = random.random_ratio(1, 30);
+            let is_suspended = random.random_ratio(1, 60);
             if is_suspended {
                 admin.post("/v1/suspend", json!({"agent": agent})).expect(200);
             }
@@ -78,7 +78,7 @@ pub fn busy_site(seed: u64) -> (Site, Server) {
             if is_suspended {
                 admin.post("/v1/resume", json!({"agent": agent})).expect(200);
             }
-            if decision["verdict"] == "hold" && random.random_ratio(2, 3) {
+            if decision["verdict"] == "hold" && random.random_ratio(1, 2) {
                 admin.decide(
                     &decision,
                     ["approve", "approve", "reject"].choose(&mut random).expect("a choice"),
@@ -101,7 +101,7 @@ pub fn busy_site(seed: u64) -> (Site, Server) {
 #[test]
 fn a_ledger_replayed_against_its_own_policy_changes_no_verdict() {
     let mut codes = std::collections::BTreeSet::new();
-    for seed in 0..2 {
+    for seed in 0..3 {
         let (site, _server) = busy_site(seed);
         let calls: Vec<_> = site.events().into_iter().filter(|it| it["type"] == "call").collect();
         codes.extend(calls.iter().filter_map(|call| call["code"].as_str()).map(str::to_owned));

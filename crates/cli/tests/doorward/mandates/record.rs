@@ -26,8 +26,11 @@ fn a_bundle_of_the_run_holds_every_step() {
 
 #[test]
 fn expiry_and_an_overdue_receipt_are_recorded_and_listed() {
-    let desk = Desk::new("mandates: {expires: 3s, receipt_due: 1s}");
+    let site = Site::new(&format!("{TRANSFERS}mandates: {{expires: 20s, receipt_due: 10s}}"));
+    site.set_clock(0);
+    let desk = Desk::at(site);
     let (owed, unused) = (desk.used(), desk.mandate());
+    desk.site.set_clock(20);
     for (kind, id) in [("receipt_overdue", &owed), ("mandate_expired", &unused)] {
         let is_it = |event: &Value| event["type"] == kind && event["detail"]["mandate"] == *id;
         eventually(kind, || desk.site.events().into_iter().find(is_it));

@@ -1,0 +1,129 @@
+//! What is done with a key that has fallen due.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use doorward_store::{Connection, Order};
+use uuid::Uuid;
+
+use crate::approvals::outbox;
+use crate::database::state::{self, Slot};
+use crate::database::time::{AFTERMATH, Leap, REMEMBERING, SETTLING};
+use crate::database::transaction::Transaction;
+use crate::limits::totals;
+use crate::runs::close;
+use crate::{Notification, Result, approvals, mandates};
+
+pub(super) const DUE_AT_ONCE: u32 = 256;
+
+/// A key that has fallen due.
+pub(super) struct Chore {
+    pub(super) key: Arc<str>,
+    pub(super) due: DateTime<Utc>,
+    work: Work,
+}
+
+enum Work {
+    IdleRun(Uuid),
+    Approval(Uuid),
+    Mandate(Uuid),
+    Message(Uuid),
+    /// Removes the totals that a closed run tree left.
+    Release(Vec<String>),
+    /// Looks again at what a clock that has since been set back may have dated.
+    Aftermath {
+        runs: Vec<Uuid>,
+        approvals: Vec<Uuid>,
+        mandates: Vec<Uuid>,
+    },
+    Forget,
+}
+
+fn id_after(key: &str, prefix: &str) -> Option<Uuid> {
+    key.strip_prefix(prefix)?.parse().ok()
+}
+
+impl Work {
+    fn of(connection: &mut dyn Connection, key: &str, now: DateTime<Utc>) -> Result<Self> {
+        Ok(if let Some(id) = id_after(key, close::IDLE) {
+            Self::IdleRun(id)
+        } else if let Some(id) = id_after(key, approvals::PREFIX) {
+            Self::Approval(id)
+        } else if let Some(id) = id_after(key, mandates::PREFIX) {
+            Self::Mandate(id)
+        } else if let Some(id) = id_after(key, outbox::PREFIX) {
+            Self::Message(id)
+        } else if let Some(root) = id_after(key, totals::RELEASED) {
+            Self::Release(totals::released_keys(connection, root, DUE_AT_ONCE)?)
+        } else if key == AFTERMATH {
+            let idle = state::scan(connection, close::IDLE, Order::Ascending, u32::MAX)?;
+            Self::Aftermath {
+                runs: idle.iter().filter_map(|row| id_after(&row.key, close::IDLE)).collect(),
+                approvals: approvals::lapsed(connection, now)?,
+                mandates: mandates::lapsed(connection, now)?,
+            }
+        } else {
+            Self::Forget
+        })
+    }
+}
+
+impl Chore {
+    pub(super) fn list(
+        connection: &mut dyn Connection,
+        during: RangeInclusive<DateTime<Utc>>,
+    ) -> Result<Vec<Self>> {
+        let (from, now) = during.into_inner();
+        let rows = connection.due(from.timestamp_millis()..=now.timestamp_millis(), DUE_AT_ONCE)?;
+        let chore = |row: doorward_store::Row| {
+            let due = row.due.and_then(DateTime::from_timestamp_millis).unwrap_or_default();
+            Ok(Self { work: Work::of(connection, &row.key, now)?, key: row.key.into(), due })
+        };
+        rows.into_iter().map(chore).collect()
+    }
+
+    /// Whether it has to wait, in case `leap` is a mistake.
+    pub(super) fn waits_for(&self, leap: Leap, now: DateTime<Utc>) -> bool {
+        match self.work {
+            Work::Message(_) | Work::Release(_) => false,
+            Work::Forget => self.due > leap.from && leap.is_within(REMEMBERING, now),
+            _ => leap.is_within(SETTLING, now),
+        }
+    }
+
+    /// Gives a notification that is to be sent, if that is what was due.
+    pub(super) fn perform(
+        self,
+        transaction: &mut Transaction,
+        abandon_after: Duration,
+    ) -> Result<Option<Notification>> {
+        let slot = Slot::<()>::new(self.key);
+        // Another node may have been here since the list was made.
+        if transaction.due(&slot)?.is_none_or(|due| due > transaction.now) {
+            return Ok(None);
+        }
+        match self.work {
+            Work::Message(id) => return outbox::take(transaction, id),
+            Work::IdleRun(id) => close::fall_due(transaction, id, abandon_after)?,
+            Work::Approval(id) => approvals::fall_due(transaction, id)?,
+            Work::Mandate(id) => mandates::fall_due(transaction, id)?,
+            Work::Release(keys) => {
+                if keys.len() < DUE_AT_ONCE as usize {
+                    transaction.remove(&slot);
+                }
+                keys.into_iter().for_each(|key| transaction.remove(&Slot::<()>::new(key)));
+            }
+            Work::Aftermath { runs, approvals, mandates } => {
+                runs.into_iter()
+                    .try_for_each(|id| close::look_sooner(transaction, id, abandon_after))?;
+                approvals.into_iter().try_for_each(|id| approvals::expire(transaction, id))?;
+                mandates.into_iter().try_for_each(|id| mandates::expire(transaction, id))?;
+                transaction.remove(&slot);
+            }
+            Work::Forget => transaction.remove(&slot),
+        }
+        Ok(None)
+    }
+}
