@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use doorward_ledger::{Code, Damage, EventType, Hash};
+use doorward_ledger::{Code, Damage, Entry, EventType, Hash};
 use doorward_policy::Verdict;
 use doorward_store::{Connection, Order};
 use serde::{Deserialize, Serialize};
