@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_time_range_can_leave_out_nothing_across_a_clock_that_was_set_back() {
-        let log = [(0, 1), (0, 4), (0, 8), (0, 9), (1, 2), (1, 3), (1, 5), (1, 7), (2, 1), (2, 4)];
+        let log = [(0, 1), (0, 4), (0, 8), (1, 1), (1, 2), (1, 3), (1, 5), (1, 7), (2, 1), (2, 4)];
         let time = |day| format!("2030-01-0{day}T00:00:00.000Z");
         let scope = Scope::Time { since: time(4).parse().ok(), until: time(6).parse().ok() };
         let check = |kept: u32| {
