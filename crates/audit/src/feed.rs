@@ -69,6 +69,8 @@ struct Members<'a> {
     rule: Cow<'a, str>,
     cites: Option<&'a RawValue>,
     detail: Option<&'a RawValue>,
+    #[serde(default)]
+    digest: &'a str,
 }
 
 #[derive(Default)]
@@ -122,7 +124,9 @@ impl Audit {
                 if entry.seq != batch.end {
                     return Ok(ControlFlow::Break(()));
                 }
-                batch.push(&entry).ok_or_else(|| Damage::at(entry.seq, "it cannot be read"))?;
+                batch.push(&entry).ok_or_else(|| {
+                    Damage::at(entry.seq, "it was edited, or its payload was altered")
+                })?;
                 batch.end += 1;
                 let is_full = batch.text.len() > BATCH_BYTES;
                 Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -146,6 +150,7 @@ impl EventBatch {
             {
                 ""
             }
+            kept @ Payload::Kept { .. } if kept.digest() != it.digest.parse().ok() => return None,
             Payload::Kept { json, .. } => str::from_utf8(json).ok()?,
             Payload::Absent | Payload::Erased { .. } => "",
         };

@@ -109,11 +109,11 @@ impl Audit {
             let (ids, next) = intersect(connection, &prefixes, oldest..end, limit, admits)?;
             let mut states = RunState::read_all(connection, ids)?;
             states.retain(|run| filter.admits_opening(run.opened));
-            let mut runs = Vec::new();
-            for state in states {
-                runs.push(self.summary(connection, state)?.0);
+            if let Some(runs) = self.unless_damaged(self.summaries(connection, &states))? {
+                return Ok(RunPage { runs, next });
             }
-            Ok(RunPage { runs, next })
+            let runs = states.into_iter().map(|state| Ok(self.summary(connection, state)?.0));
+            Ok(RunPage { runs: runs.collect::<Result<_>>()?, next })
         })
     }
 
@@ -148,19 +148,31 @@ impl Audit {
         })
     }
 
+    /// One proof serves all of these runs.
+    fn summaries(
+        &self,
+        connection: &mut dyn Connection,
+        states: &[RunState],
+    ) -> Result<Vec<RunSummary>> {
+        let (mut runs, mut openings) = (Vec::new(), Vec::new());
+        for state in states {
+            let mut opening = opening_of(connection, state)?;
+            runs.push(RunSummary::new(state.clone(), &opening));
+            // It has been checked against the event, and may be large.
+            opening.payload = None;
+            openings.push(opening);
+        }
+        self.prove(connection, &openings).map(|()| runs)
+    }
+
     /// A damaged run is still given, and marked, since someone may want to suspend it.
     fn summary(
         &self,
         connection: &mut dyn Connection,
         state: RunState,
     ) -> Result<(RunSummary, Option<Record>)> {
-        let opening = self.record(connection, state.seq).and_then(|opening| {
-            let event = &opening.event;
-            opening.confirm(
-                (event.run, event.n, event.time) == (Some(state.id), Some(0), state.opened)
-                    && event.person.as_deref() == Some(&state.person.name),
-            )?;
-            Ok(opening)
+        let opening = opening_of(connection, &state).and_then(|opening| {
+            self.prove(connection, std::slice::from_ref(&opening)).map(|()| opening)
         });
         match opening.inspect_err(|error| self.note_damage(error)) {
             Ok(opening) => Ok((RunSummary::new(state, &opening), Some(opening))),
@@ -171,6 +183,17 @@ impl Audit {
             Err(error) => Err(error),
         }
     }
+}
+
+/// The event that opened a run. It agrees with the run's state, and is yet to be proven.
+fn opening_of(connection: &mut dyn Connection, state: &RunState) -> Result<Record> {
+    let opening = Record::read(connection, state.seq)?;
+    let event = &opening.event;
+    opening.confirm(
+        (event.run, event.n, event.time) == (Some(state.id), Some(0), state.opened)
+            && event.person.as_deref() == Some(&state.person.name),
+    )?;
+    Ok(opening)
 }
 
 pub(crate) fn first_id_at(time: DateTime<Utc>, shift: i64) -> Uuid {

@@ -27,7 +27,7 @@ use uuid::Uuid;
 
 pub(crate) use self::ask::{ApprovalCheck, Ask};
 pub use self::decide::Choice;
-pub use self::list::WaitingCall;
+pub use self::list::PendingApproval;
 pub(crate) use self::review::withdraw_halted;
 pub(crate) use self::view::explain_rejection;
 pub use self::view::{ApprovalView, RequirementView, VoteView};

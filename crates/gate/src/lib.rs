@@ -28,7 +28,7 @@ pub mod task;
 
 pub use approvals::outbox::{Notification, Outbox, SEND_TIMEOUT};
 pub use approvals::{
-    ApprovalStatus, ApprovalView, Approvals, Choice, RequirementView, VoteView, WaitingCall,
+    ApprovalStatus, ApprovalView, Approvals, Choice, PendingApproval, RequirementView, VoteView,
 };
 pub use calls::Calls;
 pub use calls::activity::Activity;

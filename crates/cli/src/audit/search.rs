@@ -116,7 +116,9 @@ impl SearchArgs {
         let search: Box<Pager> = match source.place.local_or_remote()? {
             LocalOrRemote::Local(local) => {
                 let reader = local.reader()?;
-                Box::new(move |filter| Ok(reader.search(filter)?))
+                Box::new(move |filter| {
+                    Ok(reader.search(filter).inspect_err(|it| reader.note_damage(it))?)
+                })
             }
             LocalOrRemote::Remote(remote) => {
                 Box::new(move |filter| remote.get("/v1/events", filter))

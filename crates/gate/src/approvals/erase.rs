@@ -12,7 +12,7 @@ impl Approvals {
             let mut erased = Vec::new();
             for slot in live(connection)?.into_iter().map(Approval::slot) {
                 if let Some(approval) = slot.read(connection)?
-                    && Record::read(connection, approval.seq)?.erased
+                    && let (_, true) = Record::outline(connection, approval.seq)?
                 {
                     erased.push(slot);
                 }

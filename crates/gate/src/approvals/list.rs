@@ -14,7 +14,7 @@ const MAX_LISTED_ARGS_BYTES: usize = 64 << 10;
 
 /// Enough of a pending approval to count it, and to notice a change.
 #[derive(Hash)]
-pub struct WaitingCall {
+pub struct PendingApproval {
     pub id: Uuid,
     pub can_decide: bool,
     pub decisions: usize,
@@ -22,16 +22,17 @@ pub struct WaitingCall {
 
 impl Approvals {
     /// All pending approvals that the caller may see, oldest first.
-    pub async fn waiting(&self, caller: &Caller) -> Result<Vec<WaitingCall>> {
+    pub async fn waiting(&self, caller: &Caller) -> Result<Vec<PendingApproval>> {
         caller.require_person()?;
         self.review_all().await?;
         let (viewer, now) = (self.viewer(caller).await?, self.db.clock.now());
         let approvals = self.db.read(pending).await?;
-        let waiting = approvals.iter().filter(|it| viewer.lists(it, now)).map(|it| WaitingCall {
-            id: it.id,
-            can_decide: viewer.has_a_say(it),
-            decisions: it.votes.len(),
-        });
+        let waiting =
+            approvals.iter().filter(|it| viewer.lists(it, now)).map(|it| PendingApproval {
+                id: it.id,
+                can_decide: viewer.has_a_say(it),
+                decisions: it.votes.len(),
+            });
         Ok(waiting.collect())
     }
 
@@ -43,7 +44,11 @@ impl Approvals {
     }
 
     /// These calls in full, except those that have ended since or do not verify.
-    pub async fn views(&self, caller: &Caller, calls: &[WaitingCall]) -> Result<Vec<ApprovalView>> {
+    pub async fn views(
+        &self,
+        caller: &Caller,
+        calls: &[PendingApproval],
+    ) -> Result<Vec<ApprovalView>> {
         let slots: Vec<_> = calls.iter().map(|call| Approval::slot(call.id)).collect();
         let (viewer, now) = (self.viewer(caller).await?, self.db.clock.now());
         let reader = self.db.reader.clone();

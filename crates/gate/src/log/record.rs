@@ -83,6 +83,17 @@ impl Record {
         found.ok_or_else(|| Damage::at(seq, "it is missing").into())
     }
 
+    /// The event `seq`, and whether its payload is erased. The payload is not checked, so that an
+    /// altered one cannot stop an erasure.
+    pub(crate) fn outline(connection: &mut dyn Connection, seq: u64) -> Result<(Event, bool)> {
+        let mut found = None;
+        visit(connection, seq..seq.saturating_add(1), |entry| {
+            found = entry.event().ok().zip(Some(matches!(entry.payload(), Payload::Erased { .. })));
+            Ok(ControlFlow::Break(()))
+        })?;
+        found.ok_or_else(|| Damage::at(seq, "it is missing, or is no longer an event").into())
+    }
+
     /// The event `n` of `run`.
     pub fn read_in_run(connection: &mut dyn Connection, run: Uuid, n: u64) -> Result<Option<Self>> {
         let Some(place) = positions::read(connection, run, n..n + 1)?.pop() else {

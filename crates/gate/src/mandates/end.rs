@@ -56,7 +56,8 @@ impl Mandates {
         let erased = self.db.read(|connection| {
             let mut erased = Vec::new();
             for mandate in open(connection)? {
-                erased.extend(Record::read(connection, mandate.seq)?.erased.then_some(mandate.id));
+                let (_, is_erased) = Record::outline(connection, mandate.seq)?;
+                erased.extend(is_erased.then_some(mandate.id));
             }
             Ok(erased)
         });
@@ -140,7 +141,7 @@ pub(crate) fn commitments_used_in(
     }
     let mut found = Vec::new();
     for seq in cited {
-        let Record { event, erased, .. } = Record::read(connection, seq)?;
+        let (event, erased) = Record::outline(connection, seq)?;
         let elsewhere = event.run.is_some_and(|run| !runs.contains(&run));
         if event.r#type == EventType::MandateCreated && elsewhere && !erased {
             found.push(seq);

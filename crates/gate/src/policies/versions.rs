@@ -58,7 +58,7 @@ impl Reader {
             self.policy_history(if hash.is_some() { u32::MAX } else { 1 })?.into_iter();
         let version = history.find(|version| version.hash.starts_with(hash.unwrap_or_default()));
         let version = version.ok_or(Error::NotFound("policy"))?;
-        self.prove_version(&version)?;
+        self.prove_version(&version).inspect_err(|error| self.note_damage(error))?;
         self.policy_text(version.seq)
     }
 

@@ -118,6 +118,8 @@ struct Inbox<'a> {
     /// Every waiting approval, on this page or not.
     waiting: Vec<Uuid>,
     yours: usize,
+    /// How many of this page's calls do not verify.
+    left_out: usize,
     skip: usize,
     version: u64,
 }
@@ -147,6 +149,7 @@ pub(super) async fn inbox(
         cards: Vec::new(),
         waiting: pending.iter().map(|approval| approval.id).collect(),
         yours: pending.iter().filter(|approval| approval.can_decide).count(),
+        left_out: 0,
         skip: if skip < pending.len() { skip } else { 0 },
         version,
     };
@@ -155,6 +158,7 @@ pub(super) async fn inbox(
         let before = app.audit.before_hold(&approval, Bookmark::default(), INBOX_EVENTS).await?;
         inbox.cards.push(Card::in_brief(&visitor, approval, before));
     }
+    inbox.left_out = visitor.damage().map_or(0, |_| shown.len() - inbox.cards.len());
     visitor.page(Section::APPROVALS, inbox)
 }
 

@@ -66,7 +66,9 @@ fn an_altered_value_is_shown_nowhere_and_the_rest_still_is() {
         assert!(!list.contains("forgery") && list.contains("was altered"), "{list}");
     }
     let (timeline, old) = (format!("audit {}", run.id), format!("audit policy {old_policy}"));
-    for line in ["approvals", "mandate list", "audit", "audit --events", &timeline, &old] {
+    for line in
+        ["approvals", "mandate list", "audit", "audit --events", "policy suggest", &timeline, &old]
+    {
         for output in [site.run(line), site.remote(&admin, line)] {
             let said = output.stdout + &output.stderr;
             assert!(!said.contains("forgery") && said.contains("was altered"), "{line}: {said}");
@@ -77,6 +79,7 @@ fn an_altered_value_is_shown_nowhere_and_the_rest_still_is() {
     };
     let pages = json!([
         page("/console/approvals".into(), "untouched"),
+        page("/console/approvals".into(), "2 left out as damaged"),
         page(approval_page(&altered), ""),
         page(approval_page(&rejected), ""),
         page("/console/mandates".into(), ""),
@@ -88,6 +91,8 @@ fn an_altered_value_is_shown_nowhere_and_the_rest_still_is() {
         page(format!("/console/runs/{}", labelled.id), "Suspend this run"),
     ]);
     play("look", &server.url, &admin.key, pages);
+    // Damage in one run does not stop the erasure of another.
+    admin.post("/v1/audit/erase", json!({"of": {"run": labelled.id}})).expect(200);
 }
 
 #[test]
