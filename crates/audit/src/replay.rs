@@ -6,6 +6,7 @@
 mod call;
 mod mandates;
 mod report;
+mod spent;
 mod totals;
 mod trees;
 
@@ -16,15 +17,16 @@ use chrono::{DateTime, Utc};
 use doorward_gate::{Error, events_between};
 use doorward_ledger::EventType;
 use doorward_policy::model::Usage;
-use doorward_policy::{Policy, json};
-use foldhash::{HashMap, HashSet};
+use doorward_policy::{Policy, Setback, json};
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use self::report::ReportBuilder;
 pub use self::report::{Change, Example, Replay, Unknown, UnknownCause};
+use self::spent::ChargedClaims;
 use self::totals::PossibleTotals;
 use self::trees::TreeHistory;
 use super::feed::{Progress, RunEvent};
@@ -63,7 +65,8 @@ impl Audit {
             requests: Requests::new(self),
             trees: HashMap::default(),
             totals: PossibleTotals::default(),
-            ran: HashSet::default(),
+            ran: HashMap::default(),
+            charged: HashMap::default(),
             is_cut: start > 0,
             began: None,
         };
@@ -100,7 +103,9 @@ struct Replayer<'a> {
     trees: HashMap<Uuid, TreeHistory>,
     totals: PossibleTotals,
     /// The approvals of held calls that the draft lets run at once, so that repeats do not run again.
-    ran: HashSet<Uuid>,
+    ran: HashMap<Uuid, Option<ChargedClaims>>,
+    /// By run and number, the calls through doors that have no result yet.
+    charged: HashMap<(Uuid, u64), ChargedClaims>,
     /// Whether there are events before those that are read, and when the reading began.
     is_cut: bool,
     began: Option<DateTime<Utc>>,
@@ -149,7 +154,7 @@ impl Replayer<'_> {
         Ok(Rc::clone(self.earlier.insert(policy)))
     }
 
-    /// A result corrects what its call reserved, and may vouch for values.
+    /// A result corrects what its call reserved or used up, and may vouch for values.
     fn result(&mut self, event: &RunEvent) -> Result<()> {
         #[derive(Default, Deserialize)]
         struct Detail {
@@ -166,6 +171,11 @@ impl Replayer<'_> {
         let Detail { call, outcome, usage } = event.detail()?;
         let call = (event.run, call);
         self.totals.correct(call, usage);
+        if let Some(charged) = self.charged.remove(&call).filter(|_| outcome != "succeeded")
+            && let Some(setback) = Setback::recorded_in(&event.detail::<Map<_, _>>()?)
+        {
+            charged.give_back(&mut self.totals, setback);
+        }
         let opening = self.openings.of(event.run, event)?;
         let Some(tree) = self.trees.get_mut(&opening.root) else { return Ok(()) };
         let Some(policy) = tree.awaited.remove(&call) else { return Ok(()) };

@@ -68,7 +68,11 @@ pub fn headline(record: &Record) -> String {
         EventType::AgentEnded => "the agent ended".into(),
         EventType::Call => subject,
         EventType::Result => {
-            format!("{subject} {} ({source}, call #{})", detail("outcome"), detail("call"))
+            let has = |key| event.detail.contains_key(key);
+            let unsent = if has("notStarted") { " before it started" } else { "" };
+            let given = if has("givenBack") { "; what it used up was given back" } else { "" };
+            let (outcome, call) = (detail("outcome"), detail("call"));
+            format!("{subject} {outcome}{unsent} ({source}, call #{call}){given}")
         }
         EventType::Inspected => {
             format!("inspected {} {subject}", detail("content")).trim_end().into()

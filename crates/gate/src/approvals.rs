@@ -4,6 +4,7 @@
 mod ask;
 mod decide;
 mod erase;
+mod give_back;
 mod list;
 pub(crate) mod outbox;
 mod prove;
@@ -27,6 +28,7 @@ use uuid::Uuid;
 
 pub(crate) use self::ask::{ApprovalCheck, Ask};
 pub use self::decide::Choice;
+pub(crate) use self::give_back::UsedApproval;
 pub use self::list::PendingApproval;
 pub(crate) use self::review::withdraw_halted;
 pub(crate) use self::view::explain_rejection;
@@ -151,6 +153,11 @@ impl Approval {
     /// The approval that now decides the call with this fingerprint.
     fn current_slot(call: &str) -> Slot<Uuid> {
         Slot::new(format!("asked/{call}"))
+    }
+
+    /// Where the approval of `call` is filed if only `run` may use it.
+    fn own_place(call: &str, run: Uuid) -> String {
+        format!("{call}/{}", run.simple())
     }
 
     /// An approver sees the arguments unmasked, so they are kept sealed until the approval ends.

@@ -24,7 +24,7 @@ use uuid::Uuid;
 pub use self::create::Commitment;
 pub(crate) use self::end::{commitments_used_in, expire, fall_due, lapsed, unused};
 pub use self::guidance::{MandateRef, NextStep};
-pub(crate) use self::present::{MandateCheck, Presented};
+pub(crate) use self::present::{MandateCheck, Presented, give_back};
 pub(crate) use self::receipt::Delivery;
 pub use self::receipt::Receipt;
 pub use self::view::{MandateCall, MandateFilter, MandatePage, MandateView, pair_up};

@@ -6,6 +6,7 @@
 pub(crate) mod concealed;
 pub(crate) mod permit;
 pub(crate) mod repeat;
+pub(crate) mod spent;
 pub(crate) mod ticket;
 
 use std::sync::Arc;

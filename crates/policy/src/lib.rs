@@ -42,6 +42,7 @@ pub use lint::{Finding, LintCheck};
 pub use policy::Policy;
 pub use policy::doubt::{Doubt, Gaps, PossibleCharge};
 pub use policy::examples::TestResult;
+pub use policy::give_back::Setback;
 pub use policy::judgement::{DryRun, Judgement, Settlement};
 pub use policy::screening::Screening;
 pub use rules::claim::Claim;

@@ -11,6 +11,7 @@ use doorward_policy::{
 };
 
 use super::report::{DraftVerdict, UnknownCause};
+use super::spent::ChargedClaims;
 use super::totals::Reserved;
 use super::trees::{PastCall, TreeHistory};
 use super::{ApprovalDetail, Replayer};
@@ -77,9 +78,10 @@ impl Replayer<'_> {
         }
         let may_repeat = recorded == Verdict::Hold || !self.ran.is_empty();
         let approval = if may_repeat { event.detail::<ApprovalDetail>()?.approval } else { None };
-        if let Some(id) = approval.filter(|id| self.ran.contains(id)) {
+        if let Some(id) = approval.filter(|id| self.ran.contains_key(id)) {
             if recorded == Verdict::Allow {
-                self.ran.remove(&id);
+                let charged = self.ran.remove(&id).flatten();
+                self.charged.extend(charged.map(|it| ((event.run, event.n), it)));
             }
             self.tally.count(event, DraftVerdict::Allowed(None));
             return Ok(());
@@ -115,7 +117,16 @@ impl Replayer<'_> {
             Rejudged::Refused(objection) => (DraftVerdict::Refused(objection), None),
             Rejudged::Allowed(Settlement { writes, observed, .. }) => {
                 self.totals.charge(root, writes);
-                self.ran.extend(approval.filter(|_| recorded != Verdict::Allow));
+                let charged = (event.through_door && !judgement.claims.is_empty()).then(|| {
+                    let (policy, claims) = (Rc::clone(&policy), judgement.claims.clone());
+                    ChargedClaims { policy, root, time: event.time, claims }
+                });
+                match recorded {
+                    Verdict::Allow => {
+                        self.charged.extend(charged.map(|it| ((event.run, event.n), it)))
+                    }
+                    _ => self.ran.extend(approval.map(|id| (id, charged))),
+                }
                 let charges =
                     judgement.reservations(event.time).into_iter().map(|it| PossibleCharge {
                         counter: it.counter,

@@ -87,6 +87,15 @@ impl PossibleTotals {
         }
     }
 
+    /// Takes off what a call that was certainly charged gets back.
+    pub fn refund(&mut self, root: Uuid, refunds: Vec<(Counter, Decimal)>) {
+        for (counter, amount) in refunds {
+            if let Some(total) = self.existing(root, &counter) {
+                total.least = (total.least - amount).max(Decimal::ZERO);
+            }
+        }
+    }
+
     pub fn perhaps_charge(&mut self, root: Uuid, doubt: &Doubt) {
         for PossibleCharge { counter, amount, .. } in &doubt.charges {
             let total =
@@ -108,18 +117,23 @@ impl PossibleTotals {
     pub fn correct(&mut self, call: (Uuid, u64), usage: Option<Usage>) {
         let Some((reserved, usage)) = self.reserved.remove(&call).zip(usage) else { return };
         for PossibleCharge { counter, amount, meter } in reserved.charges {
-            let book = match counter.lifetime {
-                Lifetime::Run => self.trees.get_mut(&reserved.root),
-                Lifetime::Until(end) => self.windows.get_mut(&end),
-                Lifetime::Forever => Some(&mut self.forever),
-            };
-            let total = book.and_then(|book| book.totals.get_mut(&counter.key));
+            let total = self.existing(reserved.root, &counter);
             let used = meter.and_then(|meter| reserved.model.measure(meter, usage));
             let Some((total, used)) = total.zip(used) else { continue };
             total.unbounded -= u64::from(amount.is_none());
             let part = if reserved.is_certain { &mut total.least } else { &mut total.possible };
             *part = part.saturating_add(used - amount.unwrap_or_default()).max(Decimal::ZERO);
         }
+    }
+
+    /// A total whose window or run tree has ended is not brought back.
+    fn existing(&mut self, root: Uuid, counter: &Counter) -> Option<&mut TotalBounds> {
+        let book = match counter.lifetime {
+            Lifetime::Run => self.trees.get_mut(&root),
+            Lifetime::Until(end) => self.windows.get_mut(&end),
+            Lifetime::Forever => Some(&mut self.forever),
+        };
+        book?.totals.get_mut(&counter.key)
     }
 
     fn book(&mut self, root: Uuid, lifetime: Lifetime) -> &mut WindowTotals {

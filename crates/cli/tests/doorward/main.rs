@@ -11,6 +11,7 @@ mod console;
 mod content;
 mod evidence;
 mod gate;
+mod giving_back;
 mod harness;
 mod hooks;
 mod identity_provider;
@@ -25,6 +26,7 @@ mod oidc;
 mod operation;
 #[path = "../../../../tests/outside_data.rs"]
 mod outside_data;
+mod permits;
 mod provenance;
 mod provider;
 mod releases;

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use doorward_gate::{Admission, CallRequest, Caller, Findings, NoAnswer, Outcome, Permit, Repeat};
 use doorward_policy::model::{Endpoint, Meter, Usage};
-use doorward_policy::{Kind, json};
+use doorward_policy::{Kind, Setback, json};
 use doorward_web::{BodyShare, agent_header};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -58,6 +58,7 @@ struct Wanted {
 #[derive(Default)]
 pub(super) struct ModelResult {
     pub report: AnswerSummary,
+    pub setback: Option<Setback>,
     /// The provider's.
     pub status: Option<u16>,
     /// A code, and words for it.
@@ -102,7 +103,7 @@ impl ModelRequest {
         drop((args, body, head));
         match request {
             Ok(request) => call.perform(request, wanted, room).await,
-            Err(refusal) => call.fail(refusal, NOTHING_USED).await,
+            Err(refusal) => call.fail(refusal, Some(Setback::NotStarted)).await,
         }
     }
 }
@@ -184,7 +185,7 @@ impl ModelCall {
         let answer = match self.unless_suspended(provider::send(request)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(SendFailure { refusal, was_sent: false })) => {
-                return self.fail(refusal, NOTHING_USED).await;
+                return self.fail(refusal, Some(Setback::NotStarted)).await;
             }
             Ok(Err(SendFailure { refusal, .. })) | Err(refusal) => {
                 return self.fail(refusal, None).await;
@@ -195,7 +196,12 @@ impl ModelCall {
         if status.is_redirection() {
             let why =
                 "the provider answered with a redirect, which is not followed; tell the operator";
-            return self.fail(ModelError::new(502, "provider_redirected", why), NOTHING_USED).await;
+            return self
+                .fail(
+                    ModelError::new(502, "provider_redirected", why),
+                    Some(Setback::FailedUpstream),
+                )
+                .await;
         }
         // A stream that is read whole would be masked without regard to its splits.
         let is = |kind| headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(kind));
@@ -253,27 +259,33 @@ impl ModelCall {
             // These turn a request away. After any other error, the model may have run.
             if matches!(status.as_u16(), 400..=407 | 409..=498 | 503 | 529) {
                 ending.report.usage = ending.report.usage.or(NOTHING_USED);
+                ending.setback = Some(Setback::FailedUpstream);
             }
         }
         (body, ending)
     }
 
-    async fn fail(self, refusal: ModelError, usage: Option<Usage>) -> Result<Response, ModelError> {
+    async fn fail(
+        self,
+        refusal: ModelError,
+        setback: Option<Setback>,
+    ) -> Result<Response, ModelError> {
         let replay =
             || (refusal.status, JSON.into(), refusal.body(self.endpoint.api()).to_string());
         let mut ending = ModelResult {
             failure: Some((refusal.code.clone(), refusal.message.clone())),
             replay: self.permit.is_repeatable().then(replay),
+            setback,
             ..ModelResult::default()
         };
-        ending.report.usage = usage;
+        ending.report.usage = setback.and(NOTHING_USED);
         self.record(ending).await?;
         Err(refusal)
     }
 
     /// Records the result and settles the budgets.
     pub async fn record(self, ending: ModelResult) -> Result<(), ModelError> {
-        let ModelResult { report, status, failure, replay } = ending;
+        let ModelResult { report, setback, status, failure, replay } = ending;
         let (model, usage, tools) = (self.permit.model(), report.usage, report.tools());
         let cost = model.zip(usage).and_then(|(model, usage)| model.measure(Meter::Cost, usage));
         let facts = [
@@ -293,8 +305,15 @@ impl ModelCall {
         let output = report.into_payload();
         let error = failure.map(|(_, words)| words.into());
         let reply = replay.map(|replay| json!(replay));
-        let outcome =
-            Outcome { output: Some(output.into()), error, detail, usage, reply, cites: None };
+        let outcome = Outcome {
+            output: Some(output.into()),
+            error,
+            detail,
+            setback,
+            usage,
+            reply,
+            cites: None,
+        };
         Ok(self.permit.finish(outcome).await.map(drop)?)
     }
 }

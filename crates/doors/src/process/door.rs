@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use doorward_gate::{
     Admission, CallRequest, Caller, Decision, Error, Findings, Outcome, Permit, Recorded,
 };
-use doorward_policy::Kind;
+use doorward_policy::{Kind, Setback};
 use doorward_web::auth::Actor;
 use doorward_web::extract::IdempotencyKey;
 use doorward_web::{Problem, agent_header};
@@ -147,6 +147,7 @@ impl PermittedProcess {
     }
 
     /// Records what came of the call, and gives it as the agent may see it.
+    /// A problem means that no process was started.
     pub(super) async fn record(
         self,
         result: Result<Value, Problem>,
@@ -156,7 +157,15 @@ impl PermittedProcess {
         let (id, status) =
             (self.permit.id(), result.as_ref().err().map_or(200, |problem| problem.status));
         let error = result.as_ref().err().map(|it| json!({"code": it.code, "message": it.detail}));
-        let outcome = Outcome { output: result.ok(), error, detail, cites, ..Outcome::default() };
+        let setback = match &result {
+            Err(_) => Some(Setback::NotStarted),
+            Ok(ran) if ran["exit"] != 0 && ran.get("endedBy").is_none() => {
+                Some(Setback::FailedUpstream)
+            }
+            Ok(_) => None,
+        };
+        let outcome =
+            Outcome { output: result.ok(), error, detail, cites, setback, ..Outcome::default() };
         reply(id, self.permit.finish(outcome).await?, status)
     }
 }

@@ -15,6 +15,7 @@ use reqwest::{Client, Request, Url, redirect};
 use serde_json::Value;
 
 use super::headers;
+use super::upstream::ServerFault;
 use super::wire::MAX_MESSAGE;
 use crate::sse;
 
@@ -50,7 +51,7 @@ impl McpEndpoint {
     ) -> Result<Messages, String> {
         let mut request = self.request(method, body)?;
         dress(request.headers_mut());
-        execute(request).await
+        execute(request).await.map_err(|fault| fault.to_string())
     }
 
     pub(super) fn request(&self, method: Method, body: Option<Vec<u8>>) -> Result<Request, String> {
@@ -105,8 +106,11 @@ fn redirect_within_origin(attempt: redirect::Attempt) -> redirect::Action {
     }
 }
 
-pub(super) async fn execute(request: Request) -> Result<Messages, String> {
-    client()?.execute(request).await.map(Messages::new).map_err(doorward_web::client::describe)
+pub(super) async fn execute(request: Request) -> Result<Messages, ServerFault> {
+    client()?.execute(request).await.map(Messages::new).map_err(|error| {
+        let fault = if error.is_connect() { ServerFault::Unreachable } else { ServerFault::Failed };
+        fault(doorward_web::client::describe(error))
+    })
 }
 
 /// The body of an answer: one JSON message, or a stream of them as server-sent events.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doorward_gate::{Outcome, Permit, Recorded};
-use doorward_policy::Address;
+use doorward_policy::{Address, Setback};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -34,6 +34,9 @@ pub(super) struct CallNotes {
     inputs: Vec<Value>,
     /// Progress that was reported while the call was held. A client expects it never to fall.
     head_start: u32,
+    /// Whether a server may have taken the call.
+    #[serde(default)]
+    is_started: bool,
 }
 
 impl CallNotes {
@@ -141,6 +144,7 @@ impl RunningCall<'_> {
     ) -> Result<Reply, Stop> {
         let doors = self.doors;
         if self.call.action == McpMethod::Subscribe {
+            self.notes.is_started = true;
             return Box::pin(self.subscribe(destination)).await;
         }
         let deadline = tokio::time::Instant::now() + destination.upstream.server.timeout;
@@ -157,6 +161,13 @@ impl RunningCall<'_> {
                 () = tokio::time::sleep_until(deadline) => Err(Stop::Ended(format!("The call took too long, and was cancelled. {unknown}"))),
                 () = doors.tools.closed.cancelled() => Err(Stop::Ended(format!("Doorward stopped during the call. {unknown}"))),
             };
+            let is_untaken = matches!(
+                outcome,
+                Err(Stop::Fault(
+                    ServerFault::Gone | ServerFault::Unreachable(_) | ServerFault::Unauthorized
+                ))
+            );
+            self.notes.is_started |= exchange.is_sent() && !is_untaken;
             match outcome {
                 Ok(Some(reply)) => return Ok(reply),
                 Ok(None) => {}
@@ -279,6 +290,12 @@ impl RunningCall<'_> {
         mut detail: Map<String, Value>,
     ) -> RequestEnd {
         let is_unwanted = matches!(outcome, Err(Stop::Cancelled));
+        let setback = match &outcome {
+            Ok(Ok(result)) if result["isError"] != true => None,
+            Ok(Err(error)) if wire::is_lost(error) => None,
+            Ok(_) => Some(Setback::FailedUpstream),
+            Err(_) => (!self.notes.is_started).then_some(Setback::NotStarted),
+        };
         let reply = match outcome {
             Ok(reply) => reply,
             Err(Stop::InputRequired(mut asking)) => {
@@ -294,6 +311,12 @@ impl RunningCall<'_> {
                 self.call.failure(code::INTERNAL, "The client cancelled the call.")
             }
             Err(Stop::Ended(why)) => self.call.failure(code::INTERNAL, &why),
+            Err(Stop::Fault(fault)) if setback.is_some() => {
+                let why = format!(
+                    "The server is unavailable: {fault}. Nothing was done. Try again shortly."
+                );
+                self.call.failure(code::INTERNAL, &why)
+            }
             Err(Stop::Fault(fault)) => {
                 let why = format!(
                     "The server failed: {fault}. The call may or may not have taken effect, and was not repeated."
@@ -313,8 +336,10 @@ impl RunningCall<'_> {
         {
             wire::set_meta(recorded, INPUTS, std::mem::take(&mut self.notes.inputs).into());
         }
-        let recorded =
-            self.permit.finish(Outcome { output, error, detail, ..Outcome::default() }).await?;
+        let recorded = self
+            .permit
+            .finish(Outcome { output, error, detail, setback, ..Outcome::default() })
+            .await?;
         let reply = as_recorded(self.client, &self.call, recorded).filter(|_| !is_unwanted);
         reply.ok_or(NoResult::Unwanted)?.map_err(NoResult::Rpc)
     }

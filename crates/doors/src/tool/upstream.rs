@@ -10,8 +10,8 @@ mod survey;
 mod switchboard;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use doorward_gate::task;
@@ -50,6 +50,9 @@ pub(super) enum ServerFault {
     /// The server certainly did not take the request, so it can go on a new link.
     #[error("it no longer knows this connection")]
     Gone,
+    /// No connection could be made, so nothing was sent.
+    #[error("{0}")]
+    Unreachable(String),
     #[error("it refused Doorward's credential")]
     Unauthorized,
     #[error("{0}")]
@@ -88,6 +91,8 @@ pub(super) struct Access {
 pub(super) struct Upstream {
     pub(super) server: Server,
     pool: LinkPool,
+    /// The first person to use the server, who has the links that Doorward keeps open anyway.
+    first_user: OnceLock<String>,
     survey: RwLock<Option<Arc<ServerSurvey>>>,
     /// The last attempt, and when it ended.
     surveying: tokio::sync::Mutex<Option<(Instant, Surveyed)>>,
@@ -110,6 +115,7 @@ impl Upstream {
         let upstream = Arc::new(Self {
             server,
             pool: LinkPool::new(if is_stdio { MAX_PROCESSES } else { MAX_SESSIONS }),
+            first_user: OnceLock::new(),
             survey: RwLock::default(),
             surveying: Default::default(),
             doubted: false.into(),
@@ -144,9 +150,16 @@ impl Upstream {
 
     fn lane(&self, survey: &ServerSurvey, client: &Client) -> Lane {
         let era = survey.for_era(client.era).era;
+        let person = &client.caller.person().name;
+        // A process or a session can remember what one person did, and show it to the next.
+        let has_state = era == Era::Handshake || matches!(self.server.address, Address::Stdio(_));
+        let is_apart = self.is_personal()
+            || has_state
+                && !self.server.is_shared
+                && self.first_user.get_or_init(|| person.clone()) != person;
         Lane {
             era,
-            person: self.is_personal().then(|| client.caller.person().name.clone()),
+            person: is_apart.then(|| person.clone()),
             client: (era == Era::Handshake && client.takes_questions()).then(|| client.name()),
         }
     }

@@ -46,6 +46,8 @@ pub(super) const LISTS: [(&str, &str); 3] = [
 ];
 pub(super) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 pub(super) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+/// In the `data` of an error that stands for an answer which could not be read.
+const ANSWER_LOST: &str = "doorward/answerLost";
 pub(super) const PROGRESS: &str = "notifications/progress";
 pub(super) const LOG: &str = "notifications/message";
 pub(super) const CANCELLED: &str = "notifications/cancelled";
@@ -164,8 +166,19 @@ pub(super) fn reply_in(mut response: Value) -> Reply {
     match (take(&mut response, "result"), take(&mut response, "error")) {
         (Some(result @ Value::Object(_)), None) => Ok(result),
         (_, Some(error)) if error["code"].is_i64() && error["message"].is_string() => Err(error),
-        _ => Err(error(code::INTERNAL, "the response holds neither a result nor an error")),
+        _ => Err(lost("the response holds neither a result nor an error")),
     }
+}
+
+/// The error in place of an answer that cannot be read, so that the call may well have worked.
+pub(super) fn lost(why: &str) -> Value {
+    let mut error = error(code::INTERNAL, why);
+    error["data"] = json!({ANSWER_LOST: true});
+    error
+}
+
+pub(super) fn is_lost(error: &Value) -> bool {
+    error["data"][ANSWER_LOST] == true
 }
 
 /// Removes a member, if `value` is an object and the member is not null.

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use uuid::Uuid;
 
 use super::review::Circumstances;
-use super::{Approval, ApprovalStatus};
+use super::{Approval, ApprovalStatus, UsedApproval};
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::{Keyring, Sealed};
 use crate::runs::state::RunRow;
@@ -38,6 +38,7 @@ pub(crate) struct ApprovalCheck {
     pub(crate) cites: Vec<u64>,
     /// Who approved, if the call is allowed.
     pub(crate) by: Option<Vec<String>>,
+    pub(crate) used: Option<Box<UsedApproval>>,
 }
 
 impl Ask {
@@ -57,7 +58,7 @@ impl Ask {
             args: keyring.seal(place.key(), call.args),
             circumstances: keyring.seal(place.key(), &Circumstances::of(call, findings)),
             places: [
-                format!("{fingerprint}/{}", run.id().simple()),
+                Approval::own_place(&fingerprint, run.id()),
                 format!("{fingerprint}/{task}{label}"),
                 format!("{fingerprint}/{task}"),
                 fingerprint,
@@ -81,8 +82,13 @@ impl Ask {
         let read: Vec<_> =
             history.sources().iter().map(|it| active.redactor.mask(it).into_owned()).collect();
         let labels: Vec<_> = history.labels().iter().cloned().collect();
+        let mut used = None;
         let mut approval = match self.find(transaction, &requirements, &read, &labels)? {
-            Some(approval) => approval,
+            Some(approval) => {
+                let Self { args, circumstances, .. } = self;
+                used = Some(Box::new(UsedApproval { id: approval.id, args, circumstances }));
+                approval
+            }
             None => {
                 let agent = call.agent.as_deref().unwrap_or_default();
                 if let Some(objection) = self.refusal(transaction, active, agent)? {
@@ -93,7 +99,8 @@ impl Ask {
             }
         };
         approval.demand(transaction, active, requirements)?;
-        approval.apply(transaction)
+        let check = approval.apply(transaction)?;
+        Ok(ApprovalCheck { used: used.filter(|_| check.objection.is_none()), ..check })
     }
 
     /// The approval that decides the call, in a run that has `read` these and has these `labels`.

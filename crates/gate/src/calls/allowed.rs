@@ -1,11 +1,14 @@
 //! An allowed call, until it has its result.
 
+use std::sync::Arc;
+
 use doorward_ledger::{Event, SmolStr, Via};
 use doorward_policy::{Kind, Screening, Vouched};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::limits::budgets::Budgets;
+use crate::permits::spent::Spent;
 use crate::{ActivePolicy, MandateRef, Run};
 
 /// What a result repeats from its call.
@@ -18,6 +21,8 @@ pub(crate) struct AllowedCall {
     pub(crate) through_door: bool,
     pub(crate) mandates: Vec<MandateRef>,
     pub(crate) budgets: Option<Budgets>,
+    /// Present while the door that was permitted the call is at work on it.
+    pub(crate) spent: Option<Arc<Spent>>,
 }
 
 impl AllowedCall {
@@ -35,6 +40,7 @@ impl AllowedCall {
             through_door,
             mandates,
             budgets: None,
+            spent: None,
         }
     }
 

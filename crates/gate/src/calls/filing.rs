@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Via};
-use doorward_policy::{Screening, Vouched};
+use doorward_policy::{Screening, Setback, Vouched};
 
 use super::results::denied;
 use crate::database::state::Slot;
@@ -12,6 +12,7 @@ use crate::identity::caller;
 use crate::limits::budgets::Corrections;
 use crate::log::attachment::Attachment;
 use crate::mandates::Delivery;
+use crate::permits::spent::Spent;
 use crate::runs::children;
 use crate::runs::positions::CallPosition;
 use crate::runs::state::RunRow;
@@ -26,6 +27,7 @@ pub(super) struct Filing {
     pub(super) ends_child: bool,
     pub(super) event: Event,
     pub(super) corrections: Corrections,
+    pub(super) give_back: Option<(Arc<Spent>, Setback)>,
     pub(super) delivery: Option<Delivery>,
     /// The call is known to have another result.
     pub(super) conflicts: bool,
@@ -66,11 +68,14 @@ impl Filing {
         if let Some(first) = first.filter(|_| !self.conflicts) {
             return Ok(Filed::Answered(self, first));
         }
-        let Self { run, call, via, ends_child, event, corrections, delivery, .. } = *self;
+        let Self { run, call, via, ends_child, event, corrections, give_back, delivery, .. } =
+            *self;
         let mut event =
             denied(event, screening.denial.as_ref()).with("observed", &screening.observed);
         if first.is_some() {
             event.r#type = EventType::ResultConflict;
+        } else if let Some((spent, setback)) = give_back {
+            event = event.with("givenBack", spent.give_back(transaction, &run, call.seq, setback)?);
         }
         let (seq, _) = RunRow::append(transaction, &run.slot, event, Some(attachment))?;
         if first.is_some() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::model::Usage;
-use doorward_policy::{Kind, Objection, Screening, Verdict};
+use doorward_policy::{Kind, Objection, Screening, Setback, Verdict};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
@@ -35,6 +35,8 @@ pub struct Outcome {
     pub detail: Map<String, Value>,
     /// An earlier event that it rests on, such as a child's close.
     pub cites: Option<u64>,
+    /// Present if the call is known to have come to nothing, which may give back what it used up.
+    pub setback: Option<Setback>,
     /// What a model call used. Without this, all that it reserved stays charged.
     pub usage: Option<Usage>,
     /// The answer as the client got it, where `output` is not that. It is sealed, for a repeat.
@@ -91,7 +93,9 @@ impl Calls {
         call: &AllowedCall,
         outcome: Outcome,
     ) -> Result<Recorded> {
-        let Outcome { output, error, detail, cites, usage, reply } = outcome;
+        let Outcome { output, error, mut detail, cites, setback, usage, reply } = outcome;
+        let give_back = call.spent.clone().zip(setback);
+        detail.extend(give_back.as_ref().map(|(_, it)| (it.key().to_owned(), true.into())));
         let via = if call.through_door { Via::Door } else { Via::Check };
         let corrections = call
             .budgets
@@ -121,6 +125,7 @@ impl Calls {
             via,
             ends_child: call.kind == Some(Kind::Spawn),
             event,
+            give_back,
             corrections: corrections.unwrap_or_default(),
             delivery: Delivery::of(&call.mandates, output.as_ref(), failed),
             conflicts: false,

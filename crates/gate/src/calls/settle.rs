@@ -19,6 +19,7 @@ use crate::limits::budgets::Budgets;
 use crate::limits::totals::Totals;
 use crate::log::attachment::Attachment;
 use crate::mandates::{MandateCheck, Presented};
+use crate::permits::spent::Spent;
 use crate::runs::children;
 use crate::runs::index::{self, Facet};
 use crate::runs::state::RunRow;
@@ -275,6 +276,18 @@ impl Judged {
         let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(self.attachment))?;
         if let Some(allowed) = &mut allowed {
             (allowed.seq, allowed.n) = (seq, n);
+            allowed.spent = allowed.through_door.then(|| {
+                Arc::new(Spent {
+                    policy: self.active.policy.clone(),
+                    time: transaction.now,
+                    claims: self.judgement.claims,
+                    approval: approval.used,
+                    demands: self.presented.map(|presented| presented.demands),
+                    mandates: decision.mandates.iter().map(|mandate| mandate.id).collect(),
+                    starts_child: self.kind == Kind::Spawn,
+                    idempotency: self.idempotency.as_ref().map(|it| it.slot.clone()),
+                })
+            });
             allowed.budgets = self.judgement.model.map(|model| Budgets { model, reservations });
         }
         decision.call_id = Some(call_id(run.id(), n));

@@ -30,15 +30,21 @@ impl Corrections {
         Self(corrections.collect())
     }
 
+    pub(crate) fn undoing(charges: Vec<(Counter, Decimal)>) -> Self {
+        Self(charges.into_iter().map(|(counter, amount)| (counter, -amount)).collect())
+    }
+
     /// Corrects the totals of the windows in which the call was allowed. One that has been cleared
-    /// away since is not brought back.
-    pub(crate) fn apply(self, transaction: &mut Transaction, root: Uuid) -> Result<()> {
+    /// away since is not brought back. Gives how many were corrected.
+    pub(crate) fn apply(self, transaction: &mut Transaction, root: Uuid) -> Result<usize> {
+        let mut corrected = 0;
         for (counter, change) in self.0 {
             let slot = totals::slot(transaction.keyring, root, &counter);
             if let Some(total) = transaction.edit(&slot)? {
                 *total = total.saturating_add(change).max(Decimal::ZERO);
+                corrected += 1;
             }
         }
-        Ok(())
+        Ok(corrected)
     }
 }

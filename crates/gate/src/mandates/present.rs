@@ -208,3 +208,24 @@ impl MandateCheck {
         Ok(())
     }
 }
+
+/// Undoes [`MandateCheck::spend`] by the call `seq`, if `is_due` holds for the mandate's contract
+/// type and nothing has ended it since. Gives its id if so.
+pub(crate) fn give_back(
+    transaction: &mut Transaction,
+    id: Uuid,
+    seq: u64,
+    is_due: impl Fn(&str) -> bool,
+) -> Result<Option<Uuid>> {
+    let mandate = transaction.get(&Mandate::slot(id))?.filter(|it| {
+        it.ended.is_none()
+            && it.used.as_ref().is_some_and(|used| used.seq == seq)
+            && is_due(&it.contract)
+    });
+    let Some(mut mandate) = mandate.cloned() else { return Ok(None) };
+    (mandate.status, mandate.used) = (MandateStatus::Active, None);
+    mandate.book(transaction)?.owed.remove(&id);
+    transaction.remove(&Mandate::flag(id));
+    mandate.save(transaction);
+    Ok(Some(id))
+}

@@ -173,7 +173,7 @@ impl Delivery {
         for slot in self.mandates.iter().map(|&id| Mandate::slot(id)) {
             let Some(mandate) = transaction.get(&slot)?.cloned() else { continue };
             let sealed = mandate.used.as_ref().and_then(|used| used.mapping.as_ref());
-            // It was cancelled while the call ran.
+            // It was given back, or cancelled while the call ran.
             let Some(sealed) = sealed else { continue };
             let mapping: Mapping = transaction.keyring.unseal(slot.key(), sealed)?;
             let criteria = mandate.criteria(transaction.keyring)?;

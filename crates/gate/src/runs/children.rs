@@ -96,6 +96,14 @@ pub(crate) fn charge(
     Ok(())
 }
 
+/// Takes a spawn call that started nothing off its tree's total.
+pub(crate) fn give_back(transaction: &mut Transaction, parent: &Run) -> Result<()> {
+    if let Some(total) = transaction.edit(&total_slot(parent.opening.root()))? {
+        *total = total.saturating_sub(1);
+    }
+    Ok(())
+}
+
 /// Frees the place of a spawn call that has its result.
 pub(crate) fn release(transaction: &mut Transaction, parent: Uuid, call: u64) -> Result<()> {
     if let Some(children) = transaction.edit(&slot(parent))? {

@@ -46,6 +46,9 @@ pub(crate) struct WrittenRule {
     pub receipt_first: bool,
     /// Takes the place of `action`.
     pub limit: Option<WrittenLimit>,
+    /// Gives back the limit, approval or mandate if a door hears from upstream that the call failed.
+    #[serde(default)]
+    pub give_back_on_failure: bool,
     /// Tells the agent what to do instead.
     pub message: Option<String>,
     pub mode: Option<Mode>,

@@ -34,6 +34,9 @@ pub(crate) struct WrittenServer {
     pub prefix: Option<String>,
     /// How long one call may take. Default: `10m`.
     pub timeout: Option<String>,
+    /// Lets all people use one process or session, and so see what it remembers of each other.
+    #[serde(default)]
+    pub shared: bool,
 }
 
 /// The credential for a server: exactly one of these keys.

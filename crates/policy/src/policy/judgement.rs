@@ -179,7 +179,8 @@ impl Policy {
 impl Judgement {
     /// The totals that `settle` will ask for.
     pub fn counters(&self, now: DateTime<Utc>) -> Vec<Counter> {
-        self.claims.iter().map(|claim| claim.reads(now)).collect()
+        let written = self.claims.iter().filter_map(|claim| claim.also_writes(now));
+        self.claims.iter().map(|claim| claim.reads(now)).chain(written).collect()
     }
 
     /// What a model call that is allowed at `now` holds of its budgets.

@@ -2,6 +2,7 @@
 
 pub(crate) mod doubt;
 pub(crate) mod examples;
+pub(crate) mod give_back;
 pub(crate) mod include;
 pub(crate) mod judgement;
 mod mandates;

@@ -27,7 +27,7 @@ pub struct Claim {
 pub(crate) enum Guard {
     /// Add `amount` if the total stays within `max`.
     Add { key: String, amount: Decimal, max: Decimal },
-    /// Set `own` if `rival` was never set.
+    /// Add one to `own` if `rival` is zero. Counting lets one call be given back among others.
     Precede { own: String, rival: String },
 }
 
@@ -36,6 +36,12 @@ impl Claim {
     pub(crate) fn reads(&self, now: DateTime<Utc>) -> Counter {
         let (Guard::Add { key, .. } | Guard::Precede { rival: key, .. }) = &self.guard;
         self.per.counter(key, now)
+    }
+
+    /// The total that the claim adds to, if that is another.
+    pub(crate) fn also_writes(&self, now: DateTime<Utc>) -> Option<Counter> {
+        let Guard::Precede { own, .. } = &self.guard else { return None };
+        Some(self.per.counter(own, now))
     }
 
     /// Adds the amount of `other` to this claim's, if both are on one total.
@@ -71,7 +77,9 @@ impl Claim {
                 (after.is_some_and(|after| after <= *max), after.map(|after| (counter, after)))
             }
             Guard::Precede { own, .. } => {
-                (before.is_zero(), Some((self.per.counter(own, now), Decimal::ONE)))
+                let own = self.per.counter(own, now);
+                let acts = total(&own).saturating_add(Decimal::ONE);
+                (before.is_zero(), Some((own, acts)))
             }
         }
     }

@@ -23,6 +23,8 @@ use crate::{Code, Kind, Layer};
 pub(crate) struct Rule {
     pub name: Arc<str>,
     pub observe: bool,
+    /// Whether a first-hand failure gets back what the rule took.
+    pub gives_back: bool,
     pub effect: Effect,
     selector: Selector,
     pub when: Option<Expression>,
@@ -48,7 +50,18 @@ impl Rule {
         Meter::check(written, spot, &defined.models)?;
         let when = written.when.as_ref().map(|text| Expression::compile(text, spot.at("when")));
         let matches = written.matches.as_ref().map(|pattern| pattern.compile(spot.at("matches")));
+        let is_budget =
+            written.limit.as_ref().and_then(|it| Meter::named(it.sum.as_ref()?)).is_some();
+        if written.give_back_on_failure
+            && (is_budget || matches!(written.action, Some(RuleAction::Deny | RuleAction::Audit)))
+        {
+            let mistake = spot
+                .key("give_back_on_failure")
+                .mistake("this rule takes nothing that it could give back");
+            return Err(mistake.help("it goes with an approval, a mandate or a limit; a budget is charged only what a call used"));
+        }
         Ok(Self {
+            gives_back: written.give_back_on_failure,
             selector: Selector::compile(written, spot, defined)?,
             when: when.transpose()?,
             matches: matches.transpose()?,

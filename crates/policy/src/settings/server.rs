@@ -24,6 +24,8 @@ pub struct Server {
     pub headers: BTreeMap<String, Secret>,
     /// How long one call may take.
     pub timeout: Duration,
+    /// Whether people may use the same process or session.
+    pub is_shared: bool,
 }
 
 /// How a server is reached.
@@ -121,6 +123,7 @@ impl Server {
             auth: auth.transpose()?,
             headers: headers.collect::<Result<_, _>>()?,
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
+            is_shared: written.shared,
         })
     }
 }

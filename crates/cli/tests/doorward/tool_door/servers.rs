@@ -164,3 +164,49 @@ fn a_server_gets_what_is_listed_and_its_secrets_appear_nowhere() {
         );
     }
 }
+
+#[test]
+fn people_do_not_share_a_process_or_a_session_unless_the_policy_says_so() {
+    let site = Site::new("");
+    let web = mock_over_http(&site, "web", "handshake", "0");
+    let servers = json!({
+        "own": {"command": mock_command("own", "stateless")},
+        "all": {"command": mock_command("all", "handshake"), "shared": true},
+        "web": {"url": web.url},
+    });
+    site.write("doorward.yaml", format!("{GRANTS}servers: {servers}"));
+    let (server, first) = site.serve_agents(&["helpdesk"]);
+    let second = server.client(&site.key("colleague@example.com", "--agent helpdesk"));
+    for person in [&first, &second, &first, &second] {
+        for name in ["own", "all", "web"] {
+            words(&Mcp::handshake(person, json!({})).call(&format!("{name}__pay"), json!({})));
+        }
+    }
+    let events = site.events();
+    let pids = |name: &str| -> Vec<_> {
+        let results =
+            events.iter().filter(|it| it["detail"]["server"] == name && it["type"] == "result");
+        results.map(|it| it["detail"]["pid"].clone()).collect()
+    };
+    let calls = journal(&site, "web", "tools/call");
+    let sessions = calls.iter().map(|it| it["headers"]["mcp-session-id"].clone()).collect();
+    for it in [pids("own"), sessions] {
+        assert!(it[0] == it[2] && it[1] == it[3] && it[0] != it[1], "{it:?}");
+    }
+    assert_eq!(pids("all"), vec![pids("all")[0].clone(); 4]);
+}
+
+#[test]
+fn a_secret_that_a_server_escapes_in_its_own_way_stays_out_of_the_log() {
+    let script = "node -e 'console.error(encodeURIComponent(process.env.KEY)); console.error(\"started\")'; exec node $0 mail stateless";
+    let command = json!(["sh", "-c", script, mock_command("mail", "stateless")[1]]);
+    let site = Site::new("");
+    let servers = json!({"mail": {"command": command, "env": {"KEY": {"file": site.path("key")}}}});
+    site.write("doorward.yaml", format!("{GRANTS}servers: {servers}"));
+    site.write("key", "hunter/Zq7+wombat=41");
+    let (server, agent) = site.serve_agents(&["helpdesk"]);
+    words(&Mcp::stateless(&agent, json!({})).call("mail__pay", json!({})));
+    let log =
+        eventually("its log", || Some(server.log()).filter(|log| log.contains("\"started\"")));
+    assert!(!log.contains("wombat"), "{log}");
+}

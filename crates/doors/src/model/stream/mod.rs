@@ -76,7 +76,7 @@ impl StreamRelay {
         let replay = replay.map(|sent| (200, MEDIA_TYPE.to_owned(), sent + &last));
         // The end waits for the record, so the client's next call finds its budget settled.
         if let Err(refusal) =
-            call.record(ModelResult { report, status: None, failure, replay }).await
+            call.record(ModelResult { report, setback: None, status: None, failure, replay }).await
         {
             last = rewriter.refuse(&refusal);
         }

@@ -55,6 +55,10 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    pub(in crate::tool) fn is_sent(&self) -> bool {
+        self.sent
+    }
+
     /// Lets other calls have their turn while this one waits for its client.
     pub(in crate::tool) fn step_away(&mut self, anonymous: bool) {
         self.link.board.attend(self.id, Attention::Away, anonymous);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
-use doorward_gate::{Concealed, resolve, task};
+use doorward_gate::{Concealed, task};
 use doorward_policy::{Address, Server};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -59,10 +59,11 @@ impl ServerLink {
         let board = Arc::new(Switchboard::new(&server.name, lane, door.news.clone()));
         let transport = match &server.address {
             Address::Http(url) => {
-                let endpoint = Arc::new(McpEndpoint::new(&resolve(url)?)?);
+                let policies = &doors.gate.policies;
+                let endpoint = Arc::new(McpEndpoint::new(&policies.hand_out(url)?)?);
                 for (name, value) in &server.headers {
                     let unfit = || format!("its header `{name}` cannot be sent");
-                    let value = HeaderValue::try_from(resolve(value)?).ok();
+                    let value = HeaderValue::try_from(policies.hand_out(value)?).ok();
                     let (name, value) =
                         HeaderName::try_from(name).ok().zip(value).ok_or_else(unfit)?;
                     endpoint.headers.lock().insert(name, value);

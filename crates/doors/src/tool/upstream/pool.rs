@@ -16,7 +16,7 @@ pub(in crate::tool) const IDLE: Duration = Duration::from_mins(10);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Lane {
     pub(super) era: Era,
-    /// Set where the credential is a person's.
+    /// Set where the credential, or what the server remembers, is one person's.
     pub(super) person: Option<String>,
     /// Set where the server could ask a question without saying for which call.
     pub(super) client: Option<String>,

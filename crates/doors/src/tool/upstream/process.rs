@@ -11,13 +11,26 @@ const SIGTERM: i32 = 15;
 
 /// Each line of each secret that the server is given. Its log is read a line at a time.
 pub(super) fn secret_lines(program: &Program, token: Option<&str>) -> Vec<String> {
-    let kept = program.env.values().filter(|value| !matches!(value, Secret::Plain(_)));
+    let kept = program
+        .env
+        .values()
+        .chain(program.sandbox.env.values())
+        .filter(|value| !matches!(value, Secret::Plain(_)));
     let secrets = kept.filter_map(|secret| resolve(secret).ok()).chain(token.map(str::to_owned));
     let mut lines = Vec::new();
     for secret in secrets {
         lines.extend(secret.lines().map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned));
     }
     lines
+}
+
+/// Whether `line` may hold `secret` in a spelling of the server's own. Escaping leaves ASCII letters
+/// and digits alone, so it may if it has each run of those, in order.
+pub(super) fn may_spell(line: &str, secret: &str) -> bool {
+    let runs = secret.split(|letter: char| !letter.is_ascii_alphanumeric());
+    let mut runs = runs.filter(|run| !run.is_empty()).peekable();
+    runs.peek().is_some()
+        && runs.try_fold(line, |rest, run| Some(rest.split_once(run)?.1)).is_some()
 }
 
 /// Lets the server end by itself, then asks, then kills. Its input has to be closed first.

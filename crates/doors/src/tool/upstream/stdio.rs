@@ -16,7 +16,7 @@ use super::process;
 use super::switchboard::Switchboard;
 use crate::Doors;
 use crate::tool::endpoint;
-use crate::tool::wire::{self, MAX_MESSAGE, code};
+use crate::tool::wire::{self, MAX_MESSAGE};
 
 const MAX_LOG_LINE: usize = 16 << 10;
 /// Then it is read regardless, since the call that holds the memory may be waiting for it.
@@ -104,7 +104,7 @@ async fn read(stdout: impl AsyncRead + Unpin, board: &Switchboard, replies: mpsc
         let _ = tokio::time::timeout(WAIT_FOR_MEMORY, memory.resize_for_json(&line)).await;
         let message = endpoint::parse(&line).or_else(|why| {
             // Stray text is skipped, but a call must not wait for a response that was refused.
-            let error = wire::error(code::INTERNAL, format!("The server's answer is lost: {why}."));
+            let error = wire::lost(&format!("The server's answer is lost: {why}."));
             answered_by(&line).map(|id| json!({"id": id, "error": error})).ok_or(why)
         });
         // A line of a log in JSON may have an `id` of its own.
@@ -150,7 +150,10 @@ async fn log(
         }
         let Ok(active) = doors.gate.policies.known().await else { continue };
         let line = active.redactor.mask(&String::from_utf8_lossy(&line)).into_owned();
-        let line = secrets.iter().fold(line, |line, secret| line.replace(secret, MASK));
+        let mut line = secrets.iter().fold(line, |line, secret| line.replace(secret, MASK));
+        if secrets.iter().any(|secret| process::may_spell(&line, secret)) {
+            line = MASK.into();
+        }
         tracing::debug!(server, line = line.trim_end(), "a server wrote to its log");
     }
 }
