@@ -2,6 +2,8 @@
 //!
 //! `DOORWARD_SEED=17 cargo test --test simulation` replays one seed.
 
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
 mod cluster;
 mod model;
 mod record;
