@@ -167,6 +167,7 @@ fn a_suspension_acts_on_the_next_call_and_outlasts_a_new_policy() {
 }
 
 const MIXED: &str = "
+tools: {pay: {returns: {trusted: true}}}
 roles: {maker: {tools: [pay]}, checker: {tools: [pay]}}
 agents: {maker: {role: maker}, checker: {role: checker}}
 rules:
@@ -227,6 +228,9 @@ impl Model {
         match event["type"].as_str() {
             Some("call") => assert_eq!(self.judge(event), event["code"].as_str(), "{event}"),
             Some("suspended" | "resumed") => self.suspended = event["type"] == "suspended",
+            Some("approval_withdrawn") => self.approvals.retain(|_, (id, decision)| {
+                *id != event["detail"]["approval"] || decision.is_some()
+            }),
             Some("approval_decided") => {
                 let open = self.approvals.values_mut().find(|(id, decision)| {
                     *id == event["detail"]["approval"] && decision.is_none()
