@@ -1,18 +1,51 @@
 //! The client for all of Doorward's outgoing requests.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use doorward_gate::task::{self, Load, Memory};
 use doorward_store::tls_provider;
-use reqwest::{Client, ClientBuilder, redirect};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
+use url::Host;
 
 /// A builder for a client that follows no redirects, which could carry a credential elsewhere.
 pub fn builder() -> ClientBuilder {
     tls_provider();
-    Client::builder().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(10))
+    let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
+    proxy().into_iter().fold(builder, ClientBuilder::proxy).connect_timeout(Duration::from_secs(10))
+}
+
+/// The proxies that the environment names, for every host but this machine. A proxy's loopback is
+/// not ours, and plain HTTP would show it the credentials.
+fn proxy() -> Option<Proxy> {
+    let named = |scheme: &str| {
+        let names = [scheme, "all"].map(|it| format!("{it}_proxy"));
+        let mut names = names.into_iter().flat_map(|name| [name.to_uppercase(), name]);
+        names.find_map(|name| std::env::var(name).ok().filter(|url| !url.is_empty()))
+    };
+    let (http, https, rules) = (named("http"), named("https"), Matcher::from_env());
+    (http.is_some() || https.is_some()).then(|| {
+        Proxy::custom(move |url| {
+            rules.intercept(&url.as_str().parse().ok()?).filter(|_| !is_this_machine(url))?;
+            if url.scheme() == "https" { https.clone() } else { http.clone() }
+        })
+    })
+}
+
+fn is_this_machine(url: &Url) -> bool {
+    let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    match url.host() {
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
+        Some(Host::Ipv4(address)) => is_own(address.into()),
+        Some(Host::Ipv6(address)) => is_own(address.to_canonical()),
+        None => false,
+    }
 }
 
 /// One shared client, made when first needed.
@@ -56,4 +89,16 @@ pub async fn text(mut answer: reqwest::Response, limit: u64) -> Result<String, S
     memory.resize_for_json(&body).await;
     memory.keep();
     String::from_utf8(body).map_err(|_| "its answer is not text".into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spelling_of_this_machine_is_known() {
+        let is_own = |host| super::is_this_machine(&format!("http://{host}:1").parse().unwrap());
+        let own =
+            "LocalHost localhost. a.localhost 127.0.0.1 127.9 0.0.0.0 [::1] [::ffff:127.0.0.1]";
+        assert!(own.split(' ').all(is_own));
+        assert!(!"localhost.example notlocalhost 192.0.2.1 [2001:db8::1]".split(' ').any(is_own));
+    }
 }

@@ -1,14 +1,13 @@
 //! Requests to an authorisation server.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use doorward_gate::resolve;
 use doorward_policy::{ClientAuth, OAuthClient, json};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Client, RequestBuilder, StatusCode};
+use reqwest::{RequestBuilder, StatusCode};
 use serde_json::Value;
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use crate::client;
 
@@ -44,7 +43,7 @@ pub async fn request_token(
 ) -> Result<Value, OAuthFailure> {
     let secret = client.secret.as_ref().map(resolve).transpose();
     let secret = secret.map_err(|error| OAuthFailure::Unusable(error.to_string()))?;
-    let mut request = client_for(endpoint)?.post(endpoint);
+    let mut request = client::shared().map_err(OAuthFailure::Unusable)?.post(endpoint);
     let mut form = form.to_vec();
     match (&secret, client.auth) {
         (Some(secret), ClientAuth::Basic) => {
@@ -64,17 +63,8 @@ pub async fn request_token(
 
 /// The JSON document at `url`.
 pub async fn fetch(url: &str, bearer: Option<&str>) -> Result<Value, OAuthFailure> {
-    let request = client_for(url)?.get(url);
+    let request = client::shared().map_err(OAuthFailure::Unusable)?.get(url);
     send(bearer.into_iter().fold(request, RequestBuilder::bearer_auth)).await
-}
-
-/// Plain HTTP is trusted only because it stays on this machine, so it goes through no proxy.
-fn client_for(url: &str) -> Result<&'static Client, OAuthFailure> {
-    static DIRECT: LazyLock<Result<Client, String>> =
-        LazyLock::new(|| client::builder().no_proxy().build().map_err(client::describe));
-    let is_plain = Url::parse(url).is_ok_and(|url| url.scheme() == "http");
-    let client = if is_plain { DIRECT.as_ref().map_err(String::clone) } else { client::shared() };
-    client.map_err(OAuthFailure::Unusable)
 }
 
 async fn send(request: RequestBuilder) -> Result<Value, OAuthFailure> {
