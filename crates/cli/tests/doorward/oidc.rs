@@ -329,6 +329,17 @@ fn a_provider_that_is_down_lets_no_token_in_and_keeps_no_key_out() {
 }
 
 #[test]
+fn a_token_whose_groups_were_left_out_is_refused() {
+    let provider = Provider::start();
+    let site = provider.site(&POLICY.replace(", groups: [staff]", ""));
+    let server = site.serve();
+    let open_with = |claims| open(&server, &provider.token_with("requester", claims));
+    refused(open_with(json!({"_claim_names": {"groups": "src1"}})), "groups overage");
+    refused(open_with(json!({"hasgroups": true})), "groups overage");
+    open_with(json!({"_claim_names": {"address": "src1"}})).expect(201);
+}
+
+#[test]
 fn a_provider_on_loopback_is_reached_through_no_proxy() {
     let provider = Provider::start();
     let site = provider.site(POLICY);

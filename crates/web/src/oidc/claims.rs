@@ -56,6 +56,12 @@ impl Claims {
             return Err(Error::BadToken("its e-mail address is not verified"));
         }
         // A rule may restrict a group, so one that cannot be read is not simply left out.
+        if self.keeps_elsewhere(&oidc.groups_claim) {
+            return Err(Error::BadToken(
+                "its groups were left out, as Entra does when there are too many (a groups \
+                 overage); have the provider send only the groups assigned to this application",
+            ));
+        }
         let groups = one_or_many(self.get(&oidc.groups_claim)).iter();
         let groups: Option<Vec<_>> = groups.map(|it| as_name(it).map(str::to_owned)).collect();
         let mut groups = groups.ok_or(Error::BadToken("its groups are not a list of names"))?;
@@ -83,6 +89,15 @@ impl Claims {
     /// A claim by its name, which may hold dots, or else by its path.
     pub(super) fn get(&self, claim: &str) -> &Value {
         self.0.get(claim).unwrap_or_else(|| claim.split('.').fold(&self.0, |at, step| &at[step]))
+    }
+
+    /// Whether the token says that it lacks the value of `claim`: by OpenID Connect's distributed
+    /// claims, or by Entra's own marks.
+    fn keeps_elsewhere(&self, claim: &str) -> bool {
+        let top = claim.split('.').next().unwrap_or(claim);
+        let has_groups = self.0["hasgroups"] == true || self.0["hasgroups"] == "true";
+        [claim, top].iter().any(|name| self.0["_claim_names"].get(name).is_some())
+            || claim == "groups" && (has_groups || self.0.get("groups:src1").is_some())
     }
 
     fn verifies(&self, address: &str) -> bool {
