@@ -1,5 +1,6 @@
 //! Reads and proves Doorward's record. It decides nothing and writes nothing to the log.
 
+mod arguments;
 mod backup;
 mod excerpts;
 mod export;
@@ -21,6 +22,7 @@ mod words;
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use arguments::ArgumentSearch;
 pub use backup::restore;
 use doorward_gate::{Gate, Installation, Reader, Result};
 pub use excerpts::{Bookmark, Excerpt, TimelineRow};

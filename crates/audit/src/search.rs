@@ -7,13 +7,12 @@ use doorward_gate::index::unversioned;
 use doorward_gate::{PAGE_BYTES, Record, events_between, positions, visit};
 use doorward_ledger::Header;
 use doorward_policy::Verdict;
-use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::{Audit, Result};
+use crate::{ArgumentSearch, Audit, Result};
 
 /// A page ends after this many events have been looked at, however few matched.
 const MAX_SCANNED: u64 = 200_000;
@@ -32,8 +31,10 @@ pub struct EventFilter {
     pub verdict: Option<Verdict>,
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
-    /// `PATH=VALUE`, where dots in the path descend, or a bare value to find in any argument.
-    pub arg: Option<String>,
+    /// `PATH=VALUE`, or with `!=`, `>`, `>=`, `<` or `<=`, where dots in the path descend. Or a bare
+    /// value to find in any argument.
+    #[schemars(with = "Option<String>")]
+    pub arg: Option<ArgumentSearch>,
     /// The `next` of the page before.
     pub from: Option<u64>,
     /// 500 unless given, and at most 5,000.
@@ -68,8 +69,8 @@ impl EventFilter {
             && self.until.is_none_or(|until| event.time < until)
             && self
                 .arg
-                .as_deref()
-                .is_none_or(|arg| record.member("args").is_some_and(|args| has_argument(args, arg)))
+                .as_ref()
+                .is_none_or(|arg| record.member("args").is_some_and(|args| arg.matches(args)))
     }
 
     /// Text that a matching event's bytes must hold. Most events are passed over on this alone.
@@ -80,35 +81,6 @@ impl EventFilter {
         texts
             .map(|text| Value::from(text.as_str()).to_string().trim_matches('"').to_owned())
             .collect()
-    }
-}
-
-fn has_argument(args: &Value, wanted: &str) -> bool {
-    let at_path = wanted.split_once('=').is_some_and(|(path, wanted)| {
-        let descend = || {
-            path.split('.').try_fold(args, |value, name| {
-                value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?))
-            })
-        };
-        args.get(path).or_else(descend).is_some_and(|value| holds(value, wanted))
-    });
-    at_path || holds(args, wanted)
-}
-
-fn holds(value: &Value, wanted: &str) -> bool {
-    match value {
-        Value::String(text) => text == wanted,
-        Value::Number(number) => {
-            let by_value = Decimal::from_str_exact(number.as_str())
-                .ok()
-                .zip(Decimal::from_str_exact(wanted).ok());
-            number.as_str() == wanted || by_value.is_some_and(|(number, wanted)| number == wanted)
-        }
-        Value::Array(items) => items.iter().any(|item| holds(item, wanted)),
-        Value::Object(members) => members.values().any(|member| holds(member, wanted)),
-        Value::Bool(_) | Value::Null => {
-            wanted.parse::<Value>().is_ok_and(|wanted| wanted == *value)
-        }
     }
 }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
-use doorward_audit::{EventFilter, EventPage, Expectations, RunFilter, RunPage, RunSummary};
+use doorward_audit::{
+    ArgumentSearch, EventFilter, EventPage, Expectations, RunFilter, RunPage, RunSummary,
+};
 use doorward_gate::{Record, RunState};
 use doorward_policy::Verdict;
 use uuid::Uuid;
@@ -43,9 +45,9 @@ pub(super) struct SearchArgs {
     /// List the calls with this verdict: allow, hold or deny
     #[arg(long, value_parser = |text: &str| serde_json::from_value::<Verdict>(text.into()))]
     verdict: Option<Verdict>,
-    /// List the calls with this argument: NAME=VALUE, or a value in any argument
-    #[arg(long, value_name = "NAME=VALUE")]
-    arg: Option<String>,
+    /// List the calls with this argument: NAME=VALUE, NAME>NUMBER and the like, or a value in any argument
+    #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| ArgumentSearch::try_from(text.to_owned()))]
+    arg: Option<ArgumentSearch>,
     /// List events rather than runs
     #[arg(long)]
     events: bool,

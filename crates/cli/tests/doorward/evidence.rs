@@ -78,6 +78,21 @@ fn a_bundle_shows_who_approved_a_payment_and_under_which_policy() {
 }
 
 #[test]
+fn an_argument_is_compared_or_the_search_is_refused() {
+    let site = Site::new(REFUNDS);
+    let (key, server) = (site.key("admin@example.com", "--admin"), site.serve());
+    let (admin, line) = (server.client(&key), "audit --json --arg amount>10000");
+    for amount in [10_000, 10_001] {
+        admin.open("helpdesk").check("issue_refund", json!({"amount": amount}));
+    }
+    for found in [site.run(line), site.remote(&admin, line)] {
+        assert_eq!(found.json()["payload"]["args"]["amount"], 10_001);
+    }
+    site.run("audit --arg amount>10k").says(2, "NAME>NUMBER");
+    admin.get("/v1/events?arg=amount%3E10k").expect(400);
+}
+
+#[test]
 fn exporting_what_does_not_exist_is_an_error() {
     let books = Books::new();
     books
