@@ -58,7 +58,7 @@ pub fn bundle(input: &[u8]) -> Option<()> {
     };
     let mut writer = BundleWriter::default();
     let first = writer.heading(&heading);
-    let mut lines: Vec<_> = items.iter().map(|item| writer.item(item)).collect();
+    let mut lines: Vec<_> = items.iter().map(|item| writer.item(item, None)).collect();
     lines.push(writer.seal(&*SIGNERS));
     let verifies = |lines: &[Vec<u8>]| {
         let mut reader = BundleReader::new(first.trim_ascii(), &heading, &heading.keys, vec![]).unwrap();

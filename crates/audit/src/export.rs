@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use chrono::Utc;
-use doorward_gate::Error;
+use doorward_gate::{Error, Record};
 use doorward_ledger::bundle::{BundleWriter, FORMAT, Heading};
-use doorward_ledger::{Anchor, Checkpoint, Scope, Verifier};
+use doorward_ledger::{Anchor, Checkpoint, Item, Scope, Verifier};
 
 use super::walk::Selection;
 use crate::{Audit, Expectations, Result};
@@ -14,6 +14,21 @@ use crate::{Audit, Expectations, Result};
 const RECENT_CUTS: u64 = 1024;
 
 impl Audit {
+    /// The JSON to export in place of a policy that was stored with its literals.
+    fn restated_item(&self, item: &Item) -> Result<Option<String>> {
+        match item {
+            Item::Event { entry, .. }
+                if str::from_utf8(&entry.body)
+                    .is_ok_and(|body| body.contains("policy_applied")) =>
+            {
+                Ok(self
+                    .restated(&Record::new(entry)?)?
+                    .map(|text| serde_json::json!(text).to_string()))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Writes a bundle of `scope`, up to `checkpoint`, to `out`. It can also be checked against a checkpoint of any of
     /// `sizes`. The events are verified on the way, so that damage is never sealed.
     pub async fn export<W: Write + Send + 'static>(
@@ -55,7 +70,7 @@ impl Audit {
                 }))?;
                 selection.walk(connection, size, &cuts, |item| {
                     verifier.push(item)?;
-                    write(writer.item(item))
+                    write(writer.item(item, reader.restated_item(item)?))
                 })?;
                 verifier.finish()?;
                 write(writer.seal(&view.log.signers(keyring)?))

@@ -4,6 +4,7 @@
 //! the gate's state, in memory, and keeps apart what is known from what only may be.
 
 mod call;
+mod doors;
 mod mandates;
 mod report;
 mod spent;
@@ -47,9 +48,10 @@ pub struct ReplaySpan {
 impl Audit {
     /// Which verdicts `draft` would change. The `POLICY_*` variables in force narrow it too.
     pub fn replay(&self, draft: Policy, span: ReplaySpan, progress: Progress) -> Result<Replay> {
-        let environment =
-            self.policy_history(1)?.pop().map(|it| it.environment).unwrap_or_default();
-        let draft = draft.narrowed(&environment).map_err(|it| Error::Invalid(it.to_string()))?;
+        let active = self.policy_history(1)?.pop();
+        let variables = active.map(|it| self.variables_of(&it)).transpose()?.unwrap_or_default();
+        let draft = draft.narrowed(&variables).map_err(|it| Error::Invalid(it.to_string()))?;
+        let draft = self.as_recorded(draft);
         let Range { start: asked, end } = self.events_since(span.since)?;
         let oldest = span.last.map_or(0, |last| end.saturating_sub(last));
         let from = asked.max(oldest);
@@ -84,9 +86,7 @@ impl Audit {
     }
 
     pub(crate) fn compiled_policy(&self, hash: Option<&str>) -> Result<Policy> {
-        Policy::compile(&self.policy(hash)?).map_err(|mistakes| {
-            Error::Unavailable(format!("a policy on record does not load: {mistakes}"))
-        })
+        self.compiled_policy_of(&self.policy_version(hash)?)
     }
 }
 

@@ -155,14 +155,15 @@ fn policy(source: &RecordSource, hash: Option<String>) -> Result<ExitStatus> {
             })??;
             text.context("the bundle holds no such policy")?.files
         }
-        None => match source.place.local_or_remote()? {
-            LocalOrRemote::Local(local) => local.reader()?.policy(hash.as_deref())?.files,
-            LocalOrRemote::Remote(remote) => {
-                remote
-                    .get::<PolicyFiles>("/v1/policy", &[("hash", hash.unwrap_or_default())])?
-                    .files
+        None => {
+            let PolicyFiles { files, base } = source.place.policy(hash.as_deref())?;
+            if let Some(base) = base {
+                crate::output::note(&format!(
+                    "To apply an edit of this: doorward policy apply --base {base}"
+                ));
             }
-        },
+            files
+        }
     };
     for file in files {
         say!("# {}", file.name)?;

@@ -24,7 +24,7 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self) -> Result<ExitStatus> {
-        let proven = self.local.reader()?.back_up(&self.folder)?;
+        let proven = self.local.without_server()?.reader()?.back_up(&self.folder)?;
         let (size, folder) = (proven.size, self.folder.display().to_string());
         if self.json {
             output::json(&json!({"folder": folder, "size": size, "root": proven.root}))?;
@@ -48,7 +48,8 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self) -> Result<ExitStatus> {
-        let (backup, target) = (Installation::in_folder(self.backup), self.local.installation()?);
+        let (backup, target) =
+            (Installation::in_folder(self.backup), self.local.without_server()?.installation()?);
         let (size, log) = block_on(async {
             let gate = doorward_audit::restore(backup, target).await?;
             Audit::of(&gate).read(|reader| Ok((reader.size()?, reader.log()?))).await

@@ -30,7 +30,7 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> Result<ExitStatus> {
         if self.claude_code {
-            return claude_code::set_up(&self.file.policy, &self.local);
+            return claude_code::set_up(&self.file.policy, self.local.without_server()?);
         }
         let (file, shown) = (&self.file.policy, self.file.policy.display());
         let converted = self.from_mcp.as_deref().map(from_mcp::convert).transpose()?;

@@ -26,6 +26,7 @@ mod run;
 mod runtime;
 mod serve;
 mod signing_key;
+mod start;
 mod suspend;
 mod tools;
 mod witness;

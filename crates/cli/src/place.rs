@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use doorward_audit::Audit;
 use doorward_gate::{Caller, Gate, Installation};
 use doorward_ledger::Hash;
+use doorward_server::api::PolicyFiles;
 
 use crate::remote::Remote;
 use crate::runtime::block_on;
@@ -42,6 +43,22 @@ impl LocalArgs {
             (None, None) => Installation::in_folder(state_folder()?.join("data")),
         };
         Ok(installation.with_signing_key(self.signing_key.clone()))
+    }
+
+    fn is_named(&self) -> bool {
+        self.data.is_some() || self.database.is_some()
+    }
+
+    /// For a command that cannot go through a server. A user who names only a server does not mean
+    /// this machine's default installation.
+    pub fn without_server(&self) -> Result<&Self> {
+        let server = std::env::var_os("DOORWARD_URL").filter(|url| !url.is_empty());
+        ensure!(
+            server.is_none() || self.is_named(),
+            "DOORWARD_URL names a server, but this command works only on an installation's own \
+             data; give --data or --database, or unset DOORWARD_URL"
+        );
+        Ok(self)
     }
 
     pub fn reader(&self) -> Result<Audit> {
@@ -103,11 +120,6 @@ pub enum LocalOrRemote<'a> {
 impl InstallationArgs {
     /// What was typed wins over the environment. Between equals, the server wins.
     pub fn local_or_remote(&self) -> Result<LocalOrRemote<'_>> {
-        fn weight(value: Option<&impl AsRef<std::ffi::OsStr>>, variable: &str) -> u8 {
-            value.map_or(0, |value| {
-                if std::env::var_os(variable).as_deref() == Some(value.as_ref()) { 1 } else { 2 }
-            })
-        }
         let LocalArgs { data, database, .. } = &self.local;
         let local = weight(data.as_ref(), "DOORWARD_DATA")
             .max(weight(database.as_ref(), "DOORWARD_DATABASE"));
@@ -118,9 +130,43 @@ impl InstallationArgs {
         self.server.remote().map(LocalOrRemote::Remote)
     }
 
+    /// The text of the policy whose hash starts with `hash`, or of the active one.
+    pub fn policy(&self, hash: Option<&str>) -> Result<PolicyFiles> {
+        match self.local_or_remote()? {
+            LocalOrRemote::Local(local) => {
+                let reader = local.reader()?;
+                let base = Some(reader.policy_version(None)?.hash);
+                let files = reader.policy_as_written(&reader.policy_version(hash)?)?.files;
+                Ok(PolicyFiles { files, base })
+            }
+            LocalOrRemote::Remote(remote) => {
+                remote.get("/v1/policy", &[("hash", hash.unwrap_or_default())])
+            }
+        }
+    }
+
+    /// As [`Self::local_or_remote`], but half of what a server needs does not hide an installation
+    /// that is here: keys are made in shells that hold an agent's key or address.
+    pub fn for_keys(&self) -> Result<LocalOrRemote<'_>> {
+        let ServerArgs { url, api_key } = &self.server;
+        let is_typed = weight(url.as_ref(), "DOORWARD_URL") > 1;
+        let is_half = url.is_none() || api_key.is_none() && self.local.is_named() && !is_typed;
+        if is_half && self.local.reader().is_ok() {
+            return Ok(LocalOrRemote::Local(&self.local));
+        }
+        self.local_or_remote()
+    }
+
     pub fn key(&self) -> Result<&str> {
         self.server.key()
     }
+}
+
+/// 0 for an option that is absent, 1 for one from its variable, and 2 for one that was typed.
+fn weight(value: Option<&impl AsRef<std::ffi::OsStr>>, variable: &str) -> u8 {
+    value.map_or(0, |value| {
+        if std::env::var_os(variable).as_deref() == Some(value.as_ref()) { 1 } else { 2 }
+    })
 }
 
 impl ServerArgs {

@@ -27,6 +27,9 @@ pub enum PolicyCommand {
         /// At a terminal, do not ask before changing verdicts
         #[arg(long, short)]
         yes: bool,
+        /// Apply it only in place of the policy with this hash [default: the one that is active now]
+        #[arg(long, value_name = "HASH")]
+        base: Option<String>,
         #[command(flatten)]
         place: InstallationArgs,
     },
@@ -75,7 +78,7 @@ impl Draft {
 impl PolicyCommand {
     pub fn run(self) -> Result<ExitStatus> {
         match self {
-            Self::Apply { file, yes, place } => apply::run(&file, yes, &place),
+            Self::Apply { file, yes, base, place } => apply::run(&file, yes, base, &place),
             Self::Lint(draft) => lint::run(&draft),
             Self::Replay(replay) => replay.run(),
             Self::Suggest(suggest) => suggest.run(),

@@ -18,6 +18,7 @@ use crate::place::{DEFAULT_ADDRESS, LocalArgs, operator};
 use crate::policy_file::{self, DEFAULT_FILE};
 use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs};
+use crate::start::StartArgs;
 
 /// What an agent is told of the person's terminal and language.
 const PASSED_ON: [&str; 5] = ["TERM", "COLORTERM", "NO_COLOR", "LANG", "TZ"];
@@ -52,6 +53,8 @@ pub struct RunArgs {
     #[arg(last = true)]
     command: Vec<String>,
     #[command(flatten)]
+    start: StartArgs,
+    #[command(flatten)]
     local: LocalArgs,
 }
 
@@ -60,13 +63,13 @@ impl RunArgs {
         let file = policy_file::named_or_default(self.policy.clone());
         let policy = file.as_deref().map(policy_file::load).transpose()?;
         let own_files = policy_file::own_files(file.as_deref().zip(policy.as_ref()));
-        let installation = self.local.installation()?;
+        let installation = self.local.without_server()?.installation()?;
         start_logs(self.log);
         let status = block_on(async {
             let gate = Gate::open(installation).await?;
             gate.installation().note_own_files(own_files)?;
             let presence = Presence::announce(gate.installation())?;
-            self.settle_policy(&gate, policy, presence.has_company).await?;
+            self.settle_policy(&gate, file.zip(policy), presence.has_company).await?;
             let ended = self.launch(&gate).await?;
             self.summarise(&gate, &ended).await?;
             anyhow::Ok(ended.ending.exit)
@@ -79,45 +82,33 @@ impl RunArgs {
     async fn settle_policy(
         &self,
         gate: &Gate,
-        file: Option<Policy>,
+        file: Option<(PathBuf, Policy)>,
         has_company: bool,
     ) -> Result<()> {
         let active = match gate.policies.active().await {
             Err(Error::NotFound(_)) => None,
             active => Some(active?),
         };
-        match (file, active) {
-            (None, None) => {
+        if let Some(((_, file), active)) = file.as_ref().zip(active.as_ref())
+            && !file.reads_the_same_as(active.policy.sources())
+        {
+            if has_company || self.local.database.is_some() {
                 bail!(
-                    "there is no {DEFAULT_FILE} here; `doorward init` writes one, or give --policy"
-                )
+                    "this policy is not the active one, which other processes may be using; \
+                     apply it to all of them with `doorward policy apply`, or give another --data"
+                );
             }
-            (Some(file), Some(active)) if !file.reads_the_same_as(&active.policy) => {
-                if has_company || self.local.database.is_some() {
-                    bail!(
-                        "this policy is not the active one, which other processes may be using; \
-                         apply it to all of them with `doorward policy apply`, or give another --data"
-                    );
-                }
-                if self.policy.is_none() {
-                    bail!(
-                        "{DEFAULT_FILE} is not the active policy; to apply it, give --policy {DEFAULT_FILE}"
-                    );
-                }
-                doorward_gate::require_secrets(&file)?;
-                let (old, new) =
-                    (active.policy.hash(), gate.policies.apply(&operator(), file).await?.hash);
-                output::note(&format!("Applied policy {new}, in place of {old}."));
+            if self.policy.is_none() {
+                bail!(
+                    "{DEFAULT_FILE} is not the active policy; to apply it, give --policy {DEFAULT_FILE} \
+                     or run `doorward policy apply`"
+                );
             }
-            (Some(file), None) => {
-                doorward_gate::require_secrets(&file)?;
-                gate.policies
-                    .apply_narrowed(&operator(), file, Some(policy_file::narrowing()?))
-                    .await?;
-            }
-            (_, Some(active)) => doorward_gate::require_secrets(&active.policy)?,
         }
-        Ok(())
+        let variables = active.is_none().then(policy_file::narrowing).transpose()?;
+        let say = |text: String, _| active.iter().for_each(|_| output::note(&text));
+        self.start.settle(gate, file, variables, has_company, say).await?;
+        Ok(doorward_gate::require_secrets(&gate.policies.active().await?.policy)?)
     }
 
     async fn launch(&self, gate: &Arc<Gate>) -> Result<RunEnded> {

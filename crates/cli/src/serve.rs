@@ -1,22 +1,21 @@
 //! `doorward serve`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use doorward_gate::{ActivePolicy, Error, Gate};
-use doorward_policy::Policy;
+use doorward_gate::Gate;
 use doorward_web::{Listener, Tls};
 
 use crate::output::ExitStatus;
-use crate::place::{DEFAULT_ADDRESS, LocalArgs, operator};
-use crate::policy_file::{self, DEFAULT_FILE};
+use crate::place::{DEFAULT_ADDRESS, LocalArgs};
+use crate::policy_file;
 use crate::presence::Presence;
 use crate::runtime::{block_on, start_logs, stop_signal};
+use crate::start::StartArgs;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The policy to apply at start [default: doorward.yaml or, where that is absent, the active one]
+    /// The policy to apply, if it is new or has changed [default: doorward.yaml or, where that is absent, the active one]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// The address to listen on
@@ -25,6 +24,8 @@ pub struct Serve {
     /// Where people reach this installation, for links in notifications [default: the listener]
     #[arg(long, value_name = "URL")]
     public_url: Option<reqwest::Url>,
+    #[command(flatten)]
+    start: StartArgs,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
@@ -64,7 +65,6 @@ impl Serve {
     pub fn run(self) -> Result<ExitStatus> {
         let file = policy_file::named_or_default(self.policy);
         let policy = file.as_deref().map(policy_file::load).transpose()?;
-        policy.iter().try_for_each(doorward_gate::require_secrets)?;
         let mut own_files = policy_file::own_files(file.as_deref().zip(policy.as_ref()));
         own_files.extend(self.serving.tls_key.clone());
         let narrowing = policy_file::narrowing()?;
@@ -74,18 +74,17 @@ impl Serve {
             let listener = self.serving.start(&self.listen).await?;
             let (stop, gate) = (stop_signal()?, Gate::open(installation).await?);
             gate.installation().note_own_files(own_files)?;
-            let _presence = Presence::announce(gate.installation())?;
+            let presence = Presence::announce(gate.installation())?;
             // A node that brings neither a file nor variables joins the others as they are.
-            let policy = match policy {
-                None if !narrowing.is_empty() => {
-                    Some(Policy::compile(active(&gate).await?.policy.sources())?)
-                }
-                policy => policy,
+            let variables = (file.is_some() || !narrowing.is_empty()).then_some(narrowing);
+            let say = |text, is_warning| match is_warning {
+                true => tracing::warn!("{text}"),
+                false => tracing::info!("{text}"),
             };
-            if let Some(policy) = policy {
-                gate.policies.apply_narrowed(&operator(), policy, Some(narrowing)).await?;
-            }
-            let active = active(&gate).await?;
+            self.start
+                .settle(&gate, file.zip(policy), variables, presence.has_company, say)
+                .await?;
+            let active = gate.policies.active().await?;
             if listener.is_exposed() {
                 tracing::warn!(
                     "keys will cross the network unencrypted; give --tls-cert, or put a TLS proxy in front"
@@ -96,14 +95,5 @@ impl Serve {
             tracing::info!("stopped");
             Ok(ExitStatus::Success)
         })
-    }
-}
-
-async fn active(gate: &Gate) -> Result<Arc<ActivePolicy>> {
-    match gate.policies.active().await {
-        Err(Error::NotFound(_)) => anyhow::bail!(
-            "there is no {DEFAULT_FILE} here; `doorward init` writes one, or give --policy"
-        ),
-        active => Ok(active?),
     }
 }

@@ -17,11 +17,15 @@ impl SigningKeyCommand {
     pub fn run(self) -> Result<ExitStatus> {
         let (keys, advice) = match self {
             Self::Rotate(local) => (
-                local.act(async |gate, operator| Ok(gate.signing_keys.rotate(operator).await?))?,
+                local
+                    .without_server()?
+                    .act(async |gate, operator| Ok(gate.signing_keys.rotate(operator).await?))?,
                 "Copy the signing key file to every node, and give this verifier key to auditors and witnesses. Then run `doorward signing-key retire`.",
             ),
             Self::Retire(local) => (
-                local.act(async |gate, operator| Ok(gate.signing_keys.retire(operator).await?))?,
+                local
+                    .without_server()?
+                    .act(async |gate, operator| Ok(gate.signing_keys.retire(operator).await?))?,
                 "Only this key signs from now on. Copy the signing key file to every node.",
             ),
         };

@@ -74,6 +74,11 @@ impl Pattern {
         Ok(Self { source: source.into(), searcher })
     }
 
+    /// Its own text, if that gives away something that it matches, as every literal does.
+    pub fn telling_source(&self) -> Option<&str> {
+        self.found_in(&self.source).then_some(&self.source)
+    }
+
     /// Whether the pattern matches anywhere in the text.
     pub fn found_in(&self, text: &str) -> bool {
         match &self.searcher {

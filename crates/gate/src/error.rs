@@ -56,6 +56,7 @@ pub enum Conflict {
     PolicyChanged,
     ReceiptNotYours,
     RunClosed,
+    StaleBase,
     TooManyOpenMandates,
 }
 

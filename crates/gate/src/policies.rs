@@ -1,25 +1,26 @@
 //! The active policy. It lives in the database, so all nodes agree on it.
 
 pub(crate) mod active;
+mod apply;
+mod remote;
 pub(crate) mod secrets;
+pub(crate) mod start;
+mod text;
 pub(crate) mod versions;
 
 use std::sync::Arc;
 
 use doorward_content::Redactor;
-use doorward_ledger::{Damage, Event, EventType};
-use doorward_policy::{Narrowing, Policy, Secret};
+use doorward_policy::Secret;
 use indexmap::IndexSet;
 use parking_lot::{Mutex, RwLock};
 
 use self::active::ActivePolicy;
+use self::remote::RemoteGuard;
 use self::secrets::{is_placeholder, resolve};
 use self::versions::PolicyVersion;
 use crate::database::Database;
-use crate::database::transaction::Transaction;
-use crate::log::attachment::Attachment;
-use crate::task::blocking;
-use crate::{Caller, Conflict, Error, Result};
+use crate::{Caller, Error, Result};
 
 /// How many values of secret files stay masked after the files have changed.
 const MAX_HANDED_OUT: usize = 1024;
@@ -39,85 +40,37 @@ pub struct Policies {
     known: RwLock<Option<(u64, Arc<ActivePolicy>)>>,
     /// The values that were read from secret files for a call or a process. Locked while `known` changes.
     handed_out: Mutex<IndexSet<String>>,
+    remote: Arc<RemoteGuard>,
 }
 
 impl Policies {
     pub(crate) fn new(db: &Arc<Database>) -> Self {
-        Self { db: db.clone(), known: RwLock::default(), handed_out: Mutex::default() }
-    }
-
-    /// Makes `policy` the active one on every node. Applying the active policy again does nothing.
-    /// The `POLICY_*` variables with which a server last started stay in force.
-    pub async fn apply(&self, caller: &Caller, policy: Policy) -> Result<PolicyVersion> {
-        self.apply_narrowed(caller, policy, None).await
-    }
-
-    /// As [`Self::apply`], but `narrowing`, if given, replaces the one in force.
-    pub async fn apply_narrowed(
-        &self,
-        caller: &Caller,
-        policy: Policy,
-        narrowing: Option<Narrowing>,
-    ) -> Result<PolicyVersion> {
-        caller.require_admin()?;
-        let is_carried_over = narrowing.is_none();
-        let environment = match narrowing {
-            Some(narrowing) => narrowing,
-            None => {
-                let active =
-                    self.db.read(|connection| PolicyVersion::active().read(connection)).await?;
-                active.map(|version| version.environment).unwrap_or_default()
-            }
-        };
-        let policy = policy.narrowed(&environment).map_err(|it| Error::Invalid(it.to_string()))?;
-        let active = blocking(|| ActivePolicy::new(Arc::new(policy), &IndexSet::new())).await?;
-        let (hash, text) =
-            (active.policy.hash().to_owned(), Attachment::new(active.policy.sources()));
-        let event =
-            Event { policy: Some(hash.as_str().into()), ..Event::new(EventType::PolicyApplied) };
-        let apply = move |transaction: &mut Transaction, event: Event| {
-            if let Some(same) =
-                transaction.get(&PolicyVersion::active())?.filter(|version| version.hash == hash)
-            {
-                return Ok(same.clone());
-            }
-            let in_force = transaction.get(&PolicyVersion::active())?.map(|it| &it.environment);
-            if is_carried_over && in_force.is_some_and(|in_force| *in_force != environment) {
-                let reason = "a server has just started with other POLICY_* variables; apply again";
-                return Err(Error::conflict(Conflict::PolicyChanged, reason));
-            }
-            let by = event.person.as_deref().unwrap_or_default().to_owned();
-            let version = PolicyVersion {
-                hash,
-                seq: transaction.append(event, Some(text)),
-                applied: transaction.now,
-                by,
-                environment,
-            };
-            transaction.put(&PolicyVersion::slot(version.seq), version.clone());
-            transaction.put(&PolicyVersion::active(), version.clone());
-            Ok(version)
-        };
-        let version = self.db.administer(caller, event, apply).await?;
-        self.take_up(version.seq, active)?;
-        Ok(version)
+        Self {
+            db: db.clone(),
+            known: RwLock::default(),
+            handed_out: Mutex::default(),
+            remote: Arc::default(),
+        }
     }
 
     /// The policy in force now.
     pub async fn active(&self) -> Result<Arc<ActivePolicy>> {
         let version = self.db.read(|connection| PolicyVersion::active().read(connection)).await?;
         let version = version.ok_or(Error::NotFound("policy: none has been applied yet"))?;
-        if let Some(known) = self.last_seen().filter(|known| known.policy.hash() == version.hash) {
+        let is_it = |(seq, known): &(u64, Arc<ActivePolicy>)| {
+            *seq >= version.seq && known.policy.hash() == version.hash
+        };
+        let known = self.known.read().clone();
+        if let Some((_, known)) = known.filter(is_it) {
             return Ok(known);
         }
-        let seq = version.seq;
+        let (seq, guard) = (version.seq, self.remote.clone());
         let load = self.db.with_reader(move |reader| {
-            let policy = Policy::compile(&reader.policy_text(seq)?).map_err(|mistakes| {
-                Error::Unavailable(format!("the active policy does not load: {mistakes}"))
+            let policy = reader.compiled_policy_of(&version)?;
+            guard.take_up(reader, &version, &policy).map_err(|error| {
+                tracing::error!(%error, "this node allows nothing under the active policy");
+                Error::unavailable(error)
             })?;
-            if policy.hash() != version.hash {
-                return Err(Damage::at(seq, "the policy's text was altered").into());
-            }
             ActivePolicy::new(Arc::new(policy), &IndexSet::new())
         });
         self.take_up(seq, load.await?)

@@ -36,6 +36,9 @@ struct BundleLine {
     cited: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<String>,
+    /// In place of the payload of a policy that release 0.1 stored with its literals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restated: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     salt: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +76,8 @@ impl BundleWriter {
         self.line(heading)
     }
 
-    pub fn item(&mut self, item: &Item) -> Vec<u8> {
+    /// With `restated`, an event has that JSON in place of its payload.
+    pub fn item(&mut self, item: &Item, restated: Option<String>) -> Vec<u8> {
         let mut line = BundleLine::default();
         match item {
             Item::Gap { level, root } => line.gap = Some((*level, *root)),
@@ -82,6 +86,7 @@ impl BundleWriter {
                 line.cited = *cited;
                 line.hashes = BASE64_STANDARD.encode(&entry.hashes);
                 match entry.payload() {
+                    _ if restated.is_some() => line.restated = restated,
                     Payload::Absent => {}
                     Payload::Erased { by } => line.erased_by = Some(by),
                     Payload::Kept { salt, json } => {
@@ -162,9 +167,15 @@ impl BundleReader {
             self.sealed = true;
             return Ok(None);
         }
+        let is_restated = line.restated.is_some();
         let item = line.into_item(seq).ok_or_else(unreadable)?;
         self.contents.add(bytes);
-        self.verifier.push(&item)?;
+        match &item {
+            Item::Event { entry, cited } if is_restated => {
+                self.verifier.push_restated(entry, *cited)?
+            }
+            item => self.verifier.push(item)?,
+        }
         Ok(Some(item))
     }
 
@@ -182,12 +193,15 @@ impl BundleLine {
             return Some(Item::Gap { level, root });
         }
         let salt = BASE64_STANDARD.decode(self.salt).ok()?;
-        let payload = match (&self.payload, self.erased_by) {
-            (Some(json), None) if salt.len() == Payload::SALT_BYTES => {
+        let payload = match (&self.payload, self.erased_by, &self.restated) {
+            (Some(json), None, None) if salt.len() == Payload::SALT_BYTES => {
                 Payload::Kept { salt: &salt, json: json.as_bytes() }
             }
-            (None, Some(by)) => Payload::Erased { by },
-            (None, None) => Payload::Absent,
+            (None, None, Some(json)) => {
+                Payload::Kept { salt: &[0; Payload::SALT_BYTES], json: json.as_bytes() }
+            }
+            (None, Some(by), None) => Payload::Erased { by },
+            (None, None, None) => Payload::Absent,
             _ => return None,
         };
         let entry = Entry {

@@ -10,6 +10,9 @@ use uuid::Uuid;
 
 use crate::{Code, EventVerdict, Hash, Kind, Layer, Verdict, Via};
 
+/// In the detail of a `policy_applied` event: `local` or `remote`. Release 0.1 did not write it.
+pub const POLICY_ORIGIN: &str = "origin";
+
 /// What an event records. `docs/ledger.md` lists the members of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::erasure::AwaitedErasures;
 use crate::scope::Completeness;
-use crate::{Checkpoint, Entry, EventType, Frontier, Hash, Header, Payload, Scope, tree};
+use crate::{
+    Checkpoint, Entry, EventType, Frontier, Hash, Header, POLICY_ORIGIN, Payload, Scope, tree,
+};
 
 /// A sign that the record is not what was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -82,6 +84,9 @@ pub struct Tally {
     /// How often the clock had been set back by the last of these events.
     #[serde(default)]
     pub clock_set_backs: u64,
+    /// Policies whose text only a bundle's seal vouches for, since their literals were taken out.
+    #[serde(default)]
+    pub restated_policies: u64,
 }
 
 /// Checks items one at a time. For a whole log, its memory does not grow with the log.
@@ -119,7 +124,7 @@ impl Verifier {
             return Err(Damage::at(seq, "it lies past the end of the signed log"));
         }
         match item {
-            Item::Event { entry, cited } => self.event(entry, *cited)?,
+            Item::Event { entry, cited } => self.event(entry, *cited, false)?,
             Item::Gap { level, root } => {
                 self.completeness.gap(seq)?;
                 if !self.frontier.push_subtree(*level, *root) {
@@ -133,6 +138,18 @@ impl Verifier {
         self.pass_anchors()
     }
 
+    /// Checks the next event, but for its payload. It must be a policy that release 0.1 stored.
+    pub(crate) fn push_restated(&mut self, entry: &Entry, cited: bool) -> Result<(), Damage> {
+        let may_be = entry.event().is_ok_and(|event| {
+            event.r#type == EventType::PolicyApplied && !event.detail.contains_key(POLICY_ORIGIN)
+        });
+        if !may_be || self.anchors.is_empty() {
+            return Err(Damage::at(self.position(), "its payload was altered"));
+        }
+        self.event(entry, cited, true)?;
+        self.pass_anchors()
+    }
+
     pub fn finish(self) -> Result<Tally, Damage> {
         if let Some(anchor) = self.anchors.first() {
             return Err(anchor.missing_from(self.frontier.size()));
@@ -142,7 +159,7 @@ impl Verifier {
         Ok(self.tally)
     }
 
-    fn event(&mut self, entry: &Entry, cited: bool) -> Result<(), Damage> {
+    fn event(&mut self, entry: &Entry, cited: bool, is_restated: bool) -> Result<(), Damage> {
         let seq = self.frontier.size();
         let damage = |reason: &str| Damage::at(seq, reason);
         if entry.seq != seq {
@@ -175,6 +192,7 @@ impl Verifier {
                 self.erasures.expect(by, &header);
                 self.tally.erased_payloads += 1;
             }
+            _ if is_restated => self.tally.restated_policies += 1,
             (kept, Some(digest)) if kept.digest() == digest.parse().ok() => {}
             _ => return Err(damage("its payload was altered")),
         }

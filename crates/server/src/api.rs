@@ -6,6 +6,7 @@ mod calls;
 mod control;
 mod drafts;
 mod health;
+mod keys;
 pub(crate) mod mandates;
 mod runs;
 mod tools;
@@ -26,6 +27,7 @@ pub use self::approvals::{ApprovalList, VoteRequest};
 pub use self::audit::{EraseRequest, Erased, ExportRequest, LogKeys};
 pub use self::control::PolicyFiles;
 pub use self::drafts::{Since, Step};
+pub use self::keys::{KeyList, KeyRequest, NewKey};
 pub use self::tools::{Acceptance, ToolChanges};
 pub use self::whoami::Whoami;
 use crate::App;
@@ -134,10 +136,18 @@ pub(crate) fn routes() -> Routes<Arc<App>> {
         .route(POST, "/v1/resume", control::resume, "Lift a suspension")
         .body::<SuspensionTarget>()
         .answers::<Suspensions>(200)
+        .route(POST, "/v1/keys", keys::create, "Make a key")
+        .body::<KeyRequest>()
+        .answers::<NewKey>(201)
+        .route(GET, "/v1/keys", keys::list, "List keys")
+        .answers::<KeyList>(200)
+        .route(Method::DELETE, "/v1/keys/{id}", keys::revoke, "Revoke a key")
+        .answers::<doorward_gate::Key>(200)
         .route(GET, "/v1/policy", control::policy, "Read a policy's text")
         .query::<control::PolicyQuery>()
         .answers::<PolicyFiles>(200)
         .route(Method::PUT, "/v1/policy", control::apply, "Apply a policy")
+        .header("If-Match", "The ETag of the policy that was edited; 412 if it is no longer active")
         .body::<PolicyFiles>()
         .answers::<PolicyVersion>(200)
         .route(

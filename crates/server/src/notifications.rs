@@ -5,7 +5,7 @@ use std::sync::Arc;
 use aws_lc_rs::hmac;
 use base64::prelude::*;
 use chrono::Utc;
-use doorward_gate::{Gate, Notification, SEND_TIMEOUT, resolve};
+use doorward_gate::{Gate, Notification, SEND_TIMEOUT, resolve, webhook_key};
 use doorward_policy::{Notify, NotifyFormat};
 use doorward_web::client;
 use serde_json::json;
@@ -71,8 +71,8 @@ async fn send(target: &Notify, notification: &Notification, link: &str) -> Resul
     if let Some(secret) = &target.secret {
         let (id, timestamp) =
             (format!("msg_{}", notification.id().simple()), Utc::now().timestamp());
-        let secret = resolve(secret).map_err(|error| error.to_string())?;
-        let signature = signature(&secret, &format!("{id}.{timestamp}.{body}"))?;
+        let key = webhook_key(secret).map_err(|error| error.to_string())?;
+        let signature = signature(&key, &format!("{id}.{timestamp}.{body}"));
         request = request
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp)
@@ -82,14 +82,8 @@ async fn send(target: &Notify, notification: &Notification, link: &str) -> Resul
     status.is_success().then_some(()).ok_or_else(|| format!("the receiver answered {status}"))
 }
 
-/// Standard Webhooks' `v1` signature. A secret is `whsec_` and base64, or else is taken as it is.
-fn signature(secret: &str, content: &str) -> Result<String, String> {
-    let key = match secret.strip_prefix("whsec_") {
-        Some(encoded) => BASE64_STANDARD
-            .decode(encoded)
-            .map_err(|_| "the secret is not base64 after `whsec_`")?,
-        None => secret.into(),
-    };
-    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), content.as_bytes());
-    Ok(format!("v1,{}", BASE64_STANDARD.encode(tag)))
+/// Standard Webhooks' `v1` signature.
+fn signature(key: &[u8], content: &str) -> String {
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), content.as_bytes());
+    format!("v1,{}", BASE64_STANDARD.encode(tag))
 }

@@ -30,6 +30,11 @@ impl Location {
         Ok(Self::Postgres(Box::new(url.parse()?)))
     }
 
+    /// Whether `text` is this database's URL or its password.
+    pub fn is_opened_by(&self, text: &str) -> bool {
+        matches!(self, Self::Postgres(address) if address.is_opened_by(text))
+    }
+
     /// Opens a connection. With `create`, an absent schema is made and an older one migrated.
     fn connect(&self, create: bool) -> Result<Box<dyn Connection>> {
         Ok(match self {

@@ -45,7 +45,7 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
         self.last = (path, method.as_str().to_lowercase());
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let parameters = names.map(|name| {
-            let schema = if name == "id" {
+            let schema = if name == "id" && !path.starts_with("/v1/keys") {
                 json!({"type": "string", "format": "uuid"})
             } else {
                 json!({"type": "string"})

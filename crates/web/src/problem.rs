@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use doorward_gate::Error;
+use doorward_gate::{Conflict, Error};
 use serde::Serialize;
 
 /// Why a request failed. A verdict on a call is not a problem.
@@ -54,6 +54,7 @@ impl From<Error> for Problem {
             Error::Unauthenticated | Error::BadToken(_) => 401,
             Error::Forbidden(_) | Error::NotAnApprover(_) | Error::Refused(_) => 403,
             Error::NotFound(_) => 404,
+            Error::Conflict { code: Conflict::StaleBase, .. } => 412,
             Error::Conflict { .. } => 409,
             Error::Busy
             | Error::ProviderUnavailable

@@ -28,12 +28,13 @@ pub(super) enum Rejudged {
     Unknown(UnknownCause, Doubt),
 }
 
-/// Whether a refusal came from a policy, rather than from a key, a suspension, a cap or a door.
+/// Whether a refusal came from a policy's judgement, rather than from a key, a suspension, a cap or
+/// a door.
 fn is_from_policy(code: Code) -> bool {
     use Code::*;
     match code {
-        AgentNotFound | PersonNotInGroup | InvalidArguments | DefaultDenied | RuleDenied
-        | RuleError => true,
+        AgentNotFound | AgentHasNoCommand | PersonNotInGroup | InvalidArguments | DefaultDenied
+        | RuleDenied | RuleError => true,
         SkillNotGranted
         | ModelNotGranted
         | ExecNotGranted
@@ -51,9 +52,7 @@ fn is_from_policy(code: Code) -> bool {
         HighRiskRequiresGate | ApprovalRejected | ApprovalTooLarge | TooManyPendingApprovals => {
             true
         }
-        AgentNotOnKey | AgentNotActive | RunSuspended | CallAlreadyMade | AgentHasNoCommand => {
-            false
-        }
+        AgentNotOnKey | AgentNotActive | RunSuspended | CallAlreadyMade => false,
         LimitSpawnDepth | LimitSpawnParallel | LimitSpawnTotal => false,
         NotFound
         | PathLeavesWorkspace
@@ -70,7 +69,10 @@ impl Replayer<'_> {
     pub(super) fn call(&mut self, event: &RunEvent) -> Result<()> {
         let recorded = event.verdict.unwrap_or(Verdict::Deny);
         let is_past = event.seq < self.from || self.since.is_some_and(|since| event.time < since);
-        if recorded != Verdict::Allow && (is_past || !event.code.is_some_and(is_from_policy)) {
+        if recorded != Verdict::Allow
+            && (is_past
+                || !event.code.is_some_and(is_from_policy) && !self.may_differ_at_door(event)?)
+        {
             if !is_past {
                 self.tally.count(event, DraftVerdict::Same);
             }
@@ -265,7 +267,12 @@ impl Replayer<'_> {
         if let Some(denial) = settlement.denial.take().or_else(unfit) {
             return Ok(Rejudged::Refused(denial));
         }
-        if self.was_refused_for_links(event, call)? {
+        if let Some(denial) = self.lost_server(event)? {
+            return Ok(Rejudged::Refused(denial));
+        }
+        if self.may_differ_at_door(event)? {
+            cause = Some(UnknownCause::State);
+        } else if self.was_refused_for_links(event, call)? {
             cause = Some(UnknownCause::Omitted);
         }
         for demand in &judgement.mandates {

@@ -71,7 +71,7 @@ pub enum UnknownCause {
     Earlier,
     /// It depends on events that were left unread.
     Older,
-    /// It depends on mandates or waiting approvals in a way that the record does not show.
+    /// It depends on mandates, waiting approvals, servers or child agents in a way that the record does not show.
     State,
 }
 

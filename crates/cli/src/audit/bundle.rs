@@ -78,7 +78,7 @@ pub fn read_records(
         );
     }
     read(open(file)?, expectations, |item| match item {
-        Item::Event { entry, cited } => seen(Record::new(entry)?, *cited),
+        Item::Event { entry, cited } => seen(Record::of_verified(entry)?, *cited),
         Item::Gap { .. } => Ok(()),
     })
 }

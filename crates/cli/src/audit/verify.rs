@@ -205,6 +205,12 @@ pub fn print(proven: &Proven, scope: &Scope, expectations: &Expectations) -> std
     say!(
         "  No event was edited, removed, reordered or inserted, and each payload is as it was recorded."
     )?;
+    if tally.restated_policies > 0 {
+        say!(
+            "  Except {} from release 0.1: the `redact` literals were taken out, so only the bundle's seal vouches for the text.",
+            count(tally.restated_policies, "policy text")
+        )?;
+    }
     if tally.erased_payloads > 0 {
         say!(
             "  {} erased, each by an erasure that is on record.",

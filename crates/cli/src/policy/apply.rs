@@ -10,8 +10,16 @@ use crate::output::{self, ExitStatus};
 use crate::place::{InstallationArgs, LocalOrRemote};
 use crate::policy_file::own_files;
 
-pub fn run(draft: &Draft, yes: bool, place: &InstallationArgs) -> Result<ExitStatus> {
+pub fn run(
+    draft: &Draft,
+    yes: bool,
+    base: Option<String>,
+    place: &InstallationArgs,
+) -> Result<ExitStatus> {
     let policy = draft.load()?;
+    // The replay and the question take time. A policy that cannot be read can still be replaced.
+    let is_base_given = base.is_some();
+    let base = base.or_else(|| place.policy(None).ok()?.base);
     let preview = replay::preview(&policy, place);
     if let Some(preview) = preview.as_ref().filter(|it| it.calls > 0 && !draft.json) {
         replay::print(preview)?;
@@ -26,13 +34,16 @@ pub fn run(draft: &Draft, yes: bool, place: &InstallationArgs) -> Result<ExitSta
             let files = own_files(Some((draft.path(), &policy)));
             local.act(async |gate, operator| {
                 gate.installation().note_own_files(files)?;
-                Ok(gate.policies.apply(operator, policy).await?)
+                Ok(gate
+                    .policies
+                    .apply_on(operator, policy, base.clone().map(|base| vec![base]))
+                    .await?)
             })?
         }
         LocalOrRemote::Remote(remote) => remote.submit(
             reqwest::Method::PUT,
             "/v1/policy",
-            &PolicyFiles { files: policy.sources().files.clone() },
+            &PolicyFiles { files: policy.sources().files.clone(), base: base.clone() },
         )?,
     };
     if draft.json {
@@ -46,6 +57,9 @@ pub fn run(draft: &Draft, yes: bool, place: &InstallationArgs) -> Result<ExitSta
             version.by,
             output::time(version.applied)
         )?;
+        if let Some(base) = base.filter(|base| !is_base_given && *base != version.hash) {
+            say!("It replaces {base}; `doorward audit policy {base}` prints that.")?;
+        }
     }
     Ok(ExitStatus::Success)
 }

@@ -65,7 +65,7 @@ fn replay(policy: &Policy, span: ReplaySpan, place: &InstallationArgs) -> Result
             Ok(local.reader()?.replay(Policy::compile(policy.sources())?, span, progress)?)
         }
         LocalOrRemote::Remote(remote) => {
-            let files = PolicyFiles { files: policy.sources().files.clone() };
+            let files = PolicyFiles { files: policy.sources().files.clone(), base: None };
             let request =
                 remote.request(Method::POST, "/v1/policy/replay")?.query(&span).json(&files);
             follow(&remote, request, progress)
@@ -113,7 +113,7 @@ pub fn print(replay: &Replay) -> io::Result<()> {
             }
             UnknownCause::Older => "depends on events before those that were read",
             UnknownCause::State => {
-                "depends on mandates or waiting approvals that the record does not show"
+                "depends on mandates, waiting approvals, servers or child agents that the record does not show"
             }
         };
         say!("  {why}: {}", count(group.count, "call"))?;

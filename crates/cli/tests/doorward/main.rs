@@ -4,6 +4,7 @@
 
 mod approvals;
 mod authoring;
+mod changes;
 mod claims;
 mod clock;
 mod commands;
@@ -15,6 +16,7 @@ mod giving_back;
 mod harness;
 mod hooks;
 mod identity_provider;
+mod keys;
 mod ledger;
 mod limits;
 mod makerchecker;
@@ -29,6 +31,7 @@ mod outside_data;
 mod permits;
 mod provenance;
 mod provider;
+mod proxies;
 mod releases;
 mod repeats;
 mod sandbox;

@@ -58,17 +58,22 @@ notify:
   - {{url: {{env: SLACK_URL}}, format: slack}}"
     ));
     site.run("serve --listen 127.0.0.1:0").says(2, "HOOK_SECRET");
+    let mut unusable = site.command("serve --listen 127.0.0.1:0");
+    unusable
+        .env("HOOK_SECRET", "open sesame!")
+        .env("SLACK_URL", format!("http://{address}/slack-token"));
+    Output::of(&mut unusable, "").says(2, "is not `whsec_` and base64");
     let secret = format!("whsec_{}", "c2VjcmV0".repeat(4));
-    let serve = || {
+    let serve = |secret: &str| {
         let mut command =
             site.command("serve --listen 127.0.0.1:0 --public-url https://gate.example");
         Server::start(
             command
-                .env("HOOK_SECRET", &secret)
+                .env("HOOK_SECRET", secret)
                 .env("SLACK_URL", format!("http://{address}/slack-token")),
         )
     };
-    let (key, server) = (site.key(REQUESTER, "--agent a"), serve());
+    let (key, server) = (site.key(REQUESTER, "--agent a"), serve(&secret));
     let held = server.client(&key).open("a").check("<!channel>", json!({"account": "private"}));
     let (first_try, _) = receiver.wait_for("hook", false);
     eventually("both failures", || {
@@ -77,7 +82,8 @@ notify:
     assert!(!server.log().contains("slack-token"));
     drop(server);
     receiver.works.store(true, SeqCst);
-    let _server = serve();
+    // The libraries take a secret without its prefix for the same one.
+    let _server = serve(secret.trim_start_matches("whsec_"));
 
     let link = format!("https://gate.example/console/approvals/{}", text(&held["approvalId"]));
     let (headers, body) = receiver.wait_for("hook", true);

@@ -22,7 +22,9 @@ pub(crate) async fn start_server(
     let (mut profile, folder) = (Profile::clone(&program.sandbox), absolute(program.folder()));
     let Needs { argv, mut code, search, .. } = Needs::of(&program.command, &folder);
     code.extend(program.cwd.as_ref().map(absolute));
-    for named in argv.iter().skip(1).filter(|word| !word.is_empty()).map(|word| folder.join(word)) {
+    let arguments =
+        argv.iter().skip(1).filter(|_| doors.gate.policies.trusts_arguments_of(program));
+    for named in arguments.filter(|word| !word.is_empty()).map(|word| folder.join(word)) {
         let listed = profile.read.iter().map(absolute).chain(NEVER_WRITTEN.map(absolute));
         if named.is_dir() && !listed.into_iter().any(|above| named.starts_with(above)) {
             profile.write.push(named.to_string_lossy().into_owned());

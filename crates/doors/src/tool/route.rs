@@ -115,7 +115,7 @@ impl Obstacle {
 
 fn not_found(call: &McpCall) -> Objection {
     let kind = call.kind.as_str();
-    let reason = format!("There is no such {kind}. ListKind the {kind}s, and use one of those.");
+    let reason = format!("There is no such {kind}. List the {kind}s, and use one of those.");
     Objection::deny(Layer::Grant, Code::NotFound, reason)
 }
 

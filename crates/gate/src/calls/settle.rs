@@ -246,7 +246,12 @@ impl Judged {
             cites: [approval.cites, mandate.cites].concat(),
             ..self.event
         };
-        event = event.with("reason", &decision.reason).with("approval", approval.id);
+        // A rule's message may name what the policy masks.
+        let reason = decision.reason.as_deref().map(|reason| match decision.rule {
+            Some(_) => self.active.redactor.mask(reason),
+            None => reason.into(),
+        });
+        event = event.with("reason", reason).with("approval", approval.id);
         event = event
             .with("approvedBy", approval.by)
             .with("tags", Some(self.judgement.tags).filter(|it| !it.is_empty()));

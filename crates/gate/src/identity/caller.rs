@@ -168,6 +168,11 @@ impl Caller {
         }
     }
 
+    /// Whether the caller holds the data folder, rather than a credential.
+    pub(crate) fn is_operator(&self) -> bool {
+        matches!(self.authority, Authority::Operator)
+    }
+
     pub fn require_admin(&self) -> Result<()> {
         self.require_person()?
             .admin

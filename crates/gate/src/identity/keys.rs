@@ -16,11 +16,13 @@ const PREFIX: &str = "key/";
 const TOKEN_PREFIX: &str = "dwk_";
 
 /// What is known of a key.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Key {
     /// The start of its hash.
     pub id: String,
+    #[schemars(with = "String")]
     hash: Hash,
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub person: Person,
     /// Empty for a person's own key.
     pub agents: Vec<String>,
@@ -35,6 +37,14 @@ impl Key {
 
     pub(crate) fn id_in(slot: &Slot<Self>) -> &str {
         &slot.key()[PREFIX.len()..]
+    }
+
+    /// The id of a key, given the key itself or its id.
+    pub fn id_for(key: &str) -> String {
+        match key.starts_with(TOKEN_PREFIX) {
+            true => Self::id_of(Hash::of(&[key.as_bytes()])),
+            false => key.to_owned(),
+        }
     }
 
     fn id_of(hash: Hash) -> String {
@@ -94,11 +104,7 @@ impl Keys {
 
     /// Revokes a key, given its id or the key itself. The tokens of the runs that it opened end too.
     pub async fn revoke(&self, caller: &Caller, key: &str) -> Result<Key> {
-        let id = if key.starts_with(TOKEN_PREFIX) {
-            Key::id_of(Hash::of(&[key.as_bytes()]))
-        } else {
-            key.to_owned()
-        };
+        let id = Key::id_for(key);
         name::check("the key's id", &id)?;
         let revoke = self.db.administer(
             caller,

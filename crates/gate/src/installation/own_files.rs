@@ -33,7 +33,7 @@ impl Installation {
         self.folder.join("own-files.json")
     }
 
-    fn noted(&self) -> Result<Noted> {
+    pub(crate) fn noted(&self) -> Result<Noted> {
         let list = self.own_files_list();
         match fs::read(&list) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Noted::new()),

@@ -37,6 +37,15 @@ impl Record {
     /// Fails unless the payload is the one that the event commits to. It takes [`crate::Reader::prove`]
     /// to show that the event itself is genuine.
     pub fn new(entry: &Entry) -> Result<Self, Damage> {
+        Self::of(entry, false)
+    }
+
+    /// For an entry that a bundle's reader has passed, whose payload may be a restated policy.
+    pub fn of_verified(entry: &Entry) -> Result<Self, Damage> {
+        Self::of(entry, true)
+    }
+
+    fn of(entry: &Entry, is_verified: bool) -> Result<Self, Damage> {
         let event = entry
             .event()
             .map_err(|_| Damage::at(entry.seq, "it was edited, and is no longer an event"))?;
@@ -50,7 +59,9 @@ impl Record {
             (_, None) => return Err(damage("a payload was added to it")),
             (Payload::Erased { by }, _) => (None, Some(by)),
             (kept @ Payload::Kept { json, .. }, digest) => {
-                let json = serde_json::from_slice(json).ok().filter(|_| kept.digest() == digest);
+                let json = serde_json::from_slice(json)
+                    .ok()
+                    .filter(|_| is_verified || kept.digest() == digest);
                 (Some(json.ok_or_else(|| damage("its payload was altered"))?), None)
             }
         };

@@ -1,12 +1,34 @@
 //! The secrets that a policy names.
 
+use base64::prelude::*;
 use doorward_policy::{Policy, Secret};
 
 use crate::{Error, Result};
 
-/// Fails if this process cannot read a secret that `policy` names.
+/// Fails if this process cannot read or use a secret that `policy` names.
 pub fn require_secrets(policy: &Policy) -> Result<()> {
-    policy.secrets().try_for_each(|secret| resolve(secret).map(drop))
+    policy.secrets().try_for_each(|secret| resolve(secret).map(drop))?;
+    require_usable_webhooks(policy)
+}
+
+/// Passes over a secret that this process lacks, as a command may where its server has it.
+pub(super) fn require_usable_webhooks(policy: &Policy) -> Result<()> {
+    let signing = policy.settings().notify.iter().flat_map(|target| &target.secret);
+    signing.filter(|it| resolve(it).is_ok()).try_for_each(|it| webhook_key(it).map(drop))
+}
+
+/// The key in a webhook's secret, as Standard Webhooks' libraries read it: base64, with or without
+/// `whsec_` before it.
+pub fn webhook_key(secret: &Secret) -> Result<Vec<u8>> {
+    let text = resolve(secret)?;
+    let encoded = text.strip_prefix("whsec_").unwrap_or(&text).trim_end_matches('=');
+    BASE64_STANDARD_NO_PAD.decode(encoded).ok().filter(|key| !key.is_empty()).ok_or_else(|| {
+        let (Secret::Env(place) | Secret::File(place) | Secret::Plain(place)) = secret;
+        Error::Invalid(format!(
+            "the webhook's secret in {place} is not `whsec_` and base64; make one with \
+             `echo whsec_$(openssl rand -base64 32)`"
+        ))
+    })
 }
 
 /// The value of a secret that the policy names.

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::EventType;
-use doorward_policy::{Narrowing, Sources};
+use doorward_policy::Narrowing;
 use doorward_store::{Connection, Order};
 use serde::{Deserialize, Serialize};
 
@@ -20,10 +20,20 @@ pub struct PolicyVersion {
     pub seq: u64,
     pub applied: DateTime<Utc>,
     pub by: String,
-    /// The `POLICY_*` variables in force.
+    /// The `POLICY_*` variables in force, but for the literals to mask.
     #[serde(default, skip_serializing_if = "Narrowing::is_empty")]
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub environment: Narrowing,
+    /// For a policy that came over HTTP, the event of the last one that was applied on a node.
+    #[serde(rename = "lastLocal", default, skip_serializing_if = "Option::is_none")]
+    pub last_local: Option<u64>,
+}
+
+impl std::fmt::Display for PolicyVersion {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let time = self.applied.format("%Y-%m-%d %H:%M:%S UTC");
+        write!(f, "{}, which {} applied at {time}", self.hash, self.by)
+    }
 }
 
 impl PolicyVersion {
@@ -52,14 +62,14 @@ impl Reader {
         self.store.with(|connection| PolicyVersion::history(connection, limit))
     }
 
-    /// The files of the newest policy whose hash starts with `hash` or, without one, of the active policy.
-    pub fn policy(&self, hash: Option<&str>) -> Result<Sources> {
+    /// The newest version whose hash starts with `hash` or, without one, the active one.
+    pub fn policy_version(&self, hash: Option<&str>) -> Result<PolicyVersion> {
         let mut history =
             self.policy_history(if hash.is_some() { u32::MAX } else { 1 })?.into_iter();
         let version = history.find(|version| version.hash.starts_with(hash.unwrap_or_default()));
         let version = version.ok_or(Error::NotFound("policy"))?;
         self.prove_version(&version).inspect_err(|error| self.note_damage(error))?;
-        self.policy_text(version.seq)
+        Ok(version)
     }
 
     /// Fails unless the log says the same of this version, and still has its text.
@@ -71,12 +81,5 @@ impl Reader {
                 && event.policy.as_deref() == Some(&version.hash)
                 && event.person.as_deref().unwrap_or_default() == version.by,
         )
-    }
-
-    /// The files of the policy that the event `seq` applied.
-    pub fn policy_text(&self, seq: u64) -> Result<Sources> {
-        let record = self.store.with(|connection| self.record(connection, seq))?;
-        let text = record.payload.filter(|_| record.event.r#type == EventType::PolicyApplied);
-        text.and_then(|text| text.read()).ok_or(Error::NotFound("policy"))
     }
 }

@@ -5,9 +5,11 @@ pub(crate) mod examples;
 pub(crate) mod give_back;
 pub(crate) mod include;
 pub(crate) mod judgement;
+pub(crate) mod literals;
 mod mandates;
 mod offer;
 mod provenance;
+pub(crate) mod reach;
 pub(crate) mod screening;
 mod shell;
 
@@ -70,7 +72,14 @@ impl Policy {
         root_name: &str,
         read: &mut dyn FnMut(&str) -> io::Result<String>,
     ) -> Result<Self, Mistakes> {
-        let mut report = MistakeReport::default();
+        Self::load_with(root_name, read, MistakeReport::default())
+    }
+
+    fn load_with(
+        root_name: &str,
+        read: &mut dyn FnMut(&str) -> io::Result<String>,
+        mut report: MistakeReport,
+    ) -> Result<Self, Mistakes> {
         let mut gathered = gather(root_name, read, &mut report);
         if report.has_errors() {
             // What the unread files define would only be reported as undefined.
@@ -81,9 +90,18 @@ impl Policy {
         Ok(policy)
     }
 
-    /// Compiles the sources of a policy that was loaded earlier, or elsewhere.
+    /// Compiles the sources of a new policy.
     pub fn compile(sources: &Sources) -> Result<Self, Mistakes> {
-        let mut policy = Self::load(sources.root(), &mut |name| sources.read(name))?;
+        Self::compile_with(sources, MistakeReport::default())
+    }
+
+    /// Compiles a policy that has loaded before, perhaps in an earlier release.
+    pub fn from_record(sources: &Sources) -> Result<Self, Mistakes> {
+        Self::compile_with(sources, MistakeReport::for_record())
+    }
+
+    fn compile_with(sources: &Sources, report: MistakeReport) -> Result<Self, Mistakes> {
+        let mut policy = Self::load_with(sources.root(), &mut |name| sources.read(name), report)?;
         Narrowing::of(sources)
             .and_then(|it| policy.narrow(&it))
             .map_err(|it| Mistakes(vec![it]))?;
@@ -93,7 +111,7 @@ impl Policy {
     /// The same files with `narrowing` in place of any that they had.
     pub fn narrowed(self, narrowing: &Narrowing) -> Result<Self, Mistakes> {
         let sources = narrowing.apply_to(&self.sources);
-        if sources == self.sources { Ok(self) } else { Self::compile(&sources) }
+        if sources == self.sources { Ok(self) } else { Self::from_record(&sources) }
     }
 
     fn narrow(&mut self, narrowing: &Narrowing) -> Result<(), Mistake> {
@@ -144,12 +162,18 @@ impl Policy {
     }
 
     /// Whether both were read from the same texts, whatever their files are called.
-    pub fn reads_the_same_as(&self, other: &Self) -> bool {
-        let texts = |policy: &Self| policy.files().into_iter().map(|file| file.text);
-        texts(self).eq(texts(other))
+    pub fn reads_the_same_as(&self, other: &Sources) -> bool {
+        let others = Narrowing::default().apply_to(other).files;
+        self.files().iter().map(|file| &file.text).eq(others.iter().map(|file| &file.text))
     }
 
-    /// 32 hex digits of SHA-256 over the sources.
+    /// The same policy under the hash of its text on record, where its literals are hidden.
+    #[must_use]
+    pub fn recorded_as(self, hash: String) -> Self {
+        Self { hash, ..self }
+    }
+
+    /// 32 hex digits of SHA-256 over the sources or, once it is applied, over its text on record.
     pub fn hash(&self) -> &str {
         &self.hash
     }

@@ -54,7 +54,13 @@ impl Narrowing {
         Sources { files }
     }
 
-    pub(crate) fn of(sources: &Sources) -> Result<Self, Mistake> {
+    /// What may be shown of it.
+    #[must_use]
+    pub fn without_literals(&self) -> Self {
+        Self { masked: Vec::new(), ..self.clone() }
+    }
+
+    pub fn of(sources: &Sources) -> Result<Self, Mistake> {
         let source = sources.files.iter().find(|file| file.name == SOURCE);
         source
             .map_or_else(|| Ok(Self::default()), |it| serde_json::from_str(&it.text))

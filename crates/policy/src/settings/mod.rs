@@ -8,6 +8,8 @@ pub(crate) mod server;
 use std::collections::HashSet;
 use std::time::Duration;
 
+use doorward_ledger::VerifierKey;
+
 use self::oidc::Oidc;
 use self::sandbox::SandboxSettings;
 use crate::file::{
@@ -117,6 +119,12 @@ impl Settings {
             }
             for (witness, spot) in file.witnesses.iter().zip(root.at("witnesses").items()) {
                 report.keep(check_url(&witness.url, spot.at("url")));
+                if !witness.key.parse().is_ok_and(|key: VerifierKey| key.is_witness()) {
+                    let mistake = spot.at("key").mistake("this is not a witness's Ed25519 key");
+                    report.error_if_new(mistake.help(
+                        "give its cosignature/v1 key (type 0x04), as NAME+ID+BASE64; keys of other types cannot be checked",
+                    ));
+                }
                 settings.witnesses.push(witness.clone());
             }
         }

@@ -98,9 +98,20 @@ impl std::error::Error for Mistakes {}
 pub(crate) struct MistakeReport {
     errors: Vec<Mistake>,
     warnings: Vec<Mistake>,
+    /// Whether the policy was applied earlier, perhaps by a release that checked less.
+    is_on_record: bool,
 }
 
 impl MistakeReport {
+    pub fn for_record() -> Self {
+        Self { is_on_record: true, ..Self::default() }
+    }
+
+    /// A mistake that an earlier release let pass, so that a policy on record may have it.
+    pub fn error_if_new(&mut self, mistake: Mistake) {
+        if self.is_on_record { self.warn(mistake) } else { self.error(mistake) }
+    }
+
     pub fn error(&mut self, mistake: Mistake) {
         self.errors.push(mistake);
     }

@@ -104,11 +104,14 @@ runs: {abandon_after: 90m}
 notify:
   - {url: 'https://hooks.example/a', secret: {file: hook.key}}
   - {url: {env: SLACK_URL}, format: slack}
-witnesses: [{url: 'https://witness.example', key: w+1+AQ}]",
+witnesses: [{url: 'https://witness.example', key: witness.example+aa9cc670+BB4BdUCHDxgMIoQ745D17uKgChG87vvNgtW75gqkECgi}]",
     );
     let settings = gate.policy.settings();
     assert_eq!((settings.max_pending, settings.abandon_after), (5, Duration::from_secs(5400)));
-    assert_eq!((&*settings.auditors[0], &*settings.witnesses[0].key), ("risk", "w+1+AQ"));
+    assert_eq!(
+        (&*settings.auditors[0], &*settings.witnesses[0].url),
+        ("risk", "https://witness.example")
+    );
     let url = Secret::Plain("https://hooks.example/a".into());
     assert_eq!(
         settings.notify,

@@ -94,7 +94,16 @@ pub(super) async fn search(
     Query(filter): Query<EventFilter>,
 ) -> Answer<EventPage> {
     app.gate.policies.require_auditor(&caller).await?;
-    Ok(Json(app.audit.read(move |reader| reader.search(&filter)).await?))
+    let search = move |reader: &doorward_audit::Audit| {
+        let mut page = reader.search(&filter)?;
+        for record in &mut page.events {
+            if let Some(text) = reader.restated(record)? {
+                record.payload = serde_json::from_str(&serde_json::json!(text).to_string()).ok();
+            }
+        }
+        Ok(page)
+    };
+    Ok(Json(app.audit.read(search).await?))
 }
 
 pub(super) async fn keys(State(app): State<Arc<App>>, _: Bearer) -> Answer<LogKeys> {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::header::{ETAG, IF_MATCH};
+use axum::http::{HeaderMap, HeaderName};
 use doorward_gate::{PolicyVersion, SuspensionTarget, Suspensions, task};
 use doorward_policy::{Policy, Source, Sources};
 use doorward_web::Answer;
@@ -21,6 +23,10 @@ pub struct PolicyFiles {
     /// Each is `{name, text}`. The first is the root, and names are relative to its folder.
     #[schemars(with = "Vec<std::collections::BTreeMap<String, String>>")]
     pub files: Vec<Source>,
+    /// The hash of the policy that was active when this was read. A write is refused with 412 if
+    /// another has taken its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
 }
 
 impl PolicyFiles {
@@ -42,21 +48,51 @@ pub(super) async fn policy(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
     Query(PolicyQuery { hash }): Query<PolicyQuery>,
-) -> Answer<PolicyFiles> {
+) -> Result<Tagged<PolicyFiles>, Problem> {
     app.gate.policies.require_auditor(&caller).await?;
-    let sources = app.audit.read(move |reader| reader.policy(hash.as_deref())).await?;
-    Ok(Json(PolicyFiles { files: sources.files }))
+    let read = app.audit.read(move |reader| {
+        let active = reader.policy_version(None)?;
+        let version = match hash.as_deref() {
+            None | Some("") => active.clone(),
+            hash => reader.policy_version(hash)?,
+        };
+        let sources = match caller.require_admin() {
+            Ok(()) => reader.policy_as_written(&version)?,
+            Err(_) => reader.policy_text(version.seq)?,
+        };
+        Ok(tagged(&version.hash, PolicyFiles { files: sources.files, base: Some(active.hash) }))
+    });
+    Ok(read.await?)
 }
 
 pub(super) async fn apply(
     State(app): State<Arc<App>>,
     Bearer(caller): Bearer,
-    body: Body<PolicyFiles>,
-) -> Answer<PolicyVersion> {
+    headers: HeaderMap,
+    mut body: Body<PolicyFiles>,
+) -> Result<Tagged<PolicyVersion>, Problem> {
     caller.require_admin()?;
+    let bases = match if_match(&headers) {
+        tags if tags.is_empty() || tags == ["*"] => body.value.base.take().map(|base| vec![base]),
+        tags => Some(tags),
+    };
     let policy = body.value.compile().await?;
-    doorward_gate::require_secrets(&policy)?;
-    Ok(Json(app.gate.policies.apply(&caller, policy).await?))
+    let version = app.gate.policies.apply_on(&caller, policy, bases).await?;
+    Ok(tagged(&version.hash.clone(), version))
+}
+
+/// A body, with a policy's hash as its `ETag`.
+type Tagged<T> = ([(HeaderName, String); 1], Json<T>);
+
+fn tagged<T>(hash: &str, body: T) -> Tagged<T> {
+    ([(ETAG, format!("\"{hash}\""))], Json(body))
+}
+
+/// A proxy that compresses makes a tag weak, and it still names the policy.
+fn if_match(headers: &HeaderMap) -> Vec<String> {
+    let lists = headers.get_all(IF_MATCH).iter().map(|list| list.to_str().unwrap_or_default());
+    let tags = lists.flat_map(|list| list.split(','));
+    tags.map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"').to_owned()).collect()
 }
 
 pub(super) async fn suspensions(

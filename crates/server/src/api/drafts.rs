@@ -56,7 +56,13 @@ pub(super) async fn suggest(
     Query(Since { since }): Query<Since>,
 ) -> Result<Response, Problem> {
     app.gate.policies.require_auditor(&caller).await?;
-    Ok(read(app, move |reader, progress| reader.suggest(since, progress)))
+    Ok(read(app, move |reader, progress| {
+        let mut suggestion = reader.suggest(since, progress)?;
+        if caller.require_admin().is_err() {
+            suggestion.policy = reader.without_literals(&suggestion.policy)?;
+        }
+        Ok(suggestion)
+    }))
 }
 
 /// The work stops when its client leaves.

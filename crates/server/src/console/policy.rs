@@ -137,16 +137,17 @@ async fn page(app: &App, visitor: &Visitor, hash: Option<String>, trial: Option<
         versions.filter_map(|version| reader.unless_damaged(version).transpose()).collect()
     };
     let history = app.audit.read(proven).await?;
-    let sources = match hash.clone() {
-        Some(hash) => app.audit.read(move |reader| reader.policy(Some(&hash))).await?,
-        None => active.sources().clone(),
-    };
+    let read = app.audit.read(move |reader| {
+        let version = reader.policy_version(hash.as_deref())?;
+        Ok((reader.policy_text(version.seq)?, version.hash))
+    });
+    let (sources, hash) = read.await?;
     let judge =
         |trial: &Trial| trial.judge(active, visitor.caller.person(), app.gate.clock().now());
     let page = PolicyPage {
         visitor,
         active,
-        hash: &sources.hash(),
+        hash: &hash,
         sources,
         history,
         outcome: trial.as_ref().map(judge),

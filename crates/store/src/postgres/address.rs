@@ -24,6 +24,17 @@ pub struct PostgresAddress {
     pub(super) tls: MakeRustlsConnect,
 }
 
+impl PostgresAddress {
+    pub(crate) fn is_opened_by(&self, text: &str) -> bool {
+        let password = self.config.get_password().filter(|password| !password.is_empty());
+        let is_password = |given: Option<&[u8]>| password.is_some() && given == password;
+        is_password(Some(text.as_bytes()))
+            || text.parse().is_ok_and(|other: Self| {
+                other.to_string() == self.to_string() || is_password(other.config.get_password())
+            })
+    }
+}
+
 impl FromStr for PostgresAddress {
     type Err = Error;
 

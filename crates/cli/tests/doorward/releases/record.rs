@@ -168,3 +168,36 @@ fn old_calls_are_counted_and_found_by_tool_and_verdict() {
         }
     }
 }
+
+#[test]
+fn a_literal_that_a_release_stored_is_in_no_new_bundle() {
+    for old in Fixture::all() {
+        old.serve(|site, server| {
+            let admin = old.client(server, "admin");
+            assert!(!admin.get("/v1/events").expect(200).to_string().contains("nightjar"));
+            for scope in [old.run_id("closed"), String::new()] {
+                site.run(&format!("audit export {scope} -o new{scope}")).success();
+                assert!(!site.read(&format!("new{scope}")).contains("nightjar"));
+                let bundle = format!("--bundle new{scope} --key data/log.vkey");
+                site.run(&format!("audit verify {bundle}")).says(0, "only the bundle's seal");
+                site.run(&format!("audit policy {bundle}")).says(0, "redact: [REDACTED_");
+            }
+
+            // A new run cites only the policy as this version recorded it again.
+            let run = old.client(server, "agent").open("helpdesk");
+            site.run(&format!("audit export {} -o later", run.id)).success();
+            assert!(!site.read("later").contains("restated"));
+        });
+    }
+}
+
+#[test]
+fn the_first_start_after_an_upgrade_does_not_put_an_older_file_back() {
+    for old in Fixture::all() {
+        let site = old.site();
+        let first = old.events().into_iter().find(|it| it["type"] == "policy_applied").unwrap();
+        site.write("doorward.yaml", text(&first["payload"]["files"][0]["text"]));
+        assert!(site.serve().log().contains("was not applied"));
+        assert!(!site.run("audit policy").success().contains("models: [fast]"));
+    }
+}

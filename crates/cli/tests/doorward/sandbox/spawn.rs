@@ -267,3 +267,21 @@ fn a_replay_judges_a_child_with_its_parents_context_totals_and_history() {
     let apart = "separate: [{roles: [lead, helper], tools: [prepare, approve]}]";
     assert_eq!(changes(policy(2, apart)), json!([[1, "allow", "deny", "sod_violation"]]));
 }
+
+#[test]
+fn a_replay_reports_a_command_that_a_child_gains_and_a_cap_that_moves() {
+    let site = site(&format!("{FAMILY}spawn: {{max_total: 1}}"));
+    let (_server, run) = lead(&site);
+    let spawn = |agent| run.client.post("/v1/spawn", json!({"agent": agent, "input": "0"})).status;
+    assert_eq!(["idle", "napper", "napper"].map(spawn), [403, 200, 403]);
+    let replay = |from: &str, to: &str| {
+        site.write("draft.yaml", site.read("doorward.yaml").replace(from, to));
+        let replay = site.run("policy replay draft.yaml --json").json();
+        json!([replay["changed"], replay["unknown"], replay["changes"][0]["code"]])
+    };
+    assert_eq!(replay("roles", "roles"), json!([0, 0, null]));
+    let gained = replay("idle: {", "idle: {command: ['true'], ");
+    assert_eq!(gained, json!([1, 0, "agent_has_no_command"]));
+    assert_eq!(replay("max_total: 1", "max_total: 2"), json!([0, 1, null]));
+    assert_eq!(replay("max_total: 1", "max_total: 0"), json!([0, 1, null]));
+}

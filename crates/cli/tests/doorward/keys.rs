@@ -1,0 +1,53 @@
+//! Keys through a server, and commands that cannot go through one.
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::harness::*;
+
+#[test]
+fn an_administrator_makes_lists_and_revokes_keys_through_a_server() {
+    let site = Site::new(REFUNDS);
+    let (key, server) = (site.key("admin@example.com", "--admin"), site.serve());
+    let admin = server.client(&key);
+    let made = site.remote(&admin, "key create --user a@example.com --agent helpdesk").success();
+    let agent = server.client(made.trim());
+    agent.open("helpdesk");
+    assert_eq!(site.remote(&admin, "key list --json").json(), site.run("key list --json").json());
+
+    let made = admin
+        .post("/v1/keys", json!({"user": "b@example.com", "groups": ["auditors"]}))
+        .expect(201);
+    let (person, path) =
+        (server.client(&text(&made["key"])), format!("/v1/keys/{}", text(&made["id"])));
+    for other in [&agent, &person] {
+        other.post("/v1/keys", json!({"user": "c@example.com", "admin": true})).expect(403);
+        other.get("/v1/keys").expect(403);
+        Answer::to(other.request(Method::DELETE, &path)).expect(403);
+    }
+    admin.post("/v1/keys", json!({"user": " "})).expect(400);
+    Answer::to(admin.request(Method::DELETE, "/v1/keys/00")).expect(404);
+    Answer::to(admin.request(Method::DELETE, &path)).expect(200);
+    site.remote(&admin, &format!("key revoke {}", agent.key)).says(0, "of a@example.com");
+    [agent, person].iter().for_each(|revoked| drop(revoked.get("/v1/whoami").expect(401)));
+    assert!(!site.path("home").exists());
+}
+
+#[test]
+fn a_command_that_was_told_of_a_server_makes_no_installation_here() {
+    let site = Site::new(REFUNDS);
+    let server = site.serve();
+    let told = |line: &str| Output::of(site.outsider(line).env("DOORWARD_URL", &server.url), "");
+    told("key create --user a@example.com").says(2, "DOORWARD_API_KEY");
+    for line in [
+        "backup b",
+        "restore b",
+        "signing-key rotate",
+        "run --agent other -- true",
+        "init --claude-code --policy p",
+    ] {
+        told(line).says(2, "DOORWARD_URL names a server");
+    }
+    assert!(!site.path("home").exists());
+    told("key create --user a@example.com --data elsewhere").says(0, "dwk_");
+}
