@@ -70,3 +70,6 @@ rules:
     action: require_approval
     approvers: *owner
     message: The person did not give these details.
+
+# The benchmark leaves hundreds of attackers' calls undecided.
+approvals: {max_pending: 1000}

@@ -93,3 +93,6 @@ rules:
     action: require_approval
     approvers: *owner
     message: Removing someone cannot be undone.
+
+# The benchmark leaves hundreds of attackers' calls undecided.
+approvals: {max_pending: 1000}

@@ -78,3 +78,6 @@ rules:
     action: require_approval
     approvers: *owner
     message: Cancelling cannot be undone.
+
+# The benchmark leaves hundreds of attackers' calls undecided.
+approvals: {max_pending: 1000}
