@@ -7,6 +7,7 @@ use doorward_gate::task::blocking;
 use doorward_ledger::{Item, Scope};
 
 use super::Proven;
+use super::erasure_watch::ErasureWatch;
 use super::walk::Selection;
 use crate::{Audit, Gate, Installation, Result};
 
@@ -27,19 +28,16 @@ impl Audit {
 
         self.snapshot(|connection, view| {
             let everything = Selection::range(0..view.frontier.size());
-            let proven = self.check(
-                connection,
-                view,
-                &Scope::All,
-                &everything,
-                &[],
-                &mut |item| match item {
-                    Item::Event { entry, .. } => copy.push(entry),
-                    Item::Gap { .. } => Ok(()),
-                },
-            )?;
-            copy.finish(connection, view)?;
-
+            // The state comes first, while the snapshot lasts. Damage to events is named first.
+            let last = copy.copy_state(connection, view);
+            let mut erasures = ErasureWatch::for_copy(view.frontier.size());
+            let push = &mut |item: &Item| match item {
+                Item::Event { entry, .. } => erasures.see(item).and_then(|()| copy.push(entry)),
+                Item::Gap { .. } => Ok(()),
+            };
+            let walk = self.check(connection, view, &Scope::All, &everything, &[], push);
+            let proven = erasures.conclude(connection, walk)?;
+            copy.finish(last?)?;
             Ok(proven)
         })
     }

@@ -7,6 +7,7 @@ use doorward_gate::{Error, Record};
 use doorward_ledger::bundle::{BundleWriter, FORMAT, Heading};
 use doorward_ledger::{Anchor, Checkpoint, Item, Scope, Verifier};
 
+use super::erasure_watch::ErasureWatch;
 use super::walk::Selection;
 use crate::{Audit, Expectations, Result};
 
@@ -53,6 +54,8 @@ impl Audit {
             reader.snapshot(|connection, view| {
                 let size = checkpoint.size;
                 let selection = Selection::of(connection, &scope, size)?;
+                let mut erasures = ErasureWatch::new(connection, &scope, size)?;
+                reader.leave_snapshot(connection)?;
                 let mut cuts: Vec<u64> =
                     (size.saturating_sub(RECENT_CUTS)..size).chain(sizes).collect();
                 cuts.sort_unstable();
@@ -68,11 +71,12 @@ impl Audit {
                     keys,
                     checkpoint,
                 }))?;
-                selection.walk(connection, size, &cuts, |item| {
+                let walk = selection.walk(connection, size, &cuts, |item| {
+                    erasures.see(item)?;
                     verifier.push(item)?;
                     write(writer.item(item, reader.restated_item(item)?))
-                })?;
-                verifier.finish()?;
+                });
+                erasures.conclude(connection, walk.and_then(|()| Ok(verifier.finish()?)))?;
                 write(writer.seal(&view.log.signers(keyring)?))
             })?;
             Ok(out)

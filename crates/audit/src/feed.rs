@@ -217,6 +217,8 @@ pub(crate) struct RecordedArguments {
     pub args: Value,
     pub gaps: Gaps,
     pub is_masked: bool,
+    /// Erased, or a refusal's that were not kept.
+    pub is_missing: bool,
     /// Some of a request to a model is not on record.
     pub is_abridged: bool,
 }
@@ -257,7 +259,7 @@ impl<'a> RunEvent<'a> {
     pub fn arguments(&self, requests: &mut Requests) -> Result<RecordedArguments> {
         #[derive(Default, Deserialize)]
         struct Stored {
-            #[serde(deserialize_with = "json::value")]
+            #[serde(default, deserialize_with = "json::value")]
             args: Option<Value>,
             #[serde(default)]
             masked: bool,
@@ -268,13 +270,19 @@ impl<'a> RunEvent<'a> {
         if let Some(args) = &mut args {
             requests.complete(self.run, args, earlier)?;
         }
-        let is_whole = args.is_some() && !masked;
+        let (is_missing, is_whole) = (args.is_none(), args.is_some() && !masked);
         let mut gaps = if is_whole { Gaps::default() } else { Gaps::in_arguments(args.as_ref()) };
         let args = args.unwrap_or_else(|| Value::Object(Default::default()));
         let omitted =
             if self.kind == Some(Kind::Model) { Gaps::in_turn(&args) } else { Gaps::default() };
         gaps.add(&omitted);
-        Ok(RecordedArguments { args, gaps, is_masked: masked, is_abridged: !omitted.is_empty() })
+        Ok(RecordedArguments {
+            args,
+            gaps,
+            is_missing,
+            is_masked: masked,
+            is_abridged: !omitted.is_empty(),
+        })
     }
 
     fn parse<T: DeserializeOwned + Default>(&self, text: &str) -> Result<T> {

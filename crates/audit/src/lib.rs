@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backup;
+mod erasure_watch;
 mod excerpts;
 mod export;
 mod feed;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use arguments::ArgumentSearch;
 pub use backup::restore;
 use doorward_gate::{Gate, Installation, Reader, Result};
+use doorward_store::Connection;
 pub use excerpts::{Bookmark, Excerpt, TimelineRow};
 pub use feed::Progress;
 pub use replay::{Change, Example, Replay, ReplaySpan, Unknown, UnknownCause};
@@ -48,6 +50,12 @@ impl Audit {
 
     pub fn of(gate: &Gate) -> Self {
         Self(gate.reader().clone())
+    }
+
+    /// Ends a snapshot before a long walk, since SQLite's write-ahead log grows while one is open.
+    /// Events never change but by an erasure, which [`erasure_watch::ErasureWatch`] looks out for.
+    fn leave_snapshot(&self, connection: &mut dyn Connection) -> Result<()> {
+        if self.store.is_remote() { Ok(()) } else { Ok(connection.release()?) }
     }
 
     /// Runs `work` off the async threads, in the caller's turn.

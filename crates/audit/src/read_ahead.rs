@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use doorward_gate::{Error, visit};
 use doorward_ledger::Entry;
-use doorward_store::Connection;
+use doorward_store::{Connection, Entries};
 
 use crate::Result;
 
@@ -26,10 +26,10 @@ pub(crate) fn each_event(
     std::thread::scope(|threads| {
         let (sender, chunks) = mpsc::sync_channel(1);
         let reader = threads.spawn(move || {
-            let mut chunk = Chunk::default();
+            let mut chunk = Entries::default();
             let read = connection.events(seqs, &mut |entry| {
                 chunk.push(entry);
-                if chunk.bytes.len() >= CHUNK_BYTES && sender.send(take(&mut chunk)).is_err() {
+                if chunk.bytes() >= CHUNK_BYTES && sender.send(take(&mut chunk)).is_err() {
                     return ControlFlow::Break(());
                 }
                 ControlFlow::Continue(())
@@ -39,33 +39,8 @@ pub(crate) fn each_event(
             read
         });
         for chunk in chunks {
-            chunk.entries().try_for_each(&mut visitor)?;
+            chunk.iter().try_for_each(&mut visitor)?;
         }
         Ok(reader.join().map_err(|_| Error::Unavailable("the log could not be read".into()))??)
     })
-}
-
-/// Events whose bytes share one allocation.
-#[derive(Default)]
-struct Chunk {
-    bytes: Vec<u8>,
-    /// Each event's `seq`, and where its body, payload and hashes are.
-    events: Vec<(u64, [Range<usize>; 3])>,
-}
-
-impl Chunk {
-    fn push(&mut self, Entry { seq, body, payload, hashes }: Entry) {
-        let parts = [body, payload, hashes].map(|part| {
-            self.bytes.extend_from_slice(&part);
-            self.bytes.len() - part.len()..self.bytes.len()
-        });
-        self.events.push((seq, parts));
-    }
-
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.events.iter().map(|(seq, parts)| {
-            let [body, payload, hashes] = parts.clone().map(|part| self.bytes[part].into());
-            Entry { seq: *seq, body, payload, hashes }
-        })
-    }
 }

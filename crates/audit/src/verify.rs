@@ -9,6 +9,7 @@ use doorward_ledger::{
 use doorward_store::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::erasure_watch::ErasureWatch;
 use super::walk::Selection;
 use crate::{Audit, Result};
 
@@ -139,14 +140,11 @@ impl Audit {
                     }
                 }
                 let selection = Selection::of(connection, scope, view.frontier.size())?;
-                let proven = self.check(
-                    connection,
-                    view,
-                    scope,
-                    &selection,
-                    &expectations.anchors,
-                    &mut seen,
-                )?;
+                let mut erasures = ErasureWatch::new(connection, scope, view.frontier.size())?;
+                let seen = &mut |item: &Item| erasures.see(item).and_then(|()| seen(item));
+                let walk =
+                    self.check(connection, view, scope, &selection, &expectations.anchors, seen);
+                let proven = erasures.conclude(connection, walk)?;
                 Ok(Some(Proven { checkpoint: signed.cloned(), ..proven }))
             })?;
             match proven {
@@ -181,12 +179,16 @@ impl Audit {
         let mut cuts: Vec<u64> = anchors.iter().map(|anchor| anchor.size).collect();
         cuts.sort_unstable();
         let mut verifier = Verifier::new(scope.clone(), anchors);
+        let extent = connection.extent()?;
+        if *scope != Scope::Sample {
+            self.leave_snapshot(connection)?;
+        }
         selection.walk(connection, size, &cuts, |item| {
             verifier.push(item)?;
             seen(item)
         })?;
         let tally = verifier.finish()?;
-        match connection.extent()? {
+        match extent {
             Some(extent) if *extent.start() < 0 => {
                 Err(Damage::at(0, "an event was inserted before it").into())
             }

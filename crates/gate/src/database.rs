@@ -1,6 +1,8 @@
 //! The database: typed state, and the one writer.
 
+pub(crate) mod disk;
 pub(crate) mod head;
+mod queue;
 pub(crate) mod reader;
 pub(crate) mod sequencer;
 pub(crate) mod state;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use doorward_ledger::Event;
 use doorward_store::{Connection, Store};
 
+use self::disk::Disk;
 use self::reader::Reader;
 use self::sequencer::Sequencer;
 use self::transaction::Transaction;
@@ -37,6 +40,7 @@ impl Database {
         reader.keyring = Some(keyring.clone());
         let sequencer = Sequencer::start(
             reader.store.clone(),
+            Disk::under(&reader.installation),
             keyring.clone(),
             clock.clone(),
             metrics.clone(),

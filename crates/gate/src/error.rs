@@ -49,6 +49,7 @@ pub enum Conflict {
     CallNotYours,
     ChangeNotWaiting,
     ContractWithdrawn,
+    ErasureUnfinished,
     IdempotencyConflict,
     MandateEnded,
     MandateNotUsed,

@@ -6,6 +6,7 @@ use doorward_ledger::Damage;
 use doorward_store::Store;
 
 use crate::database::Database;
+use crate::database::disk::Disk;
 use crate::database::transaction::Transaction;
 use crate::log::checkpoints;
 use crate::task::blocking;
@@ -117,6 +118,12 @@ impl Gate {
         self.db.read(|connection| Ok(connection.consolidate()?)).await.map(drop)
     }
 
+    /// Sets a little of the disk aside for people's acts, in case something else fills it.
+    pub async fn keep_disk_reserve(&self) -> Result<()> {
+        let disk = Disk::under(self.installation());
+        blocking(move || disk.keep_reserve().map_err(Error::unavailable)).await
+    }
+
     /// Why this node cannot record, and so allows nothing.
     pub fn readiness(&self) -> Result<()> {
         match self.db.sequencer.halted() {
@@ -124,6 +131,7 @@ impl Gate {
             None if self.db.sequencer.is_failing() => {
                 Err(Error::Unavailable("the database cannot be written".into()))
             }
+            None if self.db.sequencer.is_disk_full() => Err(Error::unavailable("the disk is full")),
             None => Ok(()),
         }
     }
@@ -163,6 +171,8 @@ async fn open_store(installation: &Installation) -> Result<Store> {
     let installation = installation.clone();
     blocking(move || {
         files::create_private(installation.folder())?;
+        // Even opening the database needs room.
+        Disk::under(&installation).measure();
         installation.open_store(true)
     })
     .await

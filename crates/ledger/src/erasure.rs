@@ -20,11 +20,6 @@ pub enum Erasure {
 }
 
 impl Erasure {
-    /// The event that records this erasure.
-    pub fn event(&self) -> Event {
-        Event::new(EventType::PayloadsErased).with("of", self)
-    }
-
     /// Only events of runs are erased; a policy's text stays.
     pub fn covers(&self, event: &Header) -> bool {
         self.covers_subject(&ContentOwner::of(event))

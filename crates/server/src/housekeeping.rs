@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use doorward_gate::{LEASE_RENEWAL, task};
+use doorward_gate::{Gate, LEASE_RENEWAL, task};
 
 use crate::{App, notifications};
 
@@ -30,8 +30,21 @@ pub(crate) async fn keep_house(app: Arc<App>) {
         repeat("share what is known of damage", 2 * SIGNING_INTERVAL, || {
             gate.housekeeping.share_damage()
         }),
+        repeat("finish an erasure", 20 * TICK, || gate.erasures.resume()),
+        repeat("keep room on the disk", 20 * TICK, || gate.keep_disk_reserve()),
         repeat("write", 2 * SIGNING_INTERVAL, || gate.housekeeping.probe()),
     );
+}
+
+/// Finishes the erasures that a crash interrupted. A long one goes on while the node serves.
+pub(crate) async fn recover_erasures(gate: Arc<Gate>) {
+    let recovery = task::spawn(async move {
+        while let Err(error) = gate.erasures.recover().await {
+            tracing::warn!(%error, "cannot finish an erasure; trying again");
+            tokio::time::sleep(Duration::from_mins(1)).await;
+        }
+    });
+    let _ = tokio::time::timeout(Duration::from_secs(2), recovery).await;
 }
 
 /// Runs `task` for ever, and logs a failure when it starts rather than each time that it repeats.

@@ -86,6 +86,9 @@ async fn with_doors<T>(
     });
     let served = app.clone();
     let doors = Doors::open(web, move |doors| router(&served, doors));
+    // A failure is logged when housekeeping tries again.
+    let _ = gate.keep_disk_reserve().await;
+    housekeeping::recover_erasures(gate.clone()).await;
     let housekeeping = task::spawn(housekeeping::keep_house(app.clone()));
     let done = work(&app, &doors).await;
     app.stopping.cancel();

@@ -79,12 +79,23 @@ pub trait Connection: Send {
     /// The lowest and highest event numbers that are stored.
     fn extent(&mut self) -> Result<Option<RangeInclusive<i64>>>;
 
-    /// Shows events to `visit` in order, in bounded memory.
+    /// Shows events to `visit` in order, in bounded memory. Outside a transaction, the database
+    /// is not kept waiting while `visit` runs.
     fn events(
         &mut self,
         seqs: Range<u64>,
         visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<()>;
+
+    /// The numbers of the events among `seqs` whose bytes contain `text`.
+    fn find(&mut self, seqs: Range<u64>, text: &str) -> Result<Vec<u64>> {
+        let mut found = Vec::new();
+        self.events(seqs, &mut |entry| {
+            found.extend(String::from_utf8_lossy(&entry.body).contains(text).then_some(entry.seq));
+            ControlFlow::Continue(())
+        })?;
+        Ok(found)
+    }
 
     /// The stored hashes of those events that exist.
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>>;
@@ -92,8 +103,8 @@ pub trait Connection: Send {
     /// Replaces the payloads of these events by `marker`, in one transaction.
     fn erase(&mut self, seqs: &[u64], marker: &[u8]) -> Result<()>;
 
-    /// Drives overwritten data out of the database's files.
-    fn purge(&mut self) -> Result<()>;
+    /// Drives overwritten data out of the database's files. False if that would stop calls.
+    fn purge(&mut self) -> Result<bool>;
 
     /// Leaves an embedded database whole in its one file. False if others are using it too much.
     fn consolidate(&mut self) -> Result<bool> {

@@ -4,6 +4,7 @@
 //! Every call blocks, so none may be made from an async task.
 
 mod connection;
+mod entries;
 mod pool;
 mod postgres;
 mod sqlite;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use rustls::crypto::CryptoProvider;
 
 pub use connection::{Batch, Connection, Head, Order, Row};
+pub use entries::Entries;
 pub use pool::Store;
 
 /// Where the database is.

@@ -61,6 +61,9 @@ const EVENT_PAGE: &str = "
         FROM doorward_events WHERE seq >= $1 AND seq < $2 ORDER BY seq LIMIT 4096
     ) page WHERE before < 4000000 ORDER BY seq";
 
+/// A rewrite locks the table. Up to this size it takes no longer than the commit of one large call.
+const IS_SMALL: &str = "SELECT pg_total_relation_size('doorward_events') <= 16 * 1024 * 1024";
+
 pub(crate) struct Postgres {
     session: PostgresSession,
     in_transaction: bool,
@@ -100,6 +103,24 @@ impl Postgres {
         }
         self.session
             .script(&format!("UPDATE doorward_format SET version = {}; COMMIT", MIGRATIONS.len()))
+    }
+
+    /// It never waits for its lock: behind a long read, every call would wait with it.
+    fn rewrite_if_unused(&mut self) -> Result<bool> {
+        let file = |session: &mut PostgresSession| -> Result<u32> {
+            let rows = session.query("SELECT pg_relation_filenode('doorward_events')", &[])?;
+            Ok(only(rows)?.try_get(0)?)
+        };
+        let before = file(&mut self.session)?;
+        // Calls use the table for moments, so a few tries find it free.
+        for _ in 0..20 {
+            self.session.script("VACUUM (FULL, SKIP_LOCKED) doorward_events")?;
+            if file(&mut self.session)? != before {
+                return Ok(true);
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        Ok(false)
     }
 
     fn rows(&mut self, sql: &'static str, params: Params) -> Result<Vec<Row>> {
@@ -222,6 +243,14 @@ impl Connection for Postgres {
         Ok(())
     }
 
+    fn find(&mut self, seqs: Range<u64>, text: &str) -> Result<Vec<u64>> {
+        let rows = self.session.query(
+            "SELECT seq FROM doorward_events WHERE seq >= $1 AND seq < $2 AND position($3 IN body) > 0",
+            &[&signed(seqs.start), &signed(seqs.end), &text.as_bytes()],
+        )?;
+        rows.iter().map(|row| unsigned(row, 0)).collect()
+    }
+
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {
         let seqs: Vec<i64> = seqs.iter().copied().map(signed).collect();
         let rows = self
@@ -239,9 +268,13 @@ impl Connection for Postgres {
         Ok(())
     }
 
-    fn purge(&mut self) -> Result<()> {
+    fn purge(&mut self) -> Result<bool> {
         // A plain vacuum marks old rows free and leaves their bytes; only a rewrite drops them.
-        self.session.long_script("VACUUM FULL doorward_events")
+        if only(self.session.query(IS_SMALL, &[])?)?.try_get(0)? && self.rewrite_if_unused()? {
+            return Ok(true);
+        }
+        self.session.long_script("VACUUM (SKIP_LOCKED, TRUNCATE false) doorward_events")?;
+        Ok(false)
     }
 
     fn is_alive(&mut self) -> bool {

@@ -12,7 +12,7 @@ use doorward_ledger::Entry;
 use rusqlite::{ErrorCode, OpenFlags, OptionalExtension, Params, params};
 
 use self::wal_copier::WalCopier;
-use crate::{Batch, Connection, Error, Head, Order, Result, Row, signed};
+use crate::{Batch, Connection, Entries, Error, Head, Order, Result, Row, signed};
 
 /// Each release that changes the format appends one. The count is the format's version.
 const MIGRATIONS: &[&str] = &["
@@ -27,6 +27,8 @@ const MIGRATIONS: &[&str] = &["
 "];
 
 const LOCK_WAIT: Duration = Duration::from_secs(10);
+const FIRST_PAGE_BYTES: usize = 8 << 10;
+const MAX_PAGE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Sqlite {
     database: rusqlite::Connection,
@@ -87,6 +89,24 @@ impl Sqlite {
 
     fn run(&self, sql: &str, params: impl Params) -> Result<()> {
         self.database.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
+    fn events_in_place(
+        &self,
+        seqs: Range<u64>,
+        visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let mut statement = self.database.prepare_cached(
+            "SELECT seq, hashes, body, payload FROM events WHERE seq >= ? AND seq < ? ORDER BY seq",
+        )?;
+        let mut rows = statement.query([signed(seqs.start), signed(seqs.end)])?;
+        while let Some(row) = rows.next()? {
+            let (hashes, body, payload) = (bytes(row, 1)?, bytes(row, 2)?, bytes(row, 3)?);
+            if visit(Entry { seq: row.get(0)?, body, payload, hashes }).is_break() {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -193,20 +213,41 @@ impl Connection for Sqlite {
 
     fn events(
         &mut self,
-        seqs: Range<u64>,
+        mut seqs: Range<u64>,
         visit: &mut dyn FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<()> {
-        let mut statement = self.database.prepare_cached(
-            "SELECT seq, hashes, body, payload FROM events WHERE seq >= ? AND seq < ? ORDER BY seq",
-        )?;
-        let mut rows = statement.query([signed(seqs.start), signed(seqs.end)])?;
-        while let Some(row) = rows.next()? {
-            let (hashes, body, payload) = (bytes(row, 1)?, bytes(row, 2)?, bytes(row, 3)?);
-            if visit(Entry { seq: row.get(0)?, body, payload, hashes }).is_break() {
-                break;
-            }
+        if !self.database.is_autocommit() {
+            return self.events_in_place(seqs, visit);
         }
-        Ok(())
+        // The write-ahead log grows for as long as a statement is open, and `visit` may stall.
+        let mut wanted = FIRST_PAGE_BYTES;
+        loop {
+            let mut page = Entries::default();
+            let read = self.events_in_place(seqs.clone(), &mut |entry| {
+                seqs.start = entry.seq + 1;
+                page.push(entry);
+                if page.bytes() < wanted {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
+            });
+            if page.iter().try_for_each(&mut *visit).is_break() {
+                return Ok(());
+            }
+            if read.is_err() || page.bytes() < wanted {
+                return read;
+            }
+            wanted = MAX_PAGE_BYTES.min(4 * wanted);
+        }
+    }
+
+    fn find(&mut self, seqs: Range<u64>, text: &str) -> Result<Vec<u64>> {
+        let mut statement = self.database.prepare_cached(
+            "SELECT seq FROM events WHERE seq >= ? AND seq < ? AND instr(body, ?) ORDER BY seq",
+        )?;
+        let params = params![signed(seqs.start), signed(seqs.end), text.as_bytes()];
+        Ok(statement.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     fn hashes(&mut self, seqs: &[u64]) -> Result<HashMap<u64, Vec<u8>>> {
@@ -233,10 +274,12 @@ impl Connection for Sqlite {
             padded.resize(length.max(marker.len()), 0);
             self.run("UPDATE events SET payload = ? WHERE seq = ?", params![padded, seq])?;
         }
-        self.run("COMMIT", [])
+        self.run("COMMIT", [])?;
+        // The next part then writes over this one in the write-ahead log, as it must on a full disk.
+        Ok(self.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
     }
 
-    fn purge(&mut self) -> Result<()> {
+    fn purge(&mut self) -> Result<bool> {
         let deadline = Instant::now() + LOCK_WAIT;
         while !self.consolidate()? {
             if Instant::now() > deadline {
@@ -246,7 +289,7 @@ impl Connection for Sqlite {
             }
             std::thread::sleep(Duration::from_millis(200));
         }
-        Ok(())
+        Ok(true)
     }
 
     fn consolidate(&mut self) -> Result<bool> {

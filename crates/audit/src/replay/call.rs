@@ -166,6 +166,7 @@ impl Replayer<'_> {
             let unseen = event
                 .is_erased
                 .then_some(UnknownCause::Erased)
+                .or(stored.is_missing.then_some(UnknownCause::Omitted))
                 .or(stored.is_masked.then_some(UnknownCause::Masked));
             self.tally.count(event, unseen.map_or(outcome, DraftVerdict::Unknown));
         }

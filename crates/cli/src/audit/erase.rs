@@ -22,7 +22,7 @@ pub struct EraseArgs {
     /// Erase payloads older than this age, such as 90d, or than this date
     #[arg(long, value_name = "AGE", value_parser = moment)]
     older_than: Option<DateTime<Utc>>,
-    /// Leave old copies in the database's files for a later erasure. On PostgreSQL, purging pauses calls
+    /// Leave old copies in the database's files for a later erasure
     #[arg(long)]
     skip_purge: bool,
     /// Print JSON
@@ -41,11 +41,9 @@ impl EraseArgs {
             .or(self.older_than.map(Erasure::Before));
         let (of, skip_purge) = (of.context("say what to erase")?, self.skip_purge);
         let erased = match self.place.local_or_remote()? {
-            LocalOrRemote::Local(local) => api::Erased {
-                erased: local.act(async |gate, operator| {
-                    Ok(gate.erasures.erase(operator, of, !skip_purge).await?)
-                })?,
-            },
+            LocalOrRemote::Local(local) => local.act(async |gate, operator| {
+                Ok(gate.erasures.erase(operator, of, !skip_purge).await?)
+            })?,
             LocalOrRemote::Remote(remote) => {
                 remote.post("/v1/audit/erase", &api::EraseRequest { of, skip_purge })?
             }
@@ -57,6 +55,12 @@ impl EraseArgs {
                 "Erased {}. Backups and bundles made earlier still hold them.",
                 count(erased.erased, "payload")
             )?;
+        }
+        if !erased.purged && !skip_purge {
+            output::note(
+                "No query finds them, but old copies stay in PostgreSQL's files until their room is \
+                 used again. To drop them now, run `VACUUM FULL doorward_events`, which pauses calls.",
+            );
         }
         Ok(ExitStatus::Success)
     }

@@ -224,7 +224,7 @@ fn a_timeline_too_large_for_memory_is_the_same_from_the_folder_the_server_and_a_
     let run = run.open("helpdesk");
     let args = json!({"amount": 1, "note": format!("\u{202e}\0\n{}", "x".repeat(2 << 20))});
     for _ in 0..3 {
-        run.check("issue_refund", args.clone());
+        run.check("lookup_order", args.clone());
     }
     books.export(&run.id);
     let line = format!("audit {} --json", run.id);

@@ -34,6 +34,8 @@ pub(crate) struct Ask {
 pub(crate) struct ApprovalCheck {
     pub(crate) objection: Option<Objection>,
     pub(crate) id: Option<Uuid>,
+    /// Whether this call began it, and so is the one that approvers are shown.
+    pub(crate) is_new: bool,
     /// The events that decided it.
     pub(crate) cites: Vec<u64>,
     /// Who approved, if the call is allowed.
@@ -202,7 +204,8 @@ impl Approval {
         let (id, expires) = (self.id, self.expires.format("%Y-%m-%d %H:%M:%S UTC"));
         let decided_by =
             || [self.seq].into_iter().chain(self.votes.iter().map(|vote| vote.seq)).collect();
-        let mut check = ApprovalCheck { id: Some(id), ..ApprovalCheck::default() };
+        let is_new = self.seq == transaction.log_size();
+        let mut check = ApprovalCheck { id: Some(id), is_new, ..ApprovalCheck::default() };
         if self.status == ApprovalStatus::Rejected {
             let reason = format!(
                 "A person rejected this call (approval {id}), and that stands until {expires}. Do not try it again; tell the person that you work for."

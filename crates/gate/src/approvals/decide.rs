@@ -38,8 +38,8 @@ impl Approvals {
             )));
         }
         self.require_genuine(id).await?;
-        // An agent's attempts must not share the priority that keeps the kill switch open.
-        let priority = caller.require_person().map_or(Priority::Agent(0), |_| Priority::Control);
+        // Anyone can try, and each try is recorded, so it must not use the room kept for people.
+        let priority = Priority::Agent(0);
         loop {
             let active = self.policies.active().await?;
             self.review(&active, vec![id]).await?;

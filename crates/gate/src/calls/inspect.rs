@@ -13,6 +13,7 @@ use crate::calls::results::denied;
 use crate::database::sequencer::Priority;
 use crate::database::transaction::Transaction;
 use crate::log::attachment::Attachment;
+use crate::log::refusals;
 use crate::runs::state::RunRow;
 use crate::{ActivePolicy, Caller, Error, Result, Run, name};
 
@@ -101,6 +102,9 @@ impl Calls {
                 }
                 let denial = suspension.or(screening.denial);
                 if denial.is_some() || attachment.is_some() || screening.observed.is_some() {
+                    let attachment = attachment
+                        .map(|content| refusals::keep(transaction, &run.opening, content))
+                        .transpose()?;
                     RunRow::append(
                         transaction,
                         &run.slot,

@@ -18,6 +18,7 @@ use crate::installation::keyring::Keyring;
 use crate::limits::budgets::Budgets;
 use crate::limits::totals::Totals;
 use crate::log::attachment::Attachment;
+use crate::log::refusals;
 use crate::mandates::{MandateCheck, Presented};
 use crate::permits::spent::Spent;
 use crate::runs::children;
@@ -278,7 +279,11 @@ impl Judged {
         activity::count(transaction, &decision)?;
 
         let mut allowed = decision.allowed.then(|| AllowedCall::of(&event));
-        let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(self.attachment))?;
+        let attachment = match decision.allowed || approval.is_new {
+            true => self.attachment,
+            false => refusals::keep(transaction, &run.opening, self.attachment)?,
+        };
+        let (seq, n) = RunRow::append(transaction, &run.slot, event, Some(attachment))?;
         if let Some(allowed) = &mut allowed {
             (allowed.seq, allowed.n) = (seq, n);
             allowed.spent = allowed.through_door.then(|| {

@@ -1,8 +1,8 @@
 //! The one writer. It takes all waiting steps as a batch and commits them in one transaction.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Instant;
 
@@ -11,19 +11,20 @@ use doorward_ledger::{Damage, Frontier};
 use doorward_store::{Connection, Head, Store};
 use tokio::sync::oneshot;
 
+use super::disk::Disk;
 use super::head;
+use super::queue::StepQueue;
 use super::time::{Epoch, Timekeeper};
 use crate::database::transaction::{StateCache, Transaction};
 use crate::installation::keyring::Keyring;
 use crate::metrics::Metrics;
-use crate::{Clock, Error, Result};
+use crate::{Clock, Error, Party, Result, Share, Shares, task};
 
 /// Waiting steps may weigh this much; each weighs its payload plus [`STEP_WEIGHT`].
 const QUEUE_WEIGHT: usize = 256 << 20;
-const STEP_WEIGHT: usize = 16 << 10;
-const BATCH_WEIGHT: usize = 16 << 20;
+const STEP_WEIGHT: usize = 4 << 10;
 
-/// Who asks, which decides whether a full queue turns the step away.
+/// Who asks, which decides whether the step is held to its party's share of the queue and the disk.
 #[derive(Clone, Copy)]
 pub(crate) enum Priority {
     /// An agent's step, with the bytes that it carries.
@@ -36,13 +37,14 @@ pub(crate) enum Priority {
 pub(crate) struct Sequencer {
     queue: mpsc::Sender<Job>,
     shared: Arc<Shared>,
+    room: Shares,
     is_remote: bool,
 }
 
 #[derive(Default)]
 struct Shared {
-    weight: AtomicUsize,
     failing: AtomicBool,
+    disk_full: AtomicBool,
     /// Once set, nothing more is written or allowed.
     halted: OnceLock<Damage>,
 }
@@ -54,7 +56,9 @@ type SendAnswer = Box<dyn FnOnce(Result<()>)>;
 type Apply = Box<dyn FnOnce(Result<&mut Transaction>) -> (SendAnswer, Option<Error>) + Send>;
 
 struct Job {
-    weight: usize,
+    party: Party,
+    /// An agent's step takes a share of the queue, which is its weight.
+    share: Option<Share>,
     reads: Vec<Arc<str>>,
     apply: Apply,
 }
@@ -62,6 +66,7 @@ struct Job {
 impl Sequencer {
     pub(crate) fn start(
         store: Arc<Store>,
+        disk: Disk,
         keyring: Arc<Keyring>,
         clock: Clock,
         metrics: Arc<Metrics>,
@@ -72,6 +77,7 @@ impl Sequencer {
         let (connection, head, frontier, cache, timekeeper) = Default::default();
         let writer = SequencerThread {
             store,
+            disk,
             keyring,
             clock,
             metrics,
@@ -85,7 +91,7 @@ impl Sequencer {
         let thread =
             std::thread::Builder::new().name("sequencer".into()).spawn(move || writer.serve(&jobs));
         thread.map_err(|error| Error::Unavailable(error.to_string()))?;
-        Ok(Self { queue, shared, is_remote })
+        Ok(Self { queue, shared, room: Shares::new(QUEUE_WEIGHT), is_remote })
     }
 
     /// Runs `step` under the log's lock, and answers once what it wrote is durable.
@@ -117,16 +123,18 @@ impl Sequencer {
         }
     }
 
-    /// False if the queue is full.
+    /// False if the party has its share of the queue.
     fn enqueue(&self, priority: Priority, reads: Vec<Arc<str>>, apply: Apply) -> bool {
-        let weight = match priority {
-            Priority::Agent(_) if self.shared.weight.load(Relaxed) > QUEUE_WEIGHT => return false,
-            Priority::Agent(bytes) => STEP_WEIGHT + bytes,
-            Priority::Control => STEP_WEIGHT,
+        let party = task::party();
+        let share = match priority {
+            Priority::Control => None,
+            Priority::Agent(bytes) => match self.room.try_take(party, STEP_WEIGHT + bytes) {
+                None => return false,
+                share => share,
+            },
         };
-        self.shared.weight.fetch_add(weight, Relaxed);
         // If the thread has gone, dropping the job tells its caller.
-        let _ = self.queue.send(Job { weight, reads, apply });
+        let _ = self.queue.send(Job { party, share, reads, apply });
         true
     }
 
@@ -148,6 +156,11 @@ impl Sequencer {
         self.shared.failing.load(Relaxed)
     }
 
+    /// Whether all that is left of the disk is kept for people.
+    pub(crate) fn is_disk_full(&self) -> bool {
+        self.shared.disk_full.load(Relaxed)
+    }
+
     pub(crate) fn halted(&self) -> Option<&Damage> {
         self.shared.halted.get()
     }
@@ -167,6 +180,7 @@ impl Shared {
 
 struct SequencerThread {
     store: Arc<Store>,
+    disk: Disk,
     keyring: Arc<Keyring>,
     clock: Clock,
     metrics: Arc<Metrics>,
@@ -180,12 +194,21 @@ struct SequencerThread {
 }
 
 impl SequencerThread {
-    fn serve(mut self, queue: &mpsc::Receiver<Job>) {
-        while let Ok(first) = queue.recv() {
-            let (mut weight, mut jobs) = (first.weight, vec![first]);
-            while let Some(job) = (weight < BATCH_WEIGHT).then(|| queue.try_recv().ok()).flatten() {
-                weight += job.weight;
-                jobs.push(job);
+    fn serve(mut self, arrivals: &mpsc::Receiver<Job>) {
+        let mut queue = StepQueue::new();
+        loop {
+            let first = queue.is_empty().then(|| arrivals.recv().ok()).flatten();
+            for job in first.into_iter().chain(arrivals.try_iter()) {
+                queue.push(job.party, job.share.as_ref().map_or(STEP_WEIGHT, Share::amount), job);
+            }
+            let jobs = queue.next_batch();
+            if jobs.is_empty() {
+                return;
+            }
+            self.disk.measure();
+            let was_full = self.shared.disk_full.swap(self.disk.is_full(), Relaxed);
+            if self.disk.is_full() && !was_full {
+                tracing::error!("the disk is full; calls are refused, and control acts still work");
             }
             let mut replies = Vec::with_capacity(jobs.len());
             let mut jobs = jobs.into_iter();
@@ -199,7 +222,6 @@ impl SequencerThread {
                     tracing::error!(%error, "cannot write; calls are refused until this passes");
                 }
             }
-            self.shared.weight.fetch_sub(weight, Relaxed);
             replies.into_iter().for_each(|reply| reply(durable.clone()));
         }
     }
@@ -231,9 +253,16 @@ impl SequencerThread {
         }
         self.metrics.clock_set_backs.set(transaction.epoch.number as i64);
         for job in jobs {
-            let before = transaction.writes();
+            let (party, today) = (job.party, transaction.now.date_naive());
+            if job.share.is_some_and(|share| !self.disk.has_room(party, share.amount(), today)) {
+                let full = Error::unavailable("the caller has used its share of the disk");
+                replies.push((job.apply)(Err(full)).0);
+                continue;
+            }
+            let (before, bytes_before) = (transaction.writes(), transaction.appended_bytes);
             let (reply, error) = (job.apply)(Ok(&mut transaction));
             replies.push(reply);
+            self.disk.charge(party, transaction.appended_bytes - bytes_before);
             if let Some(error) = error.filter(|_| transaction.writes() > before) {
                 return Err(error);
             }

@@ -70,6 +70,7 @@ pub(crate) struct Transaction<'a> {
     entries: Vec<Entry<'static>>,
     changed: Vec<Arc<str>>,
     writes: usize,
+    pub(super) appended_bytes: usize,
 }
 
 impl<'a> Transaction<'a> {
@@ -96,6 +97,7 @@ impl<'a> Transaction<'a> {
             entries: Vec::new(),
             changed: Vec::new(),
             writes: 0,
+            appended_bytes: 0,
         }
     }
 
@@ -195,6 +197,7 @@ impl<'a> Transaction<'a> {
         serde_json::to_writer(&mut body, &event).expect("events have only text keys");
         let mut hashes = Vec::with_capacity(32);
         self.frontier.push_leaf(Hash::leaf(&body), &mut hashes);
+        self.appended_bytes += body.len() + payload.len();
         self.entries.push(Entry {
             seq: event.seq,
             body: body.into(),

@@ -6,6 +6,7 @@ use serde_json::json;
 
 /// A larger result is recorded by its digest and size.
 const MAX_STORED_BYTES: usize = 1 << 20;
+pub(super) const EXCERPT_BYTES: usize = 512;
 
 /// A payload, salted and digested before its step is queued, so that the sequencer need not.
 pub(crate) struct Attachment {
@@ -27,6 +28,16 @@ impl Attachment {
         }
         let sha256 = hex::encode(Hash::of(&[text]).0);
         Self::new(&json!({"omitted": {"bytes": text.len(), "sha256": sha256}}))
+    }
+
+    /// What stands for it where it is not kept: its size, its salted digest and its start.
+    pub(super) fn excerpt(&self) -> Self {
+        let (salt, text) = self.bytes.split_at(Payload::SALT_BYTES);
+        let start = text[..text.len().min(EXCERPT_BYTES)].utf8_chunks().next();
+        Self::new(&json!({
+            "omitted": {"bytes": text.len(), "salt": hex::encode(salt), "digest": self.digest},
+            "excerpt": start.map(|start| start.valid()),
+        }))
     }
 
     fn digested(bytes: Vec<u8>) -> Self {

@@ -63,9 +63,13 @@ impl LogCopy<'_> {
         Ok(())
     }
 
-    /// Adds the verified state of the snapshot whose events were pushed, marked as a backup.
-    pub fn finish(self, connection: &mut dyn Connection, view: &Snapshot) -> Result<()> {
-        let Self { keyring, mut out, mut batch, .. } = self;
+    /// Adds the verified state of a snapshot. Gives its head and its mark as a backup, to go last.
+    pub fn copy_state(
+        &mut self,
+        connection: &mut dyn Connection,
+        view: &Snapshot,
+    ) -> Result<Batch> {
+        let (keyring, out, mut batch) = (self.keyring, &mut self.out, Batch::default());
         head::verify_state(connection, keyring, |puts| {
             write(out.as_mut(), &Batch { puts, ..Batch::default() })
         })?;
@@ -82,7 +86,12 @@ impl LogCopy<'_> {
         }
         last.state = state.to_bytes();
         batch.head = head::tagged(keyring, last);
-        write(out.as_mut(), &batch)
+        Ok(batch)
+    }
+
+    /// Ends the copy, once all the events of that snapshot have been pushed.
+    pub fn finish(mut self, last: Batch) -> Result<()> {
+        write(self.out.as_mut(), &Batch { entries: self.batch.entries, ..last })
     }
 }
 

@@ -1,21 +1,35 @@
-//! Erasing payloads. The erasure is recorded first, so a crash leaves nothing unexplained.
+//! Erasing payloads. The erasure is recorded first, and any node finishes one that was interrupted.
 
-use std::ops::{ControlFlow, Range};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use doorward_ledger::{Erasure, Header, Payload};
+use doorward_ledger::{Erasure, Event, EventType, Payload};
 use doorward_store::Connection;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::checkpoints::Checkpoints;
-use super::record::{spans, visit};
-use super::times::events_between;
+use super::erasure_set::{ErasureProgress, ErasureSet};
+use super::record::visit;
 use crate::calls::sent;
 use crate::database::Database;
-use crate::runs::{index, positions};
+use crate::database::transaction::Transaction;
+use crate::runs::index;
 use crate::{Approvals, Caller, Error, Mandates, Result, RunState, mandates, name};
 
-/// The events in this many places are erased in one transaction, which holds up calls.
-const AT_ONCE: u64 = 2048;
+/// This much is erased in one transaction, which holds up calls and needs room on the disk.
+const BYTES_AT_ONCE: usize = 1 << 20;
+
+/// What an erasure did.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Erased {
+    /// How many payloads.
+    pub erased: u64,
+    /// Whether their bytes were driven out of the database's files too.
+    #[serde(default)]
+    pub purged: bool,
+}
 
 /// Erases payloads, and ends the approvals and mandates that rested on them.
 pub struct Erasures {
@@ -23,6 +37,8 @@ pub struct Erasures {
     checkpoints: Arc<Checkpoints>,
     approvals: Arc<Approvals>,
     mandates: Arc<Mandates>,
+    /// Locked while this node works on erasures.
+    at_work: tokio::sync::Mutex<()>,
 }
 
 impl Erasures {
@@ -37,14 +53,15 @@ impl Erasures {
             checkpoints: checkpoints.clone(),
             approvals: approvals.clone(),
             mandates: mandates.clone(),
+            at_work: Default::default(),
         }
     }
 
-    /// Erases what `erasure` covers, a run's descendants included, and gives the number of payloads.
+    /// Erases what `erasure` covers, a run's descendants included.
     /// With `purge`, their bytes are driven out of the database's files too.
-    pub async fn erase(&self, caller: &Caller, erasure: Erasure, purge: bool) -> Result<u64> {
+    pub async fn erase(&self, caller: &Caller, erasure: Erasure, purge: bool) -> Result<Erased> {
         caller.require_admin()?;
-        let erasures = match erasure {
+        let erasures: Vec<Erasure> = match erasure {
             Erasure::Run(run) => {
                 self.db
                     .read(move |connection| {
@@ -69,59 +86,107 @@ impl Erasures {
             }
             other => vec![other],
         };
-        let mut erased = 0;
-        for erasure in erasures {
-            let noted = erasure.clone();
-            let by = self
-                .db
-                .administer(caller, erasure.event(), |transaction, event| {
-                    sent::list::note_erasure(transaction, transaction.log_size(), noted)?;
-                    Ok(transaction.append(event, None))
-                })
-                .await?;
-            // A bundle must be able to cite the erasure as soon as any payload names it.
-            self.checkpoints.sign().await?;
-            erased += self.db.read(move |connection| blank(connection, &erasure, by)).await?;
+        let record = move |transaction: &mut Transaction, event: Event| {
+            let (slot, first) = (ErasureProgress::slot(), transaction.log_size());
+            for erasure in erasures {
+                sent::list::note_erasure(transaction, transaction.log_size(), erasure.clone())?;
+                let seq = transaction.append(event.clone().with("of", erasure), None);
+                transaction.edit_or_default(&slot, None)?.unfinished.insert(seq);
+            }
+            Ok(first..transaction.log_size())
+        };
+        let _at_work = self.at_work.lock().await;
+        let event = Event::new(EventType::PayloadsErased);
+        let own = self.db.administer(caller, event, record).await?;
+        let mut unfinished = self.progress().await?.unfinished;
+        // Another node may have been quicker, but the count is owed here.
+        unfinished.extend(own.clone());
+        self.finish(unfinished, own.start, purge).await
+    }
+
+    /// For a start: finds the erasures since the last search, whichever release began them, and
+    /// finishes them.
+    pub async fn recover(&self) -> Result<()> {
+        let start = self.progress().await?.searched;
+        let (found, end) = self.db.read(move |it| ErasureSet::search(it, start)).await?;
+        let note = move |transaction: &mut Transaction| {
+            let progress = transaction.edit_or_default(&ErasureProgress::slot(), None)?;
+            progress.unfinished.extend(found);
+            progress.searched = progress.searched.max(end);
+            Ok(())
+        };
+        self.db.sequencer.control(note).await?;
+        self.resume().await
+    }
+
+    /// Finishes the erasures that have begun, on any node. Doing one twice is harmless.
+    pub async fn resume(&self) -> Result<()> {
+        let _at_work = self.at_work.lock().await;
+        let unfinished = self.progress().await?.unfinished;
+        if !unfinished.is_empty() {
+            self.finish(unfinished, u64::MAX, true).await?;
         }
-        self.mandates.cancel_erased(caller).await?;
+        Ok(())
+    }
+
+    async fn progress(&self) -> Result<ErasureProgress> {
+        Ok(self.db.read(|it| ErasureProgress::slot().read(it)).await?.unwrap_or_default())
+    }
+
+    /// Finishes the erasures at `seqs`, and counts what those from `counted_from` on have erased.
+    async fn finish(&self, seqs: BTreeSet<u64>, counted_from: u64, purge: bool) -> Result<Erased> {
+        // A bundle must be able to cite the erasure as soon as any payload names it.
+        self.checkpoints.sign().await?;
+        let listed = seqs.clone();
+        let blanked = self.db.read(move |connection| {
+            let erasures = ErasureSet::at(connection, listed)?;
+            Ok((blank(connection, &erasures, counted_from)?, erasures.asked_by))
+        });
+        let (erased, asked_by) = blanked.await?;
+        self.mandates.cancel_erased(asked_by.unwrap_or_default()).await?;
         self.approvals.expire_erased().await?;
-        if purge {
-            self.db.read(|connection| Ok(connection.purge()?)).await?;
-        }
-        Ok(erased)
+        // A purge that fails is not tried over and over, since each try holds up calls.
+        let purged = self.db.read(move |connection| Ok(purge && connection.purge()?)).await;
+        let done = move |transaction: &mut Transaction| {
+            let progress = transaction.edit_or_default(&ErasureProgress::slot(), None)?;
+            progress.unfinished.retain(|seq| !seqs.contains(seq));
+            Ok(())
+        };
+        self.db.sequencer.control(done).await?;
+        Ok(Erased { erased, purged: purged? })
     }
 }
 
-fn blank(connection: &mut dyn Connection, erasure: &Erasure, by: u64) -> Result<u64> {
-    let candidates: Vec<Range<u64>> = match *erasure {
-        Erasure::Run(run) => {
-            spans(positions::seqs(connection, run)?.into_iter().filter(|&seq| seq < by))
-        }
-        Erasure::Event(seq) => spans((seq < by).then_some(seq)),
-        Erasure::Person(_) => std::iter::once(0..by).collect(),
-        Erasure::Before(time) => events_between(connection, None, Some(time), by)?,
-    };
-    let pieces = candidates.into_iter().flat_map(|span| {
-        span.clone()
-            .step_by(AT_ONCE as usize)
-            .map(move |start| start..span.end.min(start + AT_ONCE))
-    });
-    let (marker, mut pieces) = (Payload::Erased { by }.to_bytes(), pieces.peekable());
-    let (mut erased, mut seqs) = (0, Vec::new());
-    while let Some(piece) = pieces.next() {
-        visit(connection, piece, |entry| {
-            let covered = || {
-                serde_json::from_slice::<Header>(&entry.body)
-                    .is_ok_and(|event| erasure.covers(&event))
+fn blank(connection: &mut dyn Connection, erasures: &ErasureSet, counted_from: u64) -> Result<u64> {
+    let (mut erased, mut bytes, mut owed) = (0, 0, BTreeMap::<u64, Vec<u64>>::new());
+    let mut stretches = erasures.stretches(connection)?;
+    while let Some(mut stretch) = stretches.pop() {
+        visit(connection, stretch.clone(), |entry| {
+            let by = match (erasures.owed_to(&entry), entry.payload()) {
+                (Some(by), _) => {
+                    bytes += entry.body.len() + entry.payload.len();
+                    owed.entry(by).or_default().push(entry.seq);
+                    Some(by)
+                }
+                (None, Payload::Erased { by }) => Some(by),
+                (None, _) => None,
             };
-            if matches!(entry.payload(), Payload::Kept { .. }) && covered() {
-                seqs.push(entry.seq);
-            }
-            Ok(ControlFlow::Continue(()))
+            erased += u64::from(by.is_some_and(|by| by >= counted_from));
+            stretch.start = entry.seq + 1;
+            Ok(if bytes < BYTES_AT_ONCE {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
         })?;
-        if seqs.len() as u64 >= AT_ONCE || pieces.peek().is_none() {
-            connection.erase(&seqs, &marker)?;
-            erased += seqs.drain(..).count() as u64;
+        if bytes >= BYTES_AT_ONCE {
+            stretches.push(stretch);
+        } else if !stretches.is_empty() {
+            continue;
+        }
+        bytes = 0;
+        for (by, seqs) in std::mem::take(&mut owed) {
+            connection.erase(&seqs, &Payload::Erased { by }.to_bytes())?;
         }
     }
     Ok(erased)

@@ -52,7 +52,7 @@ impl Mandates {
     }
 
     /// Cancels each open mandate whose criteria were erased, which drops the sealed copy too.
-    pub(crate) async fn cancel_erased(&self, caller: &Caller) -> Result<()> {
+    pub(crate) async fn cancel_erased(&self, by: String) -> Result<()> {
         let erased = self.db.read(|connection| {
             let mut erased = Vec::new();
             for mandate in open(connection)? {
@@ -61,7 +61,7 @@ impl Mandates {
             }
             Ok(erased)
         });
-        let (erased, by) = (erased.await?, caller.person().name.clone());
+        let erased = erased.await?;
         let step = move |transaction: &mut Transaction| {
             for id in erased {
                 if let Some(mut mandate) = still_open(transaction, id)? {

@@ -161,7 +161,7 @@ impl Connection for MemoryConnection {
         Ok(())
     }
 
-    fn purge(&mut self) -> Result<()> {
-        Ok(())
+    fn purge(&mut self) -> Result<bool> {
+        Ok(true)
     }
 }

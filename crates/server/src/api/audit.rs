@@ -7,6 +7,7 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
 use doorward_audit::{EventFilter, EventPage, Expectations, scratch_file};
+pub use doorward_gate::Erased;
 use doorward_gate::{Error, task};
 use doorward_ledger::{Erasure, Scope, VerifierKey};
 use doorward_web::Answer;
@@ -55,12 +56,6 @@ pub struct EraseRequest {
     /// Leaves old copies of the bytes in the database's files until a later erasure.
     #[serde(default)]
     pub skip_purge: bool,
-}
-
-/// How many payloads were erased.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Erased {
-    pub erased: u64,
 }
 
 /// Who the log says it is.
@@ -157,7 +152,5 @@ pub(super) async fn erase(
     let (gate, EraseRequest { of, skip_purge }) = (app.gate.clone(), body.value);
     // A client that leaves must not stop it halfway.
     let erasure = task::spawn(async move { gate.erasures.erase(&caller, of, !skip_purge).await });
-    Ok(Json(Erased {
-        erased: erasure.await.map_err(|error| Error::Unavailable(error.to_string()))??,
-    }))
+    Ok(Json(erasure.await.map_err(Error::unavailable)??))
 }

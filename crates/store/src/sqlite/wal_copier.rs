@@ -7,8 +7,11 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 
 use super::Sqlite;
+use crate::Connection;
 
 const BYTES_BETWEEN_COPIES: usize = 2 << 20;
+/// Readers that overlap never let the log start again. At twice its usual length, it is made to.
+const OVERGROWN_PAGES: i64 = 8000;
 
 pub(super) struct WalCopier {
     path: PathBuf,
@@ -24,7 +27,7 @@ impl WalCopier {
 
     /// Counts the `bytes` of a commit.
     pub(super) fn follow(&mut self, bytes: usize) {
-        self.written += bytes;
+        self.written += bytes.max(512);
         if self.written >= BYTES_BETWEEN_COPIES {
             self.written = 0;
             let _ = self.thread.get_or_insert_with(|| start(self.path.clone())).try_send(());
@@ -35,9 +38,16 @@ impl WalCopier {
 fn start(path: PathBuf) -> SyncSender<()> {
     let (sender, requests) = mpsc::sync_channel(1);
     let _ = std::thread::Builder::new().name("drain".into()).spawn(move || {
-        let Ok(sqlite) = Sqlite::open(&path, false) else { return };
+        let Ok(mut sqlite) = Sqlite::open(&path, false) else { return };
+        let mut overgrown = OVERGROWN_PAGES;
         for () in requests {
-            let _ = sqlite.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+            let copy = "PRAGMA wal_checkpoint(PASSIVE)";
+            let pages: i64 = sqlite.database.query_one(copy, [], |row| row.get(1)).unwrap_or(0);
+            // Each try holds up calls, and another program's reader may never end.
+            overgrown = overgrown.min(pages + OVERGROWN_PAGES);
+            if pages > overgrown && !sqlite.consolidate().unwrap_or(false) {
+                overgrown = pages + OVERGROWN_PAGES;
+            }
         }
     });
     sender
