@@ -11,12 +11,12 @@ use crate::place::{short_hash, state_folder};
 
 pub const SOURCE: &str = "the checkpoint that this user verified before";
 
-pub struct Memory {
+pub struct VerifierMemory {
     file: PathBuf,
     seen: Option<Checkpoint>,
 }
 
-impl Memory {
+impl VerifierMemory {
     pub fn of(origin: &str) -> Result<Self> {
         let file = state_folder()?.join("verified").join(short_hash(LogIdentity::lineage(origin)));
         Ok(Self { seen: read_checkpoint(&file)?, file })

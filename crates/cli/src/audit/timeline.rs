@@ -10,7 +10,7 @@ use doorward_ledger::{EventType, Kind, Verdict};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::memory::Memory;
+use super::memory::VerifierMemory;
 use super::search::SearchArgs;
 use super::{RecordSource, bundle};
 use crate::output::{self, ExitStatus, clip, count, time};
@@ -58,7 +58,7 @@ fn read(source: &RecordSource, run: Uuid) -> Result<Timeline> {
     match source.place.local_or_remote()? {
         LocalOrRemote::Local(local) => {
             let reader = local.reader()?;
-            expectations.anchors.extend(Memory::of(&reader.log()?.origin)?.anchor());
+            expectations.anchors.extend(VerifierMemory::of(&reader.log()?.origin)?.anchor());
             Ok(reader.timeline(run, &expectations)?)
         }
         LocalOrRemote::Remote(_) if !expectations.keys.is_empty() => {

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::RecordSource;
 use super::bundle::{self, Verified};
-use super::memory::{self, Memory};
+use super::memory::{self, VerifierMemory};
 use crate::input::{checkpoint_file, verifier_key};
 use crate::output::{self, ExitStatus, count, progress, time};
 use crate::place::{LocalArgs, LocalOrRemote};
@@ -160,7 +160,7 @@ impl Verify {
         expectations: &mut Expectations,
         verify: impl FnOnce(&Expectations) -> Result<Verified>,
     ) -> Result<Verified> {
-        let mut memory = Memory::of(origin)?;
+        let mut memory = VerifierMemory::of(origin)?;
         if self.forget {
             memory.forget();
         }
