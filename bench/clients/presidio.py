@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from presidio_analyzer import predefined_recognizers as predefined
+import presidio_analyzer.predefined_recognizers as predefined  # type: ignore[import-not-found]
 
 PASSES = 3
 RECOGNISERS = {

@@ -57,7 +57,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
     rows = [json.loads(line) for line in DATA.read_text().splitlines()]
     file = bench.folder() / "texts.json"
     file.write_text(json.dumps([row["text"] for row in rows]))
-    presidio = [f"{PRESIDIO.path}/bin/python", str(tools.BENCH / "clients/presidio.py")]
+    # Its e-mail recogniser would otherwise try to download a list of domain endings.
+    offline = ["env", "TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS="]
+    presidio = [*offline, f"{PRESIDIO.path}/bin/python", str(tools.BENCH / "clients/presidio.py")]
     for name, kinds in [("four kinds", EXACT), ("phone", PHONE)]:
         ours, theirs = (
             json.loads(process.output([*command, file, *kinds], file.parent))

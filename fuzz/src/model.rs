@@ -1,11 +1,15 @@
 //! The model door's rewriter of streams, with the modules that it needs.
 
+#[path = "../../crates/doors/src/model/stream/delta.rs"]
+mod delta;
 #[path = "../../crates/doors/src/model/stream/format.rs"]
 mod format;
 #[path = "../../crates/doors/src/model/stream/held.rs"]
 mod held;
 #[path = "../../crates/doors/src/model/mask.rs"]
 mod mask;
+#[path = "../../crates/doors/src/model/places.rs"]
+mod places;
 #[path = "../../crates/doors/src/model/report.rs"]
 mod report;
 #[path = "../../crates/doors/src/model/stream/rewriter.rs"]
@@ -25,7 +29,7 @@ pub fn respell(original: &str, value: &serde_json::Value) -> String {
 pub fn stream(input: &[u8]) -> Option<()> {
     for endpoint in [Endpoint::Chat, Endpoint::Responses, Endpoint::Messages] {
         let [whole, cut] = [usize::MAX, 3].map(|size| {
-            let masker = mask::Masker::new(REDACTOR.clone(), Some(SECRET.to_owned()));
+            let masker = mask::Masker::new(endpoint, REDACTOR.clone(), Some(SECRET.to_owned()));
             let mut rewriter = rewriter::Rewriter::new(endpoint, masker, false);
             let output: Result<String, _> =
                 input.chunks(size).map(|it| rewriter.push(it)).collect();

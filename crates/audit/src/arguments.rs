@@ -50,6 +50,17 @@ impl ArgumentSearch {
         self.comparison.as_ref().is_some_and(compares)
             || any_leaf(args, &|leaf| equals(leaf, &self.text))
     }
+
+    /// Whether the value that is looked for was masked in `args`. `was_masked` tells that of a value.
+    pub(crate) fn matches_masked(&self, args: &Value, was_masked: impl Fn(&str) -> bool) -> bool {
+        let has_mask = |leaf: &Value| leaf.as_str().is_some_and(doorward_content::holds_mask);
+        let compares = |(path, relation, wanted): &(String, Relation, String)| {
+            matches!(relation, Relation::Equal)
+                && at(args, path).is_some_and(|value| any_leaf(value, &has_mask))
+                && was_masked(unquoted(wanted))
+        };
+        self.comparison.as_ref().is_some_and(compares) || was_masked(&self.text)
+    }
 }
 
 impl TryFrom<String> for ArgumentSearch {

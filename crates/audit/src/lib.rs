@@ -6,6 +6,7 @@ mod erasure_watch;
 mod excerpts;
 mod export;
 mod feed;
+mod known_value;
 mod openings;
 mod read_ahead;
 mod replay;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use chrono::{DateTime, Utc};
 use doorward_gate::index::unversioned;
-use doorward_gate::{PAGE_BYTES, Record, events_between, positions, visit};
+use doorward_gate::{Keyring, PAGE_BYTES, Record, events_between, positions, visit};
 use doorward_ledger::Header;
 use doorward_policy::Verdict;
 use schemars::JsonSchema;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::{ArgumentSearch, Audit, Result};
+use crate::{ArgumentSearch, Audit, Result, known_value};
 
 /// A page ends after this many events have been looked at, however few matched.
 const MAX_SCANNED: u64 = 200_000;
@@ -35,6 +35,8 @@ pub struct EventFilter {
     /// value to find in any argument.
     #[schemars(with = "Option<String>")]
     pub arg: Option<ArgumentSearch>,
+    /// A value anywhere in an event's payload, even if it is masked there.
+    pub value: Option<String>,
     /// The `next` of the page before.
     pub from: Option<u64>,
     /// 500 unless given, and at most 5,000.
@@ -53,7 +55,12 @@ pub struct EventPage {
 }
 
 impl EventFilter {
+    /// It cannot tell what a mask stands for, which takes the signing key.
     pub fn admits(&self, record: &Record) -> bool {
+        self.admits_with(record, None)
+    }
+
+    fn admits_with(&self, record: &Record, keyring: Option<&Keyring>) -> bool {
         let event = &record.event;
         let is = |wanted: &Option<String>, found: Option<&str>| {
             wanted.is_none() || wanted.as_deref() == found
@@ -67,10 +74,15 @@ impl EventFilter {
             && self.verdict.is_none_or(|verdict| event.verdict == Some(verdict.into()))
             && self.since.is_none_or(|since| event.time >= since)
             && self.until.is_none_or(|until| event.time < until)
-            && self
-                .arg
-                .as_ref()
-                .is_none_or(|arg| record.member("args").is_some_and(|args| arg.matches(args)))
+            && self.arg.as_ref().is_none_or(|arg| {
+                record.member("args").is_some_and(|args| {
+                    arg.matches(args)
+                        || keyring.is_some_and(|keyring| {
+                            arg.matches_masked(args, |value| record.masks_value(keyring, value))
+                        })
+                })
+            })
+            && self.value.as_deref().is_none_or(|value| known_value::is_in(record, value, keyring))
     }
 
     /// Text that a matching event's bytes must hold. Most events are passed over on this alone.
@@ -87,6 +99,11 @@ impl EventFilter {
 impl Audit {
     /// The next page of the events that `filter` admits.
     pub fn search(&self, filter: &EventFilter) -> Result<EventPage> {
+        if filter.value.is_some() && self.keyring().is_none() {
+            return Err(doorward_gate::Error::Invalid(
+                "finding a masked value takes the signing key".into(),
+            ));
+        }
         let (limit, needles) =
             (filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT), filter.needles());
         self.store.with(|connection| {
@@ -110,7 +127,7 @@ impl Audit {
                     && (filter.arg.is_none() || is_call())
                 {
                     let record = Record::new(&entry)?;
-                    if filter.admits(&record) {
+                    if filter.admits_with(&record, self.keyring()) {
                         bytes += entry.payload.len();
                         events.push(record);
                     }

@@ -80,6 +80,7 @@ struct HookReport<'a> {
     call_id: uuid::Uuid,
     output: Option<&'a RawValue>,
     error: Option<Value>,
+    for_model: bool,
 }
 
 #[derive(Deserialize)]
@@ -162,8 +163,11 @@ impl Hook {
             }
         }
         match decision {
-            Decision { verdict: Verdict::Allow, allowed: true, call_id: Some(call), .. } => {
-                conversation.note_call(&tool_use(input), run, call)
+            Decision {
+                verdict: Verdict::Allow, allowed: true, call_id: Some(call), args, ..
+            } => {
+                conversation.note_call(&tool_use(input), run, call)?;
+                args.map_or(Ok(()), |args| self.restore(input, args))
             }
             Decision { reason, approval_id, verdict, .. } => {
                 ensure!(verdict != Verdict::Allow, "the gate's answer makes no sense");
@@ -178,6 +182,19 @@ impl Hook {
         }
     }
 
+    /// Has the host run the tool with `args`, in which the stand-ins are turned back.
+    fn restore(&self, input: &Input, mut args: Value) -> Result<()> {
+        if input.tool_input.as_ref().is_some_and(|given| !given.get().starts_with('{')) {
+            args = args["input"].take();
+        }
+        let mut answer = json!({"hookEventName": "PreToolUse", "updatedInput": args});
+        // Codex takes a new input only beside this word. To Claude Code it would mean "do not ask".
+        if self.host == Host::Codex {
+            answer["permissionDecision"] = "allow".into();
+        }
+        Ok(output::json(&json!({"hookSpecificOutput": answer}))?)
+    }
+
     /// Any server can be given the door's name, so that counts only where the door is in use.
     fn leaves_to_door(&self, tool: &str, conversation: &Conversation) -> Result<bool> {
         if self.door.is_empty() || !tool.starts_with(&format!("mcp__{}__", self.door)) {
@@ -190,7 +207,12 @@ impl Hook {
     fn after(&self, conversation: &Conversation, input: Input) -> Result<()> {
         let Some((run, call)) = conversation.take_call(&tool_use(&input)) else { return Ok(()) };
         let output = input.tool_response.map(|output| to_raw_value(&output)).transpose()?;
-        let report = HookReport { call_id: call, output: output.as_deref(), error: input.error };
+        let report = HookReport {
+            call_id: call,
+            output: output.as_deref(),
+            error: input.error,
+            for_model: true,
+        };
         let RecordAnswer { output: shown } =
             conversation.gate.post(&format!("/v1/runs/{run}/record"), &report)?;
         if output.is_none_or(|output| output.get() == shown.get()) {

@@ -4,7 +4,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::scalar::escaped;
 use super::spans::Spans;
-use super::{Original, Reach};
+use super::{Original, Reach, personal};
 
 /// Exact values to mask wherever they occur in a whole text. A stream does not look for them.
 pub struct KnownValues {
@@ -29,14 +29,23 @@ impl KnownValues {
         Some(Self { searcher: searcher.expect("it has room for gigabytes"), reaches })
     }
 
-    pub(super) fn find(&self, text: &str, spans: &mut Spans) {
+    /// Personal data counts only for an audience from which some is kept.
+    pub(super) fn find(&self, text: &str, with_personal: bool, spans: &mut Spans) {
         for found in self.searcher.find_overlapping_iter(text) {
-            spans.add(found.range(), self.reaches[found.pattern()]);
+            let reach = self.reaches[found.pattern()];
+            if with_personal || reach != Reach::AnyTool {
+                spans.add(found.range(), reach);
+            }
         }
     }
 }
 
 impl Original {
+    /// Whether a detector finds the value with no word beside it.
+    pub fn is_plainly_personal(&self) -> bool {
+        personal::finds_alone(&self.text)
+    }
+
     /// Whether the value is unlikely to occur by chance, as the password `postgres` would.
     pub fn is_distinctive(&self) -> bool {
         let all = |test: fn(&u8) -> bool| self.text.as_bytes().iter().all(test);

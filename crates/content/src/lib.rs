@@ -34,7 +34,7 @@ pub use redactor::Redactor;
 pub use restore::{Originals, Restoring};
 pub use scalar::rewrite_json_text;
 pub use sieve::Sieve;
-pub use stand_in::{Namer, Original, Reach, StandIn, holds_mask};
+pub use stand_in::{Namer, Original, Reach, StandIn, holds_mask, holds_plain_mask};
 pub use stream::Stream;
 
 /// What takes the place of masked text that has no stand-in.

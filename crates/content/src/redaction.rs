@@ -1,5 +1,6 @@
 //! What a policy asks the redactor to mask.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Pattern;
@@ -13,8 +14,17 @@ pub enum Redaction {
     Detect { detector: Detector, audiences: Vec<Audience> },
 }
 
+impl Redaction {
+    pub fn pattern(&self) -> Option<&Pattern> {
+        match self {
+            Self::Pattern { pattern, .. } => Some(pattern),
+            Self::Detect { .. } => None,
+        }
+    }
+}
+
 /// A kind of personal data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Detector {
     Card,
@@ -25,7 +35,7 @@ pub enum Detector {
 }
 
 /// Someone from whom personal data can be kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Audience {
     Model,
@@ -42,13 +52,18 @@ impl Audience {
 pub struct Detectors(u8);
 
 impl Detectors {
-    /// Those that `redactions` keep from `audience`. Unless they speak of cards, cards are kept from the ledger.
+    pub const ALL: Self = Self(u8::MAX);
+
+    /// Those that `redactions` keep from `audience`. Unless they speak of cards, cards are kept from
+    /// the ledger. So is all that is kept from the agent, which can read its own events.
     pub fn kept_from(audience: Audience, redactions: &[Redaction]) -> Self {
         let (mut named, mut kept) = (Self::default(), Self::default());
         for redaction in redactions {
             let Redaction::Detect { detector, audiences } = redaction else { continue };
             named.insert(*detector);
-            if audiences.contains(&audience) {
+            if audiences.contains(&audience)
+                || audience == Audience::Ledger && audiences.contains(&Audience::Agent)
+            {
                 kept.insert(*detector);
             }
         }
@@ -68,6 +83,10 @@ impl Detectors {
 
     pub fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
     }
 
     fn insert(&mut self, detector: Detector) {

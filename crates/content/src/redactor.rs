@@ -16,7 +16,7 @@ use super::spans::{self, Span, Spans};
 use super::target::Target;
 use super::{
     Audience, KnownValues, MASK, Namer, Original, Pattern, PatternError, Reach, Redaction, StandIn,
-    Stream, credentials, embedded, json, personal,
+    Stream, credentials, json, personal,
 };
 
 /// Finds and masks secrets. Build it once and share it between threads. Its variants, for an
@@ -26,7 +26,8 @@ pub struct Redactor {
     compiled: Arc<Compiled>,
     pub(super) detectors: Detectors,
     pub(super) masks_credentials: bool,
-    known: Option<Arc<KnownValues>>,
+    masks_patterns: bool,
+    known: Vec<Arc<KnownValues>>,
     namer: Option<Arc<dyn Namer>>,
 }
 
@@ -73,7 +74,8 @@ impl Redactor {
             compiled: Arc::new(Compiled { matchers, detectors }),
             detectors: Detectors::default(),
             masks_credentials: true,
-            known: None,
+            masks_patterns: true,
+            known: Vec::new(),
             namer: None,
         })
     }
@@ -90,18 +92,25 @@ impl Redactor {
     }
 
     /// Masks these values too.
-    pub fn knowing(self, known: Option<Arc<KnownValues>>) -> Self {
-        Self { known, ..self }
+    pub fn knowing(mut self, known: impl IntoIterator<Item = Arc<KnownValues>>) -> Self {
+        self.known.extend(known);
+        self
     }
 
     /// Masks only the policy's patterns and the credentials that Doorward holds.
     pub fn without_built_ins(self) -> Self {
-        Self { masks_credentials: false, detectors: Detectors::default(), known: None, ..self }
+        Self {
+            masks_credentials: false,
+            detectors: Detectors::default(),
+            known: Vec::new(),
+            ..self
+        }
     }
 
-    /// Whether this redactor masks all the kinds of personal data that `other` does.
-    pub fn detects_all_of(&self, other: &Self) -> bool {
-        self.detectors.union(other.detectors) == self.detectors
+    /// Masks only the personal data that `other` leaves, for text that `other` has masked.
+    pub fn beyond(self, other: &Self) -> Self {
+        let detectors = self.detectors.without(other.detectors);
+        Self { detectors, masks_patterns: false, ..self.without_built_ins() }
     }
 
     /// Whether the text holds anything to mask.
@@ -119,19 +128,19 @@ impl Redactor {
         self.with_masks(text, self.spans("", text))
     }
 
-    /// Masks a string of JSON whose member is called `key`. If the string holds JSON, that stays valid.
-    pub fn mask_string<'a>(&self, key: &str, text: &'a str) -> Cow<'a, str> {
-        embedded::mask(self, key, text)
-    }
-
     /// Masks strings, keys and numbers in place, and says whether anything changed. A masked number
     /// becomes a string, keys that would collide are numbered, and JSON inside a string stays valid.
     pub fn mask_json(&self, value: &mut Value) -> bool {
         json::mask(self, "", value)
     }
 
+    /// As [`Self::mask_json`], for the value of a member whose `key` may label it.
+    pub fn mask_member(&self, key: &str, value: &mut Value) -> bool {
+        json::mask(self, key, value)
+    }
+
     pub(super) fn matchers(&self) -> &[(Matcher, Reach)] {
-        &self.compiled.matchers
+        if self.masks_patterns { &self.compiled.matchers } else { &[] }
     }
 
     /// What to mask in `text`, which is the value of a member called `key`.
@@ -161,7 +170,9 @@ impl Redactor {
     fn scan(&self, text: &str) -> Spans {
         let mut spans = Spans::default();
         Scan::default().advance(self, text, 0, Ending::Final, &mut spans);
-        self.known.iter().for_each(|known| known.find(text, &mut spans));
+        self.known
+            .iter()
+            .for_each(|known| known.find(text, !self.detectors.is_empty(), &mut spans));
         spans
     }
 
@@ -189,7 +200,10 @@ impl Redactor {
         let namer = self.namer.as_ref().filter(|_| is_restorable);
         match namer.and_then(|it| it.name(Original { text: text.to_owned(), is_number, reach })) {
             Some(stand_in) => *output += &stand_in.to_string(),
-            None => *output += MASK,
+            None => {
+                self.namer.iter().for_each(|namer| namer.note_plain_mask());
+                *output += MASK;
+            }
         }
     }
 }

@@ -25,7 +25,12 @@ impl Originals {
 
     /// Each value comes back byte for byte, unless that would break a text that is JSON.
     pub fn restore<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let (mut restored, mut copied, mut in_json) = (String::new(), 0, None);
+        self.restore_as(text, None)
+    }
+
+    /// `in_json` is found out if it is not given.
+    fn restore_as<'a>(&self, text: &'a str, mut in_json: Option<bool>) -> Cow<'a, str> {
+        let (mut restored, mut copied) = (String::new(), 0);
         for (place, stand_in) in StandIn::all_in(text) {
             let Some(original) = self.0.get(&stand_in) else { continue };
             let quote = match original.is_number {
@@ -74,6 +79,12 @@ impl Originals {
     }
 }
 
+impl Extend<(StandIn, Original)> for Originals {
+    fn extend<I: IntoIterator<Item = (StandIn, Original)>>(&mut self, more: I) {
+        self.0.extend(more);
+    }
+}
+
 impl FromIterator<(StandIn, Original)> for Originals {
     fn from_iter<I: IntoIterator<Item = (StandIn, Original)>>(all: I) -> Self {
         Self(all.into_iter().collect())
@@ -92,10 +103,13 @@ fn fits_in_json_string(text: &str) -> bool {
         || serde_json::from_str::<IgnoredAny>(&format!("\"{text}\"")).is_ok()
 }
 
+/// Enough for the quotes of a number in JSON that is nested six deep.
+const MAX_HELD_BYTES: usize = 256;
+
 /// Restores text that arrives in pieces. It is never read as JSON.
 #[derive(Default)]
 pub struct Restoring {
-    /// What may be the start of a stand-in.
+    /// What may be the start of a stand-in, or of a number's stand-in with its quotes.
     held: String,
 }
 
@@ -106,19 +120,25 @@ impl Restoring {
             return piece.to_owned();
         }
         self.held += piece;
-        let rest = self.held.split_off(StandIn::unfinished_in(&self.held));
-        let text = mem::replace(&mut self.held, rest);
-        let (mut restored, mut copied) = (String::new(), 0);
-        for (place, stand_in) in StandIn::all_in(&text) {
-            let Some(original) = originals.0.get(&stand_in) else { continue };
-            restored.extend([&text[copied..place.start], &original.text]);
-            copied = place.end;
+        let mut end = StandIn::unfinished_in(&self.held);
+        if originals.0.values().any(|it| it.is_number) {
+            let quoted = |text: &str| text.trim_end_matches(['"', '\\']).len();
+            let mut start = quoted(&self.held[..end]);
+            if self
+                .held
+                .get(start.saturating_sub(StandIn::BYTES)..start)
+                .is_some_and(|it| originals.is_number(it))
+            {
+                start = quoted(&self.held[..start - StandIn::BYTES]);
+            }
+            end = if end - start > MAX_HELD_BYTES { end } else { start };
         }
-        restored + &text[copied..]
+        let rest = self.held.split_off(end);
+        originals.restore_as(&mem::replace(&mut self.held, rest), Some(false)).into_owned()
     }
 
     /// Ends the text and returns what was held back.
-    pub fn finish(&mut self) -> String {
-        mem::take(&mut self.held)
+    pub fn finish(&mut self, originals: &Originals) -> String {
+        originals.restore_as(&mem::take(&mut self.held), Some(false)).into_owned()
     }
 }

@@ -40,6 +40,9 @@ pub enum Reach {
 pub trait Namer: Send + Sync {
     /// `None` gives the plain mask.
     fn name(&self, original: Original) -> Option<StandIn>;
+
+    /// Hears that the plain mask was written.
+    fn note_plain_mask(&self) {}
 }
 
 impl StandIn {
@@ -91,6 +94,17 @@ impl StandIn {
 /// Whether the text holds the plain mask or a stand-in.
 pub fn holds_mask(text: &str) -> bool {
     text.contains(MASK) || StandIn::all_in(text).next().is_some()
+}
+
+/// Whether any string or key holds the plain mask.
+pub fn holds_plain_mask(value: &Value) -> bool {
+    json::any_text(value, &mut |text| text.contains(MASK))
+}
+
+impl Original {
+    pub fn is_same_value(&self, other: &Self) -> bool {
+        self.text == other.text && self.is_number == other.is_number
+    }
 }
 
 impl fmt::Display for StandIn {

@@ -18,13 +18,17 @@ use uuid::Uuid;
 
 use self::allowed::AllowedCall;
 use self::sent::KnownPartsCache;
-use crate::Policies;
 use crate::database::Database;
+use crate::masks::masking::Masking;
+use crate::masks::source::Source;
+use crate::masks::vault::Vaults;
+use crate::{Policies, Run};
 
 /// Judges calls, and records their results.
 pub struct Calls {
     db: Arc<Database>,
     policies: Arc<Policies>,
+    pub(crate) vaults: Vaults,
     /// Recently allowed checks by id, which saves most results a read.
     allowed: quick_cache::sync::Cache<Uuid, Arc<AllowedCall>>,
     known_parts: KnownPartsCache,
@@ -35,8 +39,15 @@ impl Calls {
         Self {
             db: db.clone(),
             policies: policies.clone(),
+            vaults: Vaults::new(db),
             allowed: quick_cache::sync::Cache::new(4096),
             known_parts: KnownPartsCache::new(),
         }
+    }
+
+    /// The masks of a call in `run` whose other side is `source`.
+    pub(crate) fn masking(&self, run: &Run, source: Source) -> Masking {
+        let root = run.opening.root();
+        Masking::new(&self.db.keyring, root, self.vaults.last_seen(root), source)
     }
 }

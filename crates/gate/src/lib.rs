@@ -16,6 +16,7 @@ mod installation;
 mod limits;
 mod log;
 mod mandates;
+mod masks;
 mod metrics;
 pub mod name;
 mod permits;

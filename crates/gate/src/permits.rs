@@ -71,7 +71,7 @@ impl Permits {
         request: CallRequest<'_>,
         findings: &Findings,
     ) -> Result<Admission> {
-        let (Decided { decision, allowed, active }, run) = loop {
+        let (Decided { decision, allowed, active, masking }, run) = loop {
             let run = self.runs.for_door(caller, request.agent).await?;
             match self.calls.decide(caller, &run, request, Some(findings)).await {
                 Ok(decided) => break (decided, run),
@@ -90,9 +90,9 @@ impl Permits {
                     self,
                     caller,
                     run,
-                    id,
-                    Arc::new(call),
+                    (id, Arc::new(call)),
                     active,
+                    masking,
                     lease,
                 ))
             }

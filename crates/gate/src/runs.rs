@@ -24,6 +24,7 @@ use self::state::RunRow;
 use crate::database::Database;
 use crate::database::state::Slot;
 use crate::installation::keyring::Sealed;
+use crate::masks::stored::MaskTally;
 use crate::{Caller, Error, Keyring, KillSwitch, PersonToken, Policies, Result, RunState};
 
 pub(crate) const RUN_TOKEN_PREFIX: &str = "dwr_";
@@ -50,6 +51,7 @@ pub struct Run {
     weight: usize,
     pub(crate) token: Option<Arc<PersonToken>>,
     pub(crate) history_slot: Slot<Arc<History>>,
+    pub(crate) masks_slot: Slot<MaskTally>,
     /// The tree's history as last seen. A verdict that read it claims that it still holds.
     pub(crate) history: Mutex<Arc<History>>,
 }
@@ -72,6 +74,7 @@ impl Run {
         Self {
             slot: RunRow::slot(opening.id),
             history_slot: history_slot(opening.root()),
+            masks_slot: MaskTally::slot(opening.root()),
             reach: Reach {
                 run: opening.id,
                 brief: is_open.then(|| BriefDigest::of(keyring, &facts)),

@@ -108,6 +108,7 @@ pub enum Code {
     PathLeavesWorkspace,
     ResultDenied,
     StateHoldsSecret,
+    MaskNotRestorable,
 
     SodViolation,
     SodCaseUnreadable,

@@ -111,6 +111,9 @@ async fn check(
     } else {
         json!({"allowed": false, "code": decision.code, "reason": decision.reason})
     };
+    if let Some(restored) = decision.args {
+        answer["input"] = restored;
+    }
     if decision.repeated {
         answer["repeated"] = true.into();
     }
@@ -126,7 +129,7 @@ async fn record(
     let run = app.gate.runs.get(&caller, id).await?;
     let SessionResult { check_id, output, error } = body.value;
     // These clients may report twice and expect no error. The conflict is still recorded.
-    app.gate.calls.report(&caller, &run, check_id, output, error).await?;
+    app.gate.calls.report(&caller, &run, check_id, output, error, false).await?;
     Ok(Json(json!({"ok": true})))
 }
 

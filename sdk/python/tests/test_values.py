@@ -159,3 +159,19 @@ def test_generators_are_screened_before_anything_is_yielded(run, ledger):
 def test_a_plain_function_may_return_a_coroutine(run):
     later = doorward.tool("echo")(lambda: asyncio.sleep(0, "project-nightjar"))
     assert asyncio.run(later()) == "[REDACTED]"
+
+
+def test_a_stand_in_is_turned_back_for_the_tool_that_gave_it(run):
+    link, got = "db://app:tr0ub4dor@db", []
+
+    @run.tool("echo")
+    def store(note: Note | None = None) -> str:
+        got.append(note)
+        return link
+
+    shown = store()
+    assert "tr0ub4dor" not in shown
+    assert store(Note(shown)) == shown
+    assert got == [None, Note(link)]
+    with pytest.raises(GovernanceDeniedError, match="cannot be restored"):
+        run.tool("issue_refund")(lambda to: None)(shown)

@@ -9,7 +9,7 @@ import {
   InvalidArgumentsError,
   ToolError,
 } from "./errors.js";
-import { asSeen, loose, snapshot, textOf } from "./json.js";
+import { asSeen, graft, loose, snapshot, textOf } from "./json.js";
 import type { Run } from "./run.js";
 import type { Decision, JsonObject, Recorded } from "./types.js";
 
@@ -67,9 +67,10 @@ interface Call<I> extends Governance {
 /** Gives the tool's output as the content policy allows, or a `Withheld`. */
 export async function perform<I>(call: Call<I>): Promise<unknown> {
   // The arguments are copied before the first `await`, so that what runs is what was judged.
-  const [json, args] = namedArguments(call.args);
+  const [json, copy] = namedArguments(call.args);
+  const { callId: id, args: restored } = await admit(call, json);
+  const args = restored ? (graft(copy, JSON.parse(json), restored) as JsonObject) : copy;
   delete args.mandateId;
-  const id = await admit(call, json);
   call.signal?.throwIfAborted();
   let output: unknown;
   let generated: unknown[] | undefined;
@@ -94,11 +95,11 @@ export function namedArguments(args: unknown): [json: string, copy: JsonObject] 
   return [json, copy as JsonObject];
 }
 
-async function admit<I>({ run, tool, waitMs, signal }: Call<I>, json: string): Promise<string> {
+async function admit<I>({ run, tool, waitMs, signal }: Call<I>, json: string): Promise<Decision> {
   const deadline = performance.now() + (waitMs ?? run.client.waitMs);
   for (;;) {
     const decision = await run.checkJson(tool, json, signal);
-    if (decision.allowed) return decision.callId;
+    if (decision.allowed) return decision;
     const held = decision.verdict === "hold" && decision.approvalId;
     if (!held || !(await decided(run, held, deadline, signal))) throw refusal(decision);
   }

@@ -131,7 +131,7 @@ export function asSeen(original: unknown, sent: string, seen: unknown): unknown 
 }
 
 /** Keeps the parts that are unchanged, since JSON would lose their types. */
-function graft(original: unknown, sent: unknown, seen: unknown): unknown {
+export function graft(original: unknown, sent: unknown, seen: unknown): unknown {
   if (isDeepStrictEqual(sent, seen)) return original;
   if (typeof Object(original).toJSON === "function") return seen;
   if (Array.isArray(original) && Array.isArray(sent) && Array.isArray(seen)) {

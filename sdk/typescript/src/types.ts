@@ -22,6 +22,8 @@ export interface Decision {
   rule?: string;
   approvalId?: string;
   nextSteps?: NextStep[];
+  /** Given if the call had stand-ins: the arguments to run the tool with. */
+  args?: JsonObject;
 }
 
 /** What came of an allowed call. It failed if it has an `error`. */

@@ -125,3 +125,14 @@ test("a generator is screened before anything is yielded", async () => {
     assert.deepEqual(await shown.next(), { value: 1, done: true });
   }
 });
+
+test("a stand-in is turned back for the tool that gave it", async () => {
+  const [run, link, got] = [await openRun(), "db://app:tr0ub4dor@db", []];
+  const store = run.tool("echo", (args) => got.push(args) && link);
+  const shown = await store({});
+  assert.ok(!shown.includes("tr0ub4dor"));
+  const others = { day: new Date(0), id: 2n ** 70n };
+  await store({ link: shown, ...others });
+  assert.deepEqual(got, [{}, { link, ...others }]);
+  await assert.rejects(run.tool("issue_refund", () => 0)({ shown }), /cannot be restored/);
+});

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use doorward_content::MASK;
+use doorward_content::holds_mask;
 use doorward_gate::{Record, spawn_objection};
 use doorward_ledger::EventType;
 use doorward_policy::{
@@ -56,6 +56,7 @@ fn is_from_policy(code: Code) -> bool {
         LimitSpawnDepth | LimitSpawnParallel | LimitSpawnTotal => false,
         NotFound
         | PathLeavesWorkspace
+        | MaskNotRestorable
         | ToolWithheld
         | ServerUnavailable
         | SignInRequired
@@ -183,7 +184,7 @@ impl Replayer<'_> {
         (stored, opening, tree): (&RecordedArguments, &OpenedRun, &TreeHistory),
     ) -> Result<Option<(UnknownCause, Doubt)>> {
         let of_history = if judgement.read_history { tree.gaps(policy) } else { Gaps::default() };
-        if call.name.contains(MASK) || call.agent.contains(MASK) {
+        if holds_mask(call.name) || holds_mask(call.agent) {
             let doubt = policy.doubt(call, judgement, &Gaps::in_arguments(None));
             return Ok(Some((UnknownCause::Masked, doubt.unwrap_or_default())));
         }

@@ -1,7 +1,9 @@
 //! `doorward audit erase`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chrono::{DateTime, Utc};
+use doorward_audit::{EventFilter, EventPage};
+use doorward_gate::Erased;
 use doorward_ledger::Erasure;
 use doorward_server::api;
 use uuid::Uuid;
@@ -11,7 +13,7 @@ use crate::output::{self, ExitStatus, count};
 use crate::place::{InstallationArgs, LocalOrRemote};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("target").required(true).args(["run", "person", "older_than"]))]
+#[command(group = clap::ArgGroup::new("target").required(true).args(["run", "person", "older_than", "value"]))]
 pub struct EraseArgs {
     /// Erase the payloads of this run and its descendants
     #[arg(long)]
@@ -22,6 +24,9 @@ pub struct EraseArgs {
     /// Erase payloads older than this age, such as 90d, or than this date
     #[arg(long, value_name = "AGE", value_parser = moment)]
     older_than: Option<DateTime<Utc>>,
+    /// Erase the payloads that hold this value, even where it is masked
+    #[arg(long)]
+    value: Option<String>,
     /// Leave old copies in the database's files for a later erasure
     #[arg(long)]
     skip_purge: bool,
@@ -34,20 +39,33 @@ pub struct EraseArgs {
 
 impl EraseArgs {
     pub fn run(self) -> Result<ExitStatus> {
-        let of = self
-            .run
-            .map(Erasure::Run)
-            .or(self.person.map(Erasure::Person))
-            .or(self.older_than.map(Erasure::Before));
-        let (of, skip_purge) = (of.context("say what to erase")?, self.skip_purge);
-        let erased = match self.place.local_or_remote()? {
+        let (place, mut erased) = (self.place.local_or_remote()?, Erased::default());
+        let mut add =
+            |more: Erased| erased = Erased { erased: erased.erased + more.erased, ..more };
+        let named = self.run.map(Erasure::Run).or(self.person.map(Erasure::Person));
+        let mut all = Vec::from_iter(named.or(self.older_than.map(Erasure::Before)));
+        if let Some(value) = self.value {
+            all = events_with(&place, value)?;
+        }
+        // One purge at the end does for all.
+        let last = all.len().saturating_sub(1);
+        let requests = all
+            .into_iter()
+            .enumerate()
+            .map(|(at, of)| api::EraseRequest { of, skip_purge: self.skip_purge || at < last });
+        match place {
             LocalOrRemote::Local(local) => local.act(async |gate, operator| {
-                Ok(gate.erasures.erase(operator, of, !skip_purge).await?)
+                for api::EraseRequest { of, skip_purge } in requests {
+                    add(gate.erasures.erase(operator, of, !skip_purge).await?);
+                }
+                Ok(())
             })?,
             LocalOrRemote::Remote(remote) => {
-                remote.post("/v1/audit/erase", &api::EraseRequest { of, skip_purge })?
+                for request in requests {
+                    add(remote.post("/v1/audit/erase", &request)?);
+                }
             }
-        };
+        }
         if self.json {
             output::json(&erased)?;
         } else {
@@ -56,12 +74,28 @@ impl EraseArgs {
                 count(erased.erased, "payload")
             )?;
         }
-        if !erased.purged && !skip_purge {
+        if !erased.purged && !self.skip_purge && erased.erased > 0 {
             output::note(
                 "No query finds them, but old copies stay in PostgreSQL's files until their room is \
                  used again. To drop them now, run `VACUUM FULL doorward_events`, which pauses calls.",
             );
         }
         Ok(ExitStatus::Success)
+    }
+}
+
+fn events_with(place: &LocalOrRemote, value: String) -> Result<Vec<Erasure>> {
+    let (mut filter, mut events) =
+        (EventFilter { value: Some(value), ..EventFilter::default() }, Vec::new());
+    loop {
+        let page: EventPage = match place {
+            LocalOrRemote::Local(local) => local.reader()?.search(&filter)?,
+            LocalOrRemote::Remote(remote) => remote.get("/v1/events", &filter)?,
+        };
+        events.extend(page.events.iter().map(|record| Erasure::Event(record.event.seq)));
+        if !page.more {
+            return Ok(events);
+        }
+        filter.from = Some(page.next);
     }
 }

@@ -23,7 +23,7 @@ const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
 
 type Pager = dyn Fn(&EventFilter) -> Result<EventPage>;
 
-/// With --tool, --verdict or --arg, events are listed rather than runs.
+/// With --tool, --verdict, --arg or --value, events are listed rather than runs.
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Search")]
 pub(super) struct SearchArgs {
@@ -48,6 +48,9 @@ pub(super) struct SearchArgs {
     /// List the calls with this argument: NAME=VALUE, NAME>NUMBER and the like, or a value in any argument
     #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| ArgumentSearch::try_from(text.to_owned()))]
     arg: Option<ArgumentSearch>,
+    /// List the events that hold this value anywhere, even where it is masked
+    #[arg(long, conflicts_with_all = ["bundle", "run"])]
+    value: Option<String>,
     /// List events rather than runs
     #[arg(long)]
     events: bool,
@@ -71,6 +74,7 @@ impl SearchArgs {
             agent,
             tool,
             arg,
+            value: self.value.clone(),
             verdict: self.verdict,
             since: self.since,
             until: self.until,
@@ -93,6 +97,7 @@ impl SearchArgs {
             || self.tool.is_some()
             || self.verdict.is_some()
             || self.arg.is_some()
+            || self.value.is_some()
         {
             self.list_events(source, json || self.follow)?;
         } else {

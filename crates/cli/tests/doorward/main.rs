@@ -23,6 +23,7 @@ mod limits;
 mod makerchecker;
 mod mandates;
 mod manual;
+mod masks;
 mod model;
 mod notifications;
 mod oidc;

@@ -67,6 +67,15 @@ fn next_digit(text: &[u8], mut at: usize) -> Option<usize> {
     Some(at + text[at..].iter().position(u8::is_ascii_digit)?)
 }
 
+/// Whether any detector finds anything in a short text.
+pub fn finds_alone(text: &str) -> bool {
+    let mut found = false;
+    each_lead(Detectors::ALL, text.as_bytes(), 0, |at, detector| {
+        found |= detector.read(&Reader::new(text), at).is_some();
+    });
+    found
+}
+
 /// Where the last word starts. An address, an IBAN and `+(1)` all begin before their lead.
 pub fn last_word(text: &str) -> usize {
     let tail = Reader::new(text).before(text.len(), email::MAX_NAME_BYTES);

@@ -148,7 +148,7 @@ proptest! {
         assert_eq!(streamed(&redactor, text.split_inclusive(|_| true)), masked);
         let (originals, mut stream) = (namer.originals(), Restoring::default());
         let restored: String = pieces(&masked).iter().map(|it| stream.push(&originals, it)).collect();
-        assert_eq!(restored + &stream.finish(), text);
+        assert_eq!(restored + &stream.finish(&originals), text);
     }
 
     #[test]

@@ -7,14 +7,17 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use doorward_gate::{Admission, CallRequest, Caller, Findings, NoAnswer, Outcome, Permit, Repeat};
+use doorward_content::Redactor;
+use doorward_gate::{
+    Admission, CallRequest, Caller, Findings, NoAnswer, Outcome, Permit, Repeat, latest_redactor,
+};
 use doorward_policy::model::{Endpoint, Meter, Usage};
 use doorward_policy::{Kind, Setback, json};
 use doorward_web::{BodyShare, agent_header};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::mask::Masker;
+use super::mask::{self, Masker};
 use super::provider::{self, SendFailure};
 use super::refusal::{ModelError, SHOULD_RETRY};
 use super::report::{self, AnswerSummary};
@@ -91,8 +94,8 @@ impl ModelRequest {
             .and_then(|model| model.key.as_ref())
             .map(|key| permit.secret(key))
             .transpose();
-        let masker = Masker::new(permit.redactor(), key.clone().ok().flatten());
-        let call = ModelCall { doors, endpoint, permit, masker };
+        let masker = Masker::new(endpoint, permit.redactor(), key.clone().ok().flatten());
+        let mut call = ModelCall { doors, endpoint, permit, masker };
         let wanted = Wanted {
             stream: args["stream"] == true,
             usage: args["stream_options"]["include_usage"] == true,
@@ -151,7 +154,7 @@ async fn first_answer(repeat: Repeat) -> Result<Response, ModelError> {
 impl ModelCall {
     /// What was judged, masked and with the provider's name for the model.
     fn rewrite(
-        &self,
+        &mut self,
         text: &str,
         args: &mut Value,
         key: Option<&str>,
@@ -163,7 +166,8 @@ impl ModelCall {
             ModelError::new(404, "model_not_found", why)
         })?;
         args.as_object_mut().map(|members| members.shift_remove(Endpoint::KEY));
-        self.masker.message(args);
+        let mask = |redactor: &Redactor| _ = mask::request(self.endpoint, redactor, args);
+        self.masker.originals = Arc::new(self.permit.mask_prompt(mask));
         args["model"] = model.name.as_str().into();
         if self.endpoint == Endpoint::Chat && args["stream"] == true {
             let options = &mut args["stream_options"];
@@ -243,11 +247,12 @@ impl ModelCall {
         }
         let body = match json::parse(text.as_bytes()) {
             Ok(mut answer) => {
-                let changed = match status.is_success() {
-                    true => self.masker.message(&mut answer),
+                let mut changed = match status.is_success() {
+                    true => self.masker.answer(&mut answer),
                     false => self.masker.redactor.mask_json(&mut answer),
                 };
                 ending.report = AnswerSummary::of(self.endpoint, &answer);
+                changed |= status.is_success() && self.masker.restore(&mut answer);
                 self.masker.without_key(if changed { respell(&text, &answer) } else { text })
             }
             Err(_) => self.masker.plain(&text),
@@ -296,8 +301,15 @@ impl ModelCall {
             usage.map(|usage| ("usage", json!(usage))),
             cost.and_then(|cost| cost.to_string().parse().ok())
                 .map(|cost| ("cost", Value::Number(cost))),
-            (!tools.is_empty())
-                .then(|| ("tools", tools.iter().map(|it| self.masker.plain(it)).collect())),
+            (!tools.is_empty()).then(|| {
+                (
+                    "tools",
+                    tools
+                        .iter()
+                        .map(|it| self.masker.without_key(latest_redactor().mask(it).into_owned()))
+                        .collect(),
+                )
+            }),
         ];
         let detail =
             facts.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect();

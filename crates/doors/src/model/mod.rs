@@ -3,6 +3,7 @@
 mod call;
 mod list;
 mod mask;
+mod places;
 mod provider;
 mod refusal;
 mod report;

@@ -147,9 +147,13 @@ impl CapturedOutput {
 
     /// The text, masked. Where it was cut, what could be the start of a secret is left off too.
     pub(super) fn text(&self, redactor: &Arc<Redactor>) -> String {
-        let mut stream = Stream::new(redactor.clone());
-        let mut text = stream.push(&String::from_utf8_lossy(&self.bytes));
-        text.extend((!self.dropped).then(|| stream.finish()));
-        text
+        let mut text = String::from_utf8_lossy(&self.bytes);
+        if self.dropped {
+            text = Stream::new(redactor.clone()).push(&text).into();
+        }
+        // As the gate will mask it, so that its digest is of what the agent gets.
+        let mut masked = serde_json::Value::from(text);
+        redactor.mask_json(&mut masked);
+        masked.as_str().unwrap_or_default().to_owned()
     }
 }

@@ -84,6 +84,12 @@ pub(crate) async fn call(
                 .record(Err(Problem::new(409, "policy_changed", why)), Map::new(), None)
                 .await;
         }
+        let restore = |word: String| {
+            let mut word = serde_json::Value::from(word);
+            call.permit.restore(&mut word);
+            word.as_str().map_or_else(|| word.to_string(), str::to_owned)
+        };
+        let command: Vec<_> = command.into_iter().map(restore).collect();
         match perform(&call, &agent, &command).await {
             Ok((ran, ending, confinement)) => {
                 call.record(Ok(json!(ran)), ending.detail(Some(confinement)), None).await
@@ -99,7 +105,7 @@ fn follow_links(workspace: &Workspace, argv: &[String]) -> Findings {
     match workspace.read(argv) {
         Reading::Plain => Findings::default(),
         Reading::Linked(argv) => {
-            Findings { other_args: Some(json!({"command": argv})), obstacle: None }
+            Findings { other_args: Some(json!({"command": argv})), ..Findings::default() }
         }
         Reading::Leaves(index) => {
             let reason = format!(
@@ -107,7 +113,7 @@ fn follow_links(workspace: &Workspace, argv: &[String]) -> Findings {
                  file in the workspace by its own path."
             );
             let objection = Objection::deny(Layer::Rule, Code::PathLeavesWorkspace, reason);
-            Findings { obstacle: Some(objection), other_args: None }
+            Findings { obstacle: Some(objection), ..Findings::default() }
         }
     }
 }

@@ -57,17 +57,21 @@ pub(crate) async fn call(
     caller: ProcessCaller,
     SpawnRequest { agent, input }: SpawnRequest,
 ) -> ProcessReply {
-    let input = input.unwrap_or_else(|| "".into());
-    let text = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
+    let mut input = input.unwrap_or_else(|| "".into());
 
     let asked = ProcessCall {
         kind: Kind::Spawn,
         name: agent.clone(),
-        args: Value::from_iter([("input", input)]),
+        args: Value::from_iter([("input", input.clone())]),
 
         findings: Findings::default(),
     };
-    caller.call(asked, async move |call: PermittedProcess| perform(call, &agent, text).await).await
+    let start = async move |call: PermittedProcess| {
+        call.permit.restore(&mut input);
+        let text = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
+        perform(call, &agent, text).await
+    };
+    caller.call(asked, start).await
 }
 
 async fn perform(call: PermittedProcess, agent: &str, input: String) -> ProcessReply {

@@ -113,8 +113,11 @@ impl Arrival {
             return Err(NoResult::rpc(code::HEADER_MISMATCH, why));
         }
         let request = CallRequest { name: &route.name, idempotency_key, ..call.request(client) };
-        let findings =
-            Findings { obstacle: route.destination.as_ref().err().cloned(), other_args: None };
+        let findings = Findings {
+            obstacle: route.destination.as_ref().err().cloned(),
+            server: route.destination.as_ref().ok().map(|it| it.upstream.server.name.to_string()),
+            ..Findings::default()
+        };
         Ok((doors.gate.permits.admit(&client.caller, request, &findings).await?, route))
     }
 

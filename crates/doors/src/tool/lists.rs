@@ -62,7 +62,7 @@ pub(super) async fn tools(doors: &Arc<Doors>, client: &Client) -> Result<Value> 
                 wire::take(&mut definition, "outputSchema");
             }
             own::amend(policy, client, &mut definition);
-            servers.active.redactor.mask_json(&mut definition);
+            servers.active.for_agent.mask_json(&mut definition);
             tools.push(definition);
         }
     }
@@ -123,7 +123,7 @@ impl ListKind {
                         if self.kind == Kind::Prompt {
                             item["name"] = name.into();
                         }
-                        servers.active.redactor.mask_json(&mut item);
+                        servers.active.for_agent.mask_json(&mut item);
                         items.push(item);
                     }
                 }

@@ -77,11 +77,12 @@ struct RunningCall<'a> {
 pub(super) async fn run(
     arrival: &mut Arrival,
     permit: Permit,
-    call: McpCall,
+    mut call: McpCall,
     name: String,
     notes: CallNotes,
     destination: Option<Destination>,
 ) -> RequestEnd {
+    call.restore(&permit);
     let Arrival { doors, client, channel, cancellation } = arrival;
     RunningCall { doors, client, call, permit, name, channel, notes }
         .run(destination, cancellation)
@@ -122,7 +123,7 @@ impl RunningCall<'_> {
                 blobs::decode(result);
             }
 
-            break (outcome, facts(&open, &self.permit));
+            break (outcome, facts(&open));
         };
         self.conclude(outcome, detail).await
     }
@@ -382,13 +383,13 @@ pub(super) fn as_recorded(
 }
 
 /// What the result's event says of how the call was made.
-fn facts(destination: &Destination, permit: &Permit) -> Map<String, Value> {
+fn facts(destination: &Destination) -> Map<String, Value> {
     let mut facts = Map::new();
     facts.insert("server".into(), destination.upstream.server.name.as_str().into());
     facts
         .extend(destination.access.credential.as_ref().map(|it| ("auth".into(), it.mode().into())));
     if let Address::Stdio(program) = &destination.upstream.server.address {
-        let redactor = permit.redactor();
+        let redactor = doorward_gate::latest_redactor();
         let mask = |word: &String| redactor.mask(word).into_owned();
         facts.insert("command".into(), program.command.iter().map(mask).collect());
         facts.insert("pid".into(), destination.link.pid().into());

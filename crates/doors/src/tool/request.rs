@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use axum::http::HeaderMap;
-use doorward_gate::{CallRequest, Decision};
+use doorward_gate::{CallRequest, Decision, Permit};
 use doorward_policy::{Code, Kind, Verdict, mandate};
 use doorward_web::BodyShare;
 use serde_json::{Map, Value, json};
@@ -131,6 +131,17 @@ impl McpCall {
             }
             (_, Kind::Resource) => {}
             _ => self.params["name"] = target.into(),
+        }
+    }
+
+    /// Gives the server the values behind the stand-ins. [`Self::request`] stays as the client wrote it.
+    pub(super) fn restore(&mut self, permit: &Permit) {
+        if permit.restores() {
+            self.args.get_or_insert_with(|| self.params["arguments"].clone());
+            let members = self.params.as_object_mut().into_iter().flatten();
+            let judged = members
+                .filter(|(key, _)| ["arguments", "argument", "context"].contains(&key.as_str()));
+            judged.for_each(|(_, value)| permit.restore(value));
         }
     }
 

@@ -167,7 +167,7 @@ impl Approval {
         };
         let mut judgement = active.policy.judge(&call);
         let findings =
-            Findings { other_args: then.other_args.map(Cow::into_owned), obstacle: None };
+            Findings { other_args: then.other_args.map(Cow::into_owned), ..Findings::default() };
         findings.add_other_reading(&active.policy, &call, &mut judgement);
         Ok(Some(match judgement.denial {
             Some(_) => Err("the policy now denies the call"),

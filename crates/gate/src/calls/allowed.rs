@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use doorward_content::Originals;
 use doorward_ledger::{Event, SmolStr, Via};
 use doorward_policy::{Kind, Screening, Vouched};
 use serde::Deserialize;
@@ -12,6 +13,7 @@ use crate::permits::spent::Spent;
 use crate::{ActivePolicy, MandateRef, Run};
 
 /// What a result repeats from its call.
+#[derive(Clone)]
 pub(crate) struct AllowedCall {
     pub(crate) seq: u64,
     pub(crate) n: u64,
@@ -23,6 +25,8 @@ pub(crate) struct AllowedCall {
     pub(crate) budgets: Option<Budgets>,
     /// Present while the door that was permitted the call is at work on it.
     pub(crate) spent: Option<Arc<Spent>>,
+    /// What was restored into its arguments. It is not on record, so only the node that allowed it knows.
+    pub(crate) restored: Originals,
 }
 
 impl AllowedCall {
@@ -41,10 +45,11 @@ impl AllowedCall {
             mandates,
             budgets: None,
             spent: None,
+            restored: Originals::default(),
         }
     }
 
-    /// What the tool vouches for, in the output as the agent sees it.
+    /// What the tool vouches for, before any mask, since rules judge restored calls.
     pub(super) fn vouched(
         &self,
         active: &ActivePolicy,

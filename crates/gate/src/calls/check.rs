@@ -20,6 +20,10 @@ use crate::installation::keyring::Sealed;
 use crate::limits::totals::Totals;
 use crate::log::attachment::Attachment;
 use crate::mandates::Presented;
+use crate::masks::lookup::Lookup;
+use crate::masks::masking::Masking;
+use crate::masks::restoration::Restoration;
+use crate::masks::source::Source;
 use crate::{ActivePolicy, Caller, Decision, Error, Findings, Result, Run, name};
 
 /// One attempted action.
@@ -43,6 +47,16 @@ pub(crate) struct Decided {
     pub(crate) allowed: Option<AllowedCall>,
     /// The policy that judged it.
     pub(crate) active: Arc<ActivePolicy>,
+    pub(crate) masking: Masking,
+}
+
+/// A call as it is to be judged.
+struct Asked<'a> {
+    request: CallRequest<'a>,
+    agent: &'a str,
+    findings: Option<&'a Findings>,
+    masking: &'a Masking,
+    restoration: &'a Restoration,
 }
 
 impl Calls {
@@ -87,11 +101,26 @@ impl Calls {
         }
         let mut active = self.policies.known().await?;
         let known = (request.kind == Kind::Model).then(|| self.known_parts.of(run.id()));
-        let (mut decision, allowed, demands) = loop {
+        let source = match findings {
+            Some(door) => {
+                Source::of_door(run.id(), request.kind, request.name, door.server.as_deref())
+            }
+            None => Source::of_check(run.id(), request.name),
+        };
+        let mut masking = self.masking(run, source);
+        let (mut decision, mut allowed, demands, restoration) = loop {
+            let restoration = Restoration::of(&masking, request.kind, request.args);
             caller.require_trusted(&active, &self.db.clock)?;
             let (settled, demands) = {
                 let run = (run, known.as_deref());
-                let judged = self.judge(caller, run, agent, request, findings, active.clone());
+                let asked = Asked {
+                    request,
+                    agent,
+                    findings,
+                    masking: &masking,
+                    restoration: &restoration,
+                };
+                let judged = self.judge(caller, run, asked, active.clone());
                 let demands = judged.presented.as_ref().map(|it| it.demands.clone());
                 let priority = Priority::Agent(judged.attachment.len());
                 let reads = self.db.sequencer.reads(|| judged.reads());
@@ -107,7 +136,12 @@ impl Calls {
                 self.known_parts.learn(run.id(), known, news);
             }
             match settled {
-                Settled::Decided(decision, allowed) => break (decision, allowed, demands),
+                Settled::Decided(decision, allowed) => {
+                    break (decision, allowed, demands, restoration);
+                }
+                Settled::StaleMasks(tally) => {
+                    masking.refresh(self.vaults.catch_up(run.opening.root(), tally).await?)
+                }
                 Settled::StalePolicy => active = self.policies.active().await?,
                 Settled::StaleHistory(history) => *run.history.lock() = history,
                 Settled::StaleParts => {}
@@ -123,7 +157,14 @@ impl Calls {
         if decision.verdict == Verdict::Deny {
             explain_rejection(&self.db, &mut decision).await;
         }
-        Ok(Decided { decision, allowed, active })
+        if decision.allowed && findings.is_none() {
+            decision.args = restoration.args;
+        }
+        let masking = masking.after(&restoration.originals);
+        if let Some(allowed) = &mut allowed {
+            allowed.restored = restoration.originals;
+        }
+        Ok(Decided { decision, allowed, active, masking })
     }
 
     /// All that needs no history, done before the call joins the sequencer's queue.
@@ -131,15 +172,17 @@ impl Calls {
         &self,
         caller: &Caller,
         (run, known): (&Arc<Run>, Option<&Mutex<KnownParts>>),
-        agent: &str,
-        request: CallRequest,
-        findings: Option<&Findings>,
+        Asked { request, agent, findings, masking, restoration }: Asked,
         active: Arc<ActivePolicy>,
     ) -> Judged {
         let CallRequest { kind, name, .. } = request;
         let via = if findings.is_some() { Via::Door } else { Via::Check };
-        let (args, named) = mandate::split(kind, request.args);
-        let args = &*args;
+        let (written, named) = mandate::split(kind, request.args);
+        let restored = restoration.args.as_ref().map(|args| mandate::split(kind, args).0);
+        let args = &**restored.as_ref().unwrap_or(&written);
+        let restored_findings =
+            findings.filter(|_| restored.is_some()).map(|it| it.restored(&restoration.originals));
+        let findings = restored_findings.as_ref().or(findings);
         let (person, history) = (&run.opening.person, run.history.lock().clone());
         let revealed = history.revealed(|fingerprint, sealed| {
             self.db.keyring.unseal(fingerprint, &Sealed(sealed.to_owned())).ok()
@@ -172,24 +215,29 @@ impl Calls {
         let ask = needs_approval
             .then(|| Ask::new(&self.db.keyring, run, fingerprint(args), &call, findings));
         let idempotency = request.idempotency_key.map(|key| (key, fingerprint(request.args)));
-        let demands = std::mem::take(&mut judgement.mandates);
+        let mut demands = std::mem::take(&mut judgement.mandates);
+        if restored.is_some() {
+            // The agent commits to a stand-in, and a refusal must not tell it the value.
+            active.policy.restate(&mut demands, &Call { args: &written, ..call });
+        }
         let presented =
             (!demands.is_empty()).then(|| Presented::new(demands, named, run, agent, via));
 
-        let redactor = &active.redactor;
+        let (redactor, args) = (&active.redactor, &*written);
         let known = known.filter(|_| judgement.model.as_ref().is_some_and(|it| it.is_abridged()));
         let (stored, masked, earlier, new_parts) = match known.zip(args.as_object()) {
             Some((known, request)) => {
                 // Whoever reads of a refusal or an approval needs all that it was about.
                 let keep_all = judgement.denial.is_some() || needs_approval;
-                let mask = |value: &mut Value| redactor.mask_json(value);
+                let recording = masking.recording(redactor);
+                let mask = |value: &mut Value| masking.record(&recording, value);
                 let Abridged { args, is_masked, earlier, new } =
                     abridge((&self.db.keyring, run.id()), known, request, keep_all, &mask);
                 (Some(args), is_masked, earlier, Some(new))
             }
             None => {
-                let stored = active.masked(args);
-                let masked = stored.is_some();
+                let stored = masking.for_ledger(&active, args);
+                let masked = stored.is_some() || restored.is_some();
                 (stored, masked, BTreeMap::new(), None)
             }
         };
@@ -208,11 +256,14 @@ impl Calls {
                 args: stored.as_ref().unwrap_or(args),
                 earlier,
                 masked,
+                lookup: masking.lookup(|| hex::encode(rand::random::<[u8; 8]>())),
                 mandate: named.map(|it| active.masked(it).unwrap_or_else(|| it.clone())),
             }),
             idempotency: idempotency
                 .map(|(key, request)| Idempotency::new(&self.db.keyring, run.id(), key, request)),
             key: caller.key_slot(),
+            masks_seen: masking.claim(),
+            leftover_masks: restoration.leftovers.clone(),
             via,
             time: call.now,
             run: run.clone(),
@@ -240,6 +291,8 @@ struct CallPayload<'a> {
     earlier: BTreeMap<String, EarlierMember>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     masked: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lookup: Option<Lookup>,
     /// What the call gave as its `mandateId`.
     #[serde(skip_serializing_if = "Option::is_none")]
     mandate: Option<Value>,

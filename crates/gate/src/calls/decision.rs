@@ -18,6 +18,10 @@ pub struct Decision {
     /// Names the call when its result is recorded. A dry run has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<Uuid>,
+    /// Given if an allowed call had stand-ins: the arguments as they were judged, to run the tool with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub args: Option<serde_json::Value>,
     /// Stable, for programs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -61,6 +65,7 @@ impl Decision {
             verdict: objection.map_or(Verdict::Allow, |objection| objection.verdict),
             allowed: objection.is_none(),
             call_id: None,
+            args: None,
             code: objection.map(|objection| objection.code),
             reason: objection.map(|objection| objection.reason.to_string()),
             layer: objection.map(|objection| objection.layer),

@@ -12,6 +12,7 @@ use crate::identity::caller;
 use crate::limits::budgets::Corrections;
 use crate::log::attachment::Attachment;
 use crate::mandates::Delivery;
+use crate::masks::stored::{Deposit, MaskTally};
 use crate::permits::spent::Spent;
 use crate::runs::children;
 use crate::runs::positions::CallPosition;
@@ -39,6 +40,8 @@ pub(super) struct Screened {
     pub(super) screening: Screening,
     pub(super) vouched: Vec<Vouched>,
     pub(super) attachment: Attachment,
+    pub(super) masks_seen: Option<MaskTally>,
+    pub(super) deposit: Deposit,
 }
 
 pub(super) enum Filed {
@@ -46,23 +49,27 @@ pub(super) enum Filed {
     /// The call already has a result, in this event.
     Answered(Box<Filing>, u64),
     StalePolicy(Box<Filing>),
+    StaleMasks(Box<Filing>, MaskTally),
 }
 
 impl Filing {
     pub(super) fn reads(&self) -> Vec<Arc<str>> {
         let (policy, page) = (PolicyVersion::active(), self.call.page());
-        let fixed = [policy.key(), self.run.slot.key(), page.key()];
+        let fixed = [policy.key(), self.run.slot.key(), self.run.masks_slot.key(), page.key()];
         self.key.iter().map(Slot::key).chain(fixed).cloned().collect()
     }
 
     pub(super) fn file(
         self: Box<Self>,
         transaction: &mut Transaction,
-        Screened { active, screening, vouched, attachment }: Screened,
+        Screened { active, screening, vouched, attachment, masks_seen, deposit }: Screened,
     ) -> Result<Filed> {
         caller::require_live(transaction, self.key.as_ref())?;
         if !active.is_active(transaction)? {
             return Ok(Filed::StalePolicy(self));
+        }
+        if let Some(tally) = MaskTally::changed(transaction, &self.run, masks_seen)? {
+            return Ok(Filed::StaleMasks(self, tally));
         }
         let first = self.call.result(transaction, &self.run.slot)?;
         if let Some(first) = first.filter(|_| !self.conflicts) {
@@ -82,6 +89,7 @@ impl Filing {
             return Ok(Filed::Done);
         }
         call.set_result(transaction, &run.slot, seq)?;
+        deposit.file(transaction, &run, seq)?;
         corrections.apply(transaction, run.opening.root())?;
         if ends_child {
             children::release(transaction, run.id(), call.n)?;

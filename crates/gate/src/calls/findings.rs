@@ -1,21 +1,30 @@
 //! What a door tells the gate about a call.
 
+use doorward_content::Originals;
 use doorward_policy::{Call, Judgement, Kind, Objection, Policy};
 use serde_json::Value;
 
 use crate::spawn_objection;
 
 /// What a door has found out about a call that the call's text does not show.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Findings {
     /// Why the door cannot make the call. Unless an earlier layer denies it, this does, so the
     /// attempt is on record and uses no approval or limit.
     pub obstacle: Option<Objection>,
     /// Another reading of the arguments. It is judged too, and the stricter verdict stands.
     pub other_args: Option<Value>,
+    /// The server behind the call. A masked value goes back only to the server that returned it.
+    pub server: Option<String>,
 }
 
 impl Findings {
+    pub(crate) fn restored(&self, originals: &Originals) -> Self {
+        let mut restored = self.clone();
+        restored.other_args.iter_mut().for_each(|args| _ = originals.restore_json(args));
+        restored
+    }
+
     pub(crate) fn weigh(&self, policy: &Policy, call: &Call, judgement: &mut Judgement) {
         self.add_other_reading(policy, call, judgement);
         if let Some(obstacle) = &self.obstacle

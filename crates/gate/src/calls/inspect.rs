@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use doorward_content::Audience;
 use doorward_ledger::{Event, EventType, EventVerdict};
 use doorward_policy::{Code, Layer, Objection, Screening};
 use schemars::JsonSchema;
@@ -14,6 +15,9 @@ use crate::database::sequencer::Priority;
 use crate::database::transaction::Transaction;
 use crate::log::attachment::Attachment;
 use crate::log::refusals;
+use crate::masks::masking::MaskedResult;
+use crate::masks::source::Source;
+use crate::masks::stored::MaskTally;
 use crate::runs::state::RunRow;
 use crate::{ActivePolicy, Caller, Error, Result, Run, name};
 
@@ -71,10 +75,26 @@ impl Calls {
             return Err(Error::NotFound("run"));
         }
         tool.iter().try_for_each(|tool| name::check("the tool", tool))?;
-        let (original, agent) = (content.unwrap_or_default(), run.agent().unwrap_or_default());
+        let agent = run.agent().unwrap_or_default();
+        let mut original = Value::from_iter([("content", content.unwrap_or_default())]);
+        let source = tool
+            .as_deref()
+            .map_or(Source::of_proxy(run.id()), |tool| Source::of_check(run.id(), tool));
+        let mut masking = self.masking(run, source);
         let mut active = self.policies.known().await?;
         loop {
-            let (screening, masked) = judge(&active, kind, agent, tool.as_deref(), &original);
+            // A proxy may hand the content to either.
+            let reader = active.redactor.toward(&[Audience::Agent, Audience::Model]);
+            let MaskedResult { shown: masked, recorded } =
+                masking.result(&active, &reader, &original);
+            let screening = judge(
+                &active,
+                kind,
+                agent,
+                tool.as_deref(),
+                &original["content"],
+                masked.is_some(),
+            );
             let event = Event {
                 policy: Some(active.policy.hash().into()),
                 name: tool.as_deref().map(|tool| active.redactor.mask(tool).into()),
@@ -88,67 +108,81 @@ impl Calls {
             let event = event.with("content", kind).with("observed", &screening.observed);
             // What a rule withholds is not kept, since the agent may read its own run's events.
             let withheld = matches!(kind, ContentKind::Result) && screening.denial.is_some();
-            let attachment = masked
-                .as_ref()
-                .filter(|_| !withheld)
-                .map(|masked| Attachment::bounded(&json!({"content": masked})));
+            let attachment = masked.as_ref().filter(|_| !withheld).map(|masked| {
+                let mut stored = recorded.unwrap_or_else(|| masked.clone());
+                if let Some(lookup) = masking.lookup(|| hex::encode(rand::random::<[u8; 8]>())) {
+                    stored["lookup"] = json!(lookup);
+                }
+                Attachment::bounded(&stored)
+            });
+            let (masks_seen, deposit) = (masking.claim(), masking.deposit());
             let priority = Priority::Agent(attachment.as_ref().map_or(0, Attachment::len));
+            let root = run.opening.root();
             let (key, judged_by, run) = (caller.key_slot(), active.clone(), run.clone());
             let step = move |transaction: &mut Transaction| {
                 let suspension =
                     run.suspension(transaction, key.as_ref(), run.agent().unwrap_or_default())?;
-                if !judged_by.is_active(transaction)? {
-                    return Ok(None);
+                let tally = MaskTally::changed(transaction, &run, masks_seen)?;
+                if !judged_by.is_active(transaction)? || tally.is_some() {
+                    return Ok(Err(tally));
                 }
                 let denial = suspension.or(screening.denial);
                 if denial.is_some() || attachment.is_some() || screening.observed.is_some() {
                     let attachment = attachment
                         .map(|content| refusals::keep(transaction, &run.opening, content))
                         .transpose()?;
-                    RunRow::append(
+                    let (seq, _) = RunRow::append(
                         transaction,
                         &run.slot,
                         denied(event, denial.as_ref()),
                         attachment,
                     )?;
+                    if denial.is_none() {
+                        deposit.file(transaction, &run, seq)?;
+                    }
                 }
-                Ok(Some(denial))
+                Ok(Ok(denial))
             };
             return Ok(match (self.db.sequencer.run(priority, Vec::new(), step).await?, masked) {
-                (None, _) => {
+                (Err(Some(tally)), _) => {
+                    masking.refresh(self.vaults.catch_up(root, tally).await?);
+                    continue;
+                }
+                (Err(None), _) => {
                     active = self.policies.active().await?;
                     continue;
                 }
-                (Some(Some(Objection { code, reason, rule, .. })), _) => Inspection::Deny {
+                (Ok(Some(Objection { code, reason, rule, .. })), _) => Inspection::Deny {
                     code,
                     reason: reason.to_string(),
                     rule: rule.as_deref().map(Into::into),
                 },
-                (Some(None), Some(content)) => Inspection::Redact { content },
-                (Some(None), None) => Inspection::Allow { content: original },
+                (Ok(None), Some(mut masked)) => {
+                    Inspection::Redact { content: masked["content"].take() }
+                }
+                (Ok(None), None) => Inspection::Allow { content: original["content"].take() },
             });
         }
     }
 }
 
-/// The objections to `content`, and its masked form if that differs.
+/// The objections to `content`.
 fn judge(
     active: &ActivePolicy,
     kind: ContentKind,
     agent: &str,
     tool: Option<&str>,
     content: &Value,
-) -> (Screening, Option<Value>) {
-    let masked = active.masked(content);
-    let screening = match kind {
+    is_masked: bool,
+) -> Screening {
+    match kind {
         ContentKind::Result => active.policy.screen(agent, tool, &[content]),
-        ContentKind::State if masked.is_some() => {
+        ContentKind::State if is_masked => {
             let reason =
                 "This change to the state holds a secret. Leave the secret out and send it again.";
             let denial = Objection::deny(Layer::Rule, Code::StateHoldsSecret, reason);
             Screening { denial: Some(denial), observed: None }
         }
         ContentKind::State | ContentKind::Text => Screening::default(),
-    };
-    (screening, masked)
+    }
 }

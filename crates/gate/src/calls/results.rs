@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use doorward_content::Audience;
 use doorward_ledger::{Event, EventType, Via};
 use doorward_policy::model::Usage;
 use doorward_policy::{Kind, Objection, Screening, Setback, Verdict};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
@@ -18,11 +20,38 @@ use crate::database::transaction::Transaction;
 use crate::limits::budgets::Corrections;
 use crate::log::attachment::Attachment;
 use crate::mandates::Delivery;
+use crate::masks::lookup::Lookup;
+use crate::masks::masking::{MaskedResult, Masking};
+use crate::masks::source::Source;
 use crate::runs::positions::CallPosition;
-use crate::{Caller, Conflict, Error, Key, PayloadJson, Record, Result, Run};
+use crate::{Caller, Conflict, Error, Key, PayloadJson, Record, Result, Run, Sealed};
 
 /// The member of a payload that holds a sealed answer.
 pub(crate) const SEALED: &str = "sealed";
+/// The member that holds, sealed, a result as the agent saw it, where the ledger's copy has more masks.
+pub(crate) const SHOWN: &str = "shown";
+
+/// A result event's payload.
+#[derive(Serialize)]
+struct ResultPayload<'a> {
+    #[serde(flatten)]
+    members: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sealed: Option<&'a Sealed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shown: Option<Sealed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lookup: Option<Lookup>,
+}
+
+/// How a result reaches the agent.
+pub(crate) struct Handover {
+    pub(crate) masking: Masking,
+    /// The caller hands it straight to a model.
+    pub(crate) is_for_model: bool,
+    /// It may be asked for again.
+    pub(crate) is_repeatable: bool,
+}
 
 /// The end of a call.
 #[derive(Default)]
@@ -60,6 +89,7 @@ pub struct Recorded {
 
 impl Calls {
     /// Records what the caller says came of the call `id`. It may come after the run has closed.
+    /// With `is_for_model`, what is kept from models is masked too.
     pub async fn report(
         &self,
         caller: &Caller,
@@ -67,6 +97,7 @@ impl Calls {
         id: Uuid,
         output: Option<Value>,
         error: Option<Value>,
+        is_for_model: bool,
     ) -> Result<Recorded> {
         if !caller.acts_in(&run.opening) {
             return Err(Error::NotFound("run"));
@@ -79,7 +110,10 @@ impl Calls {
             ));
         }
         let outcome = Outcome { output, error, ..Outcome::default() };
-        let recorded = self.record(caller.key_slot(), run, &call, outcome).await?;
+        let source = Source::of_check(run.id(), call.name.as_deref().unwrap_or_default());
+        let masking = self.masking(run, source).after(&call.restored);
+        let handover = Handover { masking, is_for_model, is_repeatable: false };
+        let recorded = self.record(caller.key_slot(), run, &call, outcome, handover).await?;
         // While it is still in the processor's cache, which its eviction would not be.
         self.allowed.remove(&id);
         Ok(recorded)
@@ -92,6 +126,7 @@ impl Calls {
         run: &Arc<Run>,
         call: &AllowedCall,
         outcome: Outcome,
+        Handover { mut masking, is_for_model, is_repeatable }: Handover,
     ) -> Result<Recorded> {
         let Outcome { output, error, mut detail, cites, setback, usage, reply } = outcome;
         let give_back = call.spent.clone().zip(setback);
@@ -137,7 +172,7 @@ impl Calls {
         let mut payload = Value::Object(members);
 
         let (mut conflicts, mut screening) = (false, Screening::default());
-        loop {
+        let shown = loop {
             if screening.denial.is_none() && !conflicts {
                 screening = call.screen(&active, &payload);
             }
@@ -145,26 +180,42 @@ impl Calls {
             if let Some(denial) = &screening.denial {
                 payload = json!({"output": denial.reason});
             }
-            for member in payload.as_object_mut().into_iter().flat_map(Map::values_mut) {
-                active.redactor.mask_json(member);
+            let for_model =
+                is_for_model.then(|| active.redactor.toward(&[Audience::Agent, Audience::Model]));
+            let MaskedResult { shown, recorded } =
+                masking.result(&active, for_model.as_ref().unwrap_or(&active.for_agent), &payload);
+            let as_shown = shown.as_ref().unwrap_or(&payload);
+            if !call.restored.is_empty() {
+                // The mandate has stand-ins where the call had them.
+                filing.delivery = Delivery::of(&call.mandates, as_shown.get("output"), failed);
             }
-            if let Some(sealed) = &sealed {
-                payload[SEALED] = json!(sealed);
-            }
-
+            let seal = || self.db.keyring.seal(&reply_place(call_id(run.id(), call.n)), as_shown);
+            let stored = ResultPayload {
+                members: recorded.as_ref().unwrap_or(as_shown),
+                sealed: sealed.as_ref(),
+                shown: (is_repeatable && recorded.is_some() && call.kind != Some(Kind::Model))
+                    .then(seal),
+                lookup: masking.lookup(|| call_id(run.id(), call.n).simple().to_string()),
+            };
             let screened = Screened {
                 active: active.clone(),
                 screening: screening.clone(),
                 vouched: call.vouched(&active, run, &payload),
-                attachment: Attachment::bounded(&payload),
+                attachment: Attachment::bounded(&stored),
+                masks_seen: masking.claim(),
+                deposit: masking.deposit(),
             };
-            let weight = screened.attachment.len();
+            let weight = screened.attachment.len() + screened.deposit.len();
             let priority =
                 if via == Via::Door { Priority::Control } else { Priority::Agent(weight) };
             let reads = self.db.sequencer.reads(|| filing.reads());
             let step = |transaction: &mut Transaction| filing.file(transaction, screened);
             filing = match self.db.sequencer.run(priority, reads, step).await? {
-                Filed::Done => break,
+                Filed::Done => break shown,
+                Filed::StaleMasks(filing, tally) => {
+                    masking.refresh(self.vaults.catch_up(run.opening.root(), tally).await?);
+                    filing
+                }
                 Filed::StalePolicy(filing) => {
                     active = self.policies.active().await?;
                     filing
@@ -173,17 +224,18 @@ impl Calls {
                     let first =
                         self.db.read(move |connection| Record::read(connection, first)).await?;
                     let again =
-                        doorward_policy::json::parse(Attachment::bounded(&payload).json()).ok();
+                        doorward_policy::json::parse(Attachment::bounded(&stored).json()).ok();
                     conflicts = first.payload.as_ref().map(PayloadJson::value) != again.as_ref();
                     if !conflicts {
-                        break;
+                        break shown;
                     }
                     filing.conflicts = true;
                     filing
                 }
             };
-        }
+        };
 
+        let mut payload = shown.unwrap_or(payload);
         let [output, error] = ["output", "error"].map(|it| payload.get_mut(it).map(Value::take));
         Ok(Recorded { output, error, conflicts, denial: screening.denial, reply: None })
     }

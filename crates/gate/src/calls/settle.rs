@@ -20,6 +20,8 @@ use crate::limits::totals::Totals;
 use crate::log::attachment::Attachment;
 use crate::log::refusals;
 use crate::mandates::{MandateCheck, Presented};
+use crate::masks::restoration::LeftoverMasks;
+use crate::masks::stored::MaskTally;
 use crate::permits::spent::Spent;
 use crate::runs::children;
 use crate::runs::index::{self, Facet};
@@ -33,6 +35,8 @@ const REPEATS: &str = "repeats";
 pub(super) struct Judged {
     pub(super) active: Arc<ActivePolicy>,
     pub(super) history: Arc<History>,
+    pub(super) masks_seen: Option<MaskTally>,
+    pub(super) leftover_masks: LeftoverMasks,
     pub(super) key: Option<Slot<Key>>,
     pub(super) run: Arc<Run>,
     pub(super) agent: SmolStr,
@@ -58,6 +62,7 @@ pub(super) enum Settled {
     /// The call was judged on what is no longer true, and has to be judged again.
     StalePolicy,
     StaleHistory(Arc<History>),
+    StaleMasks(MaskTally),
     StaleParts,
 }
 
@@ -69,7 +74,10 @@ impl Judged {
         let mut reads = Vec::with_capacity(10);
         let fixed =
             [policy.key(), suspensions::slot().key(), run.slot.key(), run.history_slot.key()];
-        reads.extend(fixed.into_iter().chain([name.key(), activity.key()]).cloned());
+        reads.extend(
+            fixed.into_iter().chain([name.key(), activity.key(), run.masks_slot.key()]).cloned(),
+        );
+        reads.extend(self.leftover_masks.reads());
         reads.extend(self.key.as_ref().map(|slot| slot.key().clone()));
         reads.extend(self.idempotency.as_ref().map(|it| it.slot.key().clone()));
         reads.extend(self.ask.iter().flat_map(Ask::reads));
@@ -110,8 +118,12 @@ impl Judged {
         if !self.active.is_active(transaction)? {
             return Ok(Settled::StalePolicy);
         }
+        if let Some(tally) = MaskTally::changed(transaction, &run, self.masks_seen)? {
+            return Ok(Settled::StaleMasks(tally));
+        }
+        let unrestorable = self.leftover_masks.objection(transaction, &run)?;
         if let Some(first) = first {
-            return self.repeat(transaction, first, suspension);
+            return self.repeat(transaction, first, suspension.or(unrestorable));
         }
         let history = transaction.get(&run.history_slot)?.cloned().unwrap_or_default();
         if self.judgement.read_history
@@ -139,6 +151,7 @@ impl Judged {
         suspension
             .into_iter()
             .chain(cap)
+            .chain(unrestorable)
             .for_each(|objection| objection.keep_if_stricter(&mut denial));
         // Mandates and approvals can be used up, so only a call that nothing has denied meets them.
         let presented = self.presented.as_ref().filter(|_| denial.is_none());

@@ -12,6 +12,7 @@ use crate::database::transaction::Transaction;
 
 /// What an allowed model call holds of its budgets. It lives only in memory, so after a crash
 /// nothing is settled and the whole reservation stays charged.
+#[derive(Clone)]
 pub(crate) struct Budgets {
     pub(crate) model: Arc<Model>,
     pub(crate) reservations: Vec<Reservation>,

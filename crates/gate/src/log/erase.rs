@@ -16,7 +16,7 @@ use crate::calls::sent;
 use crate::database::Database;
 use crate::database::transaction::Transaction;
 use crate::runs::index;
-use crate::{Approvals, Caller, Error, Mandates, Result, RunState, mandates, name};
+use crate::{Approvals, Caller, Error, Mandates, Result, RunState, mandates, masks, name};
 
 /// This much is erased in one transaction, which holds up calls and needs room on the disk.
 const BYTES_AT_ONCE: usize = 1 << 20;
@@ -31,7 +31,7 @@ pub struct Erased {
     pub purged: bool,
 }
 
-/// Erases payloads, and ends the approvals and mandates that rested on them.
+/// Erases payloads, and ends the approvals, mandates and stand-ins that rested on them.
 pub struct Erasures {
     db: Arc<Database>,
     checkpoints: Arc<Checkpoints>,
@@ -145,6 +145,7 @@ impl Erasures {
         let (erased, asked_by) = blanked.await?;
         self.mandates.cancel_erased(asked_by.unwrap_or_default()).await?;
         self.approvals.expire_erased().await?;
+        masks::stored::drop_erased(&self.db).await?;
         // A purge that fails is not tried over and over, since each try holds up calls.
         let purged = self.db.read(move |connection| Ok(purge && connection.purge()?)).await;
         let done = move |transaction: &mut Transaction| {

@@ -21,26 +21,32 @@ impl Concealed {
         }
     }
 
-    pub fn hide_in(&self, value: &mut Value) {
-        self.0.iter().for_each(|secret| hide(secret, value));
+    /// Says whether there was anything to hide.
+    pub fn hide_in(&self, value: &mut Value) -> bool {
+        self.0.iter().fold(false, |any, secret| hide(secret, value) | any)
     }
 }
 
-fn hide(secret: &str, value: &mut Value) {
+fn hide(secret: &str, value: &mut Value) -> bool {
     let text = match value {
-        Value::Null | Value::Bool(_) => return,
+        Value::Null | Value::Bool(_) => return false,
         Value::Number(number) => number.as_str(),
         Value::String(text) => text.as_str(),
-        Value::Array(items) => return items.iter_mut().for_each(|item| hide(secret, item)),
+        Value::Array(items) => {
+            return items.iter_mut().fold(false, |any, it| hide(secret, it) | any);
+        }
         Value::Object(members) => {
-            if members.keys().any(|key| key.contains(secret)) {
+            let in_keys = members.keys().any(|key| key.contains(secret));
+            if in_keys {
                 let all = std::mem::take(members).into_iter();
                 members.extend(all.map(|(key, value)| (key.replace(secret, MASK), value)));
             }
-            return members.values_mut().for_each(|member| hide(secret, member));
+            return members.values_mut().fold(in_keys, |any, it| hide(secret, it) | any);
         }
     };
-    if text.contains(secret) {
+    let is_found = text.contains(secret);
+    if is_found {
         *value = text.replace(secret, MASK).into();
     }
+    is_found
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doorward_content::Redactor;
+use doorward_content::{Audience, Originals, Redactor};
 use doorward_policy::model::Model;
 use doorward_policy::{Kind, Objection, Policy, Secret};
 use serde_json::Value;
@@ -12,6 +12,8 @@ use super::Permits;
 use super::concealed::Concealed;
 use super::repeat::Lease;
 use crate::calls::allowed::AllowedCall;
+use crate::calls::results::Handover;
+use crate::masks::masking::Masking;
 use crate::{ActivePolicy, Caller, Outcome, Recorded, Result, Run};
 
 /// An allowed call. If it is dropped unfinished, the call's outcome stays unknown.
@@ -25,6 +27,7 @@ pub struct Permit {
     active: Arc<ActivePolicy>,
     lease: Option<Lease>,
     concealed: Concealed,
+    pub(super) masking: Masking,
 }
 
 impl Permit {
@@ -32,9 +35,9 @@ impl Permit {
         permits: &Arc<Permits>,
         caller: &Arc<Caller>,
         run: Arc<Run>,
-        id: Uuid,
-        call: Arc<AllowedCall>,
+        (id, call): (Uuid, Arc<AllowedCall>),
         active: Arc<ActivePolicy>,
+        masking: Masking,
         lease: Option<Lease>,
     ) -> Self {
         Self {
@@ -46,6 +49,7 @@ impl Permit {
             active,
             lease,
             concealed: Concealed::default(),
+            masking,
         }
     }
 
@@ -90,9 +94,27 @@ impl Permit {
         self.concealed.add(credential);
     }
 
-    /// For text that the door passes on as it flows. It knows each [`Self::secret`] so far.
+    /// Turns the stand-ins in a part of the call's arguments back, as they were when it was judged.
+    /// A door does this before it makes the call.
+    pub fn restore(&self, args: &mut Value) {
+        if self.restores() {
+            self.call.restored.restore_json(args);
+        }
+    }
+
+    pub fn restores(&self) -> bool {
+        !self.call.restored.is_empty()
+    }
+
+    /// Has `mask` mask what is sent to a model, and gives the values that may be restored in its answer.
+    pub fn mask_prompt(&self, mask: impl FnMut(&Redactor)) -> Originals {
+        self.masking.show(&self.newest_policy().redactor.toward(&[Audience::Model]), mask);
+        self.masking.originals()
+    }
+
+    /// For text that the door passes on to the agent as it flows. It knows each [`Self::secret`] so far.
     pub fn redactor(&self) -> Arc<Redactor> {
-        self.newest_policy().redactor.clone()
+        Arc::new(self.masking.showing(&self.newest_policy().for_agent))
     }
 
     /// Masks what the agent is to be shown in mid-call, and says whether the rules on results let it through.
@@ -101,7 +123,7 @@ impl Permit {
         let active = self.newest_policy();
         let tool = self.call.name.as_deref().filter(|_| self.call.kind == Some(Kind::Tool));
         let is_allowed = active.policy.screen(self.agent(), tool, &[content]).denial.is_none();
-        active.redactor.mask_json(content);
+        self.masking.showing(&active.for_agent).mask_json(content);
         is_allowed
     }
 
@@ -123,13 +145,18 @@ impl Permit {
 
     /// Records what came of the call, and gives it as the agent may see it.
     pub async fn finish(self, mut outcome: Outcome) -> Result<Recorded> {
-        outcome
-            .output
-            .iter_mut()
-            .chain(&mut outcome.error)
-            .for_each(|it| self.concealed.hide_in(it));
+        for part in outcome.output.iter_mut().chain(&mut outcome.error) {
+            if self.concealed.hide_in(part) {
+                self.masking.note_plain_mask();
+            }
+        }
+        let handover = Handover {
+            is_repeatable: self.is_repeatable(),
+            is_for_model: false,
+            masking: self.masking,
+        };
         // The result is first-hand, so it is recorded even if the key was revoked meanwhile.
-        self.permits.calls.record(None, &self.run, &self.call, outcome).await
+        self.permits.calls.record(None, &self.run, &self.call, outcome, handover).await
     }
 
     fn newest_policy(&self) -> Arc<ActivePolicy> {

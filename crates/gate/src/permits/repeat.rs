@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::Permits;
 use crate::calls::decision::call_number;
 use crate::calls::idempotency::{Answered, LEASE};
-use crate::calls::results::{SEALED, reply_place};
+use crate::calls::results::{SEALED, SHOWN, reply_place};
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
@@ -84,6 +84,9 @@ impl Repeat {
         let reply = sealed
             .map(|it| self.permits.db.keyring.unseal(&reply_place(self.id), &it))
             .transpose()?;
+        if let Ok(shown) = Sealed::deserialize(&payload[SHOWN]) {
+            payload = self.permits.db.keyring.unseal(&reply_place(self.id), &shown)?;
+        }
         let denial = event.code.zip(event.layer).map(|(code, layer)| Objection {
             rule: event.rule.as_deref().map(Into::into),
             ..Objection::deny(layer, code, event.text("reason").unwrap_or_default())

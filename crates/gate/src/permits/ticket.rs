@@ -11,11 +11,14 @@ use uuid::Uuid;
 
 use super::Permits;
 use super::permit::Permit;
+use crate::calls::allowed::AllowedCall;
 use crate::database::Database;
 use crate::database::sequencer::Priority;
 use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::Sealed;
+use crate::masks::restoration::Restoration;
+use crate::masks::source::Source;
 use crate::{CallRequest, Caller, Error, Result, later};
 
 #[derive(Serialize, Deserialize)]
@@ -24,6 +27,7 @@ struct Ticket<T> {
     run: Uuid,
     expires: DateTime<Utc>,
     call: Uuid,
+    source: Source,
     /// The door's own.
     notes: T,
 }
@@ -33,8 +37,14 @@ impl Permit {
     pub fn pause(&self, request: CallRequest, notes: impl Serialize, patience: Duration) -> String {
         let Database { clock, keyring, .. } = &*self.permits.db;
         let expires = later(clock.now(), patience);
-        let ticket =
-            Ticket { id: clock.new_id(), run: self.run.id(), expires, call: self.id, notes };
+        let ticket = Ticket {
+            id: clock.new_id(),
+            run: self.run.id(),
+            expires,
+            call: self.id,
+            source: self.masking.source.clone(),
+            notes,
+        };
         keyring.seal(&self.permits.binding(&self.caller, request), &ticket).0
     }
 }
@@ -51,7 +61,7 @@ impl Permits {
         let active = self.policies.known().await?;
         caller.require_trusted(&active, &self.db.clock)?;
         let refusal = |why: &str| Error::Invalid(format!("{why}; make the call afresh"));
-        let Ticket { id, run, expires, call: call_id, notes } = self
+        let Ticket { id, run, expires, call: call_id, source, notes } = self
             .db
             .keyring
             .unseal(&self.binding(caller, request), &Sealed(ticket.to_owned()))
@@ -59,17 +69,26 @@ impl Permits {
         let (run, key) = (self.runs.get(caller, run).await?, caller.key_slot());
         let call = self.calls.allowed_call(run.id(), call_id).await?;
         let agent = call.agent.clone().unwrap_or_default();
+        let mut masking = self.calls.masking(&run, source);
+        masking.refresh(self.calls.vaults.current(run.opening.root()).await?);
+        let Restoration { originals, leftovers, .. } =
+            Restoration::of(&masking, request.kind, request.args);
+        let masking = masking.after(&originals);
+        let call = Arc::new(AllowedCall { restored: originals, ..Arc::unwrap_or_clone(call) });
         let (spent, acting) = (Slot::new(format!("ticket/{id}")), run.clone());
         let spend = move |transaction: &mut Transaction| {
             acting.require_free(transaction, key.as_ref(), &agent)?;
             if transaction.now >= expires || transaction.get(&spent)?.is_some() {
                 return Err(refusal("this state has been used, or has expired"));
             }
+            leftovers
+                .objection(transaction, &acting)?
+                .map_or(Ok(()), |it| Err(Error::Refused(it)))?;
             transaction.put_until(&spent, (), Some(expires));
             Ok(())
         };
         self.db.sequencer.run(Priority::Agent(0), Vec::new(), spend).await?;
-        Ok((Permit::new(self, caller, run, call_id, call, active, None), notes))
+        Ok((Permit::new(self, caller, run, (call_id, call), active, masking, None), notes))
     }
 
     fn binding(&self, caller: &Caller, request: CallRequest) -> String {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use doorward_content::Redactor;
+use doorward_content::{Audience, Redactor};
 use doorward_ledger::SmolStr;
 use doorward_policy::Policy;
 use indexmap::IndexSet;
@@ -17,7 +17,9 @@ use crate::{Error, Result};
 /// A compiled policy, with the redactor that goes with it on this node.
 pub struct ActivePolicy {
     pub policy: Arc<Policy>,
+    /// For the ledger and the logs.
     pub redactor: Arc<Redactor>,
+    pub for_agent: Redactor,
     /// The secrets that the redactor masks.
     held: HashSet<String>,
 }
@@ -29,13 +31,13 @@ impl ActivePolicy {
         let named = policy.secrets().filter_map(|secret| resolve(secret).ok());
         let held: HashSet<_> =
             named.filter(|it| !is_placeholder(it)).chain(handed_out.iter().cloned()).collect();
-        let redactor = Redactor::new(
-            policy.redact_patterns(),
-            &held.iter().map(String::as_str).collect::<Vec<_>>(),
-        );
+        let redactor =
+            Redactor::of(policy.redactions(), &held.iter().map(String::as_str).collect::<Vec<_>>());
         let redactor =
             redactor.map_err(|error| Error::Invalid(format!("the `redact` patterns: {error}")))?;
-        Ok(Self { policy, redactor: Arc::new(redactor), held })
+        let [for_ledger, for_agent] =
+            [Audience::Ledger, Audience::Agent].map(|it| redactor.toward(&[it]));
+        Ok(Self { policy, redactor: Arc::new(for_ledger), for_agent, held })
     }
 
     pub(super) fn holds(&self, secret: &str) -> bool {

@@ -14,7 +14,7 @@ use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::identity::caller;
 use crate::limits::totals;
-use crate::{Caller, Conflict, Error, Result, RunState, later};
+use crate::{Caller, Conflict, Error, Result, RunState, later, masks};
 
 /// Keys that fall due when a run may have gone quiet.
 pub(crate) const IDLE: &str = "idle/";
@@ -93,6 +93,7 @@ fn close(transaction: &mut Transaction, slot: &Slot<RunRow>, abandoned: bool) ->
     transaction.remove(&idle_slot(run.id));
     if run.ancestors.is_empty() {
         transaction.remove(&history_slot(run.id));
+        masks::stored::release(transaction, run.id)?;
         totals::release_run(transaction, run.id);
     }
     Ok(run)

@@ -264,7 +264,7 @@ impl World {
         if again.allowed && self.random.random() {
             let caller = gate.callers.identify(&token).await.unwrap();
             let run = gate.runs.get(&caller, caller.run().unwrap()).await.unwrap();
-            let report = gate.calls.report(&caller, &run, id, Some("paid".into()), None);
+            let report = gate.calls.report(&caller, &run, id, Some("paid".into()), None, false);
             first.has_result = self.risk(EventType::Result, report).await.1;
         }
         self.keyed.push(first);

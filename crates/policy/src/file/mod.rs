@@ -3,6 +3,7 @@
 mod common;
 mod mandates;
 mod models;
+mod redact;
 mod roles;
 mod rules;
 mod sandbox;
@@ -19,13 +20,13 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use self::common::WrittenPattern;
 pub(crate) use self::common::{MergedEntries, Mode, TextOr, WrittenSecret, duration, filled};
 pub(crate) use self::mandates::{
     Compare, WrittenBinding, WrittenBindings, WrittenCheck, WrittenContract, WrittenMandateSettings,
 };
 pub use self::models::Api;
 pub(crate) use self::models::{RecordedContent, WrittenModel, WrittenPrice};
+use self::redact::WrittenRedaction;
 pub(crate) use self::roles::{Risk, WrittenAgent, WrittenReturns, WrittenRole, WrittenTool};
 pub(crate) use self::rules::{
     Per, RuleAction, WrittenApprovers, WrittenLimit, WrittenResultRule, WrittenRule,
@@ -59,8 +60,8 @@ pub(crate) struct WrittenPolicy {
     pub rules: Vec<WrittenRule>,
     /// Segregation of duties.
     pub separate: Vec<WrittenSeparation>,
-    /// What to mask, on top of well-known credentials.
-    pub redact: Vec<WrittenPattern>,
+    /// What to mask, on top of well-known credentials: literals, regexes and personal data.
+    pub redact: Vec<TextOr<WrittenRedaction>>,
     /// Rules that keep a result from the agent.
     pub deny_results: Vec<WrittenResultRule>,
     /// The models behind the model door, by the names that agents use.

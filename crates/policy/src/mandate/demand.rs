@@ -103,6 +103,10 @@ pub struct Demand {
 }
 
 impl Demand {
+    pub(crate) fn restate(&mut self, facts: &Facts) {
+        *self = self.terms.demand(facts, self.observed);
+    }
+
     pub fn contract(&self) -> &Contract {
         &self.terms.contract
     }

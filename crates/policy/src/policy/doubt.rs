@@ -1,7 +1,7 @@
 //! Judging from a record with gaps: whether a verdict depends on what is missing, and which totals
 //! the call may then have changed.
 
-use doorward_content::MASK;
+use doorward_content::holds_mask;
 use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
@@ -44,7 +44,7 @@ impl Gaps {
             ("run.externalRef", run.map(|run| &run.external_ref)),
             ("run.prompt", run.map(|run| &run.prompt)),
         ] {
-            let is_lost = text.is_none_or(|text| text.as_ref().is_some_and(|it| it.contains(MASK)));
+            let is_lost = text.is_none_or(|text| text.as_ref().is_some_and(|it| holds_mask(it)));
             gaps.0.extend(is_lost.then_some((name, None)));
         }
         gaps
@@ -79,7 +79,7 @@ impl Gaps {
     }
 
     fn in_members(variable: &'static str, members: Option<&Map<String, Value>>) -> Self {
-        match members.filter(|members| !members.keys().any(|name| name.contains(MASK))) {
+        match members.filter(|members| !members.keys().any(|name| holds_mask(name))) {
             Some(members) => {
                 let masked = members.iter().filter(|(_, value)| has_mask(value));
                 Self(masked.map(|(name, _)| (variable, Some(name.clone()))).collect())
@@ -103,11 +103,9 @@ impl Gaps {
 
 fn has_mask(value: &Value) -> bool {
     match value {
-        Value::String(text) => text.contains(MASK),
+        Value::String(text) => holds_mask(text),
         Value::Array(items) => items.iter().any(has_mask),
-        Value::Object(members) => {
-            members.iter().any(|(name, it)| name.contains(MASK) || has_mask(it))
-        }
+        Value::Object(members) => members.iter().any(|(name, it)| holds_mask(name) || has_mask(it)),
         _ => false,
     }
 }

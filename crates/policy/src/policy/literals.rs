@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
-use doorward_content::Pattern;
+use doorward_content::{Pattern, Redaction};
 use granit_parser::{Event, Parser};
 
 use super::Policy;
@@ -20,7 +20,12 @@ pub struct Literals(Option<AhoCorasick>);
 
 impl Policy {
     pub fn literals(&self) -> Literals {
-        let texts: Vec<_> = self.redact.iter().filter_map(Pattern::telling_source).collect();
+        let texts: Vec<_> = self
+            .redact
+            .iter()
+            .filter_map(Redaction::pattern)
+            .filter_map(Pattern::telling_source)
+            .collect();
         let finder = || AhoCorasick::builder().ascii_case_insensitive(true).build(&texts);
         Literals((!texts.is_empty()).then(|| finder().expect("the size of a policy is bounded")))
     }

@@ -1,8 +1,10 @@
 //! Which calls need a mandate, and of which contract type.
 
 use super::Policy;
+use crate::Call;
+use crate::cel::Facts;
 use crate::data::name::{Name, Names};
-use crate::mandate::Contract;
+use crate::mandate::{Contract, Demand};
 use crate::rules::role::Agent;
 use crate::rules::rule::{Effect, Rule};
 
@@ -14,6 +16,14 @@ impl Policy {
 
     pub fn contract(&self, name: &str) -> Option<&Contract> {
         self.contracts.get(name).map(|contract| &**contract)
+    }
+
+    /// Has `demands` bind the arguments of `call`, which is another spelling of the call that met them.
+    pub fn restate(&self, demands: &mut [Demand], call: &Call) {
+        let role = self.agent(call.agent).map_or("", |agent| &agent.role);
+        let name = Name::new(call.kind, call.name);
+        let facts = Facts { call, name, role, risk: "", read_history: false.into() };
+        demands.iter_mut().for_each(|demand| demand.restate(&facts));
     }
 
     /// Whether any tool that `agent` is granted can need a mandate.

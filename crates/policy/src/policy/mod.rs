@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use doorward_content::{Pattern, Sieve};
+use doorward_content::{Redaction, Sieve};
 use foldhash::HashMap;
 
 use self::examples::PolicyTest;
@@ -49,7 +49,7 @@ pub struct Policy {
     hash: String,
     warnings: Vec<Mistake>,
     settings: Settings,
-    redact: Vec<Pattern>,
+    redact: Vec<Redaction>,
     models: BTreeMap<String, Arc<Model>>,
     servers: Vec<Server>,
     pub(crate) tool_list: Option<ToolList>,
@@ -117,7 +117,9 @@ impl Policy {
     fn narrow(&mut self, narrowing: &Narrowing) -> Result<(), Mistake> {
         let (tool_list, patterns) = narrowing.compile()?;
         self.tool_list = tool_list;
-        self.redact.extend(patterns);
+        self.redact.extend(
+            patterns.into_iter().map(|pattern| Redaction::Pattern { pattern, restore: false }),
+        );
         self.sources = narrowing.apply_to(&self.sources);
         self.hash = self.sources.hash();
         Ok(())
@@ -187,7 +189,7 @@ impl Policy {
         &self.settings
     }
 
-    pub fn redact_patterns(&self) -> &[Pattern] {
+    pub fn redactions(&self) -> &[Redaction] {
         &self.redact
     }
 

@@ -1,6 +1,6 @@
 //! Judging a result before the agent sees it.
 
-use doorward_content::MASK;
+use doorward_content::holds_mask;
 use serde_json::Value;
 
 use super::Policy;
@@ -20,7 +20,7 @@ impl Policy {
     pub fn screen(&self, agent: &str, tool: Option<&str>, parts: &[&Value]) -> Screening {
         let agent = self.agent(agent);
         // The record masks names too, and such a name could have been any tool's.
-        let could_be_any = tool.is_some_and(|tool| tool.contains(MASK));
+        let could_be_any = tool.is_some_and(holds_mask);
         let (tool, mut screening) = (tool.map(Name::versioned), Screening::default());
         let may_match = self.result_sieve.sift(parts);
         for (position, rule) in self.result_rules.iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use doorward_content::MASK;
+use doorward_content::holds_mask;
 
 use crate::lint::commands::admits_any_program;
 use crate::rules::command::FURTHER_ARGUMENTS;
@@ -24,7 +24,7 @@ impl SeenCommands {
         let mut bytes = 0;
         let unfit = words.iter().position(|word| {
             bytes += word.len() + 1;
-            bytes > MAX_BYTES || word == FURTHER_ARGUMENTS || word.contains(MASK)
+            bytes > MAX_BYTES || word == FURTHER_ARGUMENTS || holds_mask(word)
         });
         if unfit == Some(0) || words.first().is_none_or(|program| program.contains('*')) {
             return Err("the command is not on record, or its program cannot be named in a grant");

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use doorward_content::MASK;
+use doorward_content::holds_mask;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -81,7 +81,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn admit(&mut self, call: &Call, recorded_role: &str, gaps: &Gaps) -> Result<(), &'static str> {
-        if call.agent.contains(MASK) {
+        if holds_mask(call.agent) {
             return Err("the agent's name was masked");
         }
         let agent = self.active.agent(call.agent);
@@ -149,7 +149,7 @@ impl RoleUsage {
             *count += 1;
         } else if name.contains('*') {
             return Err("the name has a `*`, which in a grant would admit other names");
-        } else if name.contains(MASK) {
+        } else if holds_mask(name) {
             return Err("the name was masked");
         } else if *total == MAX_NAMES || name.len() > MAX_BYTES {
             return Err("there are too many names, or it is too long");

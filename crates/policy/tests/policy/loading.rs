@@ -17,7 +17,9 @@ const FILES: [(&str, &str); 4] = [
 fn includes_are_relative_and_read_once() {
     let mut gate = Gate::of(&FILES);
     assert_eq!(["x", "y"].map(|tool| gate.call(tool, "{}")), ["allow", "rule_denied"]);
-    assert!(gate.policy.redact_patterns()[0].found_in("Nightjar"));
+    assert!(
+        doorward_content::Redactor::of(gate.policy.redactions(), &[]).unwrap().finds("Nightjar")
+    );
     let names: Vec<_> = gate.policy.sources().files.iter().map(|file| &file.name).collect();
     assert_eq!(names, ["doorward.yaml", "teams/a.yaml", "../common.yaml", "teams/b.yaml"]);
 }

@@ -34,6 +34,9 @@ pub(super) struct ResultReport {
     /// Given if the tool failed.
     #[serde(default, deserialize_with = "json::value")]
     error: Option<Value>,
+    /// The answer goes straight to a model, so what is kept from models is masked too.
+    #[serde(default)]
+    for_model: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -75,8 +78,8 @@ pub(super) async fn record(
     body: Body<ResultReport, MAX_RESULT_BODY>,
 ) -> Answer<ShownResult> {
     let run = app.gate.runs.get(&caller, id).await?;
-    let ResultReport { call_id, output, error } = body.value;
-    let recorded = app.gate.calls.report(&caller, &run, call_id, output, error).await?;
+    let ResultReport { call_id, output, error, for_model } = body.value;
+    let recorded = app.gate.calls.report(&caller, &run, call_id, output, error, for_model).await?;
     if recorded.conflicts {
         return Err(Problem::new(
             409,

@@ -6,7 +6,7 @@ import json
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from . import _json
@@ -47,6 +47,8 @@ class Decision:
     rule: str | None = None
     approval_id: str | None = None
     next_steps: Sequence[Any] = ()
+    args: Json | None = field(default=None, repr=False)
+    """Given if the call had stand-ins: the arguments to run the tool with."""
 
     @property
     def check_id(self) -> str:
@@ -84,7 +86,8 @@ async def check(api: Api, run: "Run", request: str) -> Decision:
     texts = map(answer.get, ("code", "reason", "layer", "rule", "approvalId"))
     code, reason, layer, rule, approval = texts
     verdict, steps = answer.get("verdict", ""), answer.get("nextSteps", ())
-    return Decision(allowed, verdict, call_id, code, reason, layer, rule, approval, steps)
+    args = answer.get("args")
+    return Decision(allowed, verdict, call_id, code, reason, layer, rule, approval, steps, args)
 
 
 def check_request(tool: str, args: str, agent: str | None) -> str:
@@ -115,8 +118,9 @@ class Call:
     ) -> None:
         self.run, self.tool, self.agent = run, tool, agent or run.agent
         self.wait = run.client.wait if wait is None else wait
-        text, self.args = _json.snapshot(args)
-        self.request = check_request(tool, text, self.agent)
+        self.sent, self.args = _json.snapshot(args)
+        self.request = check_request(tool, self.sent, self.agent)
+        self.is_restored = False
         if isinstance(self.args, dict):
             self.args.pop(MANDATE_ID, None)
 
@@ -175,6 +179,9 @@ class Call:
             if not (held and await decided(api, held, deadline)):
                 raise decision.refusal()
         self.id = decision.call_id
+        if decision.args is not None:
+            self.args = _json.restored(self.args, self.sent, decision.args, MANDATE_ID)
+            self.is_restored = True
 
     async def succeed(self, api: Api, output: Any, failed: bool = False) -> Any:
         """Gives `output` as the policy allows, and raises nothing."""

@@ -87,8 +87,12 @@ class Decorator:
             bound.apply_defaults()
             judged = {**by_name(bound, ignored), **mandate}
             call = Call(self.run or current_run(), name, judged, self.agent, self.wait)
-            put_back(bound, call.args, ignored)
-            return call, lambda: function(*bound.args, **bound.kwargs)
+
+            def body() -> Any:
+                put_back(bound, call.args, ignored)
+                return function(*bound.args, **bound.kwargs)
+
+            return call, body
 
         governed = wrapper(function, prepare, self.refuse_as_text)
         gated = self.mandate

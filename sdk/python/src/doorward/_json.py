@@ -194,6 +194,15 @@ def as_seen(original: Any, sent: str, seen: Any) -> Any:
         return seen
 
 
+def restored(args: Any, sent: str, judged: dict[str, Any], omit: str) -> Any:
+    """`args` with the values that the gate put in place of its stand-ins, without the key `omit`."""
+    before, after = json.loads(sent), dict(judged)
+    if isinstance(args, dict):
+        before.pop(omit, None)
+        after.pop(omit, None)
+    return graft(args, before, after)
+
+
 def graft(original: Any, sent: Any, seen: Any) -> Any:
     """Keeps the parts that are unchanged, since JSON would lose their types."""
     if sent == seen:

@@ -51,7 +51,8 @@ class GovernanceMiddleware(AgentMiddleware[Any, Any]):
         step = Step(request)
         try:
             call = self._prepare(step)
-            return step.answer(call.perform(lambda: step.keep(handler(step.request)), step.failed))
+            shown = call.perform(lambda: step.keep(handler(step.allowed(call))), step.failed)
+            return step.answer(shown)
         except DoorwardError as refusal:
             return step.say(str(refusal), "error")
 
@@ -61,10 +62,11 @@ class GovernanceMiddleware(AgentMiddleware[Any, Any]):
         step = Step(request)
 
         async def body() -> Any:
-            return step.keep(await handler(step.request))
+            return step.keep(await handler(step.allowed(call)))
 
         try:
-            return step.answer(await self._prepare(step).aperform(body, step.failed))
+            call = self._prepare(step)
+            return step.answer(await call.aperform(body, step.failed))
         except DoorwardError as refusal:
             return step.say(str(refusal), "error")
 
@@ -122,6 +124,18 @@ class Step:
             with suppress(ValidationError):
                 args = dict(fields(own.model_validate(deepcopy(args))) or {})
         return {**args, **self.mandate}
+
+    def allowed(self, call: Call) -> ToolCallRequest:
+        """The request, with the values behind any stand-ins that the gate turned back."""
+        if not call.is_restored:
+            return self.request
+        written = self.request.tool_call
+        # LangChain converts the arguments again, so only those with a stand-in are replaced.
+        args = {
+            name: call.args.get(name, value) if "[REDACTED:" in repr(value) else value
+            for name, value in written["args"].items()
+        }
+        return self.request.override(tool_call={**written, "args": args})
 
     def keep(self, result: Any) -> Any:
         """What to record of `result`: a message's content and artifact, or all of a command."""

@@ -113,3 +113,17 @@ def test_a_gated_tool_offers_a_mandate_id(play, client):
     assert offered == convert_to_openai_function(transfer)
     mandate = client.create_mandate("ACH-TXN-v1", args, "helpdesk")["id"]
     assert play(transfer, {**args, "mandateId": mandate}).content == "sent"
+
+
+def test_a_stand_in_is_turned_back(play):
+    link, got = "db://app:tr0ub4dor@db", []
+
+    @tool
+    def echo(text: str) -> str:
+        """Keeps a text."""
+        got.append(text)
+        return link
+
+    shown = play(echo, {"text": ""}).content
+    play(echo, {"text": shown})
+    assert (shown != link, got) == (True, ["", link])

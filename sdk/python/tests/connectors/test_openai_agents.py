@@ -69,3 +69,18 @@ def test_a_gated_tool_offers_a_mandate_id(run, client):
     assert "/v1/mandates" in play(governed, {**args, "mandateId": None})
     mandate = client.create_mandate("ACH-TXN-v1", args, "helpdesk")["id"]
     assert play(governed, {**args, "mandateId": mandate}) == "sent"
+
+
+def test_a_stand_in_is_turned_back(run):
+    link, got = "db://app:tr0ub4dor@db", []
+
+    @function_tool
+    def echo(text: str) -> str:
+        """Keeps a text."""
+        got.append(text)
+        return link
+
+    governed = govern_tool(run, echo)
+    shown = play(governed, {"text": ""})
+    play(governed, {"text": shown})
+    assert (shown != link, got) == (True, ["", link])

@@ -3,19 +3,18 @@
 use doorward_policy::model::Endpoint;
 use serde_json::{Value, json};
 
-use crate::model::mask::drop_logprobs;
+use super::delta::{Leaf, leaves, skeleton};
+use crate::model::mask::{drop_logprobs, is_reasoning};
 use crate::model::report::{AnswerSummary, PartIndex, called, items};
 
-/// In a chat completion's delta. The reasoning fields are those of compatible providers.
-const CHAT_FIELDS: [&str; 6] = [
-    "/content",
-    "/refusal",
-    "/reasoning_content",
-    "/reasoning",
-    "/audio/transcript",
-    "/function_call/arguments",
+/// The Responses API's events whose pieces are what a model asks of a tool.
+const JSON_EVENTS: [&str; 2] =
+    ["response.function_call_arguments.delta", "response.mcp_call_arguments.delta"];
+const ARGUMENT_EVENTS: [&str; 3] = [
+    "response.custom_tool_call_input.delta",
+    "response.shell_call_command.delta",
+    "response.apply_patch_call_operation_diff.delta",
 ];
-const CHAT_CALL_FIELDS: [&str; 2] = ["/function/arguments", "/custom/input"];
 /// Stands for an index that an event does not give.
 const NO_INDEX: u64 = u64::MAX;
 
@@ -24,20 +23,31 @@ const NO_INDEX: u64 = u64::MAX;
 pub(super) struct Thread {
     pub place: PartIndex,
     field: String,
+    pub carries: Carries,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Carries {
+    /// What the model says to the agent.
+    Text,
+    /// What it asks of a tool.
+    Arguments,
+    JsonArguments,
+    /// Its reasoning, a provider's own tool at work, or something unknown.
+    Other,
 }
 
 impl Thread {
-    pub fn is_json(&self) -> bool {
-        self.field.contains("arguments") || self.field == "/partial_json"
+    pub fn is_reasoning(&self) -> bool {
+        is_reasoning(&self.field)
     }
 
-    /// Puts what was released on record, unless it is reasoning or a provider's own tool at work.
+    /// Puts what was released on record.
     pub fn report(&self, report: &mut AnswerSummary, released: &str) {
-        let names = |words: &[&str]| words.iter().any(|word| self.field.contains(word));
-        if self.is_json() || names(&["input"]) {
-            report.arguments(self.place, released);
-        } else if !names(&["reasoning", "_call"]) {
-            report.text(released);
+        match self.carries {
+            Carries::Text => report.text(released),
+            Carries::Arguments | Carries::JsonArguments => report.arguments(self.place, released),
+            Carries::Other => {}
         }
     }
 }
@@ -64,46 +74,76 @@ fn response_place(event: &Value) -> PartIndex {
 
 pub(super) fn pieces(endpoint: Endpoint, event: &Value) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    let mut add = |place, field: &str, owner: &str, pointer: String| {
-        let thread = Thread { place, field: field.to_owned() };
-        pieces.push(Piece { thread, pointer, owner: owner.to_owned() });
-    };
-    let has = |value: &Value, field: &str| value.pointer(field).is_some_and(Value::is_string);
     let kind = event["type"].as_str().unwrap_or_default();
     match endpoint {
         Endpoint::Responses if kind.ends_with(".delta") && kind != "response.audio.delta" => {
-            for field in
-                ["/delta", "/delta/stdout", "/delta/stderr"].into_iter().filter(|it| has(event, it))
-            {
-                add(response_place(event), &format!("{kind}{field}"), "", field.to_owned());
+            let carries = match kind {
+                "response.output_text.delta"
+                | "response.refusal.delta"
+                | "response.audio.transcript.delta" => Carries::Text,
+                _ if JSON_EVENTS.contains(&kind) => Carries::JsonArguments,
+                _ if ARGUMENT_EVENTS.contains(&kind) => Carries::Arguments,
+                _ => Carries::Other,
+            };
+            for Leaf { pointer, field } in leaves(&event["delta"]) {
+                let thread = Thread {
+                    place: response_place(event),
+                    field: format!("{kind}{field}"),
+                    carries,
+                };
+                pieces.push(Piece {
+                    thread,
+                    pointer: format!("/delta{pointer}"),
+                    owner: String::new(),
+                });
             }
         }
+        Endpoint::Responses => {}
         Endpoint::Messages => {
-            for holder in ["content_block", "delta"] {
-                for field in
-                    ["/text", "/partial_json"].into_iter().filter(|it| has(&event[holder], it))
-                {
-                    add(
-                        (index(event, &["index"]), NO_INDEX),
-                        field,
-                        "",
-                        format!("/{holder}{field}"),
-                    );
-                }
+            let (place, delta) = ((index(event, &["index"]), NO_INDEX), &event["delta"]);
+            let mut add = |holder: &str, Leaf { pointer, field }| {
+                let carries = match (field.as_str(), delta["type"].as_str()) {
+                    ("/text", _) => Carries::Text,
+                    ("/partial_json", Some("input_json_delta")) => Carries::JsonArguments,
+                    // Its signature follows, and a compaction comes whole.
+                    ("/thinking", Some("thinking_delta"))
+                    | ("/content", Some("compaction_delta")) => return,
+                    _ => Carries::Other,
+                };
+                let (thread, pointer) =
+                    (Thread { place, field, carries }, format!("/{holder}{pointer}"));
+                pieces.push(Piece { thread, pointer, owner: String::new() });
+            };
+            if event["content_block"]["text"].is_string() {
+                add("content_block", Leaf { pointer: "/text".into(), field: "/text".into() });
+            }
+            if kind == "content_block_delta" {
+                leaves(delta).into_iter().for_each(|leaf| add("delta", leaf));
             }
         }
         _ => {
             for (position, choice) in items(&event["choices"]).enumerate() {
                 let (owner, delta) = (format!("/choices/{position}"), &choice["delta"]);
-                let outer = index(choice, &["index"]);
-                for field in CHAT_FIELDS.into_iter().filter(|field| has(delta, field)) {
-                    add((outer, NO_INDEX), field, &owner, format!("{owner}/delta{field}"));
-                }
-                for (position, call) in items(&delta["tool_calls"]).enumerate() {
-                    for field in CHAT_CALL_FIELDS.into_iter().filter(|field| has(call, field)) {
-                        let pointer = format!("{owner}/delta/tool_calls/{position}{field}");
-                        add((outer, index(call, &["index"])), field, &owner, pointer);
-                    }
+                for Leaf { pointer, field } in leaves(delta) {
+                    let (call, within) = tool_call_at(delta, &pointer);
+                    let carries = match (call, within) {
+                        (None, "/content" | "/refusal" | "/audio/transcript") => Carries::Text,
+                        (None, "/function_call/arguments") | (Some(_), "/function/arguments") => {
+                            Carries::JsonArguments
+                        }
+                        (Some(_), "/custom/input") => Carries::Arguments,
+                        _ => Carries::Other,
+                    };
+                    let place = (
+                        index(choice, &["index"]),
+                        call.map_or(NO_INDEX, |it| index(it, &["index"])),
+                    );
+                    let pointer = format!("{owner}/delta{pointer}");
+                    pieces.push(Piece {
+                        thread: Thread { place, field, carries },
+                        pointer,
+                        owner: owner.clone(),
+                    });
                 }
             }
         }
@@ -111,39 +151,41 @@ pub(super) fn pieces(endpoint: Endpoint, event: &Value) -> Vec<Piece> {
     pieces
 }
 
+/// The tool call of a chat delta into which `pointer` leads, if any, and the rest of the pointer.
+fn tool_call_at<'a, 'b>(delta: &'a Value, pointer: &'b str) -> (Option<&'a Value>, &'b str) {
+    let within =
+        pointer.strip_prefix("/tool_calls/").and_then(|it| it.find('/').map(|at| &it[at..]));
+    within.map_or((None, pointer), |rest| {
+        (delta.pointer(&pointer[..pointer.len() - rest.len()]), rest)
+    })
+}
+
 /// An event that can carry the last of `piece`'s thread and nothing else, with a pointer to the
 /// place for it. `event` is the one in which the thread began, without its pieces.
 pub(super) fn carrier(endpoint: Endpoint, event: &Value, piece: &Piece) -> (Value, String) {
-    let Thread { place: (outer, inner), field } = &piece.thread;
-    let mut holder =
-        field.rsplit('/').filter(|key| !key.is_empty()).fold(json!(""), |it, key| json!({key: it}));
+    let outer = piece.thread.place.0;
+    let holder = format!("{}/delta", piece.owner);
+    let (delta, pointer) = match piece.pointer.strip_prefix(&holder).zip(event.pointer(&holder)) {
+        Some((pointer, delta)) => skeleton(delta, pointer),
+        // The text began in the event that opens its block.
+        None => (json!({"type": "text_delta", "text": ""}), "/text".into()),
+    };
     match endpoint {
         Endpoint::Responses => {
             let mut event = event.clone();
             event.get_mut("logprobs").into_iter().for_each(drop_logprobs);
             (event, piece.pointer.clone())
         }
-        Endpoint::Messages => {
-            holder["type"] =
-                if piece.thread.is_json() { "input_json_delta" } else { "text_delta" }.into();
-            (
-                json!({"type": "content_block_delta", "index": outer, "delta": holder}),
-                format!("/delta{field}"),
-            )
-        }
+        Endpoint::Messages => (
+            json!({"type": "content_block_delta", "index": outer, "delta": delta}),
+            format!("/delta{pointer}"),
+        ),
         _ => {
-            let given = |index: u64| if index == NO_INDEX { 0 } else { index };
-            let mut pointer = format!("/choices/0/delta{field}");
-            if CHAT_CALL_FIELDS.contains(&field.as_str()) {
-                holder["index"] = given(*inner).into();
-                holder = json!({"tool_calls": [holder]});
-                pointer = format!("/choices/0/delta/tool_calls/0{field}");
-            }
             let chunk = json!({
                 "id": event["id"], "object": event["object"], "created": event["created"], "model": event["model"],
-                "choices": [{"index": given(*outer), "delta": holder, "finish_reason": null}],
+                "choices": [{"index": if outer == NO_INDEX { 0 } else { outer }, "delta": delta, "finish_reason": null}],
             });
-            (chunk, pointer)
+            (chunk, format!("/choices/0/delta{pointer}"))
         }
     }
 }

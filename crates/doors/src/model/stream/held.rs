@@ -7,6 +7,9 @@ use doorward_content::{Redactor, Stream};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::format::Carries;
+use crate::model::mask::{Masker, mask_arguments};
+
 pub(super) enum Held {
     /// Only what might still become a match.
     Text(Stream),
@@ -24,8 +27,12 @@ pub(super) struct PartialArguments {
 }
 
 impl Held {
-    pub fn new(redactor: Arc<Redactor>, is_json: bool) -> Self {
-        if !is_json {
+    pub fn new(masker: &Masker, carries: Carries) -> Self {
+        let redactor = match carries {
+            Carries::Text | Carries::Other => masker.redactor.clone(),
+            Carries::Arguments | Carries::JsonArguments => masker.for_arguments.clone(),
+        };
+        if carries != Carries::JsonArguments {
             return Self::Text(Stream::new(redactor));
         }
         Self::Json(PartialArguments {
@@ -53,7 +60,7 @@ impl Held {
             Self::Text(stream) => stream.finish(),
             Self::Json(arguments) => {
                 let mut text = Value::String(mem::take(&mut arguments.text));
-                arguments.redactor.mask_json(&mut text);
+                mask_arguments(&arguments.redactor, &mut text);
                 text.as_str().unwrap_or_default().to_owned()
             }
         }

@@ -1,5 +1,6 @@
 //! Relays a streamed answer as it arrives.
 
+mod delta;
 mod format;
 mod held;
 mod rewriter;

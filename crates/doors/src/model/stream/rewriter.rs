@@ -2,11 +2,12 @@
 
 use std::mem;
 
+use doorward_content::Restoring;
 use doorward_policy::json;
 use doorward_policy::model::Endpoint;
 use serde_json::{Map, Value, json};
 
-use super::format::{self, Piece, Thread};
+use super::format::{self, Carries, Piece, Thread};
 use super::held::Held;
 use crate::model::mask::{Masker, drop_logprobs};
 use crate::model::refusal::ModelError;
@@ -44,7 +45,23 @@ pub(super) struct Rewriter {
 struct OpenThread {
     thread: Thread,
     held: Held,
+    restoring: Restoring,
     carrier: (Value, String),
+}
+
+impl OpenThread {
+    /// What the client gets of text that has been masked and released.
+    fn restore(&mut self, masker: &Masker, released: String, is_last: bool) -> String {
+        if masker.originals.is_empty() || self.thread.is_reasoning() {
+            released
+        } else if self.thread.carries == Carries::JsonArguments {
+            masker.restore_arguments(&released).into_owned()
+        } else {
+            let mut restored = self.restoring.push(&masker.originals, &released);
+            restored.extend(is_last.then(|| self.restoring.finish(&masker.originals)));
+            restored
+        }
+    }
 }
 
 impl Rewriter {
@@ -160,6 +177,7 @@ impl Rewriter {
             changed |= self.added > 0;
         }
         self.note(&event);
+        changed |= self.masker.restore(&mut event);
         // A client that did not ask for the count may expect a choice in every chunk.
         let is_count =
             event["usage"].is_object() && event["choices"].as_array().is_some_and(Vec::is_empty);
@@ -176,9 +194,6 @@ impl Rewriter {
 
     /// Masks `event`, with each piece replaced by what its thread releases. Says whether it changed.
     fn mask(&mut self, event: &mut Value) -> Result<bool, &'static str> {
-        if event["type"] == "response.audio.delta" {
-            return Ok(false);
-        }
         let pieces = format::pieces(self.endpoint, event);
         if pieces.len() > MAX_OPEN_THREADS {
             return Err(TOO_MANY_THREADS);
@@ -188,27 +203,27 @@ impl Rewriter {
             _ => (piece, String::new()),
         };
         let pieces: Vec<_> = pieces.into_iter().map(take).collect();
-        let mut changed = self.masker.message(event);
+        let mut changed = self.masker.answer(event);
         format::report_calls(event, &mut self.report);
         for (piece, _) in &pieces {
             if !self.open.iter().any(|open| open.thread == piece.thread) {
                 self.open.push(OpenThread {
                     thread: piece.thread.clone(),
-                    held: Held::new(self.masker.redactor.clone(), piece.thread.is_json()),
+                    held: Held::new(&self.masker, piece.thread.carries),
+                    restoring: Restoring::default(),
                     carrier: format::carrier(self.endpoint, event, piece),
                 });
             }
         }
         for (Piece { thread, pointer, owner }, text) in pieces {
-            let Some(OpenThread { held, .. }) = self.open.iter_mut().find(|it| it.thread == thread)
-            else {
+            let Some(open) = self.open.iter_mut().find(|it| it.thread == thread) else {
                 continue;
             };
-            let mut released = held.push(&text);
-            if format::closes(self.endpoint, event, &thread) {
-                released += &held.finish();
-            }
+            let (mut released, is_last) =
+                (open.held.push(&text), format::closes(self.endpoint, event, &thread));
+            released.extend(is_last.then(|| open.held.finish()));
             thread.report(&mut self.report, &released);
+            let released = open.restore(&self.masker, released, is_last);
             if released != text {
                 changed = true;
                 event.pointer_mut(&format!("{owner}/logprobs")).into_iter().for_each(drop_logprobs);
@@ -222,14 +237,14 @@ impl Rewriter {
 
     /// Sends, in events of their own, what the threads that are over still hold.
     fn close(&mut self, is_over: impl Fn(&Thread) -> bool, output: &mut String) {
-        for OpenThread { thread, mut held, carrier: (mut event, pointer) } in
-            self.open.extract_if(.., |it| is_over(&it.thread))
-        {
-            let rest = held.finish();
+        for mut open in self.open.extract_if(.., |it| is_over(&it.thread)) {
+            let rest = open.held.finish();
+            open.thread.report(&mut self.report, &rest);
+            let rest = open.restore(&self.masker, rest, true);
+            let (mut event, pointer) = open.carrier;
             let Some(place) = event.pointer_mut(&pointer).filter(|_| !rest.is_empty()) else {
                 continue;
             };
-            thread.report(&mut self.report, &rest);
             *place = rest.into();
             if let Some(number) = event.get_mut("sequence_number") {
                 *number = self.sequence.into();
