@@ -187,6 +187,7 @@ impl Replayer<'_> {
             tree.lose_results();
         } else if let Some(output) = output.filter(|output| output["isError"] != true) {
             let values = policy.vouched(
+                event.kind.unwrap_or(doorward_policy::Kind::Tool),
                 event.name(),
                 event.agent(),
                 &opening.person,

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use doorward_gate::Decision;
-use doorward_policy::{Call, Kind, Objection, Person, RunFacts, Verdict};
+use doorward_policy::{Call, Kind, Objection, Person, RunFacts, Verdict, http};
 use serde_json::Value;
 
 use crate::input::{object, object_or_input};
@@ -12,11 +12,14 @@ use crate::policy_file::{self, PolicyFile};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
-    /// The tool, as NAME or NAME@VERSION
+    /// The tool, as NAME or NAME@VERSION. With --http, a request such as "GET docs.example/guide"
     tool: String,
     /// Its arguments as a JSON object, or - to read them from standard input
     #[arg(default_value = "{}")]
     args: String,
+    /// Judge an HTTP request. Its arguments may give a `body` or `git`
+    #[arg(long)]
+    http: bool,
     /// The agent that calls
     #[arg(long)]
     agent: String,
@@ -61,10 +64,15 @@ impl CheckArgs {
         }
         let history = policy.history_of(&self.called);
         let criteria = self.mandate.as_deref().map(object).transpose().context("--mandate")?;
+        let args = object_or_input(&self.args).context("the arguments")?;
+        let (kind, (tool, args)) = match self.http {
+            true => (Kind::Http, http::typed_request(&self.tool, &args).map_err(anyhow::Error::msg)?),
+            false => (Kind::Tool, (self.tool.clone(), Value::Object(args))),
+        };
         let call = Call {
-            kind: Kind::Tool,
-            name: &self.tool,
-            args: &Value::Object(object_or_input(&self.args).context("the arguments")?),
+            kind,
+            name: &tool,
+            args: &args,
             agent: &self.agent,
             person: &Person { name, groups: self.group, admin: self.admin },
             run: &RunFacts {

@@ -95,6 +95,7 @@ pub enum Code {
     ModelNotGranted,
     ExecNotGranted,
     SpawnNotGranted,
+    HttpNotGranted,
     ResourceNotGranted,
     PromptNotGranted,
     ProviderToolNotGranted,
@@ -141,6 +142,8 @@ pub enum Code {
     SignInRequired,
     CredentialUnavailable,
     NotGranted,
+    AmbiguousRequest,
+    AddressNotPublic,
 
     /// Written by a later version.
     #[serde(other)]
@@ -159,6 +162,8 @@ pub enum Kind {
     /// An MCP server's resource, named by the server's prefix and its URI.
     Resource,
     Prompt,
+    /// A request, named by its method and host.
+    Http,
 }
 
 /// Who performs a call once it is allowed.

@@ -9,7 +9,7 @@
 //! 2. `file`: every section of `doorward.yaml` as it is written. `schema`: JSON Schema.
 //! 3. `counter`, `call` and `verdict`: totals, the question and the answer.
 //! 4. `cel`, `shell` and `agt`: the other languages that a policy reads.
-//! 5. `mandate`, `settings`, `model` and `rules`: the sections, compiled.
+//! 5. `mandate`, `settings`, `model`, `http` and `rules`: the sections, compiled.
 //! 6. `policy`: loads all of them, and judges.
 //! 7. `lint` and `suggest`: tools for a policy's author.
 
@@ -19,6 +19,7 @@ mod cel;
 mod counter;
 mod data;
 mod file;
+pub mod http;
 mod lint;
 pub mod mandate;
 pub mod model;

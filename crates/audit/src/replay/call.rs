@@ -39,6 +39,7 @@ fn is_from_policy(code: Code) -> bool {
         | ModelNotGranted
         | ExecNotGranted
         | SpawnNotGranted
+        | HttpNotGranted
         | ResourceNotGranted
         | PromptNotGranted
         | ProviderToolNotGranted => true,
@@ -61,6 +62,8 @@ fn is_from_policy(code: Code) -> bool {
         | ServerUnavailable
         | SignInRequired
         | CredentialUnavailable
+        | AmbiguousRequest
+        | AddressNotPublic
         | NotGranted => false,
         ResultDenied | StateHoldsSecret | Other => false,
     }

@@ -57,12 +57,10 @@ impl AllowedCall {
         payload: &Value,
     ) -> Vec<Vouched> {
         let failed = payload.get("error").is_some() || payload["output"]["isError"] == true;
-        if failed || self.kind != Some(Kind::Tool) {
-            return Vec::new();
-        }
+        let Some(kind) = self.kind.filter(|_| !failed) else { return Vec::new() };
         let (name, agent) =
             (self.name.as_deref().unwrap_or_default(), self.agent.as_deref().unwrap_or_default());
-        active.policy.vouched(name, agent, &run.opening.person, &run.facts, &payload["output"])
+        active.policy.vouched(kind, name, agent, &run.opening.person, &run.facts, &payload["output"])
     }
 
     /// What the rules say of this call's result. A model's answer is only masked.

@@ -314,7 +314,9 @@ impl Judged {
             allowed.budgets = self.judgement.model.map(|model| Budgets { model, reservations });
         }
         decision.call_id = Some(call_id(run.id(), n));
-        if let Some(idempotency) = self.idempotency {
+        // An HTTP client's key is meant for the service, and comes again once a hold is approved.
+        let is_remembered = decision.allowed || self.kind != Kind::Http;
+        if let Some(idempotency) = self.idempotency.filter(|_| is_remembered) {
             idempotency.remember(transaction, decision.clone(), seq, self.via);
         }
 

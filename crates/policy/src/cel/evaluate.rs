@@ -2,6 +2,7 @@
 
 use super::value::{CelList, CelMap, CelValue, WorkBudget};
 use super::{CelError, Expr, ExpressionBody, FACTS, Fact, Facts};
+use crate::{Kind, http};
 
 pub(super) fn run<'a>(expr: &'a Expr, facts: &'a Facts) -> Result<CelValue<'a>, CelError> {
     Evaluator { facts, budget: &WorkBudget::new(), locals: Vec::new() }.value(expr)
@@ -48,6 +49,7 @@ impl<'a> Evaluator<'a, '_> {
         match expr {
             Expr::Json(json) => CelValue::from_json(json, budget),
             Expr::Number(number) => budget.admit(Some(number.clone())),
+            Expr::Fact(Fact::Args) if !self.unread().is_empty() => Err(CelError::Unread),
             Expr::Fact(fact) => self.fact(*fact).unwrap_or_else(|| {
                 let name = FACTS.iter().find(|(_, listed)| listed == fact);
                 Err(CelError::Missing(name.map_or("", |(name, _)| name).into()))
@@ -55,10 +57,10 @@ impl<'a> Evaluator<'a, '_> {
             Expr::HasFact(fact) => Ok(CelValue::Bool(self.fact(*fact).is_some())),
             Expr::Local(depth) => self.locals[*depth].copy(budget),
             Expr::Select { from, field, path } => {
-                let found = self.value(from)?.map()?.get(field, budget);
+                let found = self.owner(from, field)?.map()?.get(field, budget);
                 found.unwrap_or_else(|| Err(CelError::Missing(path.clone())))
             }
-            Expr::Has { from, field } => Ok(CelValue::Bool(self.value(from)?.map()?.has(field))),
+            Expr::Has { from, field } => Ok(CelValue::Bool(self.owner(from, field)?.map()?.has(field))),
             Expr::List(items) => items.iter().map(|item| self.value(item)).collect(),
             Expr::Map(members) => {
                 let members = members.iter().map(|(key, value)| Ok((&**key, self.value(value)?)));
@@ -89,6 +91,22 @@ impl<'a> Evaluator<'a, '_> {
                 other => Err(other.is_not("a list or a map")),
             },
         }
+    }
+
+    /// The value of `from`, of which only `field` is wanted. Not even `has` can say anything of
+    /// a part of a request that could not be read.
+    fn owner(&mut self, from: &'a Expr, field: &str) -> Result<CelValue<'a>, CelError> {
+        match from {
+            Expr::Fact(Fact::Args) if self.unread().iter().all(|member| member != field) => {
+                CelValue::from_json(self.facts.call.args, self.budget)
+            }
+            _ => self.value(from),
+        }
+    }
+
+    fn unread(&self) -> &'a [serde_json::Value] {
+        let call = self.facts.call;
+        if call.kind == Kind::Http { http::unread(call.args) } else { &[] }
     }
 
     fn holds(&mut self, expr: &'a Expr) -> Result<bool, CelError> {

@@ -109,6 +109,8 @@ pub(crate) enum CelError {
     Type { expected: &'static str, found: &'static str },
     Invalid(&'static str),
     TooCostly,
+    /// It needs a part of an HTTP request that the door could not read.
+    Unread,
 }
 
 impl CelError {
@@ -121,6 +123,7 @@ impl fmt::Display for CelError {
             Self::Missing(field) => write!(f, "`{field}` is missing"),
             Self::Type { expected, found } => write!(f, "expected {expected}, found {found}"),
             Self::Invalid(why) => f.write_str(why),
+            Self::Unread => f.write_str("it needs a part of the request that cannot be read"),
             Self::TooCostly => f.write_str("the arguments are too large to work through"),
         }
     }

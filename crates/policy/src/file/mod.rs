@@ -1,6 +1,7 @@
 //! `doorward.yaml` as it is written. The doc comments here are what editors show.
 
 mod common;
+mod hosts;
 mod mandates;
 mod models;
 mod redact;
@@ -21,6 +22,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 pub(crate) use self::common::{MergedEntries, Mode, TextOr, WrittenSecret, duration, filled};
+pub(crate) use self::hosts::WrittenHost;
 pub(crate) use self::mandates::{
     Compare, WrittenBinding, WrittenBindings, WrittenCheck, WrittenContract, WrittenMandateSettings,
 };
@@ -68,6 +70,8 @@ pub(crate) struct WrittenPolicy {
     pub models: BTreeMap<String, WrittenModel>,
     /// The MCP servers behind the tool door.
     pub servers: BTreeMap<String, WrittenServer>,
+    /// The hosts behind the HTTP door that need more than a grant.
+    pub hosts: BTreeMap<String, WrittenHost>,
     /// Contract types for mandates, besides `ACH-TXN-v1` and `ACH-PROC-v1`.
     pub contracts: BTreeMap<String, WrittenContract>,
     pub mandates: Option<WrittenMandateSettings>,

@@ -48,6 +48,8 @@ pub(crate) struct WrittenRole {
     pub provider_tools: Vec<String>,
     /// Each an exact argv. A last `"..."` admits further arguments.
     pub exec: Vec<Vec<String>>,
+    /// HTTP requests, such as `GET docs.example/*`, and presets, such as `@npm`.
+    pub http: Vec<String>,
     /// Agents that it may start.
     pub spawn: Vec<String>,
     /// MCP resources: the server's prefix and a URI, or a pattern with `*`.

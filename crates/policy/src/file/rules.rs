@@ -10,7 +10,7 @@ use super::common::{Mode, TextOr, WrittenPattern};
 use super::mandates::WrittenBindings;
 use crate::{Layer, Verdict};
 
-/// With none of `tools`, `models`, `exec`, `spawn`, `resources` and `prompts`, a rule covers every tool.
+/// With none of `tools`, `models`, `exec`, `http`, `spawn`, `resources` and `prompts`, a rule covers every tool.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Rule")]
@@ -22,6 +22,8 @@ pub(crate) struct WrittenRule {
     pub models: Option<Vec<String>>,
     /// Each a program's name, or an argv as in a grant.
     pub exec: Option<Vec<TextOr<Vec<String>>>>,
+    /// HTTP requests, as in a grant.
+    pub http: Option<Vec<String>>,
     pub spawn: Option<Vec<String>>,
     pub resources: Option<Vec<String>>,
     pub prompts: Option<Vec<String>>,
@@ -120,7 +122,7 @@ pub(crate) struct WrittenSeparation {
     pub message: Option<String>,
 }
 
-/// One call, named by one of `tool`, `model`, `exec` and `spawn`, and its verdict.
+/// One call, named by one of `tool`, `model`, `exec`, `http` and `spawn`, and its verdict.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Test")]
@@ -130,6 +132,8 @@ pub(crate) struct WrittenTest {
     pub tool: Option<String>,
     pub model: Option<String>,
     pub exec: Option<Vec<String>>,
+    /// A method, a host and a path. `args` may add `body` or `git`.
+    pub http: Option<String>,
     pub spawn: Option<String>,
     #[serde(default)]
     pub args: Map<String, Value>,

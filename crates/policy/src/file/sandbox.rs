@@ -18,6 +18,8 @@ pub(crate) struct WrittenSandbox {
     pub write: Vec<String>,
     /// Its variables. Under `exec`, a value may be a secret, which is masked in the output.
     pub env: BTreeMap<String, TextOr<WrittenSecret>>,
+    /// The HTTP requests that it may make, as in a role. Only under `exec`, and for a server.
+    pub http: Vec<String>,
     /// Whether it shares the machine's network. Only under `exec`, and for a server.
     pub network: Option<bool>,
     /// Default: `4GiB`.

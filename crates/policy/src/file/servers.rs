@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{TextOr, WrittenSecret};
+use super::hosts::{WrittenAws, WrittenBasic};
 use super::sandbox::WrittenSandbox;
 
 /// An MCP server, with one of `url` and `command`.
@@ -39,7 +40,7 @@ pub(crate) struct WrittenServer {
     pub shared: bool,
 }
 
-/// The credential for a server: exactly one of these keys.
+/// The credential for a server or a host: exactly one of these keys.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Auth", extend("minProperties" = 1, "maxProperties" = 1))]
@@ -52,6 +53,10 @@ pub(crate) struct WrittenAuth {
     pub client_credentials: Option<WrittenGrant>,
     /// A token for the run's person, in exchange for theirs (RFC 8693).
     pub token_exchange: Option<WrittenGrant>,
+    /// Only for a host.
+    pub basic: Option<WrittenBasic>,
+    /// Only for a host.
+    pub aws: Option<WrittenAws>,
 }
 
 /// A secret in a header of your choice.

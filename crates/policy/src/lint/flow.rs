@@ -37,7 +37,10 @@ fn says(name: &str, words: &str) -> bool {
 
 impl Linter<'_> {
     pub(super) fn check_flow(&mut self) {
-        let returns = || self.policy.tools.values().map(|tool| &tool.returns);
+        let returns = || {
+            let of_hosts = self.policy.hosts.values().map(|host| &host.returns);
+            self.policy.tools.values().map(|tool| &tool.returns).chain(of_hosts)
+        };
         let kinds: BTreeSet<_> =
             returns().flat_map(|it| &it.vouches).map(|(kind, _)| kind.as_str()).collect();
         let labels: BTreeSet<_> = returns().flat_map(|it| &it.labels).map(String::as_str).collect();
@@ -79,7 +82,8 @@ impl Linter<'_> {
         let untrusted = || tools.iter().filter(|name| !returns(name).trusted);
         // An author who labels results can be taken at their word that the rest is untrusted.
         let outside = untrusted().find(|name| reads(name, OUTSIDE));
-        let outside = outside.or_else(|| labelled.and(untrusted().find(|it| !says(it, WRITES))))?;
+        let outside = outside.or_else(|| labelled.and(untrusted().find(|it| !says(it, WRITES))));
+        let outside = outside.copied().or(role.written.http.first().map(String::as_str))?;
 
         let guards: Vec<_> = self.rules.iter().filter(|rule| rule.guards(role.name)).collect();
         let is_guarded = |tool: &str| {
@@ -96,7 +100,11 @@ impl Linter<'_> {
                 && !guarded.any(|it| WrittenCommand::of_rule(it).contains(&granted)))
             .then_some(granted.program)
         });
-        let ways: Vec<_> = open_tools.chain(open_programs).collect();
+        let open_requests = role.outgoing_requests().filter(|&grant| {
+            !guards.iter().any(|rule| rule.covers_requests(std::slice::from_ref(grant)))
+        });
+        let open_requests = open_requests.map(String::as_str);
+        let ways: Vec<_> = open_tools.chain(open_programs).chain(open_requests).collect();
         let why = format!(
             "the role {} combines private data ({}), untrusted input ({}) and a way out ({}) with no provenance rule",
             quoted(role.name),

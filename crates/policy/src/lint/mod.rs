@@ -5,6 +5,7 @@ mod agt;
 pub(crate) mod commands;
 mod fields;
 mod flow;
+mod requests;
 mod rules;
 
 use serde::Serialize;
@@ -49,6 +50,7 @@ impl Policy {
         lint.check_rules();
         lint.check_fields();
         lint.check_commands();
+        lint.check_requests();
         lint.check_flow();
         let is_own = |source: &&Source| files.iter().any(|(_, it)| it.root().file == source.name);
         let documents: Vec<_> = self.sources().files.iter().filter(|it| !is_own(it)).collect();
@@ -182,9 +184,9 @@ fn listed<T>(list: &Option<Vec<T>>) -> &[T] {
 impl LintedRule<'_> {
     /// The tools that it covers, as names and patterns.
     fn tools(&self) -> Vec<&str> {
-        let WrittenRule { tools, exec, .. } = self.written;
+        let WrittenRule { tools, exec, http, .. } = self.written;
         let names_nothing =
-            exec.is_none() && rules::LISTS.iter().all(|it| (it.rule)(self.written).is_none());
+            exec.is_none() && http.is_none() && rules::LISTS.iter().all(|it| (it.rule)(self.written).is_none());
         if names_nothing { vec!["*"] } else { listed(tools).iter().map(String::as_str).collect() }
     }
 

@@ -87,11 +87,13 @@ impl Linter<'_> {
         let can_call_tool = |tool: &str| self.can_call(roles, |role| &role.tools, tool);
         let is_reached = rule.tools().into_iter().any(can_call_tool)
             || named.clone().any(|(list, name)| self.can_call(roles, list.role, name))
-            || listed(&written.exec).iter().any(|command| self.can_run(roles, command));
+            || listed(&written.exec).iter().any(|command| self.can_run(roles, command))
+            || self.can_request(roles, listed(&written.http));
         if !is_reached {
             let whose = if roles.is_empty() { "no role" } else { "none of its roles" };
             let Some((list, name)) = named.next() else {
-                return Some(because("exec", &format!("{whose} is granted a call that it covers")));
+                let key = if written.http.is_some() { "http" } else { "exec" };
+                return Some(because(key, &format!("{whose} is granted a call that it covers")));
             };
             let names = listing(listed((list.rule)(written)));
             let mistake = because(list.key, &format!("{whose} is granted {names}"));
@@ -100,7 +102,7 @@ impl Linter<'_> {
                 None => mistake,
             });
         }
-        let only_tools = written.exec.is_none() && named.all(|(list, _)| list.key == "tools");
+        let only_tools = written.exec.is_none() && written.http.is_none() && named.all(|(list, _)| list.key == "tools");
         let asked = when.as_ref().filter(|_| only_tools)?.tools()?;
         let is_covered = |tool: &&str| {
             can_call_tool(tool) && rule.tools().iter().any(|listed| names_meet(listed, tool))
@@ -221,6 +223,7 @@ impl LintedRule<'_> {
             && other.tools().iter().all(|inner| self.tools().iter().any(|it| covers(it, inner)))
             && LISTS[1..].iter().all(covers_list)
             && listed(&that.exec).iter().all(covers_command)
+            && self.covers_requests(listed(&that.http))
             && (this.roles.is_none()
                 || that.roles.as_ref().is_some_and(|it| it.iter().all(has_role)))
             && (this.matches.is_none() || self.pattern() == other.pattern())

@@ -29,7 +29,7 @@ impl MandateTerms {
     pub fn check_keys(written: &WrittenRule, spot: Spot) -> Result<(), Mistake> {
         let (strays, why): (&[&str], _) = if written.action == Some(RuleAction::RequireMandate) {
             let keys = &["models", "exec", "spawn", "resources", "prompts"];
-            (keys, "does not go with `require_mandate`, which is for tools")
+            (keys, "does not go with `require_mandate`, which is for tools and HTTP requests")
         } else {
             let keys = &["contract", "bind", "evidence", "receipt_first"];
             (keys, "goes only with `action: require_mandate`")

@@ -12,7 +12,7 @@ use crate::call::history::History;
 use crate::cel::survey::HISTORY;
 use crate::cel::{Expression, Facts};
 use crate::counter::{Counter, Lifetime, key};
-use crate::data::name::{Name, Names};
+use crate::data::name::Names;
 use crate::model::{self, Endpoint, Meter};
 use crate::rules::claim::Claim;
 use crate::rules::limit::{RuleLimit, Sum};
@@ -136,6 +136,7 @@ impl Policy {
         let (args, tool) = (gaps.touch(&["args"]), self.tools.get(reading.facts.name.bare));
         let grant_is_hidden = match call.kind {
             Kind::Exec => args,
+            Kind::Http => reading.request_is_hidden(),
             Kind::Model => gaps.touch(&["args", Endpoint::KEY]),
             _ => reading.shell_is_hidden,
         };
@@ -184,8 +185,7 @@ impl Policy {
 
     /// Whether the results of such a call can vouch for anything.
     pub fn may_vouch(&self, kind: Kind, name: &str) -> bool {
-        let tool = self.tools.get(Name::new(kind, name).bare).filter(|_| kind == Kind::Tool);
-        tool.is_some_and(|tool| !tool.returns.vouches.is_empty())
+        self.returns(kind, name).is_some_and(|returns| !returns.vouches.is_empty())
     }
 
     fn reading<'a>(&'a self, call: &'a Call, gaps: &'a Gaps) -> Option<PartialCall<'a>> {
@@ -209,8 +209,14 @@ impl PartialCall<'_> {
     fn rules<'p>(&self, policy: &'p Policy) -> impl Iterator<Item = &'p Rule> {
         let any_command = self.has_shell || self.command_is_hidden();
         policy.rules.candidates(self.facts.name.bare).filter(move |rule| {
-            rule.selects(&self.facts) || any_command && rule.may_cover(&[], self.facts.role)
+            rule.selects(&self.facts)
+                || any_command && rule.may_cover(&[], self.facts.role)
+                || self.request_is_hidden() && rule.may_cover_request(self.facts.role)
         })
+    }
+
+    fn request_is_hidden(&self) -> bool {
+        self.facts.call.kind == Kind::Http && self.gaps.touch(&["args", "path"])
     }
 
     fn command_is_hidden(&self) -> bool {
@@ -233,6 +239,7 @@ impl PartialCall<'_> {
         };
         effect
             || self.command_is_hidden()
+            || self.request_is_hidden()
             || args && rule.matches.is_some()
             || self.gaps.hide(rule.when.as_ref())
     }
@@ -273,6 +280,7 @@ impl PartialCall<'_> {
                 doubt.families.push(Counter { key, ..limit.per.counter("", now) });
             } else if !(condition_is_hidden
                 || self.command_is_hidden()
+                || self.request_is_hidden()
                 || rule.applies(facts) == Ok(true))
             {
                 continue;

@@ -12,7 +12,7 @@ use crate::file::{self, WrittenTest};
 use crate::rules::definitions::Definitions;
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
-use crate::{Kind, Layer, RunFacts, Verdict};
+use crate::{Kind, Layer, RunFacts, Verdict, http};
 
 /// How one of the policy's own tests went.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -58,14 +58,18 @@ impl PolicyTest {
             (Kind::Tool, written.tool.as_ref()),
             (Kind::Model, written.model.as_ref()),
             (Kind::Exec, program),
+            (Kind::Http, written.http.as_ref()),
             (Kind::Spawn, written.spawn.as_ref()),
         ];
         let mut given = targets.into_iter().filter_map(|(kind, name)| Some((kind, name?.clone())));
         let (Some((kind, name)), None) = (given.next(), given.next()) else {
             return Err(
-                spot.mistake("a test takes exactly one of `tool`, `model`, `exec` and `spawn`")
+                spot.mistake("a test takes exactly one of `tool`, `model`, `exec`, `http` and `spawn`")
             );
         };
+        if kind == Kind::Http {
+            http::typed_request(&name, &written.args).map_err(|why| spot.at("http").mistake(why))?;
+        }
         Ok(Self {
             file: spot.file.to_owned(),
             line: spot.line(),
@@ -145,10 +149,12 @@ impl PolicyTest {
             .flat_map(|(kind, values)| values.iter().map(|value| Vouched::new(&run, kind, value)));
         let history = policy.history_of(&called);
         let history = history.after_result(&vouched.collect::<Vec<_>>(), true).unwrap_or(history);
+        let request = self.written.http.as_ref().and_then(|it| http::typed_request(it, &args).ok());
+        let (name, args) = request.unwrap_or_else(|| (self.name.clone(), Value::Object(args)));
         let call = Call {
             kind: self.kind,
-            name: &self.name,
-            args: &Value::Object(args),
+            name: &name,
+            args: &args,
             agent: &agent,
             person: &person,
             run: &run,

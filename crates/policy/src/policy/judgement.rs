@@ -8,6 +8,7 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::Policy;
+use super::http::refuse_blind_approval;
 use super::shell::judge_shell;
 use crate::Kind;
 use crate::call::Call;
@@ -83,6 +84,7 @@ impl Policy {
         }
         let (facts, tool) = self.facts(call, agent);
         self.ask_layers(&facts, agent, tool, &mut judgement);
+        refuse_blind_approval(call, &mut judgement);
         judgement.read_history = facts.read_history.get();
         if let Some(denial) = &judgement.denial {
             judgement.approvals.clear();
@@ -136,7 +138,8 @@ impl Policy {
         let Facts { call, name, .. } = *facts;
         let declared = tool.and_then(|tool| tool.version.as_deref());
         let tool_list = self.tool_list.as_ref().filter(|_| call.kind == Kind::Tool);
-        if judgement.stops_at(agent.grants.check(call, name, declared))
+        let granted = self.grant_to_command(call, agent);
+        if judgement.stops_at(granted.unwrap_or_else(|| agent.grants.check(call, name, declared)))
             || tool_list.is_some_and(|list| judgement.stops_at(list.check(name)))
             || tool.is_some_and(|tool| judgement.stops_at(tool.check_arguments(call.args)))
         {

@@ -3,6 +3,7 @@
 pub(crate) mod doubt;
 pub(crate) mod examples;
 pub(crate) mod give_back;
+mod http;
 pub(crate) mod include;
 pub(crate) mod judgement;
 pub(crate) mod literals;
@@ -25,6 +26,7 @@ use self::include::{ParsedFiles, gather};
 use crate::call::Person;
 use crate::data::index::Index;
 use crate::file::{MergedEntries, WrittenPolicy};
+use crate::http::Host;
 use crate::mandate::Contracts;
 use crate::model::Model;
 use crate::rules::definitions::Definitions;
@@ -34,7 +36,7 @@ use crate::rules::role::Agent;
 use crate::rules::rule::Rule;
 use crate::rules::separation::Separation;
 use crate::rules::tool::Tool;
-use crate::settings::server::Server;
+use crate::settings::server::{Address, Server};
 use crate::settings::{Secret, Settings};
 use crate::syntax::mistake::{Mistake, MistakeReport, Mistakes, quoted};
 use crate::syntax::source::{Source, Sources};
@@ -52,6 +54,9 @@ pub struct Policy {
     redact: Vec<Redaction>,
     models: BTreeMap<String, Arc<Model>>,
     servers: Vec<Server>,
+    /// What stands for each stdio server at the HTTP door.
+    server_agents: Vec<Agent>,
+    pub(crate) hosts: HashMap<String, Host>,
     pub(crate) tool_list: Option<ToolList>,
     pub(crate) result_rules: Vec<ResultRule>,
     pub(crate) result_sieve: Sieve,
@@ -133,6 +138,7 @@ impl Policy {
         notify
             .chain(models)
             .chain(self.servers.iter().flat_map(Server::secrets))
+            .chain(self.hosts.values().flat_map(Host::secrets))
             .chain(oidc)
             .chain(self.settings.sandboxes.secrets())
             .filter(|secret| !matches!(secret, Secret::Plain(_)))
@@ -199,7 +205,7 @@ impl Policy {
     }
 
     pub fn agent(&self, name: &str) -> Option<&Agent> {
-        self.agents.get(name)
+        self.agents.get(name).or_else(|| self.server_agents.iter().find(|it| *it.name == *name))
     }
 
     /// Whether `person` may open a run as `agent`.
@@ -269,6 +275,12 @@ impl Policy {
         );
 
         let settings = Settings::compile(&files, report);
+        let servers = merged(&files, "servers", |file| &file.servers, report);
+        let servers = Server::compile_all(servers, &settings.sandboxes.base, report);
+        let server_agents = servers.iter().filter_map(|server| match &server.address {
+            Address::Stdio(it) => Some(Agent::of_server(&server.name, it.sandbox.http.clone())),
+            Address::Http(_) => None,
+        });
         Self {
             hash: sources.hash(),
             sources,
@@ -281,11 +293,9 @@ impl Policy {
                 |given, at| given.compile(at),
             ),
             models,
-            servers: Server::compile_all(
-                merged(&files, "servers", |file| &file.servers, report),
-                &settings.sandboxes.base,
-                report,
-            ),
+            server_agents: server_agents.collect(),
+            servers,
+            hosts: Host::compile_all(merged(&files, "hosts", |file| &file.hosts, report), report),
             settings,
             tool_list: None,
             result_sieve: Sieve::new(result_rules.iter().map(ResultRule::whole_pattern)),

@@ -12,7 +12,7 @@ use crate::cel::{Expression, Facts};
 use crate::data::json;
 use crate::data::name::Name;
 use crate::rules::tool::Returns;
-use crate::{Kind, RunFacts, model};
+use crate::{Kind, RunFacts, http, model};
 
 impl Call<'_> {
     /// Whether a model is asked to use its provider's tools, which read from outside the gate.
@@ -46,19 +46,23 @@ impl Policy {
         })
     }
 
-    /// The values that `tool` vouches for in its `output`. An expression that fails vouches for nothing.
+    /// The values that a tool or a host vouches for in its `output`. An expression that fails vouches for nothing.
     pub fn vouched(
         &self,
+        kind: Kind,
         tool: &str,
         agent: &str,
         person: &Person,
         run: &RunFacts,
         output: &Value,
     ) -> Vec<Vouched> {
-        let Some(returns) = self.returns(Kind::Tool, tool).filter(|it| !it.vouches.is_empty())
+        let Some(returns) = self.returns(kind, tool).filter(|it| !it.vouches.is_empty())
         else {
             return Vec::new();
         };
+        if kind == Kind::Http && output["status"].as_u64() >= Some(300) {
+            return Vec::new();
+        }
         let (history, output) = (&History::default(), &*content(output));
         // A policy has no clock, and what is vouched for must be the same in a replay.
         let call = &Call {
@@ -81,11 +85,12 @@ impl Policy {
         returns.vouches.iter().flat_map(values).collect()
     }
 
-    fn returns(&self, kind: Kind, name: &str) -> Option<&Returns> {
-        self.tools
-            .get(Name::new(kind, name).bare)
-            .filter(|_| kind == Kind::Tool)
-            .map(|tool| &tool.returns)
+    pub(super) fn returns(&self, kind: Kind, name: &str) -> Option<&Returns> {
+        match kind {
+            Kind::Tool => self.tools.get(Name::versioned(name).bare).map(|tool| &tool.returns),
+            Kind::Http => self.host(http::host_of(name)).map(|host| &host.returns),
+            _ => None,
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::call::{Call, Person};
 use crate::data::name::{Name, Names};
 use crate::data::path;
 use crate::file::{self, Mode, WrittenAgent, WrittenRole};
+use crate::http::{self, RequestPatterns};
 use crate::syntax::mistake::{Mistake, listing, nearest, quoted};
 use crate::syntax::yaml::Spot;
 use crate::verdict::Objection;
@@ -34,6 +35,18 @@ impl Agent {
     /// The commands that it is granted, as they are written.
     pub fn commands(&self) -> &[String] {
         &self.grants.exec.written
+    }
+
+    /// The HTTP requests that it is granted.
+    pub fn requests(&self) -> &RequestPatterns {
+        &self.grants.http
+    }
+
+    /// What stands for a stdio server at the HTTP door. It is granted nothing else.
+    pub(crate) fn of_server(server: &str, http: RequestPatterns) -> Self {
+        let name = http::agent_of_server(server);
+        let grants = Arc::new(Role { name: name.clone(), http, ..Role::default() });
+        Self { name: name.as_str().into(), role: name.into(), observe: false, command: None, grants }
     }
 
     pub fn may_spawn(&self, child: &str) -> bool {
@@ -69,7 +82,7 @@ impl Agent {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Role {
     name: String,
     /// Empty means anyone.
@@ -78,12 +91,13 @@ pub(crate) struct Role {
     models: Grants<Names>,
     pub provider_tools: Names,
     exec: Grants<Vec<CommandPattern>>,
+    http: RequestPatterns,
     spawn: Grants<Names>,
     resources: Grants<Names>,
     prompts: Grants<Names>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Grants<T> {
     compiled: T,
     /// For telling a refused agent what it has.
@@ -116,13 +130,14 @@ impl Role {
             models: grants(Kind::Model, &written.models),
             provider_tools: Names::new(Kind::Model, &written.provider_tools),
             exec,
+            http: RequestPatterns::compile(&written.http, spot.at("http"))?,
             spawn: grants(Kind::Spawn, &written.spawn),
             resources: grants(Kind::Resource, &written.resources),
             prompts: grants(Kind::Prompt, &written.prompts),
         })
     }
 
-    /// The names that it grants of a kind. A command has none.
+    /// The names that it grants of a kind. Commands and requests have none.
     pub fn names(&self, kind: Kind) -> Option<&Names> {
         let grants = match kind {
             Kind::Tool => &self.tools,
@@ -130,7 +145,7 @@ impl Role {
             Kind::Spawn => &self.spawn,
             Kind::Resource => &self.resources,
             Kind::Prompt => &self.prompts,
-            Kind::Exec => return None,
+            Kind::Exec | Kind::Http => return None,
         };
         (!grants.written.is_empty()).then_some(&grants.compiled)
     }
@@ -169,6 +184,7 @@ impl Role {
                 return Err(Objection::deny(Layer::Grant, Code::ResourceNotGranted, reason));
             }
             Kind::Resource => (&self.resources, Code::ResourceNotGranted, "resource"),
+            Kind::Http => return self.http.grant(call.args, || format!("The role `{}`", self.name)),
             Kind::Exec => {
                 let argv = command::argv(call);
                 if self.exec.compiled.iter().any(|command| command.admits(argv)) {

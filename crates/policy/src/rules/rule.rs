@@ -8,10 +8,12 @@ use super::command::{self, CommandPattern};
 use super::definitions::Definitions;
 use super::limit::RuleLimit;
 use super::role::Agent;
+use crate::call::Call;
 use crate::cel::{CelError, Expression, Facts};
 use crate::data::index::Indexed;
 use crate::data::name::{Name, Names};
 use crate::file::{self, Mode, RuleAction, TextOr, WrittenApprovers, WrittenRule, filled};
+use crate::http::{self, RequestPatterns};
 use crate::mandate::MandateTerms;
 use crate::model::Meter;
 use crate::syntax::mistake::Mistake;
@@ -77,13 +79,22 @@ impl Rule {
             && self.selector.commands.iter().any(|command| command.may_cover(words))
     }
 
-    /// Whether the rule could be about any tool that `agent` is granted.
+    /// Whether the rule could be about a request of `role`.
+    pub fn may_cover_request(&self, role: &str) -> bool {
+        self.selector.selects_role(role) && !self.selector.requests.is_empty()
+    }
+
+    /// Whether the rule could be about any tool or request that `agent` is granted.
     pub fn concerns(&self, agent: &Agent) -> bool {
+        if self.may_cover_request(&agent.role) && !agent.requests().is_empty() {
+            return true;
+        }
         let Some(granted) = agent.grants.names(Kind::Tool) else { return false };
         let is_granted =
             |bare: &&str| bare.contains('*') || granted.cover(Name { bare, version: None });
         self.selector.selects_role(&agent.role)
-            && self.names().is_none_or(|names| names.iter().any(is_granted))
+            && (!self.selector.commands.is_empty()
+                || self.selector.listed().iter().any(is_granted))
     }
 
     /// The lists of tools that the rule is about, if it is about `role`.
@@ -105,16 +116,27 @@ impl Rule {
 
     /// A rule that cannot be evaluated denies, whatever it would have done.
     pub fn applies(&self, facts: &Facts) -> Result<bool, Objection> {
-        if !self.selector.selects(facts)
-            || self.matches.as_ref().is_some_and(|pattern| !pattern.found_in_json(facts.call.args))
-        {
+        if !self.selector.selects(facts) {
             return Ok(false);
         }
-        self.when.as_ref().map_or(Ok(true), |when| when.holds(facts)).map_err(|fault| {
+        let Call { kind, args, .. } = *facts.call;
+        let is_missed = self.matches.as_ref().is_some_and(|pattern| !pattern.found_in_json(args));
+        let may_hide = || kind == Kind::Http && http::unread(args).iter().any(|it| it == "text");
+        if is_missed && !may_hide() {
+            return Ok(false);
+        }
+        let holds = self.when.as_ref().map_or(Ok(true), |when| when.holds(facts));
+        let holds = holds.and_then(|it| if it && is_missed { Err(CelError::Unread) } else { Ok(it) });
+        holds.map_err(|fault| {
             let advice = match &fault {
                 CelError::Missing(field) => format!(
                     "Call again with it. If it is optional, the policy's author can guard the rule \
                      with `has({field})`."
+                ),
+                CelError::Unread => format!(
+                    "Send a body of at most {} MiB as plain JSON or a form, GraphQL with its text, \
+                     and a push unsigned.",
+                    http::MAX_READ_BYTES >> 20
                 ),
                 _ => "Correct the arguments and call again.".to_owned(),
             };
@@ -127,8 +149,9 @@ impl Rule {
 
 impl Indexed for Rule {
     fn names(&self) -> Option<Vec<&str>> {
-        let Selector { named, commands, .. } = &self.selector;
-        commands.is_empty().then(|| named.iter().flat_map(|(_, names)| names.listed()).collect())
+        let Selector { commands, requests, .. } = &self.selector;
+        let requests = requests.patterns.iter().flat_map(|it| it.names.iter().map(String::as_str));
+        commands.is_empty().then(|| self.selector.listed().into_iter().chain(requests).collect())
     }
 }
 
@@ -196,6 +219,7 @@ pub(crate) fn approvers(written: &WrittenApprovers, spot: Spot) -> Result<Approv
 struct Selector {
     named: Vec<(Kind, Names)>,
     commands: Vec<CommandPattern>,
+    requests: RequestPatterns,
     /// Empty means every role.
     roles: Vec<String>,
 }
@@ -222,12 +246,14 @@ impl Selector {
             TextOr::Long(argv) => CommandPattern::compile(argv, spot),
         });
         let commands: Vec<_> = commands.collect::<Result<_, _>>()?;
-        if named.is_empty() && commands.is_empty() {
+        let requests = filled(&written.http, spot, "http")?.unwrap_or_default();
+        let requests = RequestPatterns::compile(requests, spot.at("http"))?;
+        if named.is_empty() && commands.is_empty() && requests.is_empty() {
             named.push((Kind::Tool, Names::every_tool()));
         }
         let roles = filled(&written.roles, spot, "roles")?.unwrap_or_default();
         defined.check_roles(roles, spot.at("roles"))?;
-        Ok(Self { named, commands, roles: roles.to_vec() })
+        Ok(Self { named, commands, requests, roles: roles.to_vec() })
     }
 
     fn selects(&self, facts: &Facts) -> bool {
@@ -235,9 +261,14 @@ impl Selector {
             Kind::Exec => {
                 self.commands.iter().any(|command| command.covers(command::argv(facts.call)))
             }
+            Kind::Http => self.requests.cover(facts.call.args),
             called => self.selects_name(called, facts.name),
         };
         covered && self.selects_role(facts.role)
+    }
+
+    fn listed(&self) -> Vec<&str> {
+        self.named.iter().flat_map(|(_, names)| names.listed()).collect()
     }
 
     fn selects_name(&self, called: Kind, name: Name) -> bool {

@@ -77,7 +77,10 @@ impl Auth {
 
     /// `spot` is the value of the key `auth`.
     pub(crate) fn compile(written: &WrittenAuth, spot: Spot) -> Result<Self, Mistake> {
-        let WrittenAuth { bearer, header, client_credentials, token_exchange } = written;
+        let WrittenAuth { bearer, header, client_credentials, token_exchange, basic, aws } = written;
+        if basic.is_some() || aws.is_some() {
+            return Err(spot.mistake("`basic` and `aws` are only for `hosts`").unquoted());
+        }
         match (bearer, header, client_credentials, token_exchange) {
             (Some(secret), None, None, None) => {
                 secret_outside_policy(secret, spot.at("bearer")).map(Self::Bearer)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Secret;
 use crate::file::{self, SpawnCaps, WrittenPolicy, WrittenSandbox};
+use crate::http::RequestPatterns;
 use crate::syntax::mistake::{Mistake, MistakeReport, quoted};
 use crate::syntax::yaml::{Spot, YamlTree};
 
@@ -17,6 +18,8 @@ pub struct Profile {
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub env: BTreeMap<String, Secret>,
+    /// What it may ask of the HTTP door. An agent has its role's grants instead.
+    pub http: RequestPatterns,
     pub network: bool,
     /// In bytes.
     pub memory: u64,
@@ -60,6 +63,7 @@ impl Default for SandboxSettings {
             read: Vec::new(),
             write: Vec::new(),
             env: BTreeMap::new(),
+            http: RequestPatterns::default(),
             network: false,
             memory: 4 << 30,
             processes: 512,
@@ -154,6 +158,11 @@ impl Profile {
             let mistake = spot.key("network").mistake("an agent's only network is the doors");
             return Err(mistake.help("put `network` under `exec`, or under a server's `sandbox`"));
         }
+        if subject == SandboxedProcess::Agent && !written.http.is_empty() {
+            let mistake = spot.key("http").mistake("an agent's requests are granted by its role");
+            return Err(mistake.help("put `http` in a role, under `exec`, or under a server's `sandbox`"));
+        }
+        self.http.join(RequestPatterns::compile(&written.http, spot.at("http"))?);
         let misplaced =
             ["env", "timeout", "output"].into_iter().find(|key| spot.get(key).is_some());
         if let Some(key) = misplaced.filter(|_| subject == SandboxedProcess::Server) {

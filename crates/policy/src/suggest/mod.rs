@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod requests;
 mod write;
 mod yaml;
 
@@ -85,6 +86,10 @@ impl<'a> Evidence<'a> {
             return Err("the agent's name was masked");
         }
         let agent = self.active.agent(call.agent);
+        if agent.is_some_and(|agent| self.active.has_own_request_grants(call, agent)) {
+            // Those grants stand in sections that the suggestion copies.
+            return Ok(());
+        }
         let name = match agent {
             Some(agent) => &agent.role,
             None => entry(&mut self.former_agents, call.agent, || recorded_role.into()),
@@ -106,6 +111,7 @@ impl<'a> Evidence<'a> {
             }
             Kind::Resource => "resources",
             Kind::Prompt => "prompts",
+            Kind::Http => return role.count("http", &requests::grant_for(call.args)?, &mut self.names),
             Kind::Exec => {
                 let words = command::argv(call).iter().filter_map(Value::as_str);
                 return role.commands.add(words.map(str::to_owned).collect());
@@ -143,12 +149,17 @@ impl RoleUsage {
         name: &str,
         total: &mut usize,
     ) -> Result<(), &'static str> {
+        if name.contains('*') {
+            return Err("the name has a `*`, which in a grant would admit other names");
+        }
+        self.count(key, name, total)
+    }
+
+    fn count(&mut self, key: &'static str, name: &str, total: &mut usize) -> Result<(), &'static str> {
         const MAX_BYTES: usize = 512;
         let names = self.names.entry(key).or_default();
         if let Some(count) = names.get_mut(name) {
             *count += 1;
-        } else if name.contains('*') {
-            return Err("the name has a `*`, which in a grant would admit other names");
         } else if holds_mask(name) {
             return Err("the name was masked");
         } else if *total == MAX_NAMES || name.len() > MAX_BYTES {

@@ -7,7 +7,7 @@ use axum::extract::State;
 use chrono::{DateTime, Utc};
 use doorward_audit::Audit;
 use doorward_gate::{Decision, PolicyVersion};
-use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, RunFacts, Sources, json};
+use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, RunFacts, Sources, http, json};
 use doorward_web::extract::Query;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -18,10 +18,11 @@ use super::{Visitor, text};
 use crate::App;
 
 const VERSIONS: u32 = 50;
-const KINDS: [(Kind, &str); 4] = [
+const KINDS: [(Kind, &str); 5] = [
     (Kind::Tool, "Tool"),
     (Kind::Model, "Model"),
     (Kind::Exec, "Command"),
+    (Kind::Http, "HTTP request"),
     (Kind::Spawn, "Child agent"),
 ];
 
@@ -76,10 +77,16 @@ impl Trial {
         now: DateTime<Utc>,
     ) -> Result<Decision, String> {
         let person = self.person(visitor);
+        let args = object("The arguments", &self.args)?;
+        let (name, args) = match self.kind {
+            Some(Kind::Http) => http::typed_request(&self.name, &args)
+                .map_err(|advice| format!("For a request's name, {advice}."))?,
+            _ => (self.name.trim().to_owned(), Value::Object(args)),
+        };
         let DryRun { objection, observed, mandates, .. } = policy.dry_run(&Call {
             kind: self.kind.unwrap_or(Kind::Tool),
-            name: self.name.trim(),
-            args: &Value::Object(object("The arguments", &self.args)?),
+            name: &name,
+            args: &args,
             agent: &self.agent,
             person: &person,
             run: &RunFacts {
