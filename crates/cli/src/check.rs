@@ -66,7 +66,9 @@ impl CheckArgs {
         let criteria = self.mandate.as_deref().map(object).transpose().context("--mandate")?;
         let args = object_or_input(&self.args).context("the arguments")?;
         let (kind, (tool, args)) = match self.http {
-            true => (Kind::Http, http::typed_request(&self.tool, &args).map_err(anyhow::Error::msg)?),
+            true => {
+                (Kind::Http, http::typed_request(&self.tool, &args).map_err(anyhow::Error::msg)?)
+            }
             false => (Kind::Tool, (self.tool.clone(), Value::Object(args))),
         };
         let call = Call {

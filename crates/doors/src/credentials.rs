@@ -93,7 +93,7 @@ impl Credentials {
     }
 }
 
-fn unavailable(cause: impl std::fmt::Display) -> CredentialError {
+pub(crate) fn unavailable(cause: impl std::fmt::Display) -> CredentialError {
     tracing::warn!(%cause, "there is no credential for an upstream server");
     CredentialError::Unavailable
 }

@@ -4,6 +4,7 @@
 //! turns the refusal, the repeated answer or the permit's result into its own kind of answer.
 
 mod credentials;
+pub mod http;
 pub mod mandates;
 mod model;
 mod process;
@@ -29,6 +30,7 @@ type MakeRouter = dyn Fn(&Arc<Doors>) -> Router + Send + Sync;
 pub struct Doors {
     web: Arc<Web>,
     tools: tool::ToolDoor,
+    http: http::HttpDoor,
     processes: process::Processes,
     credentials: credentials::Credentials,
     /// Calls and servers' processes, which shutdown waits for.
@@ -46,6 +48,7 @@ impl Doors {
         let doors = Arc::new(Self {
             web,
             tools: tool::ToolDoor::new(),
+            http: http::HttpDoor::default(),
             processes: process::Processes::default(),
             credentials: credentials::Credentials::default(),
             tasks: TaskTracker::new(),

@@ -18,11 +18,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
 
 use crate::init::wire::{InitMessage, Tag};
 use crate::mounts::{Layout, Mount, Mounts};
 use crate::{
-    Confinement, Error, Exit, Limit, Output, Pipes, Plan, Result, Streams, Workspace, seccomp,
+    Confinement, Error, Exit, HttpPlan, HttpSockets, Limit, Output, Pipes, Plan, Result, Streams,
+    Workspace, seccomp,
 };
 
 const ADVICE: &str = "Install bubblewrap 0.8 or later (`apt install bubblewrap`) and allow it user \
@@ -37,6 +39,9 @@ pub(crate) struct Confined {
     pipes: Pipes,
     merged: Option<Output>,
     doors: bool,
+    http: Option<HttpPlan>,
+    /// Dropped with the sandbox, which tells the HTTP door.
+    _lasting: Option<oneshot::Sender<()>>,
     network: bool,
     pub(crate) layout: Option<Layout>,
     pub(crate) id: Option<u32>,
@@ -76,6 +81,9 @@ impl Confined {
         if plan.doors {
             setup.add(Tag::Doors, "");
         }
+        if let Some(http) = &plan.http {
+            setup.add(Tag::Sockets, http.ports.len().to_string());
+        }
         let mut merged: Option<Output> = None;
         match &streams {
             Streams::Terminal(_) => drop(setup.add(Tag::Terminal, "")),
@@ -102,17 +110,36 @@ impl Confined {
         tokio::spawn(async move { child.wait().await });
         let control = UnixStream::from_std(ours)?;
         let (doors, network) = (plan.doors, plan.network);
-        Ok(Self { control, received: Vec::new(), setup, pipes, merged, doors, network, layout, id })
+        Ok(Self {
+            control,
+            received: Vec::new(),
+            setup,
+            pipes,
+            merged,
+            doors,
+            http: plan.http.clone(),
+            _lasting: None,
+            network,
+            layout,
+            id,
+        })
     }
 
-    /// Waits until it is confined, and gives what was applied, and the doors' socket.
-    pub(crate) async fn ready(&mut self) -> Result<(Confinement, Option<TcpListener>)> {
+    /// Waits until it is confined, and gives what was applied, and the doors' sockets.
+    pub(crate) async fn ready(
+        &mut self,
+    ) -> Result<(Confinement, Option<TcpListener>, Option<io::Result<HttpSockets>>)> {
         let ready = async {
             self.control.write_all(&self.setup.framed()).await?;
-            let listener = if self.doors { Some(self.receive_listener().await?) } else { None };
-            io::Result::Ok((listener, self.receive().await?))
+            let listener =
+                if self.doors { Some(self.receive_socket().await?.into()) } else { None };
+            let mut sockets = Vec::new();
+            for _ in 0..self.http.as_ref().map_or(0, |http| 1 + http.ports.len()) {
+                sockets.push(self.receive_socket().await?);
+            }
+            io::Result::Ok((listener, sockets, self.receive().await?))
         };
-        let Ok((listener, applied)) = ready.await else {
+        let Ok((listener, sockets, applied)) = ready.await else {
             let (_, mut said) = (self.control.shutdown().await, String::new());
             if let Some(stderr) = &mut self.pipes.stderr {
                 let _ = stderr.take(1024).read_to_string(&mut said).await;
@@ -122,8 +149,14 @@ impl Confined {
             return Err(Error::Unavailable(format!("{}. {ADVICE}", cause.trim_end_matches('.'))));
         };
         let landlock = applied.parsed(Tag::Landlock).unwrap_or_default();
-        let network = self.network;
-        Ok((Confinement { sandbox: "bubblewrap", seccomp: true, landlock, network }, listener))
+        let (network, (lasting, ended)) = (self.network, oneshot::channel());
+        self._lasting = Some(lasting);
+        let http = self.http.as_ref().map(|http| http.bind(sockets, ended));
+        Ok((
+            Confinement { sandbox: "bubblewrap", seccomp: true, landlock, network },
+            listener,
+            http,
+        ))
     }
 
     pub(crate) async fn start(
@@ -178,7 +211,7 @@ impl Confined {
     }
 
     /// The socket stays in the sandbox's network, so only the sandbox can connect to it.
-    async fn receive_listener(&self) -> io::Result<TcpListener> {
+    async fn receive_socket(&self) -> io::Result<OwnedFd> {
         let receive = || {
             let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
             let (mut extras, mut byte) = (RecvAncillaryBuffer::new(&mut room), [0]);
@@ -188,7 +221,7 @@ impl Confined {
                 RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
                 _ => None,
             });
-            sent.map(TcpListener::from).ok_or(io::ErrorKind::UnexpectedEof.into())
+            sent.ok_or(io::ErrorKind::UnexpectedEof.into())
         };
         self.control.async_io(Interest::READABLE, receive).await
     }
@@ -214,7 +247,13 @@ fn add_files(
         ("/etc/hosts", "127.0.0.1 localhost sandbox\n".to_owned()),
     ];
     let mut passed = Vec::new();
-    for (path, text) in made.iter().filter(|(path, _)| !mounts.0.contains_key(Path::new(path))) {
+    let made = made.into_iter().chain(plan.http.iter().flat_map(HttpPlan::files));
+    // A file that a mount would cover is not made, since the mount may need its place.
+    let is_covered = |path: &str| {
+        let mut above = Path::new(path).ancestors().filter_map(|it| mounts.0.get(it));
+        above.any(|mount| *mount != Mount::Folder)
+    };
+    for (path, text) in made.filter(|(path, _)| !is_covered(path)) {
         let file = sealed(text.as_bytes())?;
         command.args(["--perms", "0444", "--file", &file.as_raw_fd().to_string(), path]);
         passed.push(file.into());

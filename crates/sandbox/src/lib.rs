@@ -11,6 +11,7 @@ mod init;
 #[cfg(confinable)]
 mod mounts;
 mod needs;
+mod network;
 mod process;
 #[cfg(confinable)]
 mod seccomp;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 pub use self::needs::Needs;
+pub use self::network::{CERTIFICATE_FILE, DOOR_ADDRESS, HttpPlan, HttpSockets, PYTHON_FOLDER};
 pub use self::process::{Output, Pipes, Process, ProcessInput, Sandbox, Streams};
 #[cfg(unix)]
 pub use self::terminal::Terminal;
@@ -53,6 +55,8 @@ pub struct Plan {
     pub network: bool,
     /// Whether it gets a port on its loopback that this process answers.
     pub doors: bool,
+    /// Present if names are to lead to the HTTP door.
+    pub http: Option<HttpPlan>,
     /// In bytes.
     pub memory: u64,
     /// Threads count too.

@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 #[cfg(confinable)]
 use crate::bubblewrap::Confined;
 use crate::unconfined::Unconfined;
-use crate::{Confinement, Exit, Plan, Result, SEARCH_PATH, SIGKILL};
+use crate::{Confinement, Exit, HttpSockets, Plan, Result, SEARCH_PATH, SIGKILL};
 
 /// Where a command's standard streams lead.
 pub enum Streams {
@@ -64,6 +64,8 @@ pub struct Sandbox {
     pub confinement: Confinement,
     /// If the plan asked for doors: where the command will look for them.
     pub doors: Option<TcpListener>,
+    /// If the plan asked for the HTTP door. Without these, the sandbox reaches no host.
+    pub http: Option<io::Result<HttpSockets>>,
     waiting: ExitWait,
 }
 
@@ -84,7 +86,7 @@ impl Sandbox {
         let mut sandbox = launched.await.map_err(io::Error::other)??;
         #[cfg(confinable)]
         if let ExitWait::Confined(confined) = &mut sandbox.waiting {
-            (sandbox.confinement, sandbox.doors) = confined.ready().await?;
+            (sandbox.confinement, sandbox.doors, sandbox.http) = confined.ready().await?;
         }
         Ok(sandbox)
     }
@@ -117,12 +119,13 @@ impl Sandbox {
         if plan.unconfined {
             let doors = plan.doors.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
             let waiting = ExitWait::Unconfined(plan.workspace.outside().to_owned(), streams);
-            return Ok(Self { confinement, doors: doors.transpose()?, waiting });
+            return Ok(Self { confinement, doors: doors.transpose()?, http: None, waiting });
         }
         #[cfg(confinable)]
         return Confined::launch(plan, streams).map(|confined| Self {
             confinement,
             doors: None,
+            http: None,
             waiting: ExitWait::Confined(confined.into()),
         });
         #[cfg(not(confinable))]

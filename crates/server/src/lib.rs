@@ -101,6 +101,7 @@ fn router(app: &Arc<App>, doors: &Arc<Doors>) -> Router {
     Doors::routes(api::routes().with_state(app.clone()))
         .into_router()
         .merge(doorward_doors::tool::routes())
+        .merge(doorward_doors::http::routes())
         .with_state(doors.clone())
         .merge(makerchecker::routes())
         .merge(protected_resource::routes())

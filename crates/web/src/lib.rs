@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use body::{BODY_TIMEOUT, Bodies, BodyShare};
 use doorward_gate::Gate;
-pub use listen::{Listener, STALL, Tls};
+pub use listen::{ClientConnection, Listener, PROXY_ROUTE, ProxiedUri, STALL, Tls};
 pub use oidc::{Authenticator, SignIn, is_person_token};
 pub use openapi::Routes;
 pub use problem::{Answer, Problem};

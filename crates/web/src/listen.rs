@@ -1,5 +1,6 @@
 //! Accepting connections, with or without TLS, and letting them finish at shutdown.
 
+mod conversation;
 mod seats;
 mod unread;
 mod unsent;
@@ -11,34 +12,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use doorward_gate::{Party, task};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use axum::extract::Request;
+use axum::http::{Method, Uri};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
-use self::seats::SEATS;
+pub use self::conversation::ClientConnection;
 pub(crate) use self::seats::Seat;
-use self::unread::Drained;
-use self::unsent::Impatient;
 pub use self::unsent::STALL;
 
 /// With the usual 128, part of a burst of clients waits a second or more to connect.
 const BACKLOG: u32 = 4096;
-const MAX_HEAD_BYTES: usize = 64 << 10;
-/// What a connection may buffer, which no share counts.
-const BUFFER_BYTES: usize = MAX_HEAD_BYTES + 1024;
-/// A connection is closed after this long without a whole request head. It outlasts the idle
-/// time of common load balancers, so that they close first.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(8);
+
+/// The route that is given each request for the forward proxy, with its [`ProxiedUri`].
+pub const PROXY_ROUTE: &str = "/proxy";
+
+/// Where a request for the forward proxy is going.
+#[derive(Clone)]
+pub struct ProxiedUri(pub Uri);
 
 /// PEM files for HTTPS.
 pub struct Tls {
@@ -95,25 +93,19 @@ impl Listener {
     }
 
     pub async fn serve(self, router: Router, stop: impl Future) {
-        let (connections, seats) = (GracefulShutdown::new(), &*SEATS);
+        let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
         let accept = async {
             loop {
-                let (stream, peer) = match self.socket.accept().await {
-                    Ok(accepted) => accepted,
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        tokio::time::sleep(Duration::from_millis(100)).await;
-                        continue;
-                    }
+                let (stream, conversation) = ClientConnection::accept_stranger(&self.socket).await;
+                let stranger = conversation.0.clone();
+                let (router, tls, closing) = (router.clone(), self.tls.clone(), closing.clone());
+                let answer = move |request| {
+                    let answer = router.clone().call(to_proxy_route(request, self.address));
+                    async { answer.await.unwrap_or_else(|never| match never {}) }
                 };
-                let seat = seats.take(peer.ip()).await;
-                let stranger = seat.clone();
-                let _ = stream.set_nodelay(true);
-                let (router, tls, watcher) =
-                    (router.clone(), self.tls.clone(), connections.watcher());
-                let conversation = async move {
+                let conversation = connections.track_future(async move {
                     match tls {
-                        None => converse(stream, seat, router, watcher).await,
+                        None => conversation.serve(stream, false, answer, &closing).await,
                         // Boxed, so that a plain connection does not carry the room that TLS needs.
                         Some(tls) => {
                             Box::pin(async {
@@ -121,13 +113,13 @@ impl Listener {
                                     tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream))
                                         .await
                                 {
-                                    converse(stream, seat, router, watcher).await;
+                                    conversation.serve(stream, false, answer, &closing).await;
                                 }
                             })
                             .await
                         }
                     }
-                };
+                });
                 #[expect(clippy::disallowed_methods, reason = "each request is a task of its own")]
                 let conversation = tokio::spawn(conversation);
                 stranger.end_when_crowded(conversation.abort_handle());
@@ -138,8 +130,22 @@ impl Listener {
             () = accept => {}
         }
         drop(self.socket);
-        let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.shutdown()).await;
+        closing.cancel();
+        connections.close();
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.wait()).await;
     }
+}
+
+/// A request that names another server is meant for the forward proxy, whatever its path.
+fn to_proxy_route(mut request: Request, own: SocketAddr) -> Request {
+    let Some(named) = request.uri().authority() else { return request };
+    let is_own = named.port_u16() == Some(own.port())
+        && (named.host() == "localhost" || named.as_str().parse() == Ok(own));
+    if !is_own || request.method() == Method::CONNECT {
+        let uri = std::mem::replace(request.uri_mut(), Uri::from_static(PROXY_ROUTE));
+        request.extensions_mut().insert(ProxiedUri(uri));
+    }
+    request
 }
 
 /// As [`TcpListener::bind`], with a longer queue.
@@ -153,33 +159,4 @@ async fn bind(address: &str) -> io::Result<TcpListener> {
     };
     let none = Err(io::Error::other("the name has no address"));
     lookup_host(address).await?.fold(none, |bound, address| bound.or_else(|_| bind(address)))
-}
-
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    seat: Arc<Seat>,
-    router: Router,
-    watcher: Watcher,
-) {
-    let stream = Impatient::new(stream, seat.clone());
-    let service = hyper::service::service_fn(move |mut request: hyper::Request<Incoming>| {
-        request.extensions_mut().insert(seat.clone());
-        let (answer, seat) = (router.clone().call(Drained::wrap(request)), seat.clone());
-        task::scope(async move {
-            task::act_for(Party::STRANGERS);
-            let answer = answer.await;
-            *seat.answering.lock() = task::current();
-            answer
-        })
-    });
-    let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
-        .max_buf_size(BUFFER_BYTES)
-        .max_header_size(MAX_HEAD_BYTES);
-    let connection = builder.serve_connection(TokioIo::new(stream), service);
-    if let Err(error) = watcher.watch(connection).await {
-        tracing::debug!(%error, "a connection ended");
-    }
 }

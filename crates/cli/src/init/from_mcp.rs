@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use doorward_content::Redactor;
 use doorward_gate::files::read_text;
+use doorward_policy::http::host_name;
 use doorward_policy::{Policy, Server};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -111,6 +112,8 @@ pub fn convert(file: &Path) -> Result<Conversion> {
     let policy = format!(
         "# Each server's tools appear as SERVER__TOOL. A command runs in a sandbox, with its own code and\n\
          # the paths that it names. List others that it needs under its `sandbox`, as `read` or `write`.\n\
+         # It reaches only the hosts under its `http`, such as \"* api.example.com/*\". To see what it\n\
+         # was refused, run `doorward audit --events --agent server:SERVER --verdict deny`.\n\
          servers:\n{section}\n\
          # This grants all that the servers offer. Narrow it to what the agent needs.\n\
          roles:\n  {AGENT}:\n    tools: {grants}\n    prompts: {grants}\n    resources: {grants}\n\n\
@@ -179,8 +182,9 @@ impl Converter {
                     "its command line seems to hold a secret; pass that in `env`"
                 );
                 server.insert("command".into(), json!(command));
-                // It had the network under the client, and most such servers need it.
-                server.insert("sandbox".into(), json!({"network": true}));
+                let settings = entry.env.values().map(text_of);
+                let http = self.requests_of(program, command.iter().cloned().chain(settings));
+                server.insert("sandbox".into(), json!({"http": http}));
                 server.extend(
                     entry.cwd.as_ref().map(|cwd| ("cwd".into(), json!(with_home(cwd.clone())))),
                 );
@@ -223,6 +227,24 @@ impl Converter {
             _ => bail!("it needs exactly one of `command` and `url`"),
         }
         Ok(server)
+    }
+
+    /// What a command plainly needs: its launcher's registry, and the hosts that its `words` name.
+    fn requests_of(&self, program: &str, words: impl Iterator<Item = String>) -> BTreeSet<String> {
+        let preset = match Path::new(program).file_stem().and_then(|it| it.to_str()) {
+            Some("npx" | "npm" | "pnpm" | "pnpx" | "bunx" | "yarn") => Some("@npm"),
+            Some("uvx" | "uv" | "pipx") => Some("@pypi"),
+            Some("go") => Some("@go"),
+            Some("cargo") => Some("@crates"),
+            _ => None,
+        };
+        let host = |word: String| {
+            let url = reqwest::Url::parse(&word[word.find("https://").or(word.find("http://"))?..])
+                .ok()?;
+            let host = host_name(url.authority()).filter(|it| !self.holds_credential(it))?;
+            url.domain().is_some_and(|it| it != "localhost").then(|| format!("* {host}/*"))
+        };
+        preset.map(str::to_owned).into_iter().chain(words.filter_map(host)).collect()
     }
 
     fn holds_credential(&self, text: &str) -> bool {

@@ -16,6 +16,7 @@ mod gate;
 mod giving_back;
 mod harness;
 mod hooks;
+mod http_door;
 mod identity_provider;
 mod keys;
 mod ledger;

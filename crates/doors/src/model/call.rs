@@ -324,7 +324,7 @@ impl ModelCall {
             setback,
             usage,
             reply,
-            cites: None,
+            ..Outcome::default()
         };
         Ok(self.permit.finish(outcome).await.map(drop)?)
     }

@@ -19,11 +19,13 @@ use tokio_util::task::TaskTracker;
 use super::ending::ProcessEnd;
 use super::plan::{self, SandboxUse};
 use super::{HostedRun, RunError};
+use crate::http::SandboxDoor;
 use crate::{CLOSING_GRACE, Doors};
 
 /// What an agent may ask for, beside its own run and its approvals.
-const DOORS: [&str; 12] = [
+const DOORS: [&str; 13] = [
     "/healthz",
+    "/http",
     "/mcp",
     "/v1/chat",
     "/v1/embeddings",
@@ -69,8 +71,15 @@ impl HostedAgent {
         let profile = &policy.settings().sandboxes.of(run.agent().unwrap_or_default()).own;
         let Needs { argv, code, search, .. } = Needs::of(command, Path::new("."));
         let workspace = hosted.workspace.clone();
+        // Even with no grant it has the HTTP door, which then says what is missing.
+        let door = policy.agent(run.agent().unwrap_or_default()).and_then(|agent| {
+            let (requester, holder) =
+                ((run.caller().into(), &*agent.name), format!("run {}", run.id()));
+            SandboxDoor::new(doors, requester, (profile, agent.requests()), &holder)
+        });
+        let http = door.as_ref().map(SandboxDoor::plan);
         let purpose =
-            SandboxUse { profile: profile.clone(), workspace, code, doors: true, streams };
+            SandboxUse { profile: profile.clone(), workspace, code, doors: true, http, streams };
         let mut sandbox = purpose.enter(doors, policy).await?;
         let socket = sandbox.doors.take().expect("the plan asks for doors");
         let listener = Listener::adopt(socket).map_err(doorward_sandbox::Error::from)?;
@@ -89,6 +98,9 @@ impl HostedAgent {
         let mut variables = more_variables;
         variables.extend(plan::variables(&doors.gate, profile, &search)?);
         variables.extend(for_doors.map(|(name, value)| (name.to_owned(), value)));
+        if let Some(door) = door {
+            door.awaited_by(&hosted.calls).open(&mut sandbox, &mut variables);
+        }
 
         doors
             .gate

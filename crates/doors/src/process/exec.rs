@@ -14,6 +14,7 @@ use serde_json::{Map, json};
 use super::door::{PermittedProcess, ProcessCall, ProcessCaller, ProcessReply, unavailable};
 use super::ending::{CapturedOutput, EndedBy, ProcessEnd};
 use super::{plan, spares, workspaces};
+use crate::http::SandboxDoor;
 
 const MAX_ARGUMENTS: usize = 4096;
 /// Linux takes no longer argument.
@@ -125,10 +126,22 @@ async fn perform(
 ) -> doorward_sandbox::Result<(ExecAnswer, ProcessEnd, Confinement)> {
     let policy = call.permit.policy();
     let profile = &policy.settings().sandboxes.of(agent).exec;
-    let sandbox = spares::enter(&call.doors, policy, call.permit.run().id(), agent).await?;
+    let run = call.permit.run().id();
+    let door = policy.agent(agent).and_then(|known| {
+        let grants = Some(policy.requests_of_commands(known))
+            .filter(|it| known.observe || !it.is_empty())?;
+        let (requester, holder) =
+            ((call.permit.caller().clone(), agent), format!("commands {run} {agent}"));
+        SandboxDoor::new(&call.doors, requester, (profile, grants), &holder)
+    });
+    let http = door.as_ref().map(SandboxDoor::plan);
+    let mut sandbox = spares::enter(&call.doors, policy, run, agent, http).await?;
+    let mut variables = plan::variables(&call.doors.gate, profile, &[])?;
+    if let Some(door) = door {
+        door.for_command().open(&mut sandbox, &mut variables);
+    }
     let confinement = sandbox.confinement;
-    let (mut process, pipes) =
-        sandbox.start(argv, plan::variables(&call.doors.gate, profile, &[])?).await?;
+    let (mut process, pipes) = sandbox.start(argv, variables).await?;
     let (pipes, cut) = ([pipes.stdout, pipes.stderr], call.cut(profile.timeout));
     let (ending, printed) = CapturedOutput::by(&mut process, pipes, profile.output, cut).await;
     let redactor = call.permit.redactor();

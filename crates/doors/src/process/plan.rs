@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use doorward_gate::Gate;
 use doorward_policy::{Address, Policy, Profile};
-use doorward_sandbox::{Error, Needs, Plan, Result, SEARCH_PATH, Sandbox, Streams, Workspace};
+use doorward_sandbox::{
+    Error, HttpPlan, Needs, Plan, Result, SEARCH_PATH, Sandbox, Streams, Workspace,
+};
 
 use crate::Doors;
 
@@ -16,6 +18,7 @@ pub(crate) struct SandboxUse {
     /// The code of a command line that a person chose.
     pub(crate) code: Vec<PathBuf>,
     pub(crate) doors: bool,
+    pub(crate) http: Option<HttpPlan>,
     pub(crate) streams: Streams,
 }
 
@@ -32,7 +35,7 @@ impl SandboxUse {
     ) -> impl FnOnce() -> Result<Plan> + use<> {
         let (profile, workspace) = (self.profile.clone(), self.workspace.clone());
         let (gate, policy) = (doors.gate.clone(), policy.clone());
-        let (code, doors) = (self.code.clone(), self.doors);
+        let (code, doors, http) = (self.code.clone(), self.doors, self.http.clone());
 
         move || {
             if let Workspace::Private(folder) = &workspace {
@@ -48,6 +51,7 @@ impl SandboxUse {
                 hidden: gate.own_files(&policy).map_err(unavailable)?,
                 network: profile.network,
                 doors,
+                http,
                 memory: profile.memory,
                 processes: profile.processes,
                 unconfined: profile.unconfined,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use doorward_gate::task;
 use doorward_policy::Policy;
-use doorward_sandbox::{Result, Sandbox, Streams, Workspace};
+use doorward_sandbox::{HttpPlan, Result, Sandbox, Streams, Workspace};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use uuid::Uuid;
@@ -42,6 +42,7 @@ pub(super) async fn enter(
     policy: &Arc<Policy>,
     run: Uuid,
     agent: &str,
+    http: Option<HttpPlan>,
 ) -> Result<Sandbox> {
     let profile = &policy.settings().sandboxes.of(agent).exec;
     let workspace = workspaces::of(doors, policy, run, agent);
@@ -50,6 +51,7 @@ pub(super) async fn enter(
         workspace: workspace.clone(),
         code: Vec::new(),
         doors: false,
+        http: http.clone(),
         streams: Streams::Merged,
     };
     let make = || {

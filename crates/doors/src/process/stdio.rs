@@ -1,5 +1,9 @@
 //! A stdio MCP server's sandbox.
 
+use std::sync::Arc;
+
+use doorward_gate::Caller;
+use doorward_policy::http::agent_of_server;
 use doorward_policy::{Profile, Program};
 use doorward_sandbox::{
     Confinement, Error, Needs, Pipes, Process, Result, SEARCH_PATH, Streams, Workspace,
@@ -7,13 +11,15 @@ use doorward_sandbox::{
 
 use super::plan::{self, SandboxUse, absolute};
 use crate::Doors;
+use crate::http::SandboxDoor;
 
 /// A folder below these is the system's, whoever names it.
 const NEVER_WRITTEN: [&str; 3] = ["/usr", "/etc", "/opt"];
 
 /// Starts `program` with its own code, the paths that it names, and what the policy gives it.
 pub(crate) async fn start_server(
-    doors: &Doors,
+    doors: &Arc<Doors>,
+    server: &str,
     program: &Program,
     token: Option<&str>,
 ) -> Result<(Process, Pipes, Confinement)> {
@@ -49,8 +55,16 @@ pub(crate) async fn start_server(
     }
 
     let workspace = Workspace::Empty(folder);
-    let purpose = SandboxUse { profile, workspace, code, doors: false, streams: Streams::Piped };
-    let sandbox = purpose.enter(doors, &active.policy).await?;
+    // A server works for many runs at once, so its requests go in a run of its own.
+    let (caller, agent) = (Caller::operator("doorward").into(), agent_of_server(server));
+    let door = SandboxDoor::new(doors, (caller, &agent), (&profile, &profile.http), &agent);
+    let http = door.as_ref().map(SandboxDoor::plan);
+    let purpose =
+        SandboxUse { profile, workspace, code, doors: false, http, streams: Streams::Piped };
+    let mut sandbox = purpose.enter(doors, &active.policy).await?;
+    if let Some(door) = door {
+        door.open(&mut sandbox, &mut variables);
+    }
     let confinement = sandbox.confinement;
     let (process, pipes) = sandbox.start(&argv, variables).await?;
     Ok((process, pipes, confinement))

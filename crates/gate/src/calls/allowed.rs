@@ -60,7 +60,14 @@ impl AllowedCall {
         let Some(kind) = self.kind.filter(|_| !failed) else { return Vec::new() };
         let (name, agent) =
             (self.name.as_deref().unwrap_or_default(), self.agent.as_deref().unwrap_or_default());
-        active.policy.vouched(kind, name, agent, &run.opening.person, &run.facts, &payload["output"])
+        active.policy.vouched(
+            kind,
+            name,
+            agent,
+            &run.opening.person,
+            &run.facts,
+            &payload["output"],
+        )
     }
 
     /// What the rules say of this call's result. A model's answer is only masked.

@@ -70,6 +70,8 @@ pub struct Outcome {
     pub usage: Option<Usage>,
     /// The answer as the client got it, where `output` is not that. It is sealed, for a repeat.
     pub reply: Option<Value>,
+    /// The agent gets the answer itself and not `output`, so no rule can withhold it.
+    pub is_passed_on: bool,
 }
 
 /// A recorded outcome.
@@ -128,7 +130,8 @@ impl Calls {
         outcome: Outcome,
         Handover { mut masking, is_for_model, is_repeatable }: Handover,
     ) -> Result<Recorded> {
-        let Outcome { output, error, mut detail, cites, setback, usage, reply } = outcome;
+        let Outcome { output, error, mut detail, cites, setback, usage, reply, is_passed_on } =
+            outcome;
         let give_back = call.spent.clone().zip(setback);
         detail.extend(give_back.as_ref().map(|(_, it)| (it.key().to_owned(), true.into())));
         let via = if call.through_door { Via::Door } else { Via::Check };
@@ -173,7 +176,7 @@ impl Calls {
 
         let (mut conflicts, mut screening) = (false, Screening::default());
         let shown = loop {
-            if screening.denial.is_none() && !conflicts {
+            if screening.denial.is_none() && !conflicts && !is_passed_on {
                 screening = call.screen(&active, &payload);
             }
             // What is withheld is not kept, since the agent may read its own run's events.
@@ -182,8 +185,13 @@ impl Calls {
             }
             let for_model =
                 is_for_model.then(|| active.redactor.toward(&[Audience::Agent, Audience::Model]));
-            let MaskedResult { shown, recorded } =
-                masking.result(&active, for_model.as_ref().unwrap_or(&active.for_agent), &payload);
+            let reader = for_model.as_ref().unwrap_or(&active.for_agent);
+            let MaskedResult { shown, recorded } = match is_passed_on {
+                true => {
+                    MaskedResult { shown: None, recorded: masking.for_ledger(&active, &payload) }
+                }
+                false => masking.result(&active, reader, &payload),
+            };
             let as_shown = shown.as_ref().unwrap_or(&payload);
             if !call.restored.is_empty() {
                 // The mandate has stand-ins where the call had them.

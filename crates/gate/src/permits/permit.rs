@@ -89,6 +89,11 @@ impl Permit {
         self.permits.policies.hand_out(secret)
     }
 
+    /// The credentials that Doorward holds, for a door that masks only those, in bytes of any kind.
+    pub fn held_secrets(&self) -> Arc<[String]> {
+        self.newest_policy().held.clone()
+    }
+
     /// Masks a credential that comes from elsewhere, such as a minted token, in the call's output.
     pub fn conceal(&mut self, credential: &str) {
         self.concealed.add(credential);

@@ -1,6 +1,5 @@
 //! A policy, ready for use on this node.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use doorward_content::{Audience, Redactor};
@@ -21,7 +20,7 @@ pub struct ActivePolicy {
     pub redactor: Arc<Redactor>,
     pub for_agent: Redactor,
     /// The secrets that the redactor masks.
-    held: HashSet<String>,
+    pub(crate) held: Arc<[String]>,
 }
 
 impl ActivePolicy {
@@ -29,7 +28,7 @@ impl ActivePolicy {
     pub(super) fn new(policy: Arc<Policy>, handed_out: &IndexSet<String>) -> Result<Self> {
         // A secret that this node cannot read is not one that it can leak.
         let named = policy.secrets().filter_map(|secret| resolve(secret).ok());
-        let held: HashSet<_> =
+        let held: Arc<[_]> =
             named.filter(|it| !is_placeholder(it)).chain(handed_out.iter().cloned()).collect();
         let redactor =
             Redactor::of(policy.redactions(), &held.iter().map(String::as_str).collect::<Vec<_>>());
@@ -41,7 +40,7 @@ impl ActivePolicy {
     }
 
     pub(super) fn holds(&self, secret: &str) -> bool {
-        self.held.contains(secret)
+        self.held.iter().any(|held| held == secret)
     }
 
     /// `value` with its secrets masked, if it has any.

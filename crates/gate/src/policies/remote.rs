@@ -91,6 +91,8 @@ impl RemoteGuard {
         let objection = |reach: Reach| match reach {
             Reach::Unconfined { what, .. } => Some(format!("adds or changes {what}, unconfined")),
             Reach::Network => Some("gives a sandbox the network".to_owned()),
+            Reach::HostUrl(_) if opened.contains(&Reach::Network) => None,
+            Reach::HostUrl(url) => Some(format!("leads a host to {url}")),
             Reach::Read(path) if opened.contains(&Reach::Write(path)) => None,
             Reach::Read(path) => Some(format!("lets a sandbox read {path}")),
             Reach::Write(path) => Some(format!("lets a sandbox write to {path}")),

@@ -60,7 +60,9 @@ impl<'a> Evaluator<'a, '_> {
                 let found = self.owner(from, field)?.map()?.get(field, budget);
                 found.unwrap_or_else(|| Err(CelError::Missing(path.clone())))
             }
-            Expr::Has { from, field } => Ok(CelValue::Bool(self.owner(from, field)?.map()?.has(field))),
+            Expr::Has { from, field } => {
+                Ok(CelValue::Bool(self.owner(from, field)?.map()?.has(field)))
+            }
             Expr::List(items) => items.iter().map(|item| self.value(item)).collect(),
             Expr::Map(members) => {
                 let members = members.iter().map(|(key, value)| Ok((&**key, self.value(value)?)));

@@ -106,7 +106,10 @@ impl Expression {
 #[derive(Clone, Debug)]
 pub(crate) enum CelError {
     Missing(Box<str>),
-    Type { expected: &'static str, found: &'static str },
+    Type {
+        expected: &'static str,
+        found: &'static str,
+    },
     Invalid(&'static str),
     TooCostly,
     /// It needs a part of an HTTP request that the door could not read.

@@ -105,7 +105,9 @@ impl HttpRequest<'_> {
             (None, body) => {
                 unread.push("body");
                 match body {
-                    HttpBody::Whole(bytes) => set("sha256", hex::encode(Sha256::digest(bytes)).into()),
+                    HttpBody::Whole(bytes) => {
+                        set("sha256", hex::encode(Sha256::digest(bytes)).into())
+                    }
                     HttpBody::WebSocket => set("websocket", true.into()),
                     HttpBody::Start(_) => {}
                 }
@@ -137,7 +139,8 @@ pub(crate) fn is_bound_to_its_body(args: &Value) -> bool {
 /// The name and the arguments of a request that a person has typed, such as
 /// `POST api.example/v1/refunds?dry=1`. `given` has further arguments, such as `body` or `git`.
 pub fn typed_request(line: &str, given: &Map<String, Value>) -> Result<(String, Value), String> {
-    let advice = || "write a method, a host and a path, such as `GET docs.example/guide`".to_owned();
+    let advice =
+        || "write a method, a host and a path, such as `GET docs.example/guide`".to_owned();
     let (method, place) = line.trim().split_once(' ').ok_or_else(advice)?;
     let place = place.trim_start().trim_start_matches("https://");
     let (place, query) = place.split_once('?').unwrap_or((place, ""));

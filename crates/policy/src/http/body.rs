@@ -68,7 +68,8 @@ fn value(bytes: &[u8], media_type: &str) -> Option<Value> {
     let looks_like_json = matches!(start.first(), Some(b'{' | b'['));
     let may_be_form = matches!(media_type, "" | "application/x-www-form-urlencoded");
     if is_declared_json || looks_like_json {
-        let is_ambiguous = may_be_form && bytes.contains(&b'=') || media_type.starts_with("multipart/");
+        let is_ambiguous =
+            may_be_form && bytes.contains(&b'=') || media_type.starts_with("multipart/");
         json::parse(bytes).ok().filter(|value| !is_ambiguous && !has_twin_keys(value))
     } else if may_be_form && !media_type.is_empty() {
         form::read(bytes).map(Value::Object)
@@ -82,7 +83,8 @@ fn has_twin_keys(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_twin_keys),
         Value::Object(members) => {
-            let is_plain = |key: &String| key.bytes().all(|it| it.is_ascii() && !it.is_ascii_uppercase());
+            let is_plain =
+                |key: &String| key.bytes().all(|it| it.is_ascii() && !it.is_ascii_uppercase());
             let folded = || members.keys().map(|key| key.to_uppercase().to_lowercase());
             !members.keys().all(is_plain) && folded().collect::<HashSet<_>>().len() < members.len()
                 || members.values().any(has_twin_keys)

@@ -28,7 +28,9 @@ fn decode(text: &[u8]) -> Option<String> {
 /// `a[b][]` has the keys `a`, `b` and an empty one.
 fn keys(name: &str) -> Option<Vec<&str>> {
     let keys = match name.split_once('[') {
-        Some((first, rest)) => [first].into_iter().chain(rest.strip_suffix(']')?.split("][")).collect(),
+        Some((first, rest)) => {
+            [first].into_iter().chain(rest.strip_suffix(']')?.split("][")).collect()
+        }
         None => vec![name],
     };
     let is_plain = |key: &&str| !key.contains(['[', ']', '\0']) && key.trim() == *key;
@@ -37,7 +39,8 @@ fn keys(name: &str) -> Option<Vec<&str>> {
 
 /// A plain numeral is a number. It keeps its digits, so `007` and `1e3` stay text.
 fn typed(text: String) -> Value {
-    let is_plain = text.len() <= 28 && text.bytes().all(|it| it.is_ascii_digit() || b"-.".contains(&it));
+    let is_plain =
+        text.len() <= 28 && text.bytes().all(|it| it.is_ascii_digit() || b"-.".contains(&it));
     let number = is_plain.then(|| text.parse::<serde_json::Number>().ok()).flatten();
     number.filter(|number| number.as_str() == text).map_or(Value::String(text), Value::Number)
 }

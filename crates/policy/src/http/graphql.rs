@@ -57,10 +57,15 @@ pub(super) fn read(
     }
     if !parts().flat_map(texts).any(|text| is_endpoint || may_be_document(text)) {
         let has_content = body.is_some() || !query.is_empty();
-        return if is_endpoint && has_content { GraphqlReading::Unread } else { GraphqlReading::Absent };
+        return if is_endpoint && has_content {
+            GraphqlReading::Unread
+        } else {
+            GraphqlReading::Absent
+        };
     }
     // Servers differ in whether the URL or the body wins, so where both speak, every operation counts.
-    let is_mixed = body.is_some() && ["query", "operationName"].iter().any(|it| members(query, it).count() > 0);
+    let is_mixed = body.is_some()
+        && ["query", "operationName"].iter().any(|it| members(query, it).count() > 0);
     let mut all = Operations::default();
     let read = parts().enumerate().try_for_each(|(count, part)| {
         let chosen = part.get("operationName").and_then(Value::as_str).filter(|_| !is_mixed);
@@ -81,7 +86,8 @@ fn members<'a>(part: &'a Map<String, Value>, name: &'a str) -> impl Iterator<Ite
 
 /// Apollo's clients send a hash beside the text, and servers check that the two agree.
 fn is_stored(part: &Map<String, Value>) -> bool {
-    let has_hash = part.get("extensions").is_some_and(|it| it.to_string().contains("persistedQuery"));
+    let has_hash =
+        part.get("extensions").is_some_and(|it| it.to_string().contains("persistedQuery"));
     has_hash && part.get("query").is_none_or(|text| !text.is_string())
         || STORED.iter().any(|name| part.contains_key(*name))
             && ["query", "variables"].iter().any(|name| part.contains_key(*name))
@@ -103,7 +109,8 @@ impl Operations {
                 _ => return None,
             }
         }
-        let is_chosen = |it: &OperationDefinition| chosen.is_some() && spelling(it.name()).as_deref() == chosen;
+        let is_chosen =
+            |it: &OperationDefinition| chosen.is_some() && spelling(it.name()).as_deref() == chosen;
         if operations.iter().any(is_chosen) {
             operations.retain(is_chosen);
         }
@@ -111,7 +118,8 @@ impl Operations {
         let mut visited = BTreeSet::new();
         for operation in operations {
             let rank = operation.operation_type().map_or(0, |it| {
-                usize::from(it.subscription_token().is_some()) + 2 * usize::from(it.mutation_token().is_some())
+                usize::from(it.subscription_token().is_some())
+                    + 2 * usize::from(it.mutation_token().is_some())
             });
             self.strictest = self.strictest.max(rank);
             self.add_fields(operation.selection_set()?, &fragments, &mut visited)?;

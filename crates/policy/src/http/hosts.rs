@@ -14,7 +14,7 @@ const MAX_HOST_BYTES: usize = 230;
 
 /// An entry of `hosts`.
 #[derive(Debug)]
-pub struct Host {
+pub struct HttpHost {
     /// Where it really is. This is the only way to an address that is not public.
     pub url: Option<Url>,
     pub auth: Option<HostAuth>,
@@ -28,7 +28,10 @@ pub struct Host {
 pub enum HostAuth {
     /// One of those that a server can have too.
     Token(Auth),
-    Basic { username: Secret, password: Secret },
+    Basic {
+        username: Secret,
+        password: Secret,
+    },
     Aws(AwsKey),
 }
 
@@ -75,7 +78,7 @@ pub(super) fn split_port(authority: &str) -> (&str, Option<u16>) {
     split.unwrap_or((authority, None))
 }
 
-impl Host {
+impl HttpHost {
     pub(crate) fn compile_all(
         written: MergedEntries<WrittenHost>,
         report: &mut MistakeReport,
@@ -100,7 +103,8 @@ impl Host {
     fn compile(name: &str, written: &WrittenHost, section: Spot) -> Result<Self, Mistake> {
         let spelling = host_name(name);
         if spelling.as_deref() != Some(name) {
-            let mistake = section.key(name).mistake(format!("{} is not a host's name", quoted(name)));
+            let mistake =
+                section.key(name).mistake(format!("{} is not a host's name", quoted(name)));
             return Err(mistake.help(match spelling {
                 Some(spelling) => format!("write it as `{spelling}`"),
                 None => "write one name such as `api.example.com`, with no `*` and no path".into(),

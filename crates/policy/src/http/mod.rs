@@ -15,8 +15,8 @@ pub(crate) mod pattern;
 
 pub use self::arguments::{HttpBody, HttpRequest, MAX_READ_BYTES, typed_request};
 pub(crate) use self::arguments::{MEMBERS, is_bound_to_its_body, unread};
-pub use self::hosts::{AwsKey, Host, HostAuth, host_name};
-pub use self::pattern::RequestPatterns;
+pub use self::hosts::{AwsKey, HostAuth, HttpHost, host_name};
+pub use self::pattern::{RequestPatterns, is_grantable};
 
 /// The argument that says who made a request, if the agent itself did not.
 pub const FROM: &str = "from";

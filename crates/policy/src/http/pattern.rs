@@ -126,7 +126,8 @@ impl RequestPatterns {
             return Ok(());
         } else {
             let preset = PRESETS.iter().find(|(_, patterns)| admits(patterns));
-            let wide = format!("{} {}/*", request.method, args["host"].as_str().unwrap_or_default());
+            let wide =
+                format!("{} {}/*", request.method, args["host"].as_str().unwrap_or_default());
             let advice = match self.written.as_slice() {
                 [] => "Go on without it, or ask the person you work for.".to_owned(),
                 granted => format!("It has: {}.", listing(granted)),
@@ -149,7 +150,7 @@ pub(crate) fn preset_for(args: &Value) -> Option<&'static str> {
 }
 
 /// Whether any grant could admit a request.
-pub(crate) fn is_grantable(args: &Value) -> bool {
+pub fn is_grantable(args: &Value) -> bool {
     let request = RequestLine::of(args);
     path::fault(request.path).is_none() && !NEVER_GRANTED.contains(&request.method)
 }

@@ -104,7 +104,9 @@ impl<'a> Linter<'a> {
         let mut found = Vec::new();
         for rule in &self.rules {
             let schemas = self.schemas(listed(&rule.written.roles), &rule.tools());
-            let only_tools = rule.written.exec.is_none() && rule.written.http.is_none() && rule.written.models.is_none();
+            let only_tools = rule.written.exec.is_none()
+                && rule.written.http.is_none()
+                && rule.written.models.is_none();
             let schemas = schemas.filter(|_| only_tools).unwrap_or_default();
             let limit = rule.spot.at("limit");
             for spot in [rule.spot.get("when"), limit.get("sum"), limit.get("by")] {

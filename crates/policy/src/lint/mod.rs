@@ -185,8 +185,9 @@ impl LintedRule<'_> {
     /// The tools that it covers, as names and patterns.
     fn tools(&self) -> Vec<&str> {
         let WrittenRule { tools, exec, http, .. } = self.written;
-        let names_nothing =
-            exec.is_none() && http.is_none() && rules::LISTS.iter().all(|it| (it.rule)(self.written).is_none());
+        let names_nothing = exec.is_none()
+            && http.is_none()
+            && rules::LISTS.iter().all(|it| (it.rule)(self.written).is_none());
         if names_nothing { vec!["*"] } else { listed(tools).iter().map(String::as_str).collect() }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{LintCheck, LintedRole, LintedRule, Linter, listed, patterns_meet};
 use crate::file::WrittenSandbox;
-use crate::http::pattern::RequestPattern;
 use crate::http::MEMBERS;
+use crate::http::pattern::RequestPattern;
 use crate::syntax::mistake::quoted;
 
 /// The members of those arguments whose shape is fixed.
@@ -40,9 +40,11 @@ impl Linter<'_> {
     pub(super) fn check_requests(&mut self) {
         let mut found = Vec::new();
         for (file, tree) in self.files {
-            for name in file.hosts.keys().filter(|it| !self.can_request(&[], &[format!("* {it}")])) {
+            for name in file.hosts.keys().filter(|it| !self.can_request(&[], &[format!("* {it}")]))
+            {
                 let mistake = tree.root().at("hosts").key(name);
-                let mistake = mistake.mistake(format!("nothing is granted a request to {}", quoted(name)));
+                let mistake =
+                    mistake.mistake(format!("nothing is granted a request to {}", quoted(name)));
                 let help = format!("list one under a role's `http`, such as `GET {name}/*`");
                 found.push((LintCheck::NeverFires, mistake.help(help)));
             }

@@ -102,7 +102,9 @@ impl Linter<'_> {
                 None => mistake,
             });
         }
-        let only_tools = written.exec.is_none() && written.http.is_none() && named.all(|(list, _)| list.key == "tools");
+        let only_tools = written.exec.is_none()
+            && written.http.is_none()
+            && named.all(|(list, _)| list.key == "tools");
         let asked = when.as_ref().filter(|_| only_tools)?.tools()?;
         let is_covered = |tool: &&str| {
             can_call_tool(tool) && rule.tools().iter().any(|listed| names_meet(listed, tool))

@@ -32,7 +32,8 @@ pub const ARGUMENT: &str = "mandateId";
 
 /// A call's arguments without [`ARGUMENT`], and what that held.
 pub fn split(kind: Kind, args: &Value) -> (Cow<'_, Value>, Option<&Value>) {
-    let Some(presented) = args.get(ARGUMENT).filter(|_| matches!(kind, Kind::Tool | Kind::Http)) else {
+    let Some(presented) = args.get(ARGUMENT).filter(|_| matches!(kind, Kind::Tool | Kind::Http))
+    else {
         return (Cow::Borrowed(args), None);
     };
     let rest = args.as_object().into_iter().flatten().filter(|(name, _)| *name != ARGUMENT);

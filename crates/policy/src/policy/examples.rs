@@ -63,12 +63,13 @@ impl PolicyTest {
         ];
         let mut given = targets.into_iter().filter_map(|(kind, name)| Some((kind, name?.clone())));
         let (Some((kind, name)), None) = (given.next(), given.next()) else {
-            return Err(
-                spot.mistake("a test takes exactly one of `tool`, `model`, `exec`, `http` and `spawn`")
-            );
+            return Err(spot.mistake(
+                "a test takes exactly one of `tool`, `model`, `exec`, `http` and `spawn`",
+            ));
         };
         if kind == Kind::Http {
-            http::typed_request(&name, &written.args).map_err(|why| spot.at("http").mistake(why))?;
+            http::typed_request(&name, &written.args)
+                .map_err(|why| spot.at("http").mistake(why))?;
         }
         Ok(Self {
             file: spot.file.to_owned(),

@@ -3,7 +3,7 @@
 use super::Policy;
 use super::judgement::Judgement;
 use crate::call::Call;
-use crate::http::{self, Host, RequestPatterns};
+use crate::http::{self, HttpHost, RequestPatterns};
 use crate::rules::role::Agent;
 use crate::settings::Secret;
 use crate::verdict::Objection;
@@ -11,7 +11,7 @@ use crate::{Code, Kind, Layer};
 
 impl Policy {
     /// `name` is from [`http::host_name`].
-    pub fn host(&self, name: &str) -> Option<&Host> {
+    pub fn host(&self, name: &str) -> Option<&HttpHost> {
         self.hosts.get(name)
     }
 
@@ -31,7 +31,11 @@ impl Policy {
     }
 
     /// The grant layer's answer, if the call is a command's request. Otherwise the role has it.
-    pub(super) fn grant_to_command(&self, call: &Call, agent: &Agent) -> Option<Result<(), Objection>> {
+    pub(super) fn grant_to_command(
+        &self,
+        call: &Call,
+        agent: &Agent,
+    ) -> Option<Result<(), Objection>> {
         let holder = || format!("A command of `{}`", agent.name);
         (call.kind == Kind::Http && call.args[http::FROM] == http::FROM_COMMAND)
             .then(|| self.requests_of_commands(agent).grant(call.args, holder))

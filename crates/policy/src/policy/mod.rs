@@ -26,7 +26,7 @@ use self::include::{ParsedFiles, gather};
 use crate::call::Person;
 use crate::data::index::Index;
 use crate::file::{MergedEntries, WrittenPolicy};
-use crate::http::Host;
+use crate::http::HttpHost;
 use crate::mandate::Contracts;
 use crate::model::Model;
 use crate::rules::definitions::Definitions;
@@ -56,7 +56,7 @@ pub struct Policy {
     servers: Vec<Server>,
     /// What stands for each stdio server at the HTTP door.
     server_agents: Vec<Agent>,
-    pub(crate) hosts: HashMap<String, Host>,
+    pub(crate) hosts: HashMap<String, HttpHost>,
     pub(crate) tool_list: Option<ToolList>,
     pub(crate) result_rules: Vec<ResultRule>,
     pub(crate) result_sieve: Sieve,
@@ -138,7 +138,7 @@ impl Policy {
         notify
             .chain(models)
             .chain(self.servers.iter().flat_map(Server::secrets))
-            .chain(self.hosts.values().flat_map(Host::secrets))
+            .chain(self.hosts.values().flat_map(HttpHost::secrets))
             .chain(oidc)
             .chain(self.settings.sandboxes.secrets())
             .filter(|secret| !matches!(secret, Secret::Plain(_)))
@@ -295,7 +295,10 @@ impl Policy {
             models,
             server_agents: server_agents.collect(),
             servers,
-            hosts: Host::compile_all(merged(&files, "hosts", |file| &file.hosts, report), report),
+            hosts: HttpHost::compile_all(
+                merged(&files, "hosts", |file| &file.hosts, report),
+                report,
+            ),
             settings,
             tool_list: None,
             result_sieve: Sieve::new(result_rules.iter().map(ResultRule::whole_pattern)),

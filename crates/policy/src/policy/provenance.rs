@@ -56,8 +56,7 @@ impl Policy {
         run: &RunFacts,
         output: &Value,
     ) -> Vec<Vouched> {
-        let Some(returns) = self.returns(kind, tool).filter(|it| !it.vouches.is_empty())
-        else {
+        let Some(returns) = self.returns(kind, tool).filter(|it| !it.vouches.is_empty()) else {
             return Vec::new();
         };
         if kind == Kind::Http && output["status"].as_u64() >= Some(300) {

@@ -14,6 +14,8 @@ pub enum Reach<'a> {
         how: String,
     },
     Network,
+    /// A host's `url`, which may lead to the machine's own services.
+    HostUrl(&'a str),
     Read(&'a str),
     Write(&'a str),
     SecretFile(&'a str),
@@ -46,6 +48,9 @@ impl Policy {
             reach.extend(program.cwd.as_deref().map(Reach::Read));
             reach.extend(program.inherit.iter().map(|name| Reach::Variable(name)));
         }
+        reach.extend(
+            self.hosts.values().flat_map(|it| &it.url).map(|url| Reach::HostUrl(url.as_str())),
+        );
         reach.extend(self.secrets().filter_map(|secret| match secret {
             Secret::File(path) => Some(Reach::SecretFile(path)),
             Secret::Env(name) => Some(Reach::Variable(name)),

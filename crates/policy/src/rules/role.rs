@@ -46,7 +46,13 @@ impl Agent {
     pub(crate) fn of_server(server: &str, http: RequestPatterns) -> Self {
         let name = http::agent_of_server(server);
         let grants = Arc::new(Role { name: name.clone(), http, ..Role::default() });
-        Self { name: name.as_str().into(), role: name.into(), observe: false, command: None, grants }
+        Self {
+            name: name.as_str().into(),
+            role: name.into(),
+            observe: false,
+            command: None,
+            grants,
+        }
     }
 
     pub fn may_spawn(&self, child: &str) -> bool {
@@ -184,7 +190,9 @@ impl Role {
                 return Err(Objection::deny(Layer::Grant, Code::ResourceNotGranted, reason));
             }
             Kind::Resource => (&self.resources, Code::ResourceNotGranted, "resource"),
-            Kind::Http => return self.http.grant(call.args, || format!("The role `{}`", self.name)),
+            Kind::Http => {
+                return self.http.grant(call.args, || format!("The role `{}`", self.name));
+            }
             Kind::Exec => {
                 let argv = command::argv(call);
                 if self.exec.compiled.iter().any(|command| command.admits(argv)) {

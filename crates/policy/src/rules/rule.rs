@@ -93,8 +93,7 @@ impl Rule {
         let is_granted =
             |bare: &&str| bare.contains('*') || granted.cover(Name { bare, version: None });
         self.selector.selects_role(&agent.role)
-            && (!self.selector.commands.is_empty()
-                || self.selector.listed().iter().any(is_granted))
+            && (!self.selector.commands.is_empty() || self.selector.listed().iter().any(is_granted))
     }
 
     /// The lists of tools that the rule is about, if it is about `role`.
@@ -126,7 +125,8 @@ impl Rule {
             return Ok(false);
         }
         let holds = self.when.as_ref().map_or(Ok(true), |when| when.holds(facts));
-        let holds = holds.and_then(|it| if it && is_missed { Err(CelError::Unread) } else { Ok(it) });
+        let holds =
+            holds.and_then(|it| if it && is_missed { Err(CelError::Unread) } else { Ok(it) });
         holds.map_err(|fault| {
             let advice = match &fault {
                 CelError::Missing(field) => format!(

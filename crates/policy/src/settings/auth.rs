@@ -77,7 +77,8 @@ impl Auth {
 
     /// `spot` is the value of the key `auth`.
     pub(crate) fn compile(written: &WrittenAuth, spot: Spot) -> Result<Self, Mistake> {
-        let WrittenAuth { bearer, header, client_credentials, token_exchange, basic, aws } = written;
+        let WrittenAuth { bearer, header, client_credentials, token_exchange, basic, aws } =
+            written;
         if basic.is_some() || aws.is_some() {
             return Err(spot.mistake("`basic` and `aws` are only for `hosts`").unquoted());
         }

@@ -160,7 +160,9 @@ impl Profile {
         }
         if subject == SandboxedProcess::Agent && !written.http.is_empty() {
             let mistake = spot.key("http").mistake("an agent's requests are granted by its role");
-            return Err(mistake.help("put `http` in a role, under `exec`, or under a server's `sandbox`"));
+            return Err(
+                mistake.help("put `http` in a role, under `exec`, or under a server's `sandbox`")
+            );
         }
         self.http.join(RequestPatterns::compile(&written.http, spot.at("http"))?);
         let misplaced =

@@ -111,7 +111,9 @@ impl<'a> Evidence<'a> {
             }
             Kind::Resource => "resources",
             Kind::Prompt => "prompts",
-            Kind::Http => return role.count("http", &requests::grant_for(call.args)?, &mut self.names),
+            Kind::Http => {
+                return role.count("http", &requests::grant_for(call.args)?, &mut self.names);
+            }
             Kind::Exec => {
                 let words = command::argv(call).iter().filter_map(Value::as_str);
                 return role.commands.add(words.map(str::to_owned).collect());
@@ -155,7 +157,12 @@ impl RoleUsage {
         self.count(key, name, total)
     }
 
-    fn count(&mut self, key: &'static str, name: &str, total: &mut usize) -> Result<(), &'static str> {
+    fn count(
+        &mut self,
+        key: &'static str,
+        name: &str,
+        total: &mut usize,
+    ) -> Result<(), &'static str> {
         const MAX_BYTES: usize = 512;
         let names = self.names.entry(key).or_default();
         if let Some(count) = names.get_mut(name) {

@@ -15,6 +15,7 @@ mod mistakes;
 #[path = "../../../../tests/outside_data.rs"]
 mod outside_data;
 mod properties;
+mod requests;
 mod rules;
 mod schemas;
 mod separation;

@@ -51,6 +51,11 @@ fn main() -> Result<()> {
         let doors = TcpListener::bind((Ipv4Addr::LOCALHOST, DOORS_PORT))?;
         sys::send_descriptor(control.as_fd(), doors.as_fd())?;
     }
+    if let Some(ports) = setup.parsed(Tag::Sockets) {
+        for kind in [sys::UDP].into_iter().chain(std::iter::repeat_n(sys::TCP, ports)) {
+            sys::send_descriptor(control.as_fd(), sys::unbound_socket(kind)?.as_fd())?;
+        }
+    }
     send(&control, InitMessage::default().add(Tag::Landlock, version.to_string()))?;
 
     let Ok(order) = receive(&control) else { return Ok(()) };

@@ -25,6 +25,7 @@ unsafe extern "C" {
     fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
     fn wait(status: &mut c_int) -> c_int;
+    safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
     pub safe fn kill(process: c_int, signal: c_int) -> c_int;
     pub safe fn getpgid(process: c_int) -> c_int;
 }
@@ -123,6 +124,17 @@ pub fn landlock_allow(ruleset: &OwnedFd, beneath: BorrowedFd, access: u64) -> Re
 pub fn landlock_enforce(ruleset: &OwnedFd) -> Result<()> {
     // SAFETY: it takes only numbers.
     checked(unsafe { syscall(446, ruleset.as_raw_fd() as c_long, 0_usize) }).map(drop)
+}
+
+pub const TCP: c_int = 1;
+pub const UDP: c_int = 2;
+
+/// An IPv4 socket in this process's network.
+pub fn unbound_socket(kind: c_int) -> Result<OwnedFd> {
+    const INET: c_int = 2;
+    let fd = checked(socket(INET, kind, 0))?;
+    // SAFETY: the result is a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
 }
 
 /// Sends one byte, and `fd` with it.

@@ -23,6 +23,8 @@ pub enum Tag {
     SocketFilter,
     /// Bind the doors' port, and hand the socket over.
     Doors,
+    /// Make a UDP socket and this many TCP sockets, and hand them over unbound.
+    Sockets,
     /// Standard input is to be the controlling terminal.
     Terminal,
     /// The descriptor that takes both standard output and standard error.

@@ -131,7 +131,7 @@ mod tests {
                 let _ = client.read(&mut [0; SMALL_OUTPUT]).await;
             }
         });
-        let seat = crate::listen::SEATS.take([127, 0, 0, 1].into()).await;
+        let seat = crate::listen::seats::SEATS.take([127, 0, 0, 1].into()).await;
         let mut connection = Impatient { room, ..Impatient::new(stream, seat) };
         (connection.write_all(&vec![0; bytes]).await.is_ok(), start.elapsed())
     }

@@ -79,7 +79,14 @@ impl ServerLink {
             Address::Stdio(program) => {
                 let token = credential.map(Credential::token);
                 Transport::Stdio(
-                    ServerPipes::open(doors, program, token, board.clone(), closed.clone()).await?,
+                    ServerPipes::open(
+                        doors,
+                        (&server.name, program),
+                        token,
+                        board.clone(),
+                        closed.clone(),
+                    )
+                    .await?,
                 )
             }
         };

@@ -33,14 +33,15 @@ impl ServerPipes {
     /// Starts `program`. It is ended when `closed` is cancelled, and cancels that if it ends first.
     pub(super) async fn open(
         doors: &Arc<Doors>,
-        program: &Program,
+        (server, program): (&str, &Program),
         token: Option<&str>,
         board: Arc<Switchboard>,
         closed: CancellationToken,
     ) -> Result<Self, String> {
-        let (mut process, pipes, confinement) = crate::process::start_server(doors, program, token)
-            .await
-            .map_err(|error| format!("its command does not start: {error}"))?;
+        let (mut process, pipes, confinement) =
+            crate::process::start_server(doors, server, program, token)
+                .await
+                .map_err(|error| format!("its command does not start: {error}"))?;
         let ((mut stdin, stdout), stderr) =
             pipes.stdin.zip(pipes.stdout).zip(pipes.stderr).expect("they are piped");
         let (input, mut queue) = mpsc::channel::<Vec<u8>>(64);
