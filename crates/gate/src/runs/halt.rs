@@ -11,7 +11,7 @@ use super::{Run, Runs};
 use crate::database::state::{Slot, State};
 use crate::database::transaction::Transaction;
 use crate::identity::caller;
-use crate::{Caller, Error, Key, Result, suspensions};
+use crate::{Caller, Error, Key, Result, suspensions, task};
 
 /// How often work in flight looks whether its run has closed, or its key was revoked.
 const POLL: Duration = Duration::from_millis(200);
@@ -107,7 +107,13 @@ impl Runs {
         let polled = async {
             loop {
                 tokio::time::sleep(POLL).await;
-                if let Ok(Some(halt)) = self.halt_now(run, run.caller().key_slot(), agent).await {
+                // A look that is slow on a busy machine must not mark the work as a large input.
+                let party = task::party();
+                let look = task::scope(async {
+                    task::act_for(party);
+                    self.halt_now(run, run.caller().key_slot(), agent).await
+                });
+                if let Ok(Some(halt)) = look.await {
                     return halt;
                 }
             }
