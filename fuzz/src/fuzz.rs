@@ -13,8 +13,6 @@ mod protocols;
 mod headers;
 #[path = "../../crates/web/src/oidc/jwt.rs"]
 mod jwt;
-#[path = "../../crates/policy/src/shell/line.rs"]
-mod line;
 mod model;
 #[path = "../../crates/policy/src/data/number.rs"]
 mod number;
@@ -24,8 +22,6 @@ mod provenance;
 mod sse;
 #[path = "../../crates/doors/src/tool/wire.rs"]
 mod wire;
-#[path = "../../crates/policy/src/shell/word.rs"]
-mod word;
 
 use std::sync::LazyLock;
 

@@ -5,7 +5,6 @@ use doorward_policy::{
 };
 use serde_json::{Value, json};
 
-use crate::line::ShellLine;
 use crate::number::ExactNumber;
 use crate::texts;
 
@@ -92,15 +91,14 @@ pub fn numbers(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// The words of each command come back the same once they are quoted.
+/// The starter judges any line, and still stops a forbidden command that comes first.
 pub fn shell_line(input: &[u8]) -> Option<()> {
-    let line = ShellLine::parse(str::from_utf8(input).ok()?);
-    for argv in line.commands.iter().filter(|_| line.understood) {
-        let quoted = argv.words.iter().map(|word| format!("'{}' ", word.replace('\'', r"'\''")));
-        let again = ShellLine::parse(&quoted.collect::<String>());
-        if again.understood {
-            assert!(again.commands.iter().map(|it| &it.words).eq([&argv.words]));
-        }
-    }
+    thread_local!(static STARTER: Policy =
+        load(include_str!("../../crates/cli/assets/claude-code.yaml"), "").expect("the starter loads"));
+    let args = &json!({"command": format!("git push -f\n{}", str::from_utf8(input).ok()?)});
+    let (person, run, history) = (&Person::default(), &RunFacts::default(), &History::default());
+    let (kind, now) = (Kind::Tool, Default::default());
+    let call = Call { kind, name: "Bash", args, agent: "claude-code", person, run, history, now };
+    assert!(STARTER.with(|policy| policy.dry_run(&call)).objection.is_some());
     Some(())
 }

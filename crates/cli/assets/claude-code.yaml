@@ -1,11 +1,21 @@
-# A starter policy for Claude Code. It allows ordinary work and stops the usual accidents.
+# A starter policy for Claude Code. It allows ordinary work, and asks before what is hard to take back.
 # A hook is a guard, not a boundary: a script that the agent writes and runs can do what these rules
 # forbid. `doorward run` is the boundary. After editing: `doorward policy test`, then `policy apply`.
 
 tools:
   # Each command in a line is judged as an exec call. What cannot be understood is held for you.
-  Bash: {shell: command, approvers: &you {self: true}}
-  Monitor: {shell: command, approvers: *you}
+  Bash: &shell {shell: command, unbound: [description, timeout], approvers: &you {self: true}}
+  Monitor: *shell
+  # These are judged as the commands `< FILE` and `> FILE`, so the same rules cover them.
+  Read: {reads: [file_path], approvers: *you}
+  Grep: {reads: [path, glob], approvers: *you}
+  Write: &writer {writes: [file_path], approvers: *you}
+  Edit: *writer
+  MultiEdit: *writer
+  NotebookEdit: {writes: [notebook_path], approvers: *you}
+  # Doorward cannot read PowerShell, nor see the commands that a skill runs as it loads.
+  PowerShell: {risk: high, unbound: [description, timeout], approvers: *you}
+  Skill: {risk: high, approvers: *you}
 
 roles:
   coder:
@@ -18,20 +28,13 @@ agents:
 rules:
   - name: no_force_push
     exec: [git]
-    when: >-
-      "push" in args.command && args.command.exists(word, word.matches(r'^(--force|--mirror|-[a-zA-Z]*f|\+)'))
+    when: command.force_pushes
     action: deny
     message: Do not force-push. Push new commits, or ask the person to do it.
 
   - name: no_credentials
-    tools: [Read, Grep, Glob, Bash, Monitor]
-    # Programs are listed so that quoting or a variable cannot hide the path from this rule.
-    exec: &file_programs [cat, head, tail, less, more, cp, mv, ln, tar, zip, base64, xxd, od, strings, curl, scp, rsync, tee, "<", ">"]
-    matches:
-      regex: >-
-        (?ix) (^|[/\s"'=@<]) ( \.(ssh|aws|azure|gnupg|kube|netrc|npmrc|pypirc|pgpass|git-credentials) | \.docker/config\.json
-        | \.config/(gh|gcloud) | \.credentials\.json | id_(rsa|ecdsa|ed25519) | \.env(\.(local|dev\w*|prod\w*|staging))?
-        | etc/shadow ) ($|[/\s"';|&)*])
+    exec: ["*"]
+    when: command.touches_secrets
     action: deny
     message: Credentials are off limits. Go on without them, or ask the person.
 
@@ -41,49 +44,67 @@ rules:
     message: &governor Doorward and the settings that connect you to it are the person's to change, not yours.
 
   - name: no_doorward_files
+    exec: ["*"]
+    when: >-
+      command.writes("doorward.yaml") || command.writes("doorward.yml")
+      || [".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude.json", ".codex",
+      "~/.local/state/doorward", "~/Library/Application Support/doorward"]
+      .exists(file, command.reads(file) || command.writes(file))
+    action: deny
+    message: *governor
+
+  - name: no_doorward_data
     tools: [Read, Grep, Glob, WebFetch, Bash, Monitor]
-    exec: *file_programs
-    matches:
-      regex: >-
-        (?ix) doorward\.(ya?ml|db) | (state|Support|Local)[/\\]doorward | signing\.key | claude-code\.key
-        | \.claude(/settings|/?($|[\s"';])) | \.mcp\.json | :7373\b | DOORWARD_
+    matches: {regex: '(?i:(state|Support|Local)[/\\]doorward|doorward\.db|(signing|claude-code)\.key)|:7373\b|DOORWARD_'}
     action: deny
     message: *governor
 
-  - name: no_doorward_edits
-    tools: [Write, Edit, MultiEdit]
+  - name: ask_before_destroying
+    exec: ["*"]
+    when: command.destroys
+    action: require_approval
+    approvers: *you
+    message: This can destroy work or data.
+
+  - name: ask_before_publishing
+    exec: ["*"]
+    when: command.publishes
+    action: require_approval
+    approvers: *you
+    message: This publishes, deploys or changes a shared branch.
+
+  - name: ask_before_changing_systems
+    exec: ["*"]
+    when: command.changes_infrastructure || command.changes_machine
+    action: require_approval
+    approvers: *you
+    message: This changes infrastructure, or how this machine is set up.
+
+  - name: ask_before_leaving_the_project
+    exec: ["*"]
+    when: command.writes_outside || command.reaches_out
+    action: require_approval
+    approvers: *you
+    message: This changes files outside the project, or sends something to another machine.
+
+  - name: ask_before_planting_code
+    exec: ["*"]
     when: >-
-      args.file_path.matches(r'(?i)doorward\.(ya?ml|db)|(state|Support|Local)[/\\]doorward|signing\.key|claude-code\.key|\.claude[/\\.]+(settings|json)|\.mcp\.json')
-    action: deny
-    message: *governor
-
-  # Leaving the project is held too, since relative paths would then lie outside it.
-  - name: ask_before_deleting_outside
-    exec: [rm, rmdir, unlink, shred, cd, pushd]
-    when: >-
-      size(args.command) == 1 || args.command.exists(word, word.startsWith("/")
-      ? !under(word, run.context.project) : word == "-" || word.startsWith("~") || !under(word, "."))
+      [".git/hooks", ".git/config", ".claude/skills", ".claude/commands", ".claude/agents", ".claude/hooks"]
+      .exists(file, command.writes(file))
     action: require_approval
     approvers: *you
-    message: This deletes, or moves, outside the project.
+    message: What is written here runs later, unjudged.
 
-  - name: ask_before_find_deletes_or_runs
-    exec: [find]
-    when: args.command.exists(word, word.matches('^-(delete|exec|execdir|ok|okdir)$'))
-    action: require_approval
-    approvers: *you
-
-  - name: ask_before_running_a_hidden_command
-    exec: [sh, bash, zsh, dash, eval, exec, command, builtin, trap, alias, env, sudo, doas, su, xargs, nohup, nice, timeout, setsid, watch, busybox]
-    when: '!(size(args.command) == 3 && args.command[0] == "command" && args.command[1] == "-v")'
-    action: require_approval
-    approvers: *you
-    message: This program runs another, which these rules cannot see. Call that one directly if you can.
+redact:
+  # What a search of the whole project finds in `.env` and its kind.
+  - regex: '\.env(?:\.[a-z.]+)?[:-](?:[0-9]+[:-])?(?:export )?[A-Z][A-Z0-9_]*=[ -~]+'
 
 tests:
   - {agent: claude-code, tool: Bash, args: {command: "git status && ls *.md | wc -l"}, expect: allow}
-  - {agent: claude-code, tool: Bash, args: {command: "git push -f origin main"}, expect: deny}
+  - {agent: claude-code, tool: Bash, args: {command: "timeout 9 git -C . push -f origin fix"}, expect: deny}
+  - {agent: claude-code, tool: Bash, args: {command: "git reset --hard"}, expect: hold}
   - {agent: claude-code, tool: Read, args: {file_path: /home/you/.ssh/id_ed25519}, expect: deny}
   - {agent: claude-code, tool: Edit, args: {file_path: .claude/settings.local.json}, expect: deny}
   - {agent: claude-code, tool: Bash, args: {command: "rm -r build"}, context: {project: /srv/app}, expect: allow}
-  - {agent: claude-code, tool: Bash, args: {command: "rm -r ../other"}, context: {project: /srv/app}, expect: hold}
+  - {agent: claude-code, tool: Bash, args: {command: "cd .. && rm -r other"}, context: {project: /srv/app}, expect: hold}

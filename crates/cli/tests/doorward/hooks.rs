@@ -81,6 +81,10 @@ fn each_part_of_a_shell_line_is_judged() {
         "echo wipe\\ all",
         "cat <<END\n$(touch x)\nEND",
         "ping; ping; ping",
+        "true\n\\touch x",
+        "git >out.txt push",
+        "cat <<END\n`touch x`\nEND",
+        "true\r",
     ];
     let held = [
         "true 'unclosed",
@@ -88,15 +92,11 @@ fn each_part_of_a_shell_line_is_judged() {
         "$program x",
         "git $subcommand",
         "echo $words",
-        "tr{u,}e",
+        "tr?e",
         "true $((x))",
         "true ${x@P}",
         "true $'\\x41'",
-        "true\\\nx",
-        "true\n\\touch x",
-        "git >out.txt push",
-        "cat <<END\n`touch x`\nEND",
-        "true\r",
+        "git pu\\\nll",
         &format!("true {}", "x".repeat(300_000)),
         &"(".repeat(100_000),
     ];
@@ -324,6 +324,13 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
     ordinary.push(tool("Read", json!({"file_path": "/srv/app/src/environment.ts"})));
     ordinary.iter().for_each(|input| assert_eq!(refusal(as_the_host(input)), None, "{input}"));
 
+    let mut searched = bash("grep -rn URL .");
+    assert_eq!(refusal(as_the_host(&searched)), None);
+    searched["hook_event_name"] = "PostToolUse".into();
+    searched["tool_response"] = json!({"stdout": "./.env.local:2:URL=nightjar\n./a.js:1:URL"});
+    let shown = as_the_host(&searched).success();
+    assert!(shown.contains("a.js:1:URL") && !shown.contains("nightjar"), "{shown}");
+
     let mut forbidden = lines(&[
         "git push --force-with-lease",
         "true && /usr/bin/git -C . push origin +main",
@@ -343,7 +350,7 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
         "cd .. && rm -r x",
         "rm $target",
         "cat ~/.s*/id*",
-        "bash -c 'rm -r /'",
+        "bash -c 'rm -r /srv'",
     ]);
     for (inputs, is_held) in [(&forbidden, false), (&questionable, true)] {
         for input in inputs {
@@ -357,7 +364,9 @@ fn init_takes_a_project_from_nothing_to_a_governed_claude_code() {
     let developer = server.client(&own_key);
     let first = developer.get("/v1/approvals").expect(200)["approvals"][0]["id"].take();
     developer.decide(&json!({"approvalId": first}), "approve").expect(200);
-    assert_eq!(refusal(as_the_host(&questionable[0])), None);
+    let described = |line| tool("Bash", json!({"command": line, "description": "Once more"}));
+    assert!(refusal(as_the_host(&described("rm -rf /srv/another"))).is_some());
+    assert_eq!(refusal(as_the_host(&described("rm -rf /srv/other"))), None);
     server.signal("KILL");
     as_the_host(&ordinary[0]).says(2, "blocked");
 }

@@ -207,13 +207,20 @@ impl Calls {
         }
         findings.inspect(|findings| findings.weigh(&active.policy, &call, &mut judgement));
 
-        let fingerprint = |args| {
+        let fingerprint = |args: &Value| {
             let parts = [&person.name, agent, kind.as_str(), name, &json::canonical(args)];
             self.db.keyring.fingerprint("call", &parts.map(str::as_bytes))
         };
         let needs_approval = judgement.denial.is_none() && !judgement.approvals.is_empty();
-        let ask = needs_approval
-            .then(|| Ask::new(&self.db.keyring, run, fingerprint(args), &call, findings));
+        let ask = needs_approval.then(|| {
+            Ask::new(
+                &self.db.keyring,
+                run,
+                fingerprint(&active.policy.bound_arguments(&call)),
+                &call,
+                findings,
+            )
+        });
         let idempotency = request.idempotency_key.map(|key| (key, fingerprint(request.args)));
         let mut demands = std::mem::take(&mut judgement.mandates);
         if restored.is_some() {

@@ -173,6 +173,9 @@ impl<'a> Evaluator<'a, '_> {
             Fact::Labels => {
                 self.facts.history().labels().iter().map(|label| label.as_str().into()).collect()
             }
+            Fact::Command(hazard) => {
+                CelValue::Bool(self.facts.command.is_some_and(|it| it.does(hazard)))
+            }
             Fact::Now => CelValue::Time(call.now),
         }))
     }

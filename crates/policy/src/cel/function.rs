@@ -11,6 +11,7 @@ use crate::data::name::{Name, glob};
 use crate::data::number::ExactNumber;
 use crate::data::path;
 use crate::data::text::{has_token, links};
+use crate::shell::ShellCommand;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Function {
@@ -35,6 +36,8 @@ pub(super) enum Function {
     Trusted,
     Links,
     Splits,
+    /// A question about the files of an exec call's command.
+    Touches(fn(&ShellCommand, &str) -> bool),
 }
 
 /// By name. A receiver counts as the first argument.
@@ -69,6 +72,8 @@ pub(super) const FUNCTIONS: &[(&str, Function)] = &[
     ("trusted", Function::Trusted),
     ("links", Function::Links),
     ("splits", Function::Splits),
+    ("command.reads", Function::Touches(ShellCommand::reads)),
+    ("command.writes", Function::Touches(ShellCommand::writes)),
 ];
 
 /// What `type` answers, each of which an expression may also name.
@@ -121,6 +126,10 @@ impl Function {
             }
             Self::Host => host(text()?).map(CelValue::from),
             Self::Called => called(text()?, facts, budget).map(CelValue::Bool),
+            Self::Touches(test) => {
+                let pattern = text()?;
+                Ok(CelValue::Bool(facts.command.is_some_and(|command| test(command, pattern))))
+            }
             Self::InPrompt => {
                 let prompt = CelValue::from(facts.call.run.prompt.as_deref().unwrap_or_default());
                 Ok(CelValue::Bool(has_token(prompt.text(budget)?, &first.token(budget)?)))

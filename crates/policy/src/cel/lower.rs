@@ -14,11 +14,13 @@ use crate::data::number::ExactNumber;
 use crate::syntax::mistake::{Mistake, quoted};
 use crate::syntax::yaml::Spot;
 
+/// The variables that have only fields and functions.
+const RECORDS: [&str; 2] = ["run", "command"];
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: u16 = 32;
 const MAX_OPERATORS: usize = 1000;
 const MAX_PATTERN_BYTES: usize = 10 << 20;
-const VARIABLES: &[&str] = &["args", "tool", "agent", "role", "person", "run", "now"];
+const VARIABLES: &[&str] = &["args", "tool", "agent", "role", "person", "run", "now", "command"];
 const BUILT_IN: &[&str] = &["has", "all", "exists", "exists_one", "map", "filter", "matches"];
 
 pub(super) fn lower(text: &str, spot: Spot, on_result: bool) -> Result<Expr, Mistake> {
@@ -126,8 +128,8 @@ impl<'a> Lowering<'a> {
         if TYPES.contains(&name) {
             return Ok(Expr::Json(name.into()));
         }
-        if name == "run" {
-            return Err(self.at(name, "`run` needs a field".to_owned()).suggest("", fields(name)));
+        if RECORDS.contains(&name) {
+            return Err(self.at(name, format!("`{name}` needs a field")).suggest("", fields(name)));
         }
         let mistake = self.at(name, format!("unknown variable {}", quoted(name)));
         Err(mistake.suggest(name, VARIABLES.iter().chain(&self.locals).copied()))
@@ -179,8 +181,11 @@ impl<'a> Lowering<'a> {
 
     fn call(&mut self, call: &'a CallExpr) -> Result<Expr, Mistake> {
         let mut receiver = call.target.as_deref();
-        let name = match receiver.take_if(|target| self.record(target) == Some("run")) {
-            Some(_) => &format!("run.{}", call.func_name),
+        let name = match receiver.and_then(|it| self.record(it)).filter(|it| RECORDS.contains(it)) {
+            Some(record) => {
+                receiver = None;
+                &format!("{record}.{}", call.func_name)
+            }
             None => &call.func_name,
         };
         let arguments = self.each(receiver.into_iter().chain(&call.args))?;

@@ -19,6 +19,7 @@ use crate::call::Call;
 use crate::call::history::History;
 use crate::data::name::Name;
 use crate::data::number::ExactNumber;
+use crate::shell::{Hazard, ShellCommand};
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
 
@@ -28,6 +29,8 @@ pub(crate) struct Facts<'a> {
     pub name: Name<'a>,
     pub role: &'a str,
     pub risk: &'static str,
+    /// For an exec call, what is known of its command.
+    pub command: Option<&'a ShellCommand>,
     pub read_history: Cell<bool>,
 }
 
@@ -200,6 +203,7 @@ enum Fact {
     Untrusted,
     Labels,
     Now,
+    Command(Hazard),
 }
 
 const FACTS: &[(&str, Fact)] = &[
@@ -223,4 +227,12 @@ const FACTS: &[(&str, Fact)] = &[
     ("run.untrusted", Fact::Untrusted),
     ("run.labels", Fact::Labels),
     ("now", Fact::Now),
+    ("command.destroys", Fact::Command(Hazard::Destroys)),
+    ("command.force_pushes", Fact::Command(Hazard::ForcePushes)),
+    ("command.publishes", Fact::Command(Hazard::Publishes)),
+    ("command.changes_infrastructure", Fact::Command(Hazard::ChangesInfrastructure)),
+    ("command.changes_machine", Fact::Command(Hazard::ChangesMachine)),
+    ("command.reaches_out", Fact::Command(Hazard::ReachesOut)),
+    ("command.writes_outside", Fact::Command(Hazard::WritesOutside)),
+    ("command.touches_secrets", Fact::Command(Hazard::TouchesSecrets)),
 ];

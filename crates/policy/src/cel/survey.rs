@@ -77,6 +77,9 @@ impl<'a> Survey<'a> {
     }
 
     fn visit(&mut self, expr: &'a Expr) {
+        if matches!(expr, Expr::Fact(Fact::Command(_)) | Expr::Function(Function::Touches(_), _)) {
+            self.paths.insert(vec!["run.context", "project"]);
+        }
         if let Some(path) = path(expr) {
             if let (["run.labels", label], Expr::Operator(CelOperator::In, _)) = (&path[..], expr) {
                 self.labels.insert(label);

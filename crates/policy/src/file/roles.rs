@@ -23,9 +23,18 @@ pub(crate) struct WrittenTool {
     pub risk: Option<Risk>,
     /// The argument that holds a shell line. Each command in it is judged as an exec call.
     pub shell: Option<String>,
+    /// Arguments that name a file that it reads. Rules judge each as the command `< FILE`.
+    #[serde(default)]
+    pub reads: Vec<String>,
+    /// Arguments that name a file that it writes. Rules judge each as the command `> FILE`.
+    #[serde(default)]
+    pub writes: Vec<String>,
+    /// Arguments that an approval does not bind, such as a description.
+    #[serde(default)]
+    pub unbound: Vec<String>,
     /// What its results are, for rules on provenance.
     pub returns: Option<WrittenReturns>,
-    /// Who approves a call that `risk: high` or `shell` holds. Default: one administrator.
+    /// Who approves a call that `risk: high` holds, or that cannot be judged. Default: one administrator.
     pub approvers: Option<WrittenApprovers>,
 }
 

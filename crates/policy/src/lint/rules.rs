@@ -8,6 +8,7 @@ use crate::data::name::{Name, glob};
 use crate::data::number::ExactNumber;
 use crate::file::{RuleAction, TextOr, WrittenRule};
 use crate::rules::command::{self, FURTHER_ARGUMENTS};
+use crate::shell::{READ, WRITE, is_wrapper};
 use crate::syntax::mistake::{Mistake, listing, nearest, quoted};
 
 /// A key that lists names, in a rule and in a role.
@@ -141,7 +142,9 @@ impl Linter<'_> {
         let covered = WrittenCommand::of_rule(command);
         self.roles_among(roles).any(|role| {
             role.is_observed
-                || role.written.exec.iter().any(|it| WrittenCommand::new(it).meets(&covered))
+                || role.written.exec.iter().any(|it| WrittenCommand::new(it).may_run(&covered))
+                || matches!(covered.program, READ | WRITE)
+                    && self.tools().any(|(_, it)| !it.reads.is_empty() || !it.writes.is_empty())
         })
     }
 }
@@ -267,8 +270,14 @@ impl<'a> WrittenCommand<'a> {
         }
     }
 
-    fn meets(&self, other: &Self) -> bool {
-        patterns_meet(self.program, other.program) && (self.takes(other) || other.takes(self))
+    /// Whether a command that this grants may be, or run, one that the rule's `other` covers.
+    fn may_run(&self, other: &Self) -> bool {
+        // A rule reads past options.
+        let has_options = |it: &Self| it.arguments.iter().any(|word| word.starts_with('-'));
+        let may_fit =
+            self.takes(other) || other.takes(self) || has_options(self) || has_options(other);
+        is_wrapper(self.program) && self.program != "git"
+            || patterns_meet(self.program, other.program) && may_fit
     }
 
     pub fn contains(&self, other: &Self) -> bool {

@@ -190,9 +190,10 @@ impl Policy {
 
     fn reading<'a>(&'a self, call: &'a Call, gaps: &'a Gaps) -> Option<PartialCall<'a>> {
         let (facts, tool) = self.facts(call, self.agent(call.agent)?);
-        let shell = tool.and_then(|tool| tool.shell.as_ref());
-        let shell_is_hidden = shell.is_some_and(|shell| gaps.touch(&["args", &shell.argument]));
-        Some(PartialCall { facts, gaps, has_shell: shell.is_some(), shell_is_hidden })
+        let arguments = || tool.into_iter().flat_map(|tool| tool.command_arguments());
+        let has_commands = call.kind == Kind::Exec || arguments().next().is_some();
+        let shell_is_hidden = arguments().any(|argument| gaps.touch(&["args", argument]));
+        Some(PartialCall { facts, gaps, has_commands, shell_is_hidden })
     }
 }
 
@@ -200,17 +201,17 @@ impl Policy {
 struct PartialCall<'a> {
     facts: Facts<'a>,
     gaps: &'a Gaps,
-    has_shell: bool,
+    has_commands: bool,
     shell_is_hidden: bool,
 }
 
 impl PartialCall<'_> {
     /// Those that may be about the call, or about a command in its shell line.
     fn rules<'p>(&self, policy: &'p Policy) -> impl Iterator<Item = &'p Rule> {
-        let any_command = self.has_shell || self.command_is_hidden();
+        let any_command = self.has_commands;
         policy.rules.candidates(self.facts.name.bare).filter(move |rule| {
             rule.selects(&self.facts)
-                || any_command && rule.may_cover(&[], self.facts.role)
+                || any_command && rule.is_about_commands(self.facts.role)
                 || self.request_is_hidden() && rule.may_cover_request(self.facts.role)
         })
     }
@@ -273,7 +274,7 @@ impl PartialCall<'_> {
         }
         for rule in self.rules(policy) {
             let Effect::Limit(limit) = &rule.effect else { continue };
-            let per_command = self.has_shell && rule.may_cover(&[], facts.role);
+            let per_command = self.has_commands && rule.is_about_commands(facts.role);
             let condition_is_hidden = rule.matches.is_some() || self.gaps.hide(rule.when.as_ref());
             if per_command || self.gaps.hide(limit.by.as_ref()) {
                 let key = key(&["limit", &rule.name]);

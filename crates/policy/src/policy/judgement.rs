@@ -1,5 +1,6 @@
 //! Judging a call: the layers in their order, then the claims that they leave.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use serde_json::Value;
 
 use super::Policy;
 use super::http::refuse_blind_approval;
-use super::shell::judge_shell;
+use super::shell::CommandJudge;
 use crate::Kind;
 use crate::call::Call;
 use crate::cel::Facts;
@@ -85,7 +86,7 @@ impl Policy {
         let (facts, tool) = self.facts(call, agent);
         self.ask_layers(&facts, agent, tool, &mut judgement);
         refuse_blind_approval(call, &mut judgement);
-        judgement.read_history = facts.read_history.get();
+        judgement.read_history |= facts.read_history.get();
         if let Some(denial) = &judgement.denial {
             judgement.approvals.clear();
             judgement.mandates.clear();
@@ -93,6 +94,18 @@ impl Policy {
             judgement.claims.retain(|claim| claim.refusal.layer < denial.layer);
         }
         judgement
+    }
+
+    /// The arguments that an approval of the call binds.
+    pub fn bound_arguments<'a>(&self, call: &Call<'a>) -> Cow<'a, Value> {
+        let tool = self.tools.get(Name::new(call.kind, call.name).bare);
+        match (tool.filter(|it| call.kind == Kind::Tool && !it.unbound.is_empty()), call.args) {
+            (Some(tool), Value::Object(members)) => {
+                let bound = members.iter().filter(|(name, _)| !tool.unbound.contains(name));
+                Cow::Owned(bound.map(|(name, value)| (name.clone(), value.clone())).collect())
+            }
+            _ => Cow::Borrowed(call.args),
+        }
     }
 
     /// Judges a call against empty totals, with every approval still to be given.
@@ -125,7 +138,17 @@ impl Policy {
         let tool = self.tools.get(name.bare).filter(|_| call.kind == Kind::Tool);
         name.version = name.version.or_else(|| tool?.version.as_deref());
         let risk = tool.map_or("", |tool| tool.risk);
-        (Facts { call, name, role: &agent.role, risk, read_history: Cell::new(false) }, tool)
+        (
+            Facts {
+                call,
+                name,
+                role: &agent.role,
+                risk,
+                command: None,
+                read_history: Cell::new(false),
+            },
+            tool,
+        )
     }
 
     fn ask_layers(
@@ -160,21 +183,29 @@ impl Policy {
                 }
             }
         }
+        if call.kind == Kind::Exec {
+            return CommandJudge { policy: self, agent, call, judgement }.exec();
+        }
+        self.ask_rules(facts, judgement);
+        if let Some(tool) = tool {
+            CommandJudge { policy: self, agent, call, judgement }.tool(tool);
+        }
+        if let Some(requirement) = tool.and_then(|tool| tool.approval.as_ref()) {
+            judgement.require(requirement, agent.observe);
+        }
+    }
+
+    pub(super) fn ask_rules(&self, facts: &Facts, judgement: &mut Judgement) {
+        let Facts { call, name, .. } = *facts;
         let may_match = self.rule_sieve.sift(std::slice::from_ref(&call.args));
         for position in self.rules.positions(name.bare).filter(|&it| may_match(it)) {
             let rule = &self.rules.all()[position];
-            let observed = agent.observe || rule.observe;
+            let observed = judgement.observing || rule.observe;
             match rule.applies(facts) {
                 Ok(true) => judgement.apply(&rule.name, &rule.effect, facts, observed),
                 Ok(false) => {}
                 Err(objection) => judgement.object(objection, observed),
             }
-        }
-        if let Some(shell) = tool.and_then(|tool| tool.shell.as_ref()) {
-            judge_shell(shell, self, call, judgement);
-        }
-        if let Some(requirement) = tool.and_then(|tool| tool.approval.as_ref()) {
-            judgement.require(requirement, agent.observe);
         }
     }
 }
@@ -226,7 +257,14 @@ impl Judgement {
             }
         }
         for requirement in part.approvals {
-            self.approvals.extend(Some(requirement).filter(|it| !self.approvals.contains(it)));
+            // Its reason names the first command that made the demand.
+            let is_new = |new: &Requirement| {
+                !self
+                    .approvals
+                    .iter()
+                    .any(|it| it.rule == new.rule && it.approvers == new.approvers)
+            };
+            self.approvals.extend(Some(requirement).filter(is_new));
         }
         for tag in part.tags {
             self.tags.extend(Some(tag).filter(|it| !self.tags.contains(it)));
@@ -248,7 +286,7 @@ impl Judgement {
     }
 
     /// Takes the answer of a whole layer, and says whether the later ones can be skipped.
-    fn stops_at(&mut self, answer: Result<(), Objection>) -> bool {
+    pub(super) fn stops_at(&mut self, answer: Result<(), Objection>) -> bool {
         if let Err(objection) = answer {
             self.object(objection, self.observing);
         }

@@ -22,7 +22,7 @@ impl Policy {
     pub fn restate(&self, demands: &mut [Demand], call: &Call) {
         let role = self.agent(call.agent).map_or("", |agent| &agent.role);
         let name = Name::new(call.kind, call.name);
-        let facts = Facts { call, name, role, risk: "", read_history: false.into() };
+        let facts = Facts { call, name, role, risk: "", command: None, read_history: false.into() };
         demands.iter_mut().for_each(|demand| demand.restate(&facts));
     }
 

@@ -75,8 +75,14 @@ impl Policy {
             now: DateTime::UNIX_EPOCH,
         };
         let role = self.agent(agent).map_or("", |agent| &agent.role);
-        let facts =
-            Facts { call, name: Name::versioned(tool), role, risk: "", read_history: false.into() };
+        let facts = Facts {
+            call,
+            name: Name::versioned(tool),
+            role,
+            risk: "",
+            command: None,
+            read_history: false.into(),
+        };
         let values = |(kind, expression): &(String, Expression)| {
             let texts = expression.texts(&facts, output).unwrap_or_default();
             texts.iter().map(|text| Vouched::new(run, kind, text)).collect::<Vec<_>>()

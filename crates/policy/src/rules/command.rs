@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::call::Call;
 use crate::data::name;
+use crate::shell::{Arguments, Certainty, ShellCommand, Word};
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
 
@@ -36,32 +37,33 @@ impl CommandPattern {
     /// How a grant reads it: the program is spelt as in the policy, unless that is `*`.
     pub fn admits(&self, argv: &[Value]) -> bool {
         argv.first().is_some_and(|program| self.program == "*" || *program == *self.program)
-            && self.fits_arguments(argv)
+            && self.fits_arguments(argv[1..].iter().map(Value::as_str))
     }
 
-    /// How a rule reads it: the program counts in whatever folder it lies.
-    pub fn covers(&self, argv: &[Value]) -> bool {
-        let program = argv.first().and_then(Value::as_str).unwrap_or_default();
-        self.covers_program(program) && self.fits_arguments(argv)
-    }
-
-    /// Whether a rule could cover a command that starts with `words`, whatever follows them.
-    pub fn may_cover(&self, words: &[String]) -> bool {
-        words.split_first().is_none_or(|(program, given)| {
-            self.covers_program(program)
-                && self.arguments.iter().zip(given).all(|(wanted, given)| wanted == given)
-        })
+    /// How a rule reads it: the program counts in whatever folder it lies, and its options in any
+    /// order and spelling.
+    pub fn covers(&self, command: &ShellCommand) -> Certainty {
+        if !self.covers_program(command.program()) {
+            return Certainty::No;
+        }
+        let given = command.words[1..].iter().map(|word| Some(word.text.as_str()));
+        if self.fits_arguments(given) {
+            return Certainty::Yes;
+        }
+        let words =
+            [command.program()].into_iter().chain(self.arguments.iter().map(String::as_str));
+        let wanted = Arguments::read(&words.map(Word::literal).collect::<Vec<_>>());
+        command.arguments().cover(&wanted, self.open_ended)
     }
 
     fn covers_program(&self, program: &str) -> bool {
         name::glob(file_name(&self.program), file_name(program))
     }
 
-    fn fits_arguments(&self, argv: &[Value]) -> bool {
-        let given = argv.get(1..).unwrap_or_default();
+    fn fits_arguments<'a>(&self, given: impl ExactSizeIterator<Item = Option<&'a str>>) -> bool {
         let wanted = self.arguments.len();
         (given.len() == wanted || self.open_ended && given.len() > wanted)
-            && self.arguments.iter().zip(given).all(|(wanted, given)| given == wanted)
+            && self.arguments.iter().zip(given).all(|(wanted, given)| given == Some(wanted))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doorward_content::Pattern;
 
-use super::command::{self, CommandPattern};
+use super::command::CommandPattern;
 use super::definitions::Definitions;
 use super::limit::RuleLimit;
 use super::role::Agent;
@@ -16,6 +16,7 @@ use crate::file::{self, Mode, RuleAction, TextOr, WrittenApprovers, WrittenRule,
 use crate::http::{self, RequestPatterns};
 use crate::mandate::MandateTerms;
 use crate::model::Meter;
+use crate::shell::{Certainty, ShellCommand};
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
 use crate::verdict::{Approvers, Objection, Requirement, forbidden_by};
@@ -73,10 +74,27 @@ impl Rule {
         })
     }
 
-    /// Whether the rule could be about a command of `role` that starts with `words`.
-    pub fn may_cover(&self, words: &[String], role: &str) -> bool {
-        self.selector.selects_role(role)
-            && self.selector.commands.iter().any(|command| command.may_cover(words))
+    pub fn is_about_commands(&self, role: &str) -> bool {
+        self.selector.selects_role(role) && !self.selector.commands.is_empty()
+    }
+
+    /// Whether the rule's answer could change once the command's words and paths have their values.
+    pub fn may_apply(&self, facts: &Facts) -> bool {
+        let Some(command) = facts.command else { return false };
+        let covers = self.selector.covers(command);
+        if covers == Certainty::No || !self.selector.selects_role(facts.role) {
+            return false;
+        }
+        let is_limit = matches!(self.effect, Effect::Limit(_));
+        let reads_args = |when: &Expression| when.survey().paths.iter().any(|it| it[0] == "args");
+        let reads_words = command.has_unknown_words()
+            && (is_limit || self.matches.is_some() || self.when.as_ref().is_some_and(reads_args));
+        if !is_limit && self.applies(facts) == Ok(true) {
+            return false;
+        }
+        command.take_unsure();
+        let holds = self.when.as_ref().is_none_or(|when| when.holds(facts).unwrap_or(true));
+        command.take_unsure() || reads_words || covers == Certainty::Maybe && holds
     }
 
     /// Whether the rule could be about a request of `role`.
@@ -258,9 +276,7 @@ impl Selector {
 
     fn selects(&self, facts: &Facts) -> bool {
         let covered = match facts.call.kind {
-            Kind::Exec => {
-                self.commands.iter().any(|command| command.covers(command::argv(facts.call)))
-            }
+            Kind::Exec => facts.command.is_some_and(|it| self.covers(it) == Certainty::Yes),
             Kind::Http => self.requests.cover(facts.call.args),
             called => self.selects_name(called, facts.name),
         };
@@ -269,6 +285,10 @@ impl Selector {
 
     fn listed(&self) -> Vec<&str> {
         self.named.iter().flat_map(|(_, names)| names.listed()).collect()
+    }
+
+    fn covers(&self, command: &ShellCommand) -> Certainty {
+        Certainty::any(self.commands.iter().map(|pattern| pattern.covers(command)))
     }
 
     fn selects_name(&self, called: Kind, name: Name) -> bool {

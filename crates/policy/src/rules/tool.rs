@@ -9,7 +9,7 @@ use crate::cel::Expression;
 use crate::data::name::Name;
 use crate::file::{Risk, WrittenReturns, WrittenTool};
 use crate::schema::CompiledSchema;
-use crate::shell::Shell;
+use crate::shell::WORKDIR;
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
 use crate::verdict::{Approvers, Objection, Requirement};
@@ -21,7 +21,14 @@ pub(crate) struct Tool {
     pub version: Option<String>,
     pub risk: &'static str,
     pub approval: Option<Requirement>,
-    pub shell: Option<Shell>,
+    /// The argument that holds a shell line.
+    pub shell: Option<String>,
+    /// The arguments that name files, each with whether it is written.
+    pub files: Vec<(String, bool)>,
+    /// Who decides on what cannot be judged.
+    pub approvers: Approvers,
+    /// The arguments that an approval does not bind.
+    pub unbound: Vec<String>,
     pub returns: Returns,
     pub schema: Option<CompiledSchema>,
 }
@@ -37,17 +44,20 @@ impl Tool {
             .as_ref()
             .map(|schema| CompiledSchema::compile(schema, section.at(name).at("schema")));
         let at = section.at(name);
+        let has_commands =
+            written.shell.is_some() || written.reads.len() + written.writes.len() > 0;
         let approvers = match &written.approvers {
-            Some(_) if written.risk != Some(Risk::High) && written.shell.is_none() => {
-                return Err(at
-                    .key("approvers")
-                    .mistake("`approvers` goes only with `risk: high` or `shell`"));
+            Some(_) if written.risk != Some(Risk::High) && !has_commands => {
+                return Err(at.key("approvers").mistake(
+                    "`approvers` goes only with `risk: high`, `shell`, `reads` or `writes`",
+                ));
             }
             Some(given) => rule::approvers(given, at.at("approvers"))?,
             None => Approvers::default(),
         };
-        let shell =
-            written.shell.as_deref().map(|argument| Shell::new(argument, approvers.clone()));
+        let (shell, unbound) = (written.shell.clone(), written.unbound.clone());
+        let read = written.reads.iter().map(|argument| (argument.clone(), false));
+        let files = read.chain(written.writes.iter().map(|it| (it.clone(), true))).collect();
         let returns =
             written.returns.as_ref().map(|returns| Returns::compile(returns, at.at("returns")));
         let returns = returns.transpose()?.unwrap_or_default();
@@ -55,7 +65,7 @@ impl Tool {
             rule: None,
             reason: format!("`{name}` is a high-risk tool, so a person must approve each call.")
                 .into(),
-            approvers,
+            approvers: approvers.clone(),
         });
         let risk = written.risk.map_or("", |risk| match risk {
             Risk::Low => "low",
@@ -63,7 +73,32 @@ impl Tool {
             Risk::High => "high",
         });
         let (name, version) = (name.to_owned(), written.version.clone());
-        Ok(Self { name, version, risk, approval, shell, returns, schema: schema.transpose()? })
+        let schema = schema.transpose()?;
+        let tool = Self {
+            name,
+            version,
+            risk,
+            approval,
+            shell,
+            files,
+            approvers,
+            unbound,
+            returns,
+            schema,
+        };
+        let judged = tool.command_arguments().find(|it| tool.unbound.iter().any(|name| name == it));
+        match judged
+            .map(|it| format!("an approval must bind `{it}`, which says what the call does"))
+        {
+            Some(why) => Err(at.at("unbound").mistake(why)),
+            None => Ok(tool),
+        }
+    }
+
+    /// The arguments that are judged as commands.
+    pub fn command_arguments(&self) -> impl Iterator<Item = &str> {
+        let shell = self.shell.iter().flat_map(|line| [line, WORKDIR]);
+        shell.chain(self.files.iter().map(|(argument, _)| argument.as_str()))
     }
 
     pub fn check_arguments(&self, args: &Value) -> Result<(), Objection> {

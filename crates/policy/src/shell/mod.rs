@@ -1,53 +1,45 @@
-//! Shell lines: which commands a line runs, and whether that can be known beforehand.
+//! Shell lines: which commands a line runs, what each does, and whether that can be known beforehand.
+//!
+//! `syntax` parses a line, and `line` follows it to list its commands. `options` reads a command's
+//! arguments, and `programs` knows what particular programs run, print and touch.
 
-pub(crate) mod line;
+mod command;
+mod line;
+mod options;
+mod path;
+mod programs;
+mod shape;
+mod syntax;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
-mod word;
 
 use serde_json::Value;
 
-use self::line::{ShellCommand, ShellLine};
-use crate::verdict::{Approvers, Requirement};
+pub(crate) use self::command::ShellCommand;
+pub(crate) use self::line::{ASSIGN, READ, ShellLine, Unclear, WRITE};
+pub(crate) use self::options::Arguments;
+pub(crate) use self::programs::hazards::Hazard;
+pub(crate) use self::programs::wrappers::is_wrapper;
+pub(crate) use self::shape::{Certainty, Word};
+use crate::call::Call;
 
-/// A tool's argument that holds a shell line.
-#[derive(Debug)]
-pub(crate) struct Shell {
-    pub argument: String,
-    /// What holds a line that is not understood.
-    pub unclear: Requirement,
-}
+/// The argument in which some hosts say where a line starts.
+pub(crate) const WORKDIR: &str = "workdir";
 
-impl Shell {
-    pub fn new(argument: &str, approvers: Approvers) -> Self {
-        let reason = "Part of this shell line cannot be judged before it runs, so a person must approve it. \
-            Plain commands with literal arguments need no such approval.";
-        Self {
-            argument: argument.to_owned(),
-            unclear: Requirement { rule: None, reason: reason.into(), approvers },
-        }
-    }
-
-    /// The words of each command in a call's line, and whether those are all that it runs.
-    pub fn commands(&self, args: &Value) -> Option<(Vec<Vec<String>>, bool)> {
-        let ShellLine { commands, understood } = read(args.get(&self.argument)?)?;
-        Some((commands.into_iter().map(|argv| argv.words).collect(), understood))
-    }
-}
-
-/// Some hosts send an argv in place of a line.
-pub(crate) fn read(value: &Value) -> Option<ShellLine> {
-    match value {
-        Value::String(text) => Some(ShellLine::parse(text)),
+/// The line in the call's `argument`. Some hosts send an argv in its place.
+pub(crate) fn read(call: &Call, argument: &str) -> Option<ShellLine> {
+    let (project, folder) = (project(call), call.args.get(WORKDIR).and_then(Value::as_str));
+    match call.args.get(argument)? {
+        Value::String(text) => Some(ShellLine::parse(text, project, folder)),
         Value::Array(words) if !words.is_empty() => {
-            let words: Vec<_> =
-                words.iter().map(|word| word.as_str().map(str::to_owned)).collect::<Option<_>>()?;
-            Some(ShellLine {
-                commands: vec![ShellCommand { known: words.len(), words }],
-                understood: true,
-            })
+            let argv: Vec<_> = words.iter().map(Value::as_str).collect::<Option<_>>()?;
+            Some(ShellLine::of_argv(&argv, project, folder))
         }
         _ => None,
     }
+}
+
+pub(crate) fn project<'a>(call: &Call<'a>) -> Option<&'a str> {
+    call.run.context.get("project")?.as_str()
 }

@@ -6,15 +6,17 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::line::{ShellCommand, ShellLine, WRITE};
+use super::{ShellCommand, ShellLine, WRITE};
 
-/// None of these is a program, a builtin or a path outside the scratch folder.
+/// None of these is a program, or a path outside the scratch folder.
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
     "aa", "bb", "cc", "aa ", "bb ", " cc", " ", " ", " ", "\t", "\n", ";", "; ", " && ", " | ", "-", "1", "é",
     "'", "\"", "'x y'", "\"x y\"", "\\", "\\\n", " \\\n", "#", " #", "v=", "=", "*", ",", "[ ", " ]",
     "$(", ")", "(", "`", "$(bb)", "\"$(cc aa)\"", "$v", "${v}", "$", "{ ", "; }", "{", "}", "<(",
     ">", " >f", " 2>&1", "<", "<<<", "<<E\n", "<<'E'\n", "\nE\n", "E", "! ", "if ", "; then ", "; fi",
+    "v=cc;", "v='bb cc'; ", " $v", " \"$v\"", "{aa,bb}", "{1..2}", "${v%c}", "${v:-aa}", "$'x\\ty'", " || ", "&",
+    "for v in aa bb; do ", "; done", "eval ", "$(echo cc)", "<<-E\n", "$((1))", "[[ aa ]]", "case aa in aa) ", ";; esac",
 ];
 
 /// Each command that Bash runs for `line`, with every program absent and so only logged,
@@ -54,15 +56,16 @@ fn whatever_bash_runs_of_an_understood_line_was_found() {
     let mut missed = Vec::new();
     for _ in 0..cases {
         let text = lines.new_tree(&mut runner).unwrap().current();
-        let line = ShellLine::parse(&text);
-        if !line.understood {
+        let line = ShellLine::parse(&text, None, None);
+        if line.unclear.is_some() {
             continue;
         }
         understood += 1;
         for ran in run_in_bash(&text, folder.path()) {
             let fits = |argv: &ShellCommand| {
-                ran.starts_with(&argv.words[..argv.known])
-                    && (argv.known < argv.words.len() || ran.len() == argv.known)
+                let known = argv.words.iter().take_while(|word| word.is_known()).count();
+                argv.texts()[..known].iter().eq(ran.iter().take(known))
+                    && (known < argv.words.len() || ran.len() == known)
             };
             missed
                 .extend((!line.commands.iter().any(fits)).then(|| format!("{text:?} ran {ran:?}")));

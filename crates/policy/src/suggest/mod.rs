@@ -22,6 +22,7 @@ use crate::data::path;
 use crate::policy::Policy;
 use crate::policy::doubt::Gaps;
 use crate::rules::command;
+use crate::shell;
 use crate::{Kind, model};
 
 /// Agents choose the names, so there has to be an end to them.
@@ -134,11 +135,16 @@ impl<'a> Evidence<'a> {
             entry(&mut role.arguments, bare, SeenArguments::default).add(call.args, gaps);
             return Ok(());
         };
-        let (commands, understood) =
-            shell.commands(call.args).ok_or("the shell line is not on record")?;
-        let each: Vec<_> = commands.into_iter().map(|words| role.commands.add(words)).collect();
+        let line = shell::read(call, shell).ok_or("the shell line is not on record")?;
+        // Only what is written needs a grant. An argv has no other spelling than its words.
+        let granted = line.commands.iter().filter_map(|command| {
+            let words = || command.texts().into_iter().map(str::to_owned).collect();
+            command.written.clone().map(|it| if it.is_empty() { words() } else { it })
+        });
+        let each: Vec<_> = granted.map(|words| role.commands.add(words)).collect();
         each.into_iter().collect::<Result<(), _>>()?;
-        understood
+        line.unclear
+            .is_none_or(|unclear| unclear.within.is_some())
             .then_some(())
             .ok_or("the shell line cannot be judged before it runs, so it will be held")
     }

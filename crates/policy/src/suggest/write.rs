@@ -45,7 +45,8 @@ impl Evidence<'_> {
         let tools = entries("tools").into_iter().map(|(name, spot)| {
             let refuses = |key: &str| {
                 matches!(key, "schema" | "risk")
-                    || key == "approvers" && spot.get("shell").is_none()
+                    || key == "approvers"
+                        && ["shell", "reads", "writes"].iter().all(|it| spot.get(it).is_none())
             };
             (name, yaml::copy_members(spot, |key| !refuses(key)))
         });

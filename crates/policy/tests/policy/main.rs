@@ -3,6 +3,7 @@
 mod agt_answers;
 mod agt_documents;
 mod agt_patterns;
+mod commands;
 mod expressions;
 mod grants;
 mod identity;
@@ -20,4 +21,5 @@ mod rules;
 mod schemas;
 mod separation;
 mod servers;
+mod starter;
 mod support;

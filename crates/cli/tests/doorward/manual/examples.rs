@@ -112,7 +112,10 @@ fn an_mcp_clients_entry_reaches_the_door() {
 #[test]
 fn codexs_settings_gate_a_call() {
     let page = Page::read("docs/hooks.md");
-    let site = Site::new(&format!("{}agents: {{coder: {{role: coder}}}}", page.block("yaml", 0)));
+    let site = Site::new(&format!(
+        "{}agents: {{coder: {{role: coder}}}}",
+        Page::read("docs/shell.md").block("yaml", 0)
+    ));
     let (_server, client) = site.serve_agents(&["coder"]);
     site.write("key", &client.key);
     let settings: Value = page.block("json", 0).parse().unwrap();

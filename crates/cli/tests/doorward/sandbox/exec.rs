@@ -152,7 +152,7 @@ fn a_repeat_is_not_run_again_and_a_hold_waits_for_its_approval() {
     let (server, run) = worker(&site);
     let once = || {
         let request = run.client.request(Method::POST, "/v1/exec").header("Idempotency-Key", "k");
-        Answer::to(request.json(&json!({"command": ["sh", "-c", "echo x >> n; cat n"]})))
+        Answer::to(request.json(&json!({"command": ["sh", "-c", "expr x >> n; cat n"]})))
             .expect(200)
     };
     assert!(in_parallel(3, |_| once()).iter().all(|ran| ran["output"] == "x\n"));
