@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Party {
     id: u64,
-    is_person: bool,
+    pub(crate) is_person: bool,
 }
 
 impl Party {

@@ -6,6 +6,7 @@
 //!
 //! In the same way a task knows whom it acts for, and whatever it takes is charged to that party.
 
+mod company;
 mod memory;
 
 use std::future::poll_fn;
@@ -21,6 +22,7 @@ use tokio::runtime::Handle;
 use tokio::runtime::RuntimeFlavor::MultiThread;
 use tokio::task::JoinHandle;
 
+pub(crate) use self::company::cost_of_a_turn;
 pub use self::memory::Memory;
 use self::memory::MemoryAccount;
 use crate::{Error, Party, Result, Share, Shares};
@@ -62,6 +64,7 @@ pub fn party() -> Party {
 
 /// Charges `party` for whatever the present task takes from now on.
 pub fn act_for(party: Party) {
+    company::note(party);
     let _ = TASK.try_with(|task| *task.party.lock() = Some(party));
 }
 
@@ -95,7 +98,7 @@ fn within<F: Future>(task: Arc<Task>, work: F) -> impl Future<Output = F::Output
             turn = None;
             return work.as_mut().poll(context);
         }
-        let waiting = turn.get_or_insert_with(|| Box::pin(THREADS.take(party(), 1)));
+        let waiting = turn.get_or_insert_with(|| Box::pin(THREADS.take(party(), cost_of_a_turn())));
         let thread = ready!(waiting.as_mut().poll(context));
         turn = None;
         tokio::task::block_in_place(|| {

@@ -75,17 +75,18 @@ pub async fn chunk(answer: &mut reqwest::Response) -> Result<Option<(Bytes, Load
 #[expect(clippy::disallowed_methods, reason = "this is the wrapper that the ban points to")]
 pub async fn text(mut answer: reqwest::Response, limit: u64) -> Result<String, String> {
     let (mut body, mut memory) = (Vec::new(), Memory::default());
-    let announced = answer.content_length().unwrap_or(0);
+    let (announced, mut load) = (answer.content_length().unwrap_or(0), Load::default());
     while let Some(chunk) = answer.chunk().await.map_err(describe)? {
         let whole = (body.len() + chunk.len()).max(announced as usize);
         if whole as u64 > limit {
             return Err(format!("its answer is longer than {limit} bytes"));
         }
+        load = task::carry(whole).await;
         memory.resize(3 * whole).await;
         body.reserve(whole - body.len());
         body.extend_from_slice(&chunk);
     }
-    task::carry(body.len()).await.keep();
+    load.keep();
     memory.resize_for_json(&body).await;
     memory.keep();
     String::from_utf8(body).map_err(|_| "its answer is not text".into())

@@ -53,7 +53,7 @@ impl Reader {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        in_turn(&self.short_reads, work).await
+        in_turn(&self.short_reads, 1, work).await
     }
 
     /// The same for `work` that may take long, and may give a page of events.
@@ -64,7 +64,7 @@ impl Reader {
         let mut page = Memory::default();
         page.resize(2 * PAGE_BYTES).await;
         page.keep();
-        in_turn(&self.long_reads, work).await
+        in_turn(&self.long_reads, task::cost_of_a_turn(), work).await
     }
 
     /// The key file that was named, or else the folder's, or else the one that `log` began with.
@@ -99,9 +99,10 @@ impl Reader {
 
 async fn in_turn<T: Send + 'static>(
     turns: &Shares,
+    cost: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let turn = turns.take(task::party(), 1).await;
+    let turn = turns.take(task::party(), cost).await;
     // The work goes on if its client leaves, and so must its turn.
     task::blocking(move || {
         let _turn = turn;
