@@ -78,10 +78,6 @@ impl AllowedCall {
         }
         let (agent, tool) =
             (self.agent.as_deref(), self.name.as_deref().filter(|_| is(Kind::Tool)));
-        active.policy.screen(
-            agent.unwrap_or_default(),
-            tool,
-            &[&payload["output"], &payload["error"]],
-        )
+        active.screen(agent.unwrap_or_default(), tool, &[&payload["output"], &payload["error"]])
     }
 }

@@ -176,7 +176,7 @@ fn judge(
     is_masked: bool,
 ) -> Screening {
     match kind {
-        ContentKind::Result => active.policy.screen(agent, tool, &[content]),
+        ContentKind::Result => active.screen(agent, tool, &[content]),
         ContentKind::State if is_masked => {
             let reason =
                 "This change to the state holds a secret. Leave the secret out and send it again.";

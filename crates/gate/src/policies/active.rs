@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doorward_content::{Audience, Redactor};
 use doorward_ledger::SmolStr;
-use doorward_policy::Policy;
+use doorward_policy::{Policy, Screening};
 use indexmap::IndexSet;
 use serde_json::Value;
 
@@ -50,6 +50,15 @@ impl ActivePolicy {
             self.redactor.mask_json(&mut masked);
             masked
         })
+    }
+
+    /// What the rules say of a result. A rule's message goes on the record, and may hold a literal.
+    pub(crate) fn screen(&self, agent: &str, tool: Option<&str>, parts: &[&Value]) -> Screening {
+        let mut screening = self.policy.screen(agent, tool, parts);
+        for objection in screening.denial.iter_mut().chain(&mut screening.observed) {
+            objection.reason = self.redactor.mask(&objection.reason).into();
+        }
+        screening
     }
 
     /// An agent's name for the record. One that the policy defines is on record with its text
