@@ -17,10 +17,10 @@ const MAX_LAYERS: usize = 8;
 
 struct Edit {
     place: Range<usize>,
-    change: Change,
+    change: Rewrite,
 }
 
-enum Change {
+enum Rewrite {
     Mask {
         reach: Reach,
         is_number: bool,
@@ -57,10 +57,10 @@ fn apply(text: &str, edits: &[Edit], mask: impl Fn(&mut String, &str, bool, Reac
     for Edit { place, change } in edits {
         output += &text[copied..place.start];
         match change {
-            Change::Mask { reach, is_number } => {
+            Rewrite::Mask { reach, is_number } => {
                 mask(&mut output, &text[place.clone()], *is_number, *reach);
             }
-            Change::Insert(inserted) => output += inserted,
+            Rewrite::Insert(inserted) => output += inserted,
         }
         copied = place.end;
     }
@@ -103,7 +103,7 @@ fn edits(redactor: &Redactor, text: &str, spans: Vec<Span>, layers: usize) -> Ve
         }
         let (start, mut outward) = (scalar.content.start, scalar.align(&decoded));
         for Edit { place, mut change } in inner {
-            if let Change::Insert(inserted) = &mut change {
+            if let Rewrite::Insert(inserted) = &mut change {
                 *inserted = escaped(inserted);
             }
             let place = outward.written_place(place);
@@ -132,11 +132,11 @@ fn number_edits(number: Range<usize>, spans: Vec<Span>) -> Vec<Edit> {
 
 impl Edit {
     fn mask(Span { place, reach }: Span, is_number: bool) -> Self {
-        Self { place, change: Change::Mask { reach, is_number } }
+        Self { place, change: Rewrite::Mask { reach, is_number } }
     }
 
     fn insert(at: usize, text: &str) -> Self {
-        Self { place: at..at, change: Change::Insert(text.to_owned()) }
+        Self { place: at..at, change: Rewrite::Insert(text.to_owned()) }
     }
 }
 

@@ -17,19 +17,19 @@ pub struct Matcher {
     automaton: Automaton,
     leads: Leads,
     /// For each byte, the targets that can start with it.
-    entries: Vec<Vec<Entry>>,
+    entries: Vec<Vec<MatcherEntry>>,
     /// No match has fewer bytes. Most keys and numbers do.
     shortest: usize,
     steppers: Pool<Stepper>,
 }
 
 #[derive(Clone)]
-struct Entry {
+struct MatcherEntry {
     state: StateID,
     literal: Option<Arc<[u8]>>,
 }
 
-impl Entry {
+impl MatcherEntry {
     /// Comparing a literal costs far less than stepping through it, and thousands may start alike.
     fn may_start(&self, text: &[u8], at: usize) -> bool {
         let fits = |literal: &[u8]| {
@@ -50,7 +50,7 @@ impl Matcher {
                 Opening::Caseless(literal) => Some(literal.clone()),
                 _ => None,
             };
-            let entry = Entry { state, literal };
+            let entry = MatcherEntry { state, literal };
             let first_bytes = possible_bytes(&target.hir, Place::First);
             for byte in first_bytes.iter().flat_map(|bytes| bytes.start()..=bytes.end()) {
                 entries[usize::from(byte)].push(entry.clone());

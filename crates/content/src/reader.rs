@@ -9,13 +9,13 @@ use std::ops::Range;
 /// How far before its place a reading may look.
 pub const LOOK_BEHIND_BYTES: usize = 160;
 
-pub struct Reader<'a> {
+pub struct TextReader<'a> {
     text: &'a str,
     ran_out: Cell<bool>,
     stake: Cell<usize>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TextReader<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, ran_out: Cell::new(false), stake: Cell::new(text.len()) }
     }

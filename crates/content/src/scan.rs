@@ -4,7 +4,7 @@ use std::mem;
 
 use super::credentials::{self, FormatScan, Label, Lead};
 use super::leads::Ending;
-use super::reader::Reader;
+use super::reader::TextReader;
 use super::spans::Spans;
 use super::step::Attempts;
 use super::{Detector, Reach, Redactor, personal};
@@ -21,14 +21,14 @@ pub struct Scan {
 }
 
 #[derive(Clone, Copy)]
-enum Reading {
+enum ScanReading {
     Label(&'static Label),
     Personal(Detector),
 }
 
 #[derive(Clone)]
 struct Unfinished {
-    reading: Reading,
+    reading: ScanReading,
     at: usize,
     stake: usize,
 }
@@ -49,10 +49,10 @@ impl Scan {
 
         let earlier = mem::take(&mut self.readings);
         let mut read = |reading, at, spans: &mut Spans| {
-            let reader = Reader::new(text);
+            let reader = TextReader::new(text);
             let (found, reach) = match reading {
-                Reading::Label(label) => (label.read(&reader, at), Reach::Source),
-                Reading::Personal(detector) => (detector.read(&reader, at), Reach::AnyTool),
+                ScanReading::Label(label) => (label.read(&reader, at), Reach::Source),
+                ScanReading::Personal(detector) => (detector.read(&reader, at), Reach::AnyTool),
             };
             match reader.undecided_from().filter(|_| ending == Ending::MoreToCome) {
                 Some(stake) => self.readings.push(Unfinished { reading, at, stake }),
@@ -65,13 +65,13 @@ impl Scan {
         if redactor.masks_credentials {
             credentials::each_lead(text.as_bytes(), from, ending, |at, lead| match lead {
                 Lead::Format(format) => self.formats.begin(format, text.as_bytes(), at, spans),
-                Lead::Label(label) => read(Reading::Label(label), at, spans),
+                Lead::Label(label) => read(ScanReading::Label(label), at, spans),
             });
             self.formats.catch_up(text.as_bytes(), ending, spans);
         }
         if !redactor.detectors.is_empty() {
             personal::each_lead(redactor.detectors, text.as_bytes(), from, |at, detector| {
-                read(Reading::Personal(detector), at, spans);
+                read(ScanReading::Personal(detector), at, spans);
             });
             self.last_word = (ending == Ending::MoreToCome).then(|| personal::last_word(text));
         }

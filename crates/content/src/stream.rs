@@ -15,12 +15,12 @@ use super::{Reach, Redactor, StandIn};
 /// stays undecided for more than [`Stream::MAX_HELD_BYTES`].
 pub struct Stream {
     redactor: Arc<Redactor>,
-    progress: Box<Progress>,
+    progress: Box<StreamProgress>,
 }
 
 /// Places count from the start of the stream.
 #[derive(Default)]
-struct Progress {
+struct StreamProgress {
     written: Window,
     /// From the first terminal escape code on: the same text without such codes.
     stripped: Option<Box<(Stripper, Window)>>,
@@ -75,7 +75,7 @@ impl Stream {
     }
 }
 
-impl Progress {
+impl StreamProgress {
     fn scan(&mut self, redactor: &Redactor, piece: &str, ending: Ending) {
         if self.stripped.is_none() && piece.contains(ESCAPE) {
             let stripper = Stripper::after(self.written.end());

@@ -20,7 +20,7 @@ use self::allowed::AllowedCall;
 use self::sent::KnownPartsCache;
 use crate::database::Database;
 use crate::masks::masking::Masking;
-use crate::masks::source::Source;
+use crate::masks::source::ValueSource;
 use crate::masks::vault::Vaults;
 use crate::{Policies, Run};
 
@@ -46,7 +46,7 @@ impl Calls {
     }
 
     /// The masks of a call in `run` whose other side is `source`.
-    pub(crate) fn masking(&self, run: &Run, source: Source) -> Masking {
+    pub(crate) fn masking(&self, run: &Run, source: ValueSource) -> Masking {
         let root = run.opening.root();
         Masking::new(&self.db.keyring, root, self.vaults.last_seen(root), source)
     }

@@ -34,7 +34,7 @@ use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::{Keyring, Sealed};
 use crate::log::attachment::Attachment;
-use crate::runs::brief::{BriefDigest, Reach};
+use crate::runs::brief::{BriefDigest, RunReach};
 use crate::runs::state::RunRow;
 use crate::{Caller, Error, Policies, Result, Runs};
 
@@ -170,7 +170,7 @@ impl Mandate {
             && caller.reach().is_none_or(|reach| self.is_within(reach))
     }
 
-    fn is_within(&self, reach: &Reach) -> bool {
+    fn is_within(&self, reach: &RunReach) -> bool {
         self.is_of(reach.run) || reach.may_name(self.brief.as_ref())
     }
 

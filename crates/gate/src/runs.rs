@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use self::brief::{Brief, BriefDigest, Reach};
+use self::brief::{Brief, BriefDigest, RunReach};
 use self::state::RunRow;
 use crate::database::Database;
 use crate::database::state::Slot;
@@ -46,7 +46,7 @@ pub struct Run {
     pub(crate) opening: RunState,
     pub(crate) slot: Slot<RunRow>,
     pub(crate) facts: doorward_policy::RunFacts,
-    pub(crate) reach: Reach,
+    pub(crate) reach: RunReach,
     /// About how much memory it takes, in bytes.
     weight: usize,
     pub(crate) token: Option<Arc<PersonToken>>,
@@ -75,7 +75,7 @@ impl Run {
             slot: RunRow::slot(opening.id),
             history_slot: history_slot(opening.root()),
             masks_slot: MaskTally::slot(opening.root()),
-            reach: Reach {
+            reach: RunReach {
                 run: opening.id,
                 brief: is_open.then(|| BriefDigest::of(keyring, &facts)),
             },

@@ -46,7 +46,7 @@ pub use policy::examples::TestResult;
 pub use policy::give_back::Setback;
 pub use policy::judgement::{DryRun, Judgement, Settlement};
 pub use policy::literals::{Literals, STAND_IN_BYTES, STAND_IN_PREFIX};
-pub use policy::reach::Reach;
+pub use policy::reach::MachineReach;
 pub use policy::screening::Screening;
 pub use rules::claim::Claim;
 pub use rules::narrowing::Narrowing;

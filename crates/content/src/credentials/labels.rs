@@ -3,17 +3,17 @@
 use std::ops::Range;
 
 use super::values::{self, MAX_TOKEN_BYTES, Setting};
-use crate::reader::{Reader, is_among, words_backwards};
+use crate::reader::{TextReader, is_among, words_backwards};
 
 /// The last word of a name.
 pub struct Label {
     pub word: &'static str,
-    names: Names,
+    names: LabelMeaning,
 }
 
 /// What the word names.
 #[derive(Clone, Copy, PartialEq)]
-enum Names {
+enum LabelMeaning {
     Password,
     /// A password, if it is a word of its own in a connection string or a variable's name.
     ShortPassword,
@@ -30,24 +30,24 @@ enum Names {
 }
 
 pub static LABELS: [Label; 18] = [
-    Label { word: "password", names: Names::Password },
-    Label { word: "passwd", names: Names::Password },
-    Label { word: "passphrase", names: Names::Password },
-    Label { word: "pass", names: Names::ShortPassword },
-    Label { word: "pwd", names: Names::ShortPassword },
-    Label { word: "secret", names: Names::Secret },
-    Label { word: "token", names: Names::Token },
-    Label { word: "credential", names: Names::Token },
-    Label { word: "auth", names: Names::Token },
-    Label { word: "apikey", names: Names::Token },
-    Label { word: "key-data", names: Names::Token },
-    Label { word: "key", names: Names::Key },
-    Label { word: "authorization", names: Names::Header },
-    Label { word: "bearer ", names: Names::Bearer },
-    Label { word: "sig", names: Names::Signature },
-    Label { word: "signature", names: Names::Signature },
-    Label { word: " -u ", names: Names::User },
-    Label { word: " --user ", names: Names::User },
+    Label { word: "password", names: LabelMeaning::Password },
+    Label { word: "passwd", names: LabelMeaning::Password },
+    Label { word: "passphrase", names: LabelMeaning::Password },
+    Label { word: "pass", names: LabelMeaning::ShortPassword },
+    Label { word: "pwd", names: LabelMeaning::ShortPassword },
+    Label { word: "secret", names: LabelMeaning::Secret },
+    Label { word: "token", names: LabelMeaning::Token },
+    Label { word: "credential", names: LabelMeaning::Token },
+    Label { word: "auth", names: LabelMeaning::Token },
+    Label { word: "apikey", names: LabelMeaning::Token },
+    Label { word: "key-data", names: LabelMeaning::Token },
+    Label { word: "key", names: LabelMeaning::Key },
+    Label { word: "authorization", names: LabelMeaning::Header },
+    Label { word: "bearer ", names: LabelMeaning::Bearer },
+    Label { word: "sig", names: LabelMeaning::Signature },
+    Label { word: "signature", names: LabelMeaning::Signature },
+    Label { word: " -u ", names: LabelMeaning::User },
+    Label { word: " --user ", names: LabelMeaning::User },
 ];
 
 /// Most keys open a map or a cache. After these words, a key is a secret.
@@ -76,42 +76,44 @@ pub fn may_label(key: &str, value: &str) -> bool {
 
 impl Label {
     /// The credential that follows, if this word stands at `at` and labels one.
-    pub fn read(&self, reader: &Reader, at: usize) -> Option<Range<usize>> {
+    pub fn read(&self, reader: &TextReader, at: usize) -> Option<Range<usize>> {
         let word_end = reader.after(at, self.word)?;
         match self.names {
-            Names::Bearer => return values::token(reader, word_end, Setting::Prose),
-            Names::User => return curl_password(reader, at, word_end),
+            LabelMeaning::Bearer => return values::token(reader, word_end, Setting::Prose),
+            LabelMeaning::User => return curl_password(reader, at, word_end),
             _ => {}
         }
         let name_end = reader.after_any(word_end, &SUFFIXES).unwrap_or(word_end);
         let (sign, start) = sign(reader, name_end)?;
-        let name = Name::ending(reader, at, word_end);
+        let name = LabelName::ending(reader, at, word_end);
         let setting = name.setting(sign)?;
         let is_after = |words| name.qualifier.is_some_and(|it| is_among(it, words));
         match self.names {
             _ if sign == Sign::Space && setting == Setting::Prose && !name.is_compound => None,
-            Names::Password => values::password(reader, start, setting)
+            LabelMeaning::Password => values::password(reader, start, setting)
                 .filter(|place| sign != Sign::Tag || reader.after(place.end, "</").is_some()),
-            Names::ShortPassword => {
+            LabelMeaning::ShortPassword => {
                 let is_alone =
                     name.starts_word && (name.is_variable && name.is_compound || name.in_list);
                 let is_result = name.is_variable && is_after("first second last one single multi");
                 (is_alone && !is_result).then(|| values::password(reader, start, setting))?
             }
-            Names::Secret => values::secret(reader, start, setting),
-            Names::Token | Names::Key if name.is_compound && is_after(NOT_SECRET) => None,
-            Names::Token => values::token(reader, start, setting),
-            Names::Key if is_after("secret") => values::secret(reader, start, setting),
-            Names::Key => {
+            LabelMeaning::Secret => values::secret(reader, start, setting),
+            LabelMeaning::Token | LabelMeaning::Key if name.is_compound && is_after(NOT_SECRET) => {
+                None
+            }
+            LabelMeaning::Token => values::token(reader, start, setting),
+            LabelMeaning::Key if is_after("secret") => values::secret(reader, start, setting),
+            LabelMeaning::Key => {
                 let in_variable =
                     name.is_variable && name.is_compound && setting == Setting::Literal;
                 let is_secret = in_variable || name.opener == Some(b'?') || is_after(SECRET_KEYS);
                 is_secret.then(|| values::token(reader, start, setting))?
             }
-            Names::Header => values::authorization(reader, start),
-            Names::Signature => (name.in_list && sign == Sign::Tight)
+            LabelMeaning::Header => values::authorization(reader, start),
+            LabelMeaning::Signature => (name.in_list && sign == Sign::Tight)
                 .then(|| values::token(reader, start, Setting::Prose))?,
-            Names::Bearer | Names::User => None,
+            LabelMeaning::Bearer | LabelMeaning::User => None,
         }
     }
 }
@@ -130,7 +132,7 @@ enum Sign {
 }
 
 /// The sign after a name, and the place after that.
-fn sign(reader: &Reader, name_end: usize) -> Option<(Sign, usize)> {
+fn sign(reader: &TextReader, name_end: usize) -> Option<(Sign, usize)> {
     let blanks = |from| reader.run(from, 40, |it| it == b' ' || it == b'\t');
     let closers = |from| reader.run(from, 8, |it| b"\\\"'`]*".contains(&it));
     let mut closed = closers(name_end);
@@ -163,7 +165,7 @@ fn sign(reader: &Reader, name_end: usize) -> Option<(Sign, usize)> {
 }
 
 /// The name that ends in a label's word.
-struct Name<'a> {
+struct LabelName<'a> {
     /// The word before the label's, in the name or one space before it.
     qualifier: Option<&'a [u8]>,
     /// The byte before the name.
@@ -180,8 +182,8 @@ struct Name<'a> {
     follows_user: bool,
 }
 
-impl<'a> Name<'a> {
-    fn ending(reader: &Reader<'a>, word: usize, end: usize) -> Self {
+impl<'a> LabelName<'a> {
+    fn ending(reader: &TextReader<'a>, word: usize, end: usize) -> Self {
         let before = reader.before(word, 64);
         let outside =
             before.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || "_-".contains(it));
@@ -218,7 +220,7 @@ impl<'a> Name<'a> {
     }
 }
 
-fn curl_password(reader: &Reader, option: usize, start: usize) -> Option<Range<usize>> {
+fn curl_password(reader: &TextReader, option: usize, start: usize) -> Option<Range<usize>> {
     if !reader.before(option, 128).contains("curl ") {
         return None;
     }

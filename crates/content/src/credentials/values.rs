@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::reader::{Reader, is_among, words_backwards};
+use crate::reader::{TextReader, is_among, words_backwards};
 
 pub const MAX_TOKEN_BYTES: usize = 16 << 10;
 const MAX_PASSWORD_BYTES: usize = 128;
@@ -27,7 +27,7 @@ const NO_PASSWORDS: &str = "true false null none nil undefined string bytes bool
     optional secret value text test example hidden redacted masked empty unknown default prompt input";
 
 /// A password, which may be any short text.
-pub fn password(reader: &Reader, start: usize, setting: Setting) -> Option<Range<usize>> {
+pub fn password(reader: &TextReader, start: usize, setting: Setting) -> Option<Range<usize>> {
     reader.may_mask_from(start);
     let (place, is_quoted) = match opening_quote(reader, start) {
         Some((quote, inside)) => (quoted(reader, quote, inside)?, true),
@@ -65,7 +65,7 @@ pub fn password(reader: &Reader, start: usize, setting: Setting) -> Option<Range
 }
 
 /// A secret, which is a token or, if it is plainly a value and no mere name, a password.
-pub fn secret(reader: &Reader, start: usize, setting: Setting) -> Option<Range<usize>> {
+pub fn secret(reader: &TextReader, start: usize, setting: Setting) -> Option<Range<usize>> {
     let chosen = password(reader, start, setting).filter(|place| {
         let text = reader.slice(place.clone());
         (place.start > start || setting == Setting::Literal)
@@ -78,7 +78,7 @@ pub fn secret(reader: &Reader, start: usize, setting: Setting) -> Option<Range<u
 }
 
 /// A token, which a machine made up.
-pub fn token(reader: &Reader, start: usize, setting: Setting) -> Option<Range<usize>> {
+pub fn token(reader: &TextReader, start: usize, setting: Setting) -> Option<Range<usize>> {
     reader.may_mask_from(start);
     let inside = opening_quote(reader, start).map(|(_, inside)| inside);
     let place = opaque(reader, inside.unwrap_or(start))?;
@@ -98,7 +98,7 @@ pub fn token(reader: &Reader, start: usize, setting: Setting) -> Option<Range<us
 }
 
 /// The credential in an `Authorization` header.
-pub fn authorization(reader: &Reader, start: usize) -> Option<Range<usize>> {
+pub fn authorization(reader: &TextReader, start: usize) -> Option<Range<usize>> {
     reader.may_mask_from(start);
     let inside = opening_quote(reader, start).map_or(start, |(_, inside)| inside);
     let schemes = ["bearer ", "basic ", "token ", "bot ", "apikey ", "api-key ", "key ", "ssws "];
@@ -113,12 +113,12 @@ pub fn authorization(reader: &Reader, start: usize) -> Option<Range<usize>> {
 }
 
 /// The quote at `start`, with any backslashes before it, and the place after it.
-fn opening_quote<'a>(reader: &Reader<'a>, start: usize) -> Option<(&'a str, usize)> {
+fn opening_quote<'a>(reader: &TextReader<'a>, start: usize) -> Option<(&'a str, usize)> {
     let at = reader.run(start, 8, |it| it == b'\\');
     reader.is(at, |it| b"\"'`".contains(&it)).then(|| (reader.slice(start..at + 1), at + 1))
 }
 
-fn quoted(reader: &Reader, quote: &str, start: usize) -> Option<Range<usize>> {
+fn quoted(reader: &TextReader, quote: &str, start: usize) -> Option<Range<usize>> {
     let mut end = start;
     while reader.after(end, quote).is_none() {
         let byte = reader.byte(end).filter(|&it| it >= b' ' && end < start + MAX_PASSWORD_BYTES)?;
@@ -130,7 +130,7 @@ fn quoted(reader: &Reader, quote: &str, start: usize) -> Option<Range<usize>> {
         .then_some(start..end)
 }
 
-fn bare(reader: &Reader, start: usize) -> Option<Range<usize>> {
+fn bare(reader: &TextReader, start: usize) -> Option<Range<usize>> {
     let is_part =
         |it: u8| it.is_ascii_graphic() && !b"\"'`\\".contains(&it) || (0x80..0xe0).contains(&it);
     let text = reader.slice(start..reader.whole_run(start, MAX_PASSWORD_BYTES, is_part)?);
@@ -147,7 +147,7 @@ fn bare(reader: &Reader, start: usize) -> Option<Range<usize>> {
 }
 
 /// A run of base64, hex or the like.
-fn opaque(reader: &Reader, start: usize) -> Option<Range<usize>> {
+fn opaque(reader: &TextReader, start: usize) -> Option<Range<usize>> {
     let is_part = |it: u8| it.is_ascii_alphanumeric() || b"+/_.~%-".contains(&it);
     let end = reader.whole_run(start, MAX_TOKEN_BYTES, is_part)?;
     let padded = reader.run(end, 2, |it| it == b'=');

@@ -5,8 +5,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::number::{self, Attached, Groups};
-use crate::reader::Reader;
+use super::number::{self, Attached, DigitGroups};
+use crate::reader::TextReader;
 
 const WORDS: &str = "card cards cardnumber cardno creditcard cc ccn ccnum pan credit debit visa \
     mastercard amex maestro karte kreditkarte carte tarjeta carta kaart";
@@ -37,14 +37,14 @@ const ISSUERS: &[(RangeInclusive<u16>, &[usize])] = &[
 ];
 const MAESTRO_LENGTHS: &[usize] = &[12, 13, 14, 15, 17, 18, 19];
 
-pub fn read(reader: &Reader, start: usize) -> Option<Range<usize>> {
+pub fn read(reader: &TextReader, start: usize) -> Option<Range<usize>> {
     reader.may_mask_from(start);
     if reader.run(start, 4, |it| it.is_ascii_digit()) < start + 4 {
         return None;
     }
     let before =
         Some(number::attached_before(reader, start)).filter(|it| *it != Attached::Wholly)?;
-    let groups = Groups::read(reader, start, true);
+    let groups = DigitGroups::read(reader, start, true);
     // An expiry date or a security code may follow.
     (1..=groups.places().len()).rev().find_map(|count| {
         let (last, others) = groups.places()[..count].split_last()?;
@@ -74,7 +74,7 @@ fn has_issuer(digits: &str) -> bool {
 }
 
 /// Whether two long numbers come just before, and not both could be cards.
-fn continues_table(reader: &Reader, start: usize) -> bool {
+fn continues_table(reader: &TextReader, start: usize) -> bool {
     let words = reader.before(start, 128).rsplit(|it: char| !it.is_alphanumeric());
     let earlier: Vec<_> = words.filter(|it| !it.is_empty()).take(2).collect();
     let is_long = |word: &&str| word.len() >= 14 && word.bytes().all(|it| it.is_ascii_digit());

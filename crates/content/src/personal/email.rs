@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::reader::{Reader, ends_in_escape, is_among};
+use crate::reader::{TextReader, ends_in_escape, is_among};
 
 pub const MAX_NAME_BYTES: usize = 64;
 const MAX_DOMAIN_BYTES: usize = 255;
@@ -15,7 +15,7 @@ pub fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() && letter < '\u{530}' || "._%+-'".contains(letter)
 }
 
-pub fn read(reader: &Reader, sign: usize) -> Option<Range<usize>> {
+pub fn read(reader: &TextReader, sign: usize) -> Option<Range<usize>> {
     let before = reader.before(sign, MAX_NAME_BYTES);
     let mut start = sign - (before.len() - before.trim_end_matches(is_in_name).len());
     // The `n` of `\n` and the `0m` of a colour code are no part of the name.

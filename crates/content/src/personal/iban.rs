@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::number;
-use crate::reader::{Reader, ends_in_escape};
+use crate::reader::{TextReader, ends_in_escape};
 
 /// Each length, with the countries whose IBANs have it.
 const LENGTHS: [(usize, &str); 18] = [
@@ -28,7 +28,7 @@ const LENGTHS: [(usize, &str); 18] = [
 ];
 
 /// `check` is the place of the check digits.
-pub fn read(reader: &Reader, check: usize) -> Option<Range<usize>> {
+pub fn read(reader: &TextReader, check: usize) -> Option<Range<usize>> {
     let [before @ .., first, second] = reader.before(check, 40).as_bytes() else { return None };
     if !first.is_ascii_alphabetic()
         || !second.is_ascii_alphabetic()

@@ -10,11 +10,11 @@ mod ssn;
 use std::ops::Range;
 
 use crate::Detector;
-use crate::reader::Reader;
+use crate::reader::TextReader;
 use crate::redaction::Detectors;
 
 impl Detector {
-    pub(crate) fn read(self, reader: &Reader, at: usize) -> Option<Range<usize>> {
+    pub(crate) fn read(self, reader: &TextReader, at: usize) -> Option<Range<usize>> {
         match self {
             Self::Card => card::read(reader, at),
             Self::Iban => iban::read(reader, at),
@@ -71,14 +71,14 @@ fn next_digit(text: &[u8], mut at: usize) -> Option<usize> {
 pub fn finds_alone(text: &str) -> bool {
     let mut found = false;
     each_lead(Detectors::ALL, text.as_bytes(), 0, |at, detector| {
-        found |= detector.read(&Reader::new(text), at).is_some();
+        found |= detector.read(&TextReader::new(text), at).is_some();
     });
     found
 }
 
 /// Where the last word starts. An address, an IBAN and `+(1)` all begin before their lead.
 pub fn last_word(text: &str) -> usize {
-    let tail = Reader::new(text).before(text.len(), email::MAX_NAME_BYTES);
+    let tail = TextReader::new(text).before(text.len(), email::MAX_NAME_BYTES);
     text.len() - tail.len() + tail.trim_end_matches(|it| email::is_in_name(it) || it == '(').len()
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::reader::{Reader, ends_in_escape, is_among, words_backwards};
+use crate::reader::{TextReader, ends_in_escape, is_among, words_backwards};
 
 /// Word processors put in no-break spaces, thin spaces and dashes.
 const SPACINGS: [&str; 12] = [
@@ -17,20 +17,20 @@ pub fn is_spacing(letter: char) -> bool {
 }
 
 /// The end of the spacing at `at`.
-pub fn after_spacing(reader: &Reader, at: usize) -> Option<usize> {
+pub fn after_spacing(reader: &TextReader, at: usize) -> Option<usize> {
     let may_space = matches!(reader.byte(at)?, b' ' | b'-' | b'.' | 0xc2 | 0xe2);
     may_space.then(|| reader.after_any(at, &SPACINGS))?
 }
 
 /// Groups of digits with a spacing between each two.
-pub struct Groups {
+pub struct DigitGroups {
     places: [Range<usize>; MAX_GROUPS],
     count: usize,
 }
 
-impl Groups {
+impl DigitGroups {
     /// With `alike`, the groups end where the spacing changes.
-    pub fn read(reader: &Reader, mut at: usize, alike: bool) -> Self {
+    pub fn read(reader: &TextReader, mut at: usize, alike: bool) -> Self {
         let mut groups = Self { places: Default::default(), count: 0 };
         let mut spacing = None;
         while groups.count < MAX_GROUPS {
@@ -63,7 +63,7 @@ pub fn has_lengths(groups: &[Range<usize>], lengths: &[usize]) -> bool {
     groups.iter().map(Range::len).eq(lengths.iter().copied())
 }
 
-pub fn digits(reader: &Reader, groups: &[Range<usize>]) -> String {
+pub fn digits(reader: &TextReader, groups: &[Range<usize>]) -> String {
     groups.iter().map(|group| reader.slice(group.clone())).collect()
 }
 
@@ -77,7 +77,7 @@ pub enum Attached {
     Wholly,
 }
 
-pub fn attached_before(reader: &Reader, start: usize) -> Attached {
+pub fn attached_before(reader: &TextReader, start: usize) -> Attached {
     let before = reader.before(start, 40).as_bytes();
     match before {
         [.., last] if last.is_ascii_alphanumeric() && !ends_in_escape(before) => Attached::Wholly,
@@ -87,7 +87,7 @@ pub fn attached_before(reader: &Reader, start: usize) -> Attached {
     }
 }
 
-pub fn attached_after(reader: &Reader, end: usize) -> Attached {
+pub fn attached_after(reader: &TextReader, end: usize) -> Attached {
     match reader.byte(end) {
         Some(next) if next.is_ascii_alphanumeric() => Attached::Wholly,
         Some(b'.' | b'-' | b'_') if reader.is(end + 1, |it| it.is_ascii_digit()) => {
@@ -99,6 +99,6 @@ pub fn attached_after(reader: &Reader, end: usize) -> Attached {
 }
 
 /// Whether one of the last `count` words before `at` is among `words`.
-pub fn follows(reader: &Reader, at: usize, count: usize, words: &str) -> bool {
+pub fn follows(reader: &TextReader, at: usize, count: usize, words: &str) -> bool {
     words_backwards(reader.before(at, 64)).take(count).any(|word| is_among(word, words))
 }

@@ -3,14 +3,14 @@
 
 use std::ops::Range;
 
-use super::number::{self, Attached, Groups};
-use crate::reader::{Reader, is_among};
+use super::number::{self, Attached, DigitGroups};
+use crate::reader::{TextReader, is_among};
 
 const WORDS_BEFORE: &str = "phone phones telephone tel mobile cell cellphone fax call called dial \
     ring sms whatsapp hotline landline desk msisdn telefon telefono";
 const WORDS_AFTER: &str = "phone mobile cell fax office home work";
 
-pub fn read(reader: &Reader, first_digit: usize) -> Option<Range<usize>> {
+pub fn read(reader: &TextReader, first_digit: usize) -> Option<Range<usize>> {
     let before = reader.before(first_digit, 2);
     let opening = ["(+", "+(", "+", "("].into_iter().find(|it| before.ends_with(it)).unwrap_or("");
     let mut start = first_digit - opening.len();
@@ -34,7 +34,7 @@ pub fn read(reader: &Reader, first_digit: usize) -> Option<Range<usize>> {
         start += 1;
     }
     let rest = bracketed.map_or(first_digit, |at| number::after_spacing(reader, at).unwrap_or(at));
-    let all = Groups::read(reader, rest, false);
+    let all = DigitGroups::read(reader, rest, false);
     let groups = all.places();
     let end = groups.last()?.end;
     let text = reader.slice(start..end);
@@ -74,7 +74,7 @@ pub fn read(reader: &Reader, first_digit: usize) -> Option<Range<usize>> {
 }
 
 /// A date, an IP address or a fraction.
-fn is_something_else(reader: &Reader, groups: &[Range<usize>]) -> bool {
+fn is_something_else(reader: &TextReader, groups: &[Range<usize>]) -> bool {
     let is_year =
         |it: &Range<usize>| it.len() == 4 && matches!(&reader.slice(it.clone())[..2], "19" | "20");
     let has_dots = groups.len() > 1 && reader.slice(groups[0].end..groups[1].start) == ".";
@@ -87,12 +87,12 @@ fn is_something_else(reader: &Reader, groups: &[Range<usize>]) -> bool {
     }
 }
 
-fn extension(reader: &Reader, end: usize) -> Option<usize> {
+fn extension(reader: &TextReader, end: usize) -> Option<usize> {
     let start = reader.after_any(end, &["x", " x", " ext. ", " ext ", " ext."])?;
     Some(reader.run(start, 6, |it| it.is_ascii_digit())).filter(|&it| it > start)
 }
 
-fn precedes_word(reader: &Reader, end: usize) -> bool {
+fn precedes_word(reader: &TextReader, end: usize) -> bool {
     let start = reader.run(end, 2, |it| b" -(".contains(&it));
     let word = reader.slice(start..reader.run(start, 10, |it| it.is_ascii_alphabetic()));
     is_among(word.as_bytes(), WORDS_AFTER)

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::number::{self, Attached, Groups};
-use crate::reader::Reader;
+use super::number::{self, Attached, DigitGroups};
+use crate::reader::TextReader;
 
 const WORDS: &str = "ssn ssns ss social tin itin taxpayer";
 
-pub fn read(reader: &Reader, start: usize) -> Option<Range<usize>> {
+pub fn read(reader: &TextReader, start: usize) -> Option<Range<usize>> {
     reader.may_mask_from(start);
-    let all = Groups::read(reader, start, true);
+    let all = DigitGroups::read(reader, start, true);
     let is_spaced = all.places().first()?.len() == 3;
     let groups = all.places().get(..if is_spaced { 3 } else { 1 })?;
     if !number::has_lengths(groups, if is_spaced { &[3, 2, 4] } else { &[9] }) {

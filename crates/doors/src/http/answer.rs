@@ -19,7 +19,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::call::{HttpReply, PATIENCE};
-use super::download::{Download, Treatment};
+use super::download::{BodyTreatment, Download};
 use super::headers;
 use super::mask::Masks;
 use super::whole::{self, WholeAnswer};
@@ -132,9 +132,9 @@ impl Answering {
             Ok(treatment) => treatment,
             Err(why) => return self.fail(Breakdown::Withheld(why.to_owned())).await,
         };
-        let is_unpacked = matches!(treatment, Treatment::Gzip | Treatment::Deflate);
-        let is_live =
-            treatment == Treatment::Grpc || headers::has_type(&head.headers, "text/event-stream");
+        let is_unpacked = matches!(treatment, BodyTreatment::Gzip | BodyTreatment::Deflate);
+        let is_live = treatment == BodyTreatment::Grpc
+            || headers::has_type(&head.headers, "text/event-stream");
         let limit = match length {
             _ if self.is_screened => Some(MAX_SCREENED_BYTES),
             Some(0) => Some(0),
@@ -195,14 +195,14 @@ impl Answering {
                 WholeAnswer { head, content: start.into(), packed: packed.map(Bytes::from) };
             return answer.record(self).await;
         }
-        if treatment == Treatment::Masked && length.is_some() {
+        if treatment == BodyTreatment::Masked && length.is_some() {
             head.headers.remove(header::CONTENT_LENGTH);
         }
         drop(memory);
         Box::pin(self.stream(head, start.into(), download, cut)).await;
     }
 
-    fn treatment(&self, head: &Parts, length: Option<u64>) -> Result<Treatment, &'static str> {
+    fn treatment(&self, head: &Parts, length: Option<u64>) -> Result<BodyTreatment, &'static str> {
         if head.status.is_informational() {
             return Err("it switches to a protocol that was not asked for");
         }
@@ -211,15 +211,15 @@ impl Answering {
         let has_no_body =
             self.is_head || length == Some(0) || head.status == StatusCode::NOT_MODIFIED;
         Ok(match &encodings.join(&b',')[..] {
-            _ if has_no_body => Treatment::Untouched,
-            b"" | b"identity" if headers::is_grpc(&head.headers) => Treatment::Grpc,
+            _ if has_no_body => BodyTreatment::Untouched,
+            b"" | b"identity" if headers::is_grpc(&head.headers) => BodyTreatment::Grpc,
             b"" | b"identity" if !self.is_screened && length > Some(MAX_GATHERED_BYTES as u64) => {
-                Treatment::MaskedInPlace
+                BodyTreatment::MaskedInPlace
             }
-            b"" | b"identity" => Treatment::Masked,
-            _ if !self.must_see_content => Treatment::Untouched,
-            b"gzip" | b"x-gzip" => Treatment::Gzip,
-            b"deflate" => Treatment::Deflate,
+            b"" | b"identity" => BodyTreatment::Masked,
+            _ if !self.must_see_content => BodyTreatment::Untouched,
+            b"gzip" | b"x-gzip" => BodyTreatment::Gzip,
+            b"deflate" => BodyTreatment::Deflate,
             _ => {
                 return Err(
                     "it is compressed in a way that was not asked for, and may hold a credential",

@@ -16,7 +16,7 @@ const PACKED_STEP: usize = 256;
 
 /// What is done with a body's bytes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Treatment {
+pub(super) enum BodyTreatment {
     /// They are compressed, and come from a host that was sent no credential.
     Untouched,
     Masked,
@@ -30,7 +30,7 @@ pub(super) enum Treatment {
 
 pub(super) struct Download {
     body: Incoming,
-    treatment: Treatment,
+    treatment: BodyTreatment,
     masks: Arc<Masks>,
     masker: ByteMasker,
     unpacker: Option<Unpacker>,
@@ -53,17 +53,17 @@ enum Unpacker {
 }
 
 impl Download {
-    pub(super) fn new(body: Incoming, masks: Arc<Masks>, treatment: Treatment) -> Self {
+    pub(super) fn new(body: Incoming, masks: Arc<Masks>, treatment: BodyTreatment) -> Self {
         let unpacker = match treatment {
-            Treatment::Gzip => Some(Unpacker::Gzip(MultiGzDecoder::new(Vec::new()).into())),
-            Treatment::Deflate => Some(Unpacker::Deflate(ZlibDecoder::new(Vec::new()).into())),
+            BodyTreatment::Gzip => Some(Unpacker::Gzip(MultiGzDecoder::new(Vec::new()).into())),
+            BodyTreatment::Deflate => Some(Unpacker::Deflate(ZlibDecoder::new(Vec::new()).into())),
             _ => None,
         };
-        let keeps_length = matches!(treatment, Treatment::MaskedInPlace | Treatment::Grpc);
+        let keeps_length = matches!(treatment, BodyTreatment::MaskedInPlace | BodyTreatment::Grpc);
         Self {
             masker: ByteMasker::new(masks.clone(), keeps_length),
             original: unpacker.is_some().then(Vec::new),
-            length: body.size_hint().exact().filter(|_| treatment != Treatment::Grpc),
+            length: body.size_hint().exact().filter(|_| treatment != BodyTreatment::Grpc),
             is_read: body.is_end_stream(),
             body,
             treatment,
@@ -116,10 +116,10 @@ impl Download {
                     .map_err(|error| format!("it does not unpack: {error}"))?
             }
         };
-        if self.treatment == Treatment::Untouched {
+        if self.treatment == BodyTreatment::Untouched {
             return Ok(piece);
         }
-        let ends_message = self.treatment == Treatment::Grpc && self.messages.end_with(&piece);
+        let ends_message = self.treatment == BodyTreatment::Grpc && self.messages.end_with(&piece);
         let is_last = self.is_over() || ends_message;
         Ok(self.masker.push(piece, is_last))
     }

@@ -8,7 +8,7 @@ use doorward_content::{MASK, Originals, Redactor, rewrite_json_text};
 use doorward_policy::model::Endpoint;
 use serde_json::{Map, Value};
 
-use super::places::{Position, Treatment};
+use super::places::{Treatment, WalkPosition};
 
 /// What a signature covers, and the signature.
 const SIGNED: [&str; 5] = ["type", "thinking", "text", "content", "signature"];
@@ -31,7 +31,7 @@ pub(super) struct Masker {
 pub(super) fn request(endpoint: Endpoint, redactor: &Redactor, request: &mut Value) -> bool {
     let walk =
         Walk { text: redactor, arguments: redactor, links: &redactor.clone().without_built_ins() };
-    walk.mask(Position::before_request(endpoint), Position::ROOT, "", request)
+    walk.mask(WalkPosition::before_request(endpoint), WalkPosition::ROOT, "", request)
 }
 
 impl Masker {
@@ -67,13 +67,17 @@ impl Masker {
             arguments: &self.for_arguments,
             links: &self.for_arguments,
         };
-        walk.mask(Position::before_answer(self.endpoint), Position::ROOT, "", answer)
+        walk.mask(WalkPosition::before_answer(self.endpoint), WalkPosition::ROOT, "", answer)
     }
 
     /// Whether any stand-in in an answer or an event was turned back.
     pub fn restore(&self, answer: &mut Value) -> bool {
         !self.originals.is_empty()
-            && self.restore_at(Position::before_answer(self.endpoint), Position::ROOT, answer)
+            && self.restore_at(
+                WalkPosition::before_answer(self.endpoint),
+                WalkPosition::ROOT,
+                answer,
+            )
     }
 
     /// `arguments` is JSON text.
@@ -82,7 +86,7 @@ impl Masker {
         restored.unwrap_or_else(|| self.originals.restore(arguments))
     }
 
-    fn restore_at(&self, outside: Position, key: &str, value: &mut Value) -> bool {
+    fn restore_at(&self, outside: WalkPosition, key: &str, value: &mut Value) -> bool {
         let (position, treatment) = outside.enter(key, value);
         if is_reasoning(key) || value.get("type").and_then(Value::as_str).is_some_and(is_reasoning)
         {
@@ -128,7 +132,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// `label` is the nearest key above `value`.
-    fn mask(&self, outside: Position, key: &str, label: &str, value: &mut Value) -> bool {
+    fn mask(&self, outside: WalkPosition, key: &str, label: &str, value: &mut Value) -> bool {
         let (position, treatment) = outside.enter(key, value);
         match (treatment, &mut *value) {
             (Some(Treatment::Opaque), Value::String(_)) => false,
@@ -159,7 +163,7 @@ impl Walk<'_> {
         }
     }
 
-    fn members(&self, position: Position, members: &mut Map<String, Value>) -> bool {
+    fn members(&self, position: WalkPosition, members: &mut Map<String, Value>) -> bool {
         let mut changed = members
             .iter_mut()
             .fold(false, |any, (key, it)| self.mask(position, key, key, it) | any);

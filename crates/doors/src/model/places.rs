@@ -140,7 +140,7 @@ struct PathStep {
 
 /// Where a walk stands: how deep it is, and which places it may still reach.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
+pub(super) struct WalkPosition {
     places: &'static Places,
     depth: usize,
     reachable: u128,
@@ -166,7 +166,7 @@ impl Places {
     }
 }
 
-impl Position {
+impl WalkPosition {
     /// The key by which a walk enters the root.
     pub const ROOT: &str = "$";
 

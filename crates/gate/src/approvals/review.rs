@@ -39,7 +39,7 @@ impl<'a> Circumstances<'a> {
 }
 
 /// What a policy demands of a held call, or why it holds it no longer.
-type Finding = Result<Vec<Requirement>, &'static str>;
+type Rejudgement = Result<Vec<Requirement>, &'static str>;
 
 impl Approvals {
     /// Reviews all approvals, unless this node has done so under the policy in force.
@@ -141,7 +141,7 @@ impl Approval {
         keyring: &Keyring,
         active: &ActivePolicy,
         run: &Run,
-    ) -> Result<Option<Finding>> {
+    ) -> Result<Option<Rejudgement>> {
         let Some(args) = Self::args_slot(&self.call).read(connection)? else { return Ok(None) };
         let then = match Self::circumstances_slot(&self.call).read(connection)? {
             Some(sealed) => self.unseal(keyring, &sealed)?,

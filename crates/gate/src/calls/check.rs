@@ -23,7 +23,7 @@ use crate::mandates::Presented;
 use crate::masks::lookup::Lookup;
 use crate::masks::masking::Masking;
 use crate::masks::restoration::Restoration;
-use crate::masks::source::Source;
+use crate::masks::source::ValueSource;
 use crate::{ActivePolicy, Caller, Decision, Error, Findings, Result, Run, name};
 
 /// One attempted action.
@@ -103,9 +103,9 @@ impl Calls {
         let known = (request.kind == Kind::Model).then(|| self.known_parts.of(run.id()));
         let source = match findings {
             Some(door) => {
-                Source::of_door(run.id(), request.kind, request.name, door.server.as_deref())
+                ValueSource::of_door(run.id(), request.kind, request.name, door.server.as_deref())
             }
-            None => Source::of_check(run.id(), request.name),
+            None => ValueSource::of_check(run.id(), request.name),
         };
         let mut masking = self.masking(run, source);
         let (mut decision, mut allowed, demands, restoration) = loop {

@@ -16,7 +16,7 @@ use crate::database::transaction::Transaction;
 use crate::log::attachment::Attachment;
 use crate::log::refusals;
 use crate::masks::masking::MaskedResult;
-use crate::masks::source::Source;
+use crate::masks::source::ValueSource;
 use crate::masks::stored::MaskTally;
 use crate::runs::state::RunRow;
 use crate::{ActivePolicy, Caller, Error, Result, Run, name};
@@ -79,7 +79,7 @@ impl Calls {
         let mut original = Value::from_iter([("content", content.unwrap_or_default())]);
         let source = tool
             .as_deref()
-            .map_or(Source::of_proxy(run.id()), |tool| Source::of_check(run.id(), tool));
+            .map_or(ValueSource::of_proxy(run.id()), |tool| ValueSource::of_check(run.id(), tool));
         let mut masking = self.masking(run, source);
         let mut active = self.policies.known().await?;
         loop {

@@ -22,7 +22,7 @@ use crate::log::attachment::Attachment;
 use crate::mandates::Delivery;
 use crate::masks::lookup::Lookup;
 use crate::masks::masking::{MaskedResult, Masking};
-use crate::masks::source::Source;
+use crate::masks::source::ValueSource;
 use crate::runs::positions::CallPosition;
 use crate::{Caller, Conflict, Error, Key, PayloadJson, Record, Result, Run, Sealed};
 
@@ -112,7 +112,7 @@ impl Calls {
             ));
         }
         let outcome = Outcome { output, error, ..Outcome::default() };
-        let source = Source::of_check(run.id(), call.name.as_deref().unwrap_or_default());
+        let source = ValueSource::of_check(run.id(), call.name.as_deref().unwrap_or_default());
         let masking = self.masking(run, source).after(&call.restored);
         let handover = Handover { masking, is_for_model, is_repeatable: false };
         let recorded = self.record(caller.key_slot(), run, &call, outcome, handover).await?;

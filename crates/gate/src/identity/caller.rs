@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::keys::Key;
 use super::login::{NOT_FOR_AGENTS, VerifiedToken};
 use crate::database::state::{Slot, State};
-use crate::runs::brief::Reach;
+use crate::runs::brief::RunReach;
 use crate::{
     ActivePolicy, Clock, Error, Keyring, Login, Party, PersonToken, Result, RunState, later,
 };
@@ -39,7 +39,7 @@ enum Authority {
     /// An agent key or a token for agents, which opens runs for its person as these agents.
     Agents(Vec<String>),
     /// A run token, which acts as these agents or, without a list, as any.
-    Run { reach: Reach, agents: Option<Vec<String>> },
+    Run { reach: RunReach, agents: Option<Vec<String>> },
 }
 
 impl Caller {
@@ -186,7 +186,7 @@ impl Caller {
     }
 
     /// What confines a run token. A key opens runs with any brief, so it has no such bound.
-    pub(crate) fn reach(&self) -> Option<&Reach> {
+    pub(crate) fn reach(&self) -> Option<&RunReach> {
         match &self.authority {
             Authority::Run { reach, .. } => Some(reach),
             _ => None,

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{FLAGGED, Mandate, MandateRef, MandateStatus, Mandates, NextStep, PREFIX};
 use crate::database::state::{self, Stored};
-use crate::runs::brief::Reach;
+use crate::runs::brief::RunReach;
 use crate::{ActivePolicy, Caller, Error, Reader, Record, Result};
 
 const PAGE_ROWS: u32 = 256;
@@ -213,7 +213,8 @@ impl Mandates {
         let (now, reach) = (self.db.clock.now(), caller.reach().cloned());
         let reader = self.db.reader.clone();
         let sees = move |mandate: &Mandate| {
-            let finds = |it: &Reach| mandate.is_of(it.run) || it.may_list(mandate.brief.as_ref());
+            let finds =
+                |it: &RunReach| mandate.is_of(it.run) || it.may_list(mandate.brief.as_ref());
             sees(mandate) && reach.as_ref().is_none_or(finds)
         };
         self.db

@@ -11,7 +11,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::lookup::Lookup;
-use super::source::Source;
+use super::source::ValueSource;
 use super::stored::{Deposit, MAX_BYTES, MAX_VALUES, MaskPage, MaskTally};
 use super::vault::{KeptValue, Vault};
 use crate::{ActivePolicy, Keyring};
@@ -31,7 +31,7 @@ pub(crate) struct Masking {
     /// Whether the vault was read for this call. Calls that add to it side by side would otherwise
     /// keep each other from finishing.
     is_fresh: bool,
-    pub(crate) source: Source,
+    pub(crate) source: ValueSource,
     /// What was restored into the call, which its result may echo.
     restored: Option<Arc<KnownValues>>,
     notes: Arc<Mutex<MaskNotes>>,
@@ -63,7 +63,7 @@ impl Masking {
         keyring: &Arc<Keyring>,
         root: Uuid,
         vault: Arc<Vault>,
-        source: Source,
+        source: ValueSource,
     ) -> Self {
         let (keyring, notes) = (keyring.clone(), Arc::default());
         Self { keyring, root, vault, is_fresh: false, source, restored: None, notes }
@@ -212,7 +212,7 @@ impl Masking {
     }
 
     /// `None` if there is no room for the value, or another has its digits.
-    fn keep(&self, original: Original, source: Option<&Source>) -> Option<StandIn> {
+    fn keep(&self, original: Original, source: Option<&ValueSource>) -> Option<StandIn> {
         let (stand_in, mut notes) = (self.stand_in(&original), self.notes.lock());
         let kept = self.vault.values.get(&stand_in).map(|it| &**it);
         let earlier = notes.added.get(&stand_in).or(kept);

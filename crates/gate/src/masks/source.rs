@@ -17,14 +17,14 @@ const SHELLS: [&str; 4] = ["bash", "shell", "exec_command", "power_shell"];
 
 /// The other side of a call: what returns a value, or what is to be given one.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Source {
-    party: Party,
+pub(crate) struct ValueSource {
+    party: Counterpart,
     /// The run whose own process handles the value, as at a check or at the model door.
     handled_by: Option<Uuid>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-enum Party {
+enum Counterpart {
     /// A model, to which the agent sent the value.
     Model,
     /// A tool that the caller runs.
@@ -36,37 +36,37 @@ enum Party {
     Child(SmolStr),
 }
 
-impl Source {
+impl ValueSource {
     pub(crate) fn of_check(run: Uuid, tool: &str) -> Self {
-        Self { party: Party::Tool(tool.into()), handled_by: Some(run) }
+        Self { party: Counterpart::Tool(tool.into()), handled_by: Some(run) }
     }
 
     pub(crate) fn of_door(run: Uuid, kind: Kind, name: &str, server: Option<&str>) -> Self {
         let party = match kind {
             Kind::Model => return Self::of_prompt(run),
-            Kind::Exec => Party::Commands,
-            Kind::Spawn => Party::Child(name.into()),
-            _ => Party::Door(server.unwrap_or(name).into()),
+            Kind::Exec => Counterpart::Commands,
+            Kind::Spawn => Counterpart::Child(name.into()),
+            _ => Counterpart::Door(server.unwrap_or(name).into()),
         };
         Self { party, handled_by: None }
     }
 
     /// Content that a proxy has inspected, and that no tool is known to have given.
     pub(crate) fn of_proxy(run: Uuid) -> Self {
-        Self { party: Party::Proxy, handled_by: Some(run) }
+        Self { party: Counterpart::Proxy, handled_by: Some(run) }
     }
 
     fn of_prompt(run: Uuid) -> Self {
-        Self { party: Party::Model, handled_by: Some(run) }
+        Self { party: Counterpart::Model, handled_by: Some(run) }
     }
 
     pub(super) fn is_model(&self) -> bool {
-        self.party == Party::Model
+        self.party == Counterpart::Model
     }
 
     /// A model or a child agent, which can work with a stand-in as well as the caller can.
     pub(super) fn takes_masks(&self) -> bool {
-        matches!(self.party, Party::Model | Party::Child(_))
+        matches!(self.party, Counterpart::Model | Counterpart::Child(_))
     }
 
     /// Whether a value that came from `source` may be restored toward this one.
@@ -77,7 +77,7 @@ impl Source {
         }
         match (&source.party, &self.party) {
             _ if reach == Reach::AnyTool && !self.takes_masks() => true,
-            (Party::Tool(from), Party::Tool(to)) => keep_the_same_things(from, to),
+            (Counterpart::Tool(from), Counterpart::Tool(to)) => keep_the_same_things(from, to),
             (from, to) => from == to,
         }
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::source::Source;
+use super::source::ValueSource;
 use super::stored::{MaskPage, MaskTally};
 use crate::Result;
 use crate::database::{Database, state};
@@ -20,7 +20,7 @@ const BYTES_PER_VALUE: usize = 300;
 pub(super) struct KeptValue {
     pub(super) stand_in: StandIn,
     pub(super) original: Original,
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<ValueSource>,
     /// Whether it is masked wherever it turns up in the tree, even without the label that it had.
     pub(super) is_followed: bool,
 }
@@ -33,13 +33,13 @@ pub(crate) struct Vault {
 }
 
 impl KeptValue {
-    pub(super) fn may_go_to(&self, destination: &Source) -> bool {
+    pub(super) fn may_go_to(&self, destination: &ValueSource) -> bool {
         self.sources.iter().any(|source| destination.may_get(source, self.original.reach))
     }
 }
 
 impl Vault {
-    pub(super) fn originals_for(&self, destination: &Source) -> Originals {
+    pub(super) fn originals_for(&self, destination: &ValueSource) -> Originals {
         let allowed = self.values.values().filter(|value| value.may_go_to(destination));
         allowed.map(|value| (value.stand_in, value.original.clone())).collect()
     }

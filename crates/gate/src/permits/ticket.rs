@@ -18,7 +18,7 @@ use crate::database::state::Slot;
 use crate::database::transaction::Transaction;
 use crate::installation::keyring::Sealed;
 use crate::masks::restoration::Restoration;
-use crate::masks::source::Source;
+use crate::masks::source::ValueSource;
 use crate::{CallRequest, Caller, Error, Result, later};
 
 #[derive(Serialize, Deserialize)]
@@ -27,7 +27,7 @@ struct Ticket<T> {
     run: Uuid,
     expires: DateTime<Utc>,
     call: Uuid,
-    source: Source,
+    source: ValueSource,
     /// The door's own.
     notes: T,
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use doorward_policy::{Policy, Program, Reach};
+use doorward_policy::{MachineReach, Policy, Program};
 use parking_lot::RwLock;
 
 use super::Policies;
@@ -66,7 +66,7 @@ impl RemoteGuard {
 
     pub(super) fn trust_commands_of(&self, local: &Policy) {
         for reach in local.reach() {
-            if let Reach::Command(command, folder) = reach {
+            if let MachineReach::Command(command, folder) = reach {
                 self.remote_commands.write().remove(&(command.to_vec(), folder.to_owned()));
             }
         }
@@ -88,18 +88,20 @@ impl RemoteGuard {
         let opened: HashSet<_> = local.iter().flat_map(Policy::reach).collect();
         asked.retain(|reach| !opened.contains(reach));
         // A path must be the very same: below it, a sandbox may have left a link to anywhere.
-        let objection = |reach: Reach| match reach {
-            Reach::Unconfined { what, .. } => Some(format!("adds or changes {what}, unconfined")),
-            Reach::Network => Some("gives a sandbox the network".to_owned()),
-            Reach::HostUrl(_) if opened.contains(&Reach::Network) => None,
-            Reach::HostUrl(url) => Some(format!("leads a host to {url}")),
-            Reach::Read(path) if opened.contains(&Reach::Write(path)) => None,
-            Reach::Read(path) => Some(format!("lets a sandbox read {path}")),
-            Reach::Write(path) => Some(format!("lets a sandbox write to {path}")),
-            Reach::SecretFile(path) => Some(format!("reads a secret from {path}")),
-            Reach::Variable(name) => is_own_variable(reader, name)
+        let objection = |reach: MachineReach| match reach {
+            MachineReach::Unconfined { what, .. } => {
+                Some(format!("adds or changes {what}, unconfined"))
+            }
+            MachineReach::Network => Some("gives a sandbox the network".to_owned()),
+            MachineReach::HostUrl(_) if opened.contains(&MachineReach::Network) => None,
+            MachineReach::HostUrl(url) => Some(format!("leads a host to {url}")),
+            MachineReach::Read(path) if opened.contains(&MachineReach::Write(path)) => None,
+            MachineReach::Read(path) => Some(format!("lets a sandbox read {path}")),
+            MachineReach::Write(path) => Some(format!("lets a sandbox write to {path}")),
+            MachineReach::SecretFile(path) => Some(format!("reads a secret from {path}")),
+            MachineReach::Variable(name) => is_own_variable(reader, name)
                 .then(|| format!("reads Doorward's own variable {name}")),
-            Reach::Command(command, folder) => {
+            MachineReach::Command(command, folder) => {
                 self.remote_commands.write().insert((command.to_vec(), folder.to_owned()));
                 let mut words = command.iter().skip(1).filter(|word| !word.is_empty());
                 let named = words.find(|word| Path::new(folder).join(word).is_dir())?;

@@ -64,13 +64,13 @@ impl BriefDigest {
 
 /// How far a run reaches into what other runs of its person and agent have left.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Reach {
+pub(crate) struct RunReach {
     pub(crate) run: Uuid,
     /// Absent once the run has closed.
     pub(crate) brief: Option<BriefDigest>,
 }
 
-impl Reach {
+impl RunReach {
     /// Whether it may name something by its id that was made under `brief`.
     pub(crate) fn may_name(&self, brief: Option<&BriefDigest>) -> bool {
         let bound = brief.filter(|brief| brief.has_context());

@@ -7,7 +7,7 @@ use crate::settings::server::Address;
 
 /// One thing that a policy opens on the machine.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Reach<'a> {
+pub enum MachineReach<'a> {
     /// `how` is all that decides what runs, and is only compared.
     Unconfined {
         what: String,
@@ -25,7 +25,7 @@ pub enum Reach<'a> {
 }
 
 impl Policy {
-    pub fn reach(&self) -> Vec<Reach<'_>> {
+    pub fn reach(&self) -> Vec<MachineReach<'_>> {
         let mut reach = Vec::new();
         for agent in self.agents() {
             let (name, sandbox) = (&agent.name, self.settings.sandboxes.of(&agent.name));
@@ -34,7 +34,7 @@ impl Policy {
             open(&mut reach, &sandbox.own, format_args!("the agent `{name}`"), &own);
             let commands = (agent.commands(), workspace);
             open(&mut reach, &sandbox.exec, format_args!("the commands of `{name}`"), &commands);
-            reach.extend(workspace.as_deref().map(Reach::Write));
+            reach.extend(workspace.as_deref().map(MachineReach::Write));
         }
         for server in &self.servers {
             let Address::Stdio(program) = &server.address else { continue };
@@ -44,16 +44,19 @@ impl Policy {
                 format_args!("the server `{}`", server.name),
                 program,
             );
-            reach.push(Reach::Command(&program.command, program.folder()));
-            reach.extend(program.cwd.as_deref().map(Reach::Read));
-            reach.extend(program.inherit.iter().map(|name| Reach::Variable(name)));
+            reach.push(MachineReach::Command(&program.command, program.folder()));
+            reach.extend(program.cwd.as_deref().map(MachineReach::Read));
+            reach.extend(program.inherit.iter().map(|name| MachineReach::Variable(name)));
         }
         reach.extend(
-            self.hosts.values().flat_map(|it| &it.url).map(|url| Reach::HostUrl(url.as_str())),
+            self.hosts
+                .values()
+                .flat_map(|it| &it.url)
+                .map(|url| MachineReach::HostUrl(url.as_str())),
         );
         reach.extend(self.secrets().filter_map(|secret| match secret {
-            Secret::File(path) => Some(Reach::SecretFile(path)),
-            Secret::Env(name) => Some(Reach::Variable(name)),
+            Secret::File(path) => Some(MachineReach::SecretFile(path)),
+            Secret::Env(name) => Some(MachineReach::Variable(name)),
             Secret::Plain(_) => None,
         }));
         reach
@@ -61,16 +64,16 @@ impl Policy {
 }
 
 fn open<'a>(
-    reach: &mut Vec<Reach<'a>>,
+    reach: &mut Vec<MachineReach<'a>>,
     profile: &'a Profile,
     what: std::fmt::Arguments,
     how: &dyn std::fmt::Debug,
 ) {
     if profile.unconfined {
         let how = format!("{how:?} {:?}", profile.env);
-        reach.push(Reach::Unconfined { what: what.to_string(), how });
+        reach.push(MachineReach::Unconfined { what: what.to_string(), how });
     }
-    reach.extend(profile.network.then_some(Reach::Network));
-    reach.extend(profile.read.iter().map(|path| Reach::Read(path)));
-    reach.extend(profile.write.iter().map(|path| Reach::Write(path)));
+    reach.extend(profile.network.then_some(MachineReach::Network));
+    reach.extend(profile.read.iter().map(|path| MachineReach::Read(path)));
+    reach.extend(profile.write.iter().map(|path| MachineReach::Write(path)));
 }

@@ -68,9 +68,9 @@ fn the_providers_sdks_reach_their_models() {
 fn inspection_answers_as_its_table_says() {
     let page = Page::read("docs/content.md");
     // The page shows `redact` twice, and the table goes by its patterns.
-let mut blocks = page.blocks("yaml");
-blocks.retain(|block| !block.contains("detect:"));
-let site = Site::new(&format!("{REFUNDS}{}", blocks.concat()));
+    let mut blocks = page.blocks("yaml");
+    blocks.retain(|block| !block.contains("detect:"));
+    let site = Site::new(&format!("{REFUNDS}{}", blocks.concat()));
     let (_server, client) = site.serve_agents(&["helpdesk"]);
     let (run, prose) = (client.open("helpdesk"), page.prose());
     let rows: Vec<_> = prose.lines().filter(|row| row.starts_with(r#"| `{"kind""#)).collect();
