@@ -46,12 +46,12 @@ pub fn stream(input: &[u8]) -> Option<()> {
 /// The real one needs the whole server.
 mod refusal {
     #[derive(Default)]
-    pub struct Refusal {
+    pub struct ModelError {
         pub code: String,
         pub message: String,
     }
 
-    impl Refusal {
+    impl ModelError {
         pub fn body(&self, _: doorward_policy::model::Api) -> serde_json::Value {
             serde_json::json!({"error": {}})
         }

@@ -78,12 +78,16 @@ impl Shares {
 
     /// `None` if `amount` would take the party past its share.
     pub fn try_take(&self, party: Party, amount: usize) -> Option<Share> {
-        let SharedResource { capacity, most_for_one, holdings, .. } = &*self.0;
+        self.try_take_up_to(party, amount, self.0.most_for_one)
+    }
+
+    fn try_take_up_to(&self, party: Party, amount: usize, ceiling: usize) -> Option<Share> {
+        let SharedResource { capacity, holdings, .. } = &*self.0;
         let mut holdings = holdings.lock();
         let held = holdings.by_party.get(&party).copied().unwrap_or(0);
         let for_people = if party.is_person { 0 } else { capacity.div_ceil(16) };
         let room = capacity.saturating_sub(for_people + holdings.total - held);
-        if held.saturating_add(amount) > fair_part(room).min(*most_for_one) {
+        if held.saturating_add(amount) > fair_part(room).min(ceiling) {
             return None;
         }
         holdings.total += amount;
@@ -93,7 +97,16 @@ impl Shares {
 
     /// Waits until `amount` is within the party's share, which for too large an amount is never.
     pub async fn take(&self, party: Party, amount: usize) -> Share {
-        if let Some(share) = self.try_take(party, amount) {
+        self.take_up_to(party, amount, self.0.most_for_one).await
+    }
+
+    /// Takes one of what keeps a core busy. In company, a party gets half as many.
+    pub(crate) async fn take_core(&self, party: Party, has_company: bool) -> Share {
+        self.take_up_to(party, 1, self.0.most_for_one.div_ceil(1 + usize::from(has_company))).await
+    }
+
+    async fn take_up_to(&self, party: Party, amount: usize, ceiling: usize) -> Share {
+        if let Some(share) = self.try_take_up_to(party, amount, ceiling) {
             return share;
         }
         let line = {
@@ -104,7 +117,7 @@ impl Shares {
         let _first_in_line = line.lock().await;
         loop {
             let freed = self.0.freed.notified();
-            match self.try_take(party, amount) {
+            match self.try_take_up_to(party, amount, ceiling) {
                 Some(share) => return share,
                 None => freed.await,
             }

@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 use tokio::runtime::RuntimeFlavor::MultiThread;
 use tokio::task::JoinHandle;
 
-pub(crate) use self::company::cost_of_a_turn;
+pub(crate) use self::company::has_company;
 pub use self::memory::Memory;
 use self::memory::MemoryAccount;
 use crate::{Error, Party, Result, Share, Shares};
@@ -39,6 +39,8 @@ static THREADS: LazyLock<Shares> = LazyLock::new(|| {
 
 tokio::task_local! {
     static TASK: Arc<Task>;
+    /// Set while a task has its turn, which then serves the tasks inside it too.
+    static ON_TURN: ();
 }
 
 /// What a task and its parts hold together, until the last of them ends.
@@ -86,6 +88,8 @@ pub fn spawn_part<F: Future<Output: Send> + Send + 'static>(work: F) -> JoinHand
 }
 
 /// Makes `work` a task of its own without spawning it, as for one request on a connection.
+///
+/// The task around it must take on no load meanwhile, or each could wait for the other's turn.
 pub fn scope<F: Future>(work: F) -> impl Future<Output = F::Output> {
     within(Arc::default(), work)
 }
@@ -94,16 +98,18 @@ fn within<F: Future>(task: Arc<Task>, work: F) -> impl Future<Output = F::Output
     let (mut work, mut turn) = (Box::pin(work), None);
     let poll = poll_fn(move |context| {
         let is_loaded = TASK.with(|task| task.loads.load(Relaxed)) > 0;
-        if !is_loaded || Handle::current().runtime_flavor() != MultiThread {
+        let needs_turn = is_loaded && ON_TURN.try_get().is_err();
+        if !needs_turn || Handle::current().runtime_flavor() != MultiThread {
             turn = None;
             return work.as_mut().poll(context);
         }
-        let waiting = turn.get_or_insert_with(|| Box::pin(THREADS.take(party(), cost_of_a_turn())));
+        let waiting =
+            turn.get_or_insert_with(|| Box::pin(THREADS.take_core(party(), has_company())));
         let thread = ready!(waiting.as_mut().poll(context));
         turn = None;
         tokio::task::block_in_place(|| {
             let _thread = thread;
-            work.as_mut().poll(context)
+            ON_TURN.sync_scope((), || work.as_mut().poll(context))
         })
     });
     TASK.scope(task, poll)
@@ -167,5 +173,21 @@ mod tests {
             part.await
         });
         assert!(request.await.unwrap().unwrap().is_ok());
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_task_inside_a_loaded_one_waits_for_no_turn_of_its_own() {
+        let party = Party::agent("nested");
+        let mut others: Vec<_> = std::iter::from_fn(|| THREADS.try_take(party, 1)).collect();
+        drop(others.pop());
+        let load = async move || {
+            act_for(party);
+            carry(usize::MAX).await.keep();
+        };
+        let nested = spawn(async move {
+            load().await;
+            scope(load()).await;
+        });
+        assert!(tokio::time::timeout(Duration::from_secs(20), nested).await.is_ok());
     }
 }

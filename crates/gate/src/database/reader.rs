@@ -7,7 +7,7 @@ use doorward_store::Store;
 use parking_lot::Mutex;
 
 use crate::task::{self, Memory};
-use crate::{DamageNote, Installation, Keyring, LogIdentity, PAGE_BYTES, Result, Shares};
+use crate::{DamageNote, Installation, Keyring, LogIdentity, PAGE_BYTES, Result, Share, Shares};
 
 /// Together these are the store's twelve connections, so nobody waits there, where no share counts.
 const SHORT_READS: usize = 7;
@@ -53,7 +53,7 @@ impl Reader {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        in_turn(&self.short_reads, 1, work).await
+        in_turn(self.short_reads.take(task::party(), 1).await, work).await
     }
 
     /// The same for `work` that may take long, and may give a page of events.
@@ -64,7 +64,7 @@ impl Reader {
         let mut page = Memory::default();
         page.resize(2 * PAGE_BYTES).await;
         page.keep();
-        in_turn(&self.long_reads, task::cost_of_a_turn(), work).await
+        in_turn(self.long_reads.take_core(task::party(), task::has_company()).await, work).await
     }
 
     /// The key file that was named, or else the folder's, or else the one that `log` began with.
@@ -98,11 +98,9 @@ impl Reader {
 }
 
 async fn in_turn<T: Send + 'static>(
-    turns: &Shares,
-    cost: usize,
+    turn: Share,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let turn = turns.take(task::party(), cost).await;
     // The work goes on if its client leaves, and so must its turn.
     task::blocking(move || {
         let _turn = turn;

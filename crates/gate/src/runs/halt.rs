@@ -108,12 +108,13 @@ impl Runs {
             loop {
                 tokio::time::sleep(POLL).await;
                 // A look that is slow on a busy machine must not mark the work as a large input.
-                let party = task::party();
-                let look = task::scope(async {
+                let (party, look) =
+                    (task::party(), self.halt_now(run, run.caller().key_slot(), agent));
+                let look = task::spawn(async move {
                     task::act_for(party);
-                    self.halt_now(run, run.caller().key_slot(), agent).await
+                    look.await
                 });
-                if let Ok(Some(halt)) = look.await {
+                if let Ok(Ok(Some(halt))) = look.await {
                     return halt;
                 }
             }
@@ -124,13 +125,13 @@ impl Runs {
         }
     }
 
-    async fn halt_now(
+    fn halt_now(
         &self,
         run: &Arc<Run>,
         key: Option<Slot<Key>>,
         agent: &str,
-    ) -> Result<Option<Halt>> {
-        let (run, agent) = (run.clone(), agent.to_owned());
-        self.db.read(move |connection| run.halt(connection, key.as_ref(), &agent)).await
+    ) -> impl Future<Output = Result<Option<Halt>>> + use<> {
+        let (db, run, agent) = (self.db.clone(), run.clone(), agent.to_owned());
+        async move { db.read(move |connection| run.halt(connection, key.as_ref(), &agent)).await }
     }
 }

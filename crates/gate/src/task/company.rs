@@ -22,10 +22,10 @@ pub(super) fn note(party: Party) {
     }
 }
 
-/// How much of the present party's share of the cores it takes to keep one busy.
-pub(crate) fn cost_of_a_turn() -> usize {
+/// Whether the present party has to leave cores to others.
+pub(crate) fn has_company() -> bool {
     let ((newest, changed), party) = (*NEWEST.lock(), super::party());
     let is_alone = newest == party && changed.is_none_or(|it| it.elapsed() > REMEMBERED_FOR);
     // A person keeps a second turn, so that their export does not hold up their console.
-    if is_alone || party.is_person { 1 } else { 2 }
+    !is_alone && !party.is_person
 }

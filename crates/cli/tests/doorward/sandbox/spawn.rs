@@ -169,7 +169,12 @@ fn descendants_end_when_their_parent_is_suspended_closed_or_gone() {
             site.run(&act.replace("RUN", &run.id)).success();
         }
         let returned = answer.join().unwrap();
-        assert_eq!(returned["endedBy"], if act == "close" { "run_closed" } else { "suspended" });
+        // The child may hear of its own child's end first, and finish by itself.
+        let mut ended = returned["endedBy"].clone();
+        if ended.is_null() {
+            ended = steps(&returned)[0]["endedBy"].clone();
+        }
+        assert_eq!(ended, if act == "close" { "run_closed" } else { "suspended" });
         assert!(!is_sleeping(&marker));
         run.client.post(&run.path("close"), "");
         all_closed(&run).expect("every run is closed");

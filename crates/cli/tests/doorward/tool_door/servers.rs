@@ -142,8 +142,10 @@ fn a_server_gets_what_is_listed_and_its_secrets_appear_nowhere() {
     let server = Server::start(serve.envs(secrets).env("UNLISTED", "yes"));
     let client = Mcp::handshake(&server.client(&key), json!({}));
 
-    let seen: Value =
+    let mut seen: Value =
         serde_json::from_str(&words(&client.call("mail__whoami", json!({})))).unwrap();
+    // These lead its clients to the HTTP door.
+    seen["env"].as_object_mut().unwrap().retain(|_, it| !text(it).starts_with("/run/doorward/"));
     let path = std::env::var("PATH").unwrap();
     assert_eq!(
         seen["env"],
