@@ -34,7 +34,11 @@ def double_click(page, name, pause_ms=150):
     """Clicks twice on one spot, whatever lies there the second time."""
     button = page.get_by_role("button", name=name).first
     button.hover()
+    began = time.monotonic()
     for pause in (pause_ms, 400):
+        # On a busy machine the second can come so late that it is a click of its own.
+        if time.monotonic() - began > 0.9:
+            break
         page.mouse.down()
         page.mouse.up()
         page.wait_for_timeout(pause)
