@@ -177,7 +177,7 @@ mod tests {
 
     #[tokio::test(flavor = "multi_thread")]
     async fn a_task_inside_a_loaded_one_waits_for_no_turn_of_its_own() {
-        let party = Party::agent("nested");
+        let party = Party::person("nested");
         let mut others: Vec<_> = std::iter::from_fn(|| THREADS.try_take(party, 1)).collect();
         drop(others.pop());
         let load = async move || {
