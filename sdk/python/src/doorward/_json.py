@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import gc
 import json
 import math
 import re
@@ -51,7 +52,7 @@ def exact(value: object) -> str:
 def snapshot(value: Any) -> tuple[str, Any]:
     """The exact JSON of `value`, and a copy that holds just what that says."""
     if text := plain(value):
-        return text, json.loads(text)
+        return text, read(text)
     try:
         copied = copy.deepcopy(value)
     except Exception as error:
@@ -72,6 +73,17 @@ def plain(value: object) -> str | None:
     return None
 
 
+def read(text: str) -> Any:
+    """The collector would search each new list and dict for cycles, and take four times as long."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return json.loads(text)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def is_plain(value: Any) -> bool:
     """It goes level by level, so that the work on each value is done by built-in code."""
     level = [value]
@@ -83,7 +95,7 @@ def is_plain(value: Any) -> bool:
             return False
         dicts = [it for it in level if type(it) is dict] if dict in types else []
         lists = [it for it in level if type(it) is list] if list in types else []
-        if not {str}.issuperset(map(type, chain.from_iterable(dicts))):
+        if not {str}.issuperset(map(type, set().union(*dicts))):
             return False
         level = list(chain.from_iterable(chain(map(dict.values, dicts), lists)))
     return False
@@ -196,7 +208,7 @@ class LooseWriter(Writer):
 def as_seen(original: Any, sent: str, seen: Any) -> Any:
     """`original` if the policy left its JSON, `sent`, alone. Otherwise a masked copy."""
     try:
-        parsed = json.loads(sent)
+        parsed = read(sent)
         # A part that is kept could lead back round to one that is masked.
         return seen if parsed != seen and CIRCULAR in sent else graft(original, parsed, seen)
     except Exception:  # noqa: BLE001
@@ -205,7 +217,7 @@ def as_seen(original: Any, sent: str, seen: Any) -> Any:
 
 def restored(args: Any, sent: str, judged: dict[str, Any], omit: str) -> Any:
     """`args` with the values that the gate put in place of its stand-ins, without the key `omit`."""
-    before, after = json.loads(sent), dict(judged)
+    before, after = read(sent), dict(judged)
     if isinstance(args, dict):
         before.pop(omit, None)
         after.pop(omit, None)
