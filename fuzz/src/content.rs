@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use doorward_value::{json, Value};
 use doorward_content::{Pattern, Redactor, Stream};
-use doorward_policy::json;
-use serde_json::Value;
 
 use crate::provenance::{has_token, links};
 use crate::texts;

@@ -20,7 +20,7 @@ use doorward_policy::model::Endpoint;
 
 use crate::content::{REDACTOR, SECRET};
 
-pub fn respell(original: &str, value: &serde_json::Value) -> String {
+pub fn respell(original: &str, value: &doorward_value::Value) -> String {
     spelling::respell(original, value)
 }
 
@@ -48,8 +48,8 @@ mod refusal {
     pub struct ModelError;
 
     impl ModelError {
-        pub fn body(&self, _: doorward_policy::model::Api) -> serde_json::Value {
-            serde_json::json!({"error": {}})
+        pub fn body(&self, _: doorward_policy::model::Api) -> doorward_value::Value {
+            doorward_value::json!({"error": {}})
         }
     }
 }

@@ -1,9 +1,7 @@
 //! The policy language.
 
-use doorward_policy::{
-    Call, Documents, History, Kind, Mistakes, Person, Policy, RunFacts, Source, json,
-};
-use serde_json::{Value, json};
+use doorward_value::{json, Value};
+use doorward_policy::{Call, Documents, History, Kind, Mistakes, Person, Policy, RunFacts, Source};
 
 use crate::number::ExactNumber;
 use crate::texts;

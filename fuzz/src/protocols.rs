@@ -1,8 +1,8 @@
 //! What arrives over a connection, and the address of one.
 
+use doorward_value::json;
 use axum::http::{HeaderMap, HeaderValue};
 use base64::prelude::*;
-use doorward_policy::json;
 use doorward_store::Location;
 
 use crate::headers::{self, Mirrors};

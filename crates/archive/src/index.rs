@@ -211,7 +211,7 @@ impl WantedTerms {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use doorward_value::json;
 
     use super::*;
 

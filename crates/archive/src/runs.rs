@@ -98,7 +98,7 @@ impl RunFileWriter {
         self,
         to: &ArchiveLocation,
         number: u64,
-    ) -> Result<(DraftFile, RunFile, serde_json::Value)> {
+    ) -> Result<(DraftFile, RunFile, doorward_value::Value)> {
         let (contents, mut pages) = self.table.finish()?;
         let draft = DraftFile::new(to, &format!("runs-{number:06}"), "parquet", contents);
         let pages = pages.pop().unwrap_or_default();
@@ -108,7 +108,7 @@ impl RunFileWriter {
         let [first, last] =
             [self.ids.first(), self.ids.last()].map(|id| id.cloned().unwrap_or_default());
         let file = RunFile { number, file: draft.file.clone(), first, last };
-        Ok((draft, file, serde_json::json!(RunDirectory { pages, firsts, facets })))
+        Ok((draft, file, doorward_value::json!(RunDirectory { pages, firsts, facets })))
     }
 }
 

@@ -61,7 +61,7 @@ impl WantedTerms {
 
     /// Some member of the event, other than its time and its digest, is this text or a version of it.
     pub fn in_event(text: &str) -> Self {
-        let spelt = serde_json::Value::from(text).to_string();
+        let spelt = doorward_value::Value::from(text).to_string();
         let needle = memchr::memmem::Finder::new(&spelt[..spelt.len() - 1]).into_owned();
         Self::Text(Term::in_event(text.as_bytes()), Box::new(needle))
     }
@@ -192,8 +192,8 @@ fn unescaped(text: &[u8]) -> Cow<'_, [u8]> {
 
 #[cfg(test)]
 mod tests {
+    use doorward_value::{Value, json};
     use proptest::prelude::*;
-    use serde_json::{Value, json};
 
     use super::*;
 

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use doorward_gate::WantedTerms;
+use doorward_value::Value;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// The longer spellings come first.
 const RELATIONS: [(&str, Relation); 7] = [
@@ -43,7 +43,8 @@ impl ArgumentSearch {
                 Relation::Equal => any_leaf(value, &is_wanted),
                 Relation::Unequal => !any_leaf(value, &is_wanted),
                 Relation::Ordered(holds) => any_leaf(value, &|leaf| {
-                    let text = leaf.as_str().or(leaf.as_number().map(serde_json::Number::as_str));
+                    let text =
+                        leaf.as_str().or(leaf.as_number().map(doorward_value::Number::as_str));
                     text.and_then(|text| order(text, wanted)).is_some_and(holds)
                 }),
             })

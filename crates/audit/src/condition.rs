@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::Utc;
 use doorward_gate::{Record, WantedTerms};
 use doorward_policy::{EventCondition, NeededValues};
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// Such as `args.customer == "c-17" && verdict == "deny"`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct ConditionSearch {
 impl ConditionSearch {
     pub(crate) fn matches(&self, record: &Record) -> bool {
         let args = record.member("args").unwrap_or(&Value::Null);
-        self.condition.holds(&serde_json::json!(record.event), args, Utc::now())
+        self.condition.holds(&doorward_value::json!(record.event), args, Utc::now())
     }
 
     /// What the search index must have of an event that matches.

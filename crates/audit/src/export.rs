@@ -26,7 +26,7 @@ impl Audit {
             {
                 Ok(self
                     .restated(&Record::new(entry)?)?
-                    .map(|text| serde_json::json!(text).to_string()))
+                    .map(|text| doorward_value::json!(text).to_string()))
             }
             _ => Ok(None),
         }

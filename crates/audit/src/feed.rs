@@ -9,11 +9,11 @@ use std::sync::mpsc;
 use chrono::{DateTime, Utc};
 use doorward_gate::{EarlierMember, Error, visit};
 use doorward_ledger::{Code, Damage, Entry, EventType, Layer, Payload, Via};
-use doorward_policy::{Gaps, Kind, Verdict, json};
+use doorward_policy::{Gaps, Kind, Verdict};
 use doorward_store::Connection;
+use doorward_value::{Value, json};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 

@@ -1,7 +1,7 @@
 //! Finding the events that hold a value which the auditor knows, masked or not.
 
 use doorward_gate::{Keyring, Record};
-use serde_json::Value;
+use doorward_value::Value;
 
 /// Without the `keyring`, only a value in the clear is found.
 pub(crate) fn is_in(record: &Record, value: &str, keyring: Option<&Keyring>) -> bool {

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use doorward_gate::{Gate, Purview, Record, RunState, index};
 use doorward_policy::{Call, History, Kind, Person, Policy, PolicyLimit, RunFacts, Verdict};
+use doorward_value::Value;
 use rust_decimal::Decimal;
-use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{Audit, EventFilter, Result};

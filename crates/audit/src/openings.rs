@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use doorward_gate::{Error, Record, RunState};
-use doorward_policy::{Call, Gaps, History, Person, json};
+use doorward_policy::{Call, Gaps, History, Person};
+use doorward_value::{Map, Value, json};
 use foldhash::HashMap;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::feed::RunEvent;
@@ -34,7 +34,7 @@ struct RecordedBrief {
     external_ref: Option<String>,
     prompt: Option<String>,
     #[serde(deserialize_with = "json::object")]
-    context: Option<Map<String, Value>>,
+    context: Option<Map>,
 }
 
 impl<'a> OpenRuns<'a> {

@@ -8,8 +8,8 @@ use doorward_gate::{
     Record, RequirementView, TextDifference, VoteView,
 };
 use doorward_ledger::{Event, EventType, Kind, Via};
+use doorward_value::Value;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{Audit, ConditionSearch, EventFilter, EventTypes, Result};
@@ -18,7 +18,7 @@ use crate::{Audit, ConditionSearch, EventFilter, EventTypes, Result};
 const FEW: usize = 16;
 
 fn detail<T: DeserializeOwned>(event: &Event, name: &str) -> Option<T> {
-    serde_json::from_value(event.detail.get(name)?.clone()).ok()
+    event.detail.get(name)?.read().ok()
 }
 
 fn text(name: &Option<impl ToString>) -> String {
@@ -219,8 +219,7 @@ fn follow(view: &mut ApprovalView, act: &Record) {
         EventType::ApprovalDecided => {
             view.decisions.extend(VoteView::of(act));
             view.status = detail(event, "status").unwrap_or(view.status);
-            let kinds =
-                act.member("sameKind").and_then(|it| serde_json::from_value(it.clone()).ok());
+            let kinds = act.member("sameKind").and_then(|it| it.read().ok());
             (view.for_run, view.same_kind) =
                 (event.detail.contains_key("forRun"), kinds.unwrap_or_default());
         }

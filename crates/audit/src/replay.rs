@@ -20,11 +20,11 @@ use chrono::{DateTime, Utc};
 use doorward_gate::{Error, events_between};
 use doorward_ledger::EventType;
 use doorward_policy::model::Usage;
-use doorward_policy::{Policy, Setback, json};
+use doorward_policy::{Policy, Setback};
+use doorward_value::{Map, Value, json};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use self::policies::ReplayPolicies;
@@ -160,7 +160,7 @@ impl Replayer<'_> {
             }
             EventType::RunBriefed => self.openings.close(run),
             EventType::RunPrompted => {
-                let said: Map<String, Value> = event.payload()?;
+                let said: Map = event.payload()?;
                 if let Some(tree) = self.trees.get_mut(&run) {
                     tree.hear(said.get("prompt").and_then(Value::as_str));
                 }
@@ -204,7 +204,7 @@ impl Replayer<'_> {
         let call = (event.run, call);
         self.totals.correct(call, usage);
         if let Some(charged) = self.charged.remove(&call).filter(|_| outcome != "succeeded")
-            && let Some(setback) = Setback::recorded_in(&event.detail::<Map<_, _>>()?)
+            && let Some(setback) = Setback::recorded_in(&event.detail::<Map>()?)
         {
             charged.give_back(&mut self.totals, setback);
         }

@@ -24,9 +24,9 @@ use chrono::NaiveDate;
 use doorward_gate::Error;
 use doorward_ledger::bundle::Heading;
 use doorward_ledger::{Checkpoint, EventType, Header, Item, Payload, Scope};
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use self::table::{Report, ReportDraft};
 pub use self::zip::ZipWriter;
@@ -67,11 +67,13 @@ impl ReportQuery {
     }
 
     fn search(&self) -> BTreeMap<String, String> {
-        let Value::Object(members) = serde_json::json!(self.filter) else { return BTreeMap::new() };
+        let Value::Object(members) = doorward_value::json!(self.filter) else {
+            return BTreeMap::new();
+        };
         let given = members.into_iter().filter_map(|(name, value)| match value {
             Value::Null | Value::Bool(false) => None,
-            Value::String(text) => Some((name, text)),
-            other => Some((name, other.to_string())),
+            Value::String(text) => Some((name.into(), text)),
+            other => Some((name.into(), other.to_string())),
         });
         given.collect()
     }

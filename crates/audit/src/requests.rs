@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use doorward_gate::{EarlierMember, Record, Stretch};
-use doorward_policy::json;
 use doorward_policy::model::EARLIER;
+use doorward_value::{Value, json};
 use foldhash::HashMap;
-use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{Audit, Result};
@@ -47,7 +46,7 @@ impl<'a> Requests<'a> {
             members.push((name, member));
         }
         if let Some(args) = args.as_object_mut().filter(|_| !members.is_empty()) {
-            args.shift_remove(EARLIER);
+            args.remove(EARLIER);
             args.extend(members);
         }
         Ok(())

@@ -5,9 +5,9 @@ use doorward_gate::index::{self, Facet};
 use doorward_gate::{Caller, Error, Gate, RUN_PREFIX, Record, Result, RunState, name};
 use doorward_policy::Verdict;
 use doorward_store::{Connection, Order};
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
 use crate::Audit;

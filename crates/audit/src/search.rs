@@ -7,9 +7,9 @@ use doorward_gate::index::unversioned;
 use doorward_gate::{Keyring, Record, WantedTerms, positions};
 use doorward_ledger::{Code, EventType};
 use doorward_policy::Verdict;
+use doorward_value::{Map, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use crate::page_search::{OnDamage, PageSearch};
@@ -65,7 +65,7 @@ pub struct EventFilter {
 /// One page of events.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EventPage {
-    #[schemars(with = "Vec<Map<String, Value>>")]
+    #[schemars(with = "Vec<Map>")]
     pub events: Vec<Record>,
     /// Where the next page starts, and where events that come later will be found.
     pub next: u64,

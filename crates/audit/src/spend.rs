@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use doorward_gate::{SpendDetail, Spender, Spending};
+use doorward_value::Number;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
 
 use crate::{Audit, Readership, Result};
 

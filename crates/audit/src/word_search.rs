@@ -4,10 +4,10 @@ use std::ops::BitOr;
 
 use doorward_gate::{Keyring, Record};
 use doorward_ledger::Entry;
+use doorward_value::Value;
 use regex::{Regex, bytes};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 const MAX_WORDS: usize = 16;
 const MAX_BYTES: usize = 512;

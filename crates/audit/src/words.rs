@@ -6,9 +6,8 @@ use std::sync::LazyLock;
 use doorward_gate::Record;
 use doorward_ledger::{Event, EventType, Kind, Layer, Via};
 use doorward_policy::mandate::CheckResult;
+use doorward_value::{Key, Value};
 use regex::Regex;
-use serde::Deserialize;
-use serde_json::Value;
 
 /// `text` with each control, invisible or direction-changing character spelt as `\uXXXX`.
 /// Inside a JSON string the result still means the same.
@@ -282,7 +281,7 @@ fn mandate_remarks(record: &Record) -> impl Iterator<Item = String> {
         |name| record.event.detail.get(name).and_then(Value::as_array).into_iter().flatten();
     let used = items("mandates")
         .map(|it| format!("used {} mandate {}", plain(&it["contractType"]), plain(&it["id"])));
-    let checks = items("checks").filter_map(|it| CheckResult::deserialize(it).ok());
+    let checks = items("checks").filter_map(|it| it.read::<CheckResult>().ok());
     used.chain(
         checks
             .map(|it| format!("{}: {}", if it.passed { "passed" } else { "FAILED" }, it.finding())),
@@ -319,8 +318,8 @@ fn plain(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
         Value::Object(members) => {
-            let member = |(name, value): (&String, &Value)| {
-                if *value == true { name.clone() } else { format!("{name} {}", plain(value)) }
+            let member = |(name, value): (&Key, &Value)| {
+                if *value == true { name.to_string() } else { format!("{name} {}", plain(value)) }
             };
             members.iter().map(member).collect::<Vec<_>>().join(", ")
         }

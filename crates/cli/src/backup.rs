@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use doorward_audit::Audit;
 use doorward_gate::Installation;
-use serde_json::json;
+use doorward_value::json;
 
 use crate::output::{self, ExitStatus, count};
 use crate::place::LocalArgs;

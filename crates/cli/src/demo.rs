@@ -9,8 +9,8 @@ use doorward_audit::{Audit, Expectations};
 use doorward_gate::{ApprovalStatus, ApprovalView, Decision, Gate, Installation, TICKET_LIFETIME};
 use doorward_ledger::Scope;
 use doorward_policy::{Person, Policy, Source, Sources};
+use doorward_value::{Value, json};
 use doorward_web::{Authenticator, Listener};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::audit::{print_timeline, print_verdict};
@@ -186,7 +186,7 @@ fn await_decision(agent: &Remote, run: Uuid, approval: Uuid) -> Result<()> {
 /// Plays the scenario. Gives its runs, and the approval for which the first still waits.
 fn play(agent: &Remote, approver: &Remote) -> Result<([Uuid; 2], Uuid)> {
     let open = |brief: Value| -> Result<Uuid> {
-        Ok(serde_json::from_value(agent.post::<Value>("/v1/runs", &brief)?["id"].take())?)
+        Ok(agent.post::<Value>("/v1/runs", &brief)?["id"].read()?)
     };
     let call = |run, check, output| call(agent, run, check, output);
 

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use doorward_policy::PROBE;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use self::trial::TrialOutcome;
 use crate::hosts::{FoundSetup, Host};

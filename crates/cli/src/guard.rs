@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use doorward_sandbox::{GivenFile, Needs};
 use doorward_server::api::{ProviderKey, Whoami};
-use serde_json::{Map, json};
+use doorward_value::{Map, json};
 
 use self::servers::PersonsServers;
 pub use self::servers::is_name_of;
@@ -94,8 +94,7 @@ impl GuardedHost {
         let here = std::env::current_dir()?;
         let remotes = git::remotes();
         let places: Vec<_> = remotes.iter().map(git::GitRemote::place).collect();
-        let context =
-            Map::from_iter([("project".into(), json!(here)), ("remotes".into(), json!(places))]);
+        let context = Map::from_iter([("project", json!(here)), ("remotes", json!(places))]);
         let listed = if self.brings_all { host.servers(&self.command[1..])? } else { Map::new() };
 
         let (mut provider, mut servers) = (host.provider()?, PersonsServers::new(listed));

@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use doorward_gate::files::{read_text, text_of};
+use doorward_value::{Value, json};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use self::conversation::Conversation;
 use self::failure::Failure;

@@ -12,8 +12,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use doorward_policy::model::Api;
-
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 pub use self::provider::{OwnProvider, PROVIDERS_FILE};
 use crate::hook::HookInput;
@@ -108,7 +107,7 @@ pub trait Hooked {
 /// How it runs in the sandbox.
 pub trait Guarded {
     /// The MCP servers that it would start with these arguments, as entries of an `.mcp.json`.
-    fn servers(&self, args: &[String]) -> Result<Map<String, Value>>;
+    fn servers(&self, args: &[String]) -> Result<Map>;
 
     fn confine(&self, confined: HostSandbox) -> Result<Setup>;
 }
@@ -121,7 +120,7 @@ pub struct HostSandbox<'a> {
     /// The shell line that runs its hook, if it gets one.
     pub hook: Option<String>,
     /// Its MCP servers, as entries of an `.mcp.json`. None holds a credential.
-    pub servers: Map<String, Value>,
+    pub servers: Map,
     /// The provider expects the calls of a subscription.
     pub is_subscription: bool,
 }

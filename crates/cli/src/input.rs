@@ -5,14 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use doorward_ledger::{Checkpoint, VerifierKey};
-use doorward_policy::json;
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value, json};
 
 /// The same as for a request's body.
 pub const MAX_JSON_BYTES: usize = 32 << 20;
 
 /// As [`object`], where `-` stands for standard input.
-pub fn object_or_input(text: &str) -> Result<Map<String, Value>> {
+pub fn object_or_input(text: &str) -> Result<Map> {
     match text {
         "-" => object(&doorward_gate::files::text_of(std::io::stdin(), MAX_JSON_BYTES)?),
         _ => object(text),
@@ -20,7 +19,7 @@ pub fn object_or_input(text: &str) -> Result<Map<String, Value>> {
 }
 
 /// A JSON object as a person typed or saved it.
-pub fn object(text: &str) -> Result<Map<String, Value>> {
+pub fn object(text: &str) -> Result<Map> {
     match json::parse(text.trim_start_matches('\u{feff}').as_bytes()).context("not valid JSON")? {
         Value::Object(members) => Ok(members),
         _ => bail!("not a JSON object"),

@@ -1,7 +1,7 @@
 //! `doorward list-commands`: the command line, described for an agent.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::output::{self, ExitStatus};
 

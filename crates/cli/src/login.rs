@@ -38,7 +38,7 @@ impl LoginArgs {
         let url = self.url.or(last.as_ref().map(|last| last.url.clone()));
         let url = plain_url(&url.unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}")))?;
         let server = Remote::new(&url, "");
-        server.get::<serde_json::Value>("/livez", &())?;
+        server.get::<doorward_value::Value>("/livez", &())?;
         files::create_private(&state_folder()?)?;
 
         let secret = hex::encode(rand::random::<[u8; 32]>());

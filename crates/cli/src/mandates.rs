@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use doorward_gate::{MandateFilter, MandatePage, MandateStatus, MandateView};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 use uuid::Uuid;
 
 use crate::input::object_or_input;
@@ -28,7 +27,7 @@ impl Asking {
         Ok(ExitStatus::Success)
     }
 
-    fn post(&self, path: &str, body: &Map<String, Value>) -> Result<ExitStatus> {
+    fn post(&self, path: &str, body: &Map) -> Result<ExitStatus> {
         let answer: Value = self.server.remote()?.post(path, body)?;
         self.print(&answer)?;
         let failed = answer["status"] == MandateStatus::Failed.as_str();
@@ -111,11 +110,11 @@ impl MandateCommand {
         match self {
             Self::Create { r#type, data, agent, asking } => {
                 let mut body = body(&data, &["criteria"])?;
-                if *body.entry("contractType").or_insert(r#type.as_str().into()) != r#type {
+                if *body.get_or_insert("contractType", || r#type.as_str().into()) != r#type {
                     bail!("--type and the `contractType` in --data differ");
                 }
                 if let Some(agent) = agent {
-                    body.entry("agent").or_insert(agent.into());
+                    body.get_or_insert("agent", || agent.into());
                 }
                 asking.post("/v1/mandates", &body)
             }
@@ -156,7 +155,7 @@ fn typed() -> clap::ArgGroup {
 }
 
 /// `--data` as a request's body. If it has none of `members`, it is the first of them itself.
-fn body(data: &str, members: &[&str]) -> Result<Map<String, Value>> {
+fn body(data: &str, members: &[&str]) -> Result<Map> {
     let given = object_or_input(data)
         .with_context(|| format!(r#"--data takes {{"{}": {{...}}}}"#, members[0]))?;
     if members.iter().any(|member| given.contains_key(*member)) {
@@ -168,7 +167,7 @@ fn body(data: &str, members: &[&str]) -> Result<Map<String, Value>> {
 #[derive(clap::Args)]
 pub struct MandateListArgs {
     /// Only ACTIVE, USED, FULFILLED, FAILED, EXPIRED or CANCELLED ones
-    #[arg(long, value_parser = |text: &str| MandateStatus::deserialize(Value::from(text.to_uppercase())))]
+    #[arg(long, value_parser = |text: &str| Value::from(text.to_uppercase()).read::<MandateStatus>())]
     status: Option<MandateStatus>,
     /// Only those that are overdue or failed
     #[arg(long)]

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use serde_json::Value;
+use doorward_value::Value;
 
 /// Takes one whole log line with each write.
 pub struct MaskedLog;

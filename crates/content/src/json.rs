@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem;
 
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 use super::embedded::{self, KeyNames};
 use super::{Reach, Redactor};
@@ -72,20 +72,20 @@ fn mask_number<'a>(redactor: &Redactor, key: &str, digits: &'a str) -> Cow<'a, s
     }
 }
 
-fn mask_members(redactor: &Redactor, members: &mut Map<String, Value>) -> bool {
+fn mask_members(redactor: &Redactor, members: &mut Map) -> bool {
     let (mut values_changed, mut keys_change) = (false, false);
     let has_value = members.keys().any(|key| key == VALUE);
     let name = has_value.then(|| name_of_value(members).map(str::to_owned)).flatten();
     for (key, value) in members.iter_mut() {
         values_changed |=
-            mask(redactor, name.as_ref().filter(|_| key == VALUE).unwrap_or(key), value);
+            mask(redactor, name.as_deref().filter(|_| key == VALUE).unwrap_or(key), value);
         keys_change = keys_change || embedded::found_in(redactor, "", key);
     }
     if keys_change {
         let mut names = KeyNames::beside(members.keys());
         for (key, value) in mem::take(members) {
             let key = match embedded::mask(redactor, "", &key) {
-                Cow::Owned(masked) => names.rename(&key, masked),
+                Cow::Owned(masked) => names.rename(&key, masked).into(),
                 Cow::Borrowed(_) => key,
             };
             members.insert(key, value);
@@ -97,6 +97,6 @@ fn mask_members(redactor: &Redactor, members: &mut Map<String, Value>) -> bool {
 const VALUE: &str = "value";
 
 /// Lists of variables and headers give each as `{"name": …, "value": …}`.
-fn name_of_value(members: &Map<String, Value>) -> Option<&str> {
+fn name_of_value(members: &Map) -> Option<&str> {
     members.get("name").or_else(|| members.get("key"))?.as_str()
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::escapes::{ESCAPE, Stripper};
 use super::leads::Ending;

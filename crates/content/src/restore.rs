@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::mem;
 
+use doorward_value::{Key, Value};
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use super::scalar::{escaped, is_json};
 use super::{Original, StandIn};
@@ -63,7 +63,7 @@ impl Originals {
                 let keys_change =
                     members.keys().any(|it| matches!(self.restore(it), Cow::Owned(_)));
                 if keys_change {
-                    let restore = |(key, value): (String, _)| (self.restore(&key).into(), value);
+                    let restore = |(key, value): (Key, _)| (Key::from(self.restore(&key)), value);
                     *members = mem::take(members).into_iter().map(restore).collect();
                 }
                 members.values_mut().fold(keys_change, |it, value| self.restore_json(value) | it)

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use std::iter;
 use std::ops::Range;
 
+use doorward_value::Value;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 /// Lets `edit` change each scalar of JSON text, and keeps the rest as it is written. `edit` gets the
 /// latest key too, and says whether it changed the scalar. `None` if the text is not JSON.

@@ -3,8 +3,8 @@
 use std::cell::{Cell, LazyCell};
 
 use aho_corasick::AhoCorasick;
+use doorward_value::Value;
 use indexmap::IndexSet;
-use serde_json::Value;
 
 use super::{Pattern, json};
 

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{MASK, json};
 

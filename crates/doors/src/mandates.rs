@@ -2,10 +2,10 @@
 
 use doorward_gate::{Caller, Commitment, Error, Gate, MandateView, Receipt};
 use doorward_policy::mandate::Contract;
+use doorward_value::{Value, json};
 use doorward_web::Problem;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 pub const QUICK_REFERENCE: &str = include_str!("../assets/llms-agent.txt");

@@ -84,7 +84,7 @@ pub(super) fn with_data(event: &str, data: &str) -> String {
 }
 
 /// A new event, named after its `type` if it has one.
-pub(super) fn event(data: &serde_json::Value) -> String {
+pub(super) fn event(data: &doorward_value::Value) -> String {
     let name = data["type"].as_str().map(|name| format!("event: {}\n", name.escape_debug()));
     format!("{}data: {data}\n\n", name.unwrap_or_default())
 }

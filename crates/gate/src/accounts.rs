@@ -160,7 +160,7 @@ impl Accounts {
     fn terms(&self, service: &Service) -> Result<String> {
         let Service { client, scope, issuer, resource, .. } = service;
         let (url, client) = (account::url_of(service)?, client.as_ref().map(|it| &it.id));
-        let terms = serde_json::json!([url, client, scope, issuer, resource]).to_string();
+        let terms = doorward_value::json!([url, client, scope, issuer, resource]).to_string();
         Ok(self.db.keyring.fingerprint("terms", &[terms.as_bytes()]))
     }
 }

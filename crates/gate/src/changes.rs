@@ -7,9 +7,8 @@ pub(crate) mod holders;
 pub(crate) mod rule;
 
 use doorward_ledger::{Event, SECOND_PERSON};
-use doorward_policy::json;
+use doorward_value::{Value, json};
 use serde::Serialize;
-use serde_json::Value;
 
 use self::details::{ChangeDetails, ChangeKind};
 use self::rule::ChangeRule;
@@ -34,7 +33,7 @@ impl Proposal {
     pub(crate) fn new(kind: ChangeKind, request: impl Serialize) -> Self {
         Self {
             kind,
-            request: serde_json::json!(request),
+            request: doorward_value::json!(request),
             team: None,
             basis: Box::new(|_| Ok(Some(String::new()))),
         }
@@ -75,7 +74,7 @@ impl Policies {
         step: impl FnOnce(&mut Transaction, Event) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let asker = caller.clone();
-        let asked = json::canonical(&serde_json::json!([
+        let asked = json::canonical(&doorward_value::json!([
             kind,
             request,
             caller.person().name,

@@ -16,9 +16,9 @@ use chrono::serde::ts_milliseconds;
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_policy::mandate::MAX_BYTES;
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
 pub use self::create::Commitment;

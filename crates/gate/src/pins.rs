@@ -8,12 +8,11 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
-use doorward_policy::json;
 use doorward_policy::team_in;
 use doorward_store::Order;
+use doorward_value::{Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use self::difference::Difference;
 use self::digest::digest_of;
@@ -149,7 +148,7 @@ fn append(transaction: &mut Transaction, event: Event, server: &str, definitions
     let tools: Vec<_> = definitions.iter().map(Definition::value).collect();
     let event = Event { team: team_in(server).map(Into::into), ..event };
     let event = event.with("server", server).with("tools", tools.len());
-    transaction.append(event, Some(Attachment::new(&serde_json::json!({"tools": tools}))));
+    transaction.append(event, Some(Attachment::new(&doorward_value::json!({"tools": tools}))));
 }
 
 /// Keeps each server's tools to the definitions that were accepted.
@@ -319,9 +318,9 @@ mod tests {
     #[test]
     fn what_the_first_release_pinned_is_still_accepted() {
         let text = r#"{"inputSchema":{"required":["to","body"]},"name":"send"}"#;
-        let old = serde_json::json!({"tool": "send", "era": "handshake", "digest": "another", "text": text});
-        let pins = serde_json::json!({"server": "mail", "accepted": [old], "waiting": {}});
-        let pins: ServerPins = serde_json::from_value(pins).unwrap();
+        let old = doorward_value::json!({"tool": "send", "era": "handshake", "digest": "another", "text": text});
+        let pins = doorward_value::json!({"server": "mail", "accepted": [old], "waiting": {}});
+        let pins: ServerPins = pins.read().unwrap();
         let seen = Definition::new("mail", "handshake", "send", &text.parse().unwrap());
         assert!(pins.digests().contains(seen.digest()));
     }

@@ -16,9 +16,9 @@ pub(crate) mod state;
 use std::sync::Arc;
 
 use doorward_policy::History;
+use doorward_value::{Map, Value};
 use parking_lot::Mutex;
 
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use self::brief::{Brief, BriefDigest, RunReach};

@@ -9,12 +9,12 @@ use std::time::SystemTime;
 use doorward_ledger::Via;
 use doorward_policy::model::{Endpoint, Model, ModelProvider};
 use doorward_policy::{Kind, Verdict};
+use doorward_value::Value;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span as _, SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, Span};
-use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{CallRequest, Decision, Outcome, Recorded, task};

@@ -123,7 +123,7 @@ impl AwaitedErasures {
         let erasure: Option<Erasure> = serde_json::from_slice::<Event>(body)
             .ok()
             .filter(|event| event.r#type == EventType::PayloadsErased)
-            .and_then(|mut event| serde_json::from_value(event.detail.remove("of")?).ok());
+            .and_then(|mut event| event.detail.remove("of")?.read().ok());
         let covered =
             |subject: &ContentOwner| erasure.as_ref().is_some_and(|it| it.covers_subject(subject));
         unexplained(samples.iter().flatten().filter(|subject| !covered(subject)))

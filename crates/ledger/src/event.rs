@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use doorward_value::{Map, Value};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use smol_str::SmolStr;
 use strum::IntoStaticStr;
 use uuid::Uuid;
@@ -213,7 +213,7 @@ pub struct Event {
     pub cites: Vec<u64>,
     /// Facts particular to the type. They cannot be erased, so they hold no arguments or results.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub detail: Map<String, Value>,
+    pub detail: Map,
     /// The salted digest of the payload stored beside the event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Hash>,
@@ -227,7 +227,7 @@ impl Event {
     /// Adds a member to `detail`, unless it is null.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
-        match serde_json::json!(value) {
+        match doorward_value::json!(value) {
             Value::Null => {}
             value => drop(self.detail.insert(name.to_owned(), value)),
         }

@@ -132,7 +132,7 @@ mod tests {
         let check = |kept: u32| {
             let mut completeness = Completeness::new(scope.clone());
             for (seq, (epoch, day)) in (0..).zip(log) {
-                let event = serde_json::json!({"seq": seq, "time": time(day), "epoch": epoch, "type": "call"});
+                let event = doorward_value::json!({"seq": seq, "time": time(day), "epoch": epoch, "type": "call"});
                 match kept >> seq & 1 {
                     1 => completeness
                         .event(&serde_json::from_str(&event.to_string()).unwrap(), false)?,

@@ -38,7 +38,6 @@ pub use call::history::{History, Vouched};
 pub use call::{Call, Person, RunFacts};
 pub use cel::condition::{EventCondition, NeededValues};
 pub use counter::{Counter, Lifetime};
-pub use data::json;
 pub use data::name::team_in;
 pub use doorward_ledger::{Code, Kind, Layer, Verdict};
 pub use file::{ClientAuth, NotifyFormat, OidcApi, SpawnCaps, ToolEffect, Topic, Witness, schema};

@@ -97,7 +97,7 @@ async fn with_doors<T>(
     let (web, audit) = (Web::new(gate.clone(), public_url), Audit::of(&gate));
     let record = Audit::of(&gate);
     gate.policies.replay_drafts_with(move |draft| {
-        Ok(serde_json::json!(record.replay(draft, ReplaySpan::RECENT, &mut |_, _| true)?))
+        Ok(doorward_value::json!(record.replay(draft, ReplaySpan::RECENT, &mut |_, _| true)?))
     });
     let app = Arc::new(App {
         web: web.clone(),

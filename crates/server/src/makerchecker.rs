@@ -14,12 +14,12 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use doorward_audit::RunSummary;
 use doorward_gate::{Brief, CallRequest, Error, Record, Reporter};
 use doorward_ledger::{Code, EventType, Hash, Layer};
-use doorward_policy::{Kind, json};
+use doorward_policy::Kind;
+use doorward_value::{Map, Value, json};
 use doorward_web::Answer;
 use doorward_web::auth::{Actor, Bearer};
 use doorward_web::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY, NoBody};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::{App, Problem};
@@ -52,7 +52,7 @@ struct SessionCheck {
     agent_name: String,
     skill_ref: String,
     #[serde(default, deserialize_with = "json::object")]
-    input: Option<Map<String, Value>>,
+    input: Option<Map>,
 }
 
 #[derive(Deserialize)]

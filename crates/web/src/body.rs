@@ -132,7 +132,7 @@ async fn patiently(room: impl Future<Output = ()>) -> Result<(), Error> {
 mod tests {
     use std::convert::Infallible;
 
-    use doorward_policy::json::MAX_VALUES;
+    use doorward_value::json::MAX_VALUES;
     use futures_util::stream;
 
     use super::*;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use doorward_gate::resolve;
-use doorward_policy::{ClientAuth, OAuthClient, json};
+use doorward_policy::{ClientAuth, OAuthClient};
+use doorward_value::{Value, json};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{RequestBuilder, StatusCode};
-use serde_json::Value;
 use url::form_urlencoded;
 
 use crate::client;

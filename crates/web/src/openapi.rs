@@ -6,9 +6,9 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
+use doorward_value::{Value, json};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::{Value, json};
 
 use crate::Problem;
 
@@ -76,7 +76,7 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
     pub fn query<T: JsonSchema>(mut self) -> Self {
         let schema = T::json_schema(&mut self.schemas);
         for (name, schema) in
-            schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+            schema.get("properties").and_then(|it| it.as_object()).into_iter().flatten()
         {
             self.parameter(json!({"name": name, "in": "query", "schema": schema}));
         }
@@ -97,7 +97,7 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
 
     pub fn answers<T: JsonSchema>(mut self, status: u16) -> Self {
         let content = json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}});
-        self.operation()["responses"][status.to_string()] =
+        self.operation()["responses"][&status.to_string()] =
             json!({"description": "Success", "content": content});
         self
     }

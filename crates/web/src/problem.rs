@@ -17,7 +17,7 @@ pub struct Problem {
     pub detail: String,
     /// A body that would be accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub example: Option<Box<serde_json::Value>>,
+    pub example: Option<Box<doorward_value::Value>>,
     /// The approval that a change waits for.
     #[serde(rename = "approvalId", skip_serializing_if = "Option::is_none")]
     pub approval: Option<uuid::Uuid>,

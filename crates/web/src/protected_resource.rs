@@ -8,7 +8,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use doorward_gate::{ActivePolicy, Error};
 use doorward_policy::Oidc;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::problem::Answer;
 use crate::{Problem, Web, WebState};

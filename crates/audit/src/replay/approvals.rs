@@ -3,9 +3,8 @@
 use doorward_gate::Record;
 use doorward_ledger::EventType;
 use doorward_policy::{Judgement, Person, Requirement, Verdict};
+use doorward_value::Value;
 use foldhash::{HashMap, HashSet};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::Replayer;
 use crate::Result;
@@ -39,8 +38,7 @@ impl Replayer<'_> {
             return Ok(judgement.approvals.first());
         }
         let votes = self.cited(event, EventType::ApprovalDecided)?;
-        let standing =
-            event.detail::<serde_json::Map<String, Value>>()?.remove("forRun").unwrap_or_default();
+        let standing = event.detail::<doorward_value::Map>()?.remove("forRun").unwrap_or_default();
         let is_standing = |vote: &Record| {
             standing
                 .as_array()
@@ -73,11 +71,7 @@ fn may_have_reason(vote: &Record) -> bool {
 fn voter(Record { event, .. }: &Record) -> Person {
     Person {
         name: event.text("by").unwrap_or_default().to_owned(),
-        groups: event
-            .detail
-            .get("groups")
-            .and_then(|it| Vec::deserialize(it).ok())
-            .unwrap_or_default(),
-        admin: event.detail.get("admin").is_some_and(|admin| admin == true),
+        groups: event.detail.get("groups").and_then(|it| it.read().ok()).unwrap_or_default(),
+        admin: event.detail.get("admin").is_some_and(|admin| *admin == true),
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::cell::ReportCell;
 use crate::visible;
@@ -63,7 +63,7 @@ impl PathCounts {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use doorward_value::json;
 
     use super::*;
 

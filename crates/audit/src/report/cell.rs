@@ -3,8 +3,8 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
+use doorward_value::Value;
 use rust_decimal::Decimal;
-use serde_json::Value;
 
 use crate::arguments::decimal;
 use crate::visible;

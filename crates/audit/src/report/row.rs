@@ -5,7 +5,7 @@ use std::io;
 use doorward_gate::{Record, Spending};
 use doorward_ledger::{Event, EventType, Verdict};
 use doorward_policy::Setback;
-use serde_json::Value;
+use doorward_value::Value;
 use uuid::Uuid;
 
 use super::cell::ReportCell;

@@ -24,7 +24,7 @@ pub(super) fn print(id: Uuid, details: ChangeDetails, whole: bool) -> std::io::R
     }
     say!()?;
     if let Some(replay) = details.replay {
-        crate::policy::replay::print(&serde_json::from_value(replay)?)?;
+        crate::policy::replay::print(&replay.read()?)?;
         say!()?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use doorward_audit::{RunTree, Spool, Timeline, headline, remarks, scratch_file};
 use doorward_gate::Record;
 use doorward_ledger::{EventType, Kind, Verdict};
-use serde_json::Value;
+use doorward_value::Value;
 use uuid::Uuid;
 
 use super::memory::VerifierMemory;

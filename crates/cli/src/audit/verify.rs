@@ -8,7 +8,7 @@ use doorward_audit::{Expectations, Proven, ReportQuery};
 use doorward_gate::Error;
 use doorward_ledger::{Anchor, Checkpoint, Damage, Item, Scope, VerifierKey};
 use doorward_server::api::{ExportRequest, LogKeys};
-use serde_json::json;
+use doorward_value::json;
 use uuid::Uuid;
 
 use super::bundle::{self, Verified};

@@ -33,7 +33,7 @@ pub fn run(host: Host) -> Result<TrialOutcome> {
         let is_over = request.contains(PROBE);
         let events = host.trial_answer(&request, (!is_over).then_some(&line));
         let _ = is_over.then(|| noted.set(request));
-        let event = |it: &serde_json::Value| {
+        let event = |it: &doorward_value::Value| {
             format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap_or_default())
         };
         ([(CONTENT_TYPE, "text/event-stream")], events.iter().map(event).collect::<String>())

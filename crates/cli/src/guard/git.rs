@@ -9,8 +9,8 @@ use std::time::Duration;
 use doorward_gate::provide_secret;
 use doorward_policy::Policy;
 use doorward_policy::http::host_name;
+use doorward_value::{Map, json};
 use reqwest::Url;
-use serde_json::{Map, Value, json};
 
 /// A helper that takes longer is asking the person something.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -69,7 +69,7 @@ pub(super) fn remotes() -> Vec<GitRemote> {
 }
 
 /// Entries of `hosts` for the remotes that `policy` has no credential for.
-pub(super) fn hosts(remotes: &[GitRemote], policy: &Policy) -> Map<String, Value> {
+pub(super) fn hosts(remotes: &[GitRemote], policy: &Policy) -> Map {
     let mut hosts = Map::new();
     for remote in remotes {
         if hosts.contains_key(&remote.host)

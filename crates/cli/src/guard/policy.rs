@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use doorward_gate::files;
 use doorward_policy::Policy;
-use serde_json::{Map, json};
+use doorward_value::{Map, json};
 
 use super::servers::PersonsServers;
 use super::{GuardedHost, git};
@@ -54,7 +54,7 @@ impl GuardedHost {
             ask_consent(root, &own.policy)?;
         }
         let (mut brought, hosts) = (servers.import(&own.policy)?, git::hosts(remotes, &own.policy));
-        let (listed, new): (Map<_, _>, Map<_, _>) =
+        let (listed, new): (Map, Map) =
             hosts.into_iter().partition(|(host, _)| own.policy.host(host).is_some());
         for (host, entry) in &listed {
             let add = |key| own.add(["hosts", host, key], &entry[key].to_string());

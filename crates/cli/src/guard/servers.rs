@@ -4,7 +4,7 @@
 use anyhow::Result;
 use doorward_gate::provide_secret;
 use doorward_policy::Policy;
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 
 use crate::hosts::project_of;
 use crate::mcp::client_file::rewrite_texts;
@@ -26,13 +26,13 @@ pub fn is_name_of(given: &str, name: &str) -> bool {
 
 pub(super) struct PersonsServers {
     /// Those that have not gone behind the door, as the host's settings have them.
-    listed: Map<String, Value>,
+    listed: Map,
     /// The host's name for each one behind the door, and the prefix of its tools there.
     doors: Vec<(String, String)>,
 }
 
 impl PersonsServers {
-    pub fn new(mut listed: Map<String, Value>) -> Self {
+    pub fn new(mut listed: Map) -> Self {
         listed.retain(|_, entry| is_enabled(entry) && !is_doorward(entry));
         Self { listed, doors: Vec::new() }
     }
@@ -62,7 +62,7 @@ impl PersonsServers {
             let Some(mut server) = imported else { continue };
             // Definitions are pinned by a server's name, which another project may give to another program.
             let address = json!([server.entry.get("command"), given.get("url")]).to_string();
-            server.entry.extend([("prefix".into(), json!(prefix)), ("shared".into(), true.into())]);
+            server.entry.extend([("prefix", json!(prefix)), ("shared", true.into())]);
             if let Some(sandbox) = server.entry.get_mut("sandbox") {
                 let write: Vec<_> = [&here].into_iter().chain(&server.home).collect();
                 *sandbox = match speaks_more_than_http(&given) {
@@ -78,7 +78,7 @@ impl PersonsServers {
     }
 
     /// The servers as the host has them in the sandbox. It starts the rest itself, unless they need a credential.
-    pub fn entries(self, inside: &Inside) -> Result<Map<String, Value>> {
+    pub fn entries(self, inside: &Inside) -> Result<Map> {
         let (program, mut entries) = (std::env::current_exe()?, Map::new());
         let variables = json!({"DOORWARD_URL": inside.url, "DOORWARD_API_KEY": inside.token});
         for (name, prefix) in self.doors {

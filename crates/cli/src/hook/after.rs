@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use doorward_content::without_half_characters;
 use doorward_gate::Remedy;
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 

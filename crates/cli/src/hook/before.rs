@@ -5,8 +5,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use doorward_gate::Decision;
 use doorward_policy::{PROBE, Verdict};
+use doorward_value::{Value, json};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::conversation::Conversation;
 use super::{Hook, HookInput};
@@ -67,9 +67,7 @@ impl Hook {
         }
         // The arguments with their stand-ins turned back.
         if let Some(mut args) = decision.args.filter(|_| call.is_some()) {
-            args.as_object_mut()
-                .filter(|_| folder.is_some())
-                .and_then(|it| it.shift_remove(FOLDER));
+            args.as_object_mut().filter(|_| folder.is_some()).and_then(|it| it.remove(FOLDER));
             answer["updatedInput"] =
                 if given.starts_with('{') { args } else { args["input"].take() };
         }

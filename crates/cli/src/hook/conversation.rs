@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use doorward_gate::files;
 use doorward_server::api::Whoami;
+use doorward_value::{Value, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::place::{short_hash, state_folder};

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::output;
 

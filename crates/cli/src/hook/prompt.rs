@@ -1,7 +1,7 @@
 //! The person's prompts, for the guard. Hosts send agents' words by the same event, and those must not count.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::HookInput;
 use super::after::whole;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use doorward_policy::model::Api;
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::settings::{self, variable};
 use super::{About, CodingHost, OwnProvider, project_of};

@@ -7,8 +7,7 @@ mod sandbox;
 
 use anyhow::Result;
 use doorward_policy::model::Api;
-
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use self::config::CodexFiles;
 use super::{About, CodingHost, Hooked, OwnProvider};

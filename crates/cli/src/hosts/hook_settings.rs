@@ -1,6 +1,6 @@
 //! The `hooks` member of a settings file, which Claude Code and Codex write alike.
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::About;
 
@@ -24,9 +24,9 @@ pub fn handler(event: &str, command: &str) -> Value {
 
 /// Adds the hook after everyone else's. `None` if the settings have a shape that is not known.
 pub fn add(settings: &mut Value, events: &[&str], command: &str) -> Option<()> {
-    let hooks = settings.as_object_mut()?.entry("hooks").or_insert(json!({})).as_object_mut()?;
+    let hooks = settings.as_object_mut()?.get_or_insert("hooks", || json!({})).as_object_mut()?;
     for &event in events {
-        let groups = hooks.entry(event).or_insert(json!([])).as_array_mut()?;
+        let groups = hooks.get_or_insert(event, || json!([])).as_array_mut()?;
         groups.push(json!({"hooks": [handler(event, command)]}));
     }
     Some(())

@@ -2,7 +2,7 @@
 
 use doorward_policy::Secret;
 use doorward_policy::model::{Api, ModelCredential};
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 
 use super::Host;
 use crate::place::DEFAULT_ADDRESS;
@@ -71,7 +71,7 @@ impl OwnProvider {
             ModelCredential::Caller => ", key: caller".into(),
         }));
         let headers = self.headers.iter().map(|(name, value)| (name.clone(), written(value)));
-        let headers: Map<_, _> = headers.collect();
+        let headers: Map = headers.collect();
         entry.extend((!headers.is_empty()).then(|| format!(", headers: {}", json!(headers))));
         entry
     }

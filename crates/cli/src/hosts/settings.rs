@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use doorward_gate::files;
 use doorward_sandbox::GivenFile;
-use serde_json::Value;
+use doorward_value::Value;
 
 use crate::input::object;
 use crate::secrets::looks_secret;

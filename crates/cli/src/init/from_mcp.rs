@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::mcp::client_file::ClientFile;
 use crate::mcp::import::{Importer, LeftSecret, is_enabled, plain_name};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use doorward_gate::files;
 use doorward_policy::{Kind, Person};
 use doorward_server::api::{ProviderKey, Whoami};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::from_mcp::Conversion;
 use crate::coding_policy::CodingPolicy;

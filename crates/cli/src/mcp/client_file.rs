@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use doorward_gate::files::read_text;
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 pub struct ClientFile {
     /// With the editor's own variables written out.
-    pub servers: Map<String, Value>,
+    pub servers: Map,
     /// What `${workspaceFolder}` stands for.
     pub workspace: PathBuf,
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use doorward_policy::http::host_name;
 use doorward_policy::{Policy, Server};
+use doorward_value::{Map, Value, json};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 
 use crate::place::{DEFAULT_ADDRESS, short_hash};
 use crate::secrets::{assigns_secret, holds_credential, names_secret};
@@ -44,7 +44,7 @@ impl ServerEntry {
         let inner = members.values_mut().filter_map(Value::as_object_mut);
         inner.for_each(|inner| inner.retain(|_, value| !value.is_null()));
         // What the parser says of a value could quote a secret.
-        let mut entry = Self::deserialize(members).ok().context(
+        let mut entry = Value::from(members).read::<Self>().ok().context(
             "`command`, `cwd`, `url` and each header must be text, `args` a list and `env` an object",
         )?;
         entry.headers.retain(|name, _| !USUAL_HEADERS.contains(&&*name.to_ascii_lowercase()));
@@ -92,7 +92,7 @@ pub fn plain_name(given: &str) -> String {
 
 /// A server as a policy has it.
 pub struct ImportedServer {
-    pub entry: Map<String, Value>,
+    pub entry: Map,
     pub caveat: Option<&'static str>,
     /// Where a command keeps its data.
     pub home: Option<PathBuf>,
@@ -196,12 +196,7 @@ impl Importer {
         if members.is_empty() { json!({"optional": true}) } else { Value::from_iter(members) }
     }
 
-    fn server(
-        &mut self,
-        name: &str,
-        entry: &ServerEntry,
-        home: Option<&Path>,
-    ) -> Result<Map<String, Value>> {
+    fn server(&mut self, name: &str, entry: &ServerEntry, home: Option<&Path>) -> Result<Map> {
         let mut server = Map::new();
         match (&entry.command, &entry.url) {
             _ if entry.r#type.as_deref() == Some("sse")
@@ -224,27 +219,25 @@ impl Importer {
                     !after_flag && !command.iter().any(in_word),
                     "its command line seems to hold a secret; pass that in `env`"
                 );
-                server.insert("command".into(), json!(command));
+                server.insert("command", json!(command));
                 let settings = entry.env.values().map(text_of);
                 let http = Self::requests_of(program, command.iter().cloned().chain(settings));
                 let home = home.and_then(Path::to_str);
                 let write: Vec<_> = home.into_iter().chain(self.project_for(entry)).collect();
-                server.insert("sandbox".into(), json!({"http": http, "write": write}));
-                server.extend(
-                    entry.cwd.as_ref().map(|cwd| ("cwd".into(), json!(with_home(cwd.clone())))),
-                );
+                server.insert("sandbox", json!({"http": http, "write": write}));
+                server.extend(entry.cwd.as_ref().map(|cwd| ("cwd", json!(with_home(cwd.clone())))));
                 let env = entry
                     .env
                     .iter()
                     .map(|(key, value)| (key.clone(), self.variable(name, key, value)));
-                let env: Map<_, _> = env.chain(home.map(|it| ("HOME".into(), it.into()))).collect();
-                server.extend((!env.is_empty()).then(|| ("env".into(), env.into())));
+                let env: Map = env.chain(home.map(|it| ("HOME".into(), it.into()))).collect();
+                server.extend((!env.is_empty()).then(|| ("env", env.into())));
             }
             (None, Some(url)) => {
                 let is_plain = !url.contains(['?', '$', '@'])
                     && !url.split('/').skip(3).any(|part| part.len() >= 20);
                 server.insert(
-                    "url".into(),
+                    "url",
                     if is_plain { json!(url) } else { self.secret(name, "url", url) },
                 );
                 let mut further = Map::new();
@@ -260,16 +253,16 @@ impl Importer {
                             json!({"header": {"name": header, "value": self.secret(name, header, value)}})
                         }
                     };
-                    server.insert("auth".into(), auth);
+                    server.insert("auth", auth);
                 }
                 let is_secret = |value: &Value| !value.is_string();
                 if !server.contains_key("auth")
                     && !further.values().any(is_secret)
                     && entry.oauth != false
                 {
-                    server.insert("auth".into(), json!({"oauth": self.login(name, entry)}));
+                    server.insert("auth", json!({"oauth": self.login(name, entry)}));
                 }
-                server.extend((!further.is_empty()).then(|| ("headers".into(), further.into())));
+                server.extend((!further.is_empty()).then(|| ("headers", further.into())));
             }
             _ => bail!("it needs exactly one of `command` and `url`"),
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use doorward_gate::PolicyVersion;
 use doorward_server::api::PolicyFiles;
 use doorward_server::api::TeamList;
-use serde_json::json;
+use doorward_value::json;
 
 use super::team::Tried;
 use super::{Draft, replay};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use doorward_gate::files::read_text;
 use doorward_policy::{Documents, Source};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::input::{MAX_JSON_BYTES, object};
 use crate::output::{self, ExitStatus};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use doorward_gate::files::read_text;
 use doorward_policy::{Documents, Source};
-use serde_json::json;
+use doorward_value::json;
 
 use super::Draft;
 use crate::output::{self, ExitStatus, count};

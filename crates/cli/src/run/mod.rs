@@ -13,7 +13,7 @@ pub use doorward_doors::{Inside, Setup};
 use doorward_doors::{Launch, RunError, Signals};
 use doorward_gate::Brief;
 use doorward_policy::Policy;
-use serde_json::{Map, Value};
+use doorward_value::Map;
 use tokio::sync::mpsc;
 
 use crate::guard::GuardedHost;
@@ -88,7 +88,7 @@ pub struct AgentJob {
     pub prepare: Box<PrepareJob>,
     /// What the run has, where the options say nothing else.
     pub label: Option<&'static str>,
-    pub context: Map<String, Value>,
+    pub context: Map,
     /// On this machine's installation, a policy for this run alone, with the path of its root.
     pub policy: Option<(PathBuf, Policy)>,
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use doorward_audit::{CallCount, Recap, StoppedCalls, visible};
 use doorward_doors::{EndedBy, RunEnded};
 use doorward_policy::Verdict;
-use serde_json::json;
+use doorward_value::json;
 
 use crate::output::{self, count};
 

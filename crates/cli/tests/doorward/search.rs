@@ -40,7 +40,7 @@ async fn filled(site: &Site) -> Arc<Gate> {
                     args["note"] = json!(["once", true]);
                 }
                 let name = if call % 9 == 0 { "lookup_order@2" } else { "issue_refund" };
-                let (args, agent) = (&args, Some("helpdesk"));
+                let (args, agent) = (&args.into(), Some("helpdesk"));
                 let call = CallRequest { kind: Kind::Tool, name, args, agent, idempotency_key: None };
                 gate.calls.check(&caller, &run, call).await.unwrap();
             }

@@ -1,4 +1,4 @@
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::parse;
 use super::redactor;

@@ -1,4 +1,4 @@
-use serde_json::json;
+use doorward_value::json;
 
 use super::{assert_masks_marked, mixed, redactor};
 

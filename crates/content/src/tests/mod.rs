@@ -36,7 +36,7 @@ fn assert_masks(redactor: &Arc<Redactor>, text: &str, expected: &str) {
     assert_eq!(streamed(redactor, text.split_inclusive(|_| true)), expected, "{text:?}");
 }
 
-fn parse(json: &[u8]) -> serde_json::Result<serde_json::Value> {
+fn parse(json: &[u8]) -> serde_json::Result<doorward_value::Value> {
     serde_json::from_slice(json)
 }
 

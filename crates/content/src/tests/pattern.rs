@@ -1,4 +1,4 @@
-use serde_json::json;
+use doorward_value::json;
 
 use super::parse;
 use crate::Pattern;

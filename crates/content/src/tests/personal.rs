@@ -1,4 +1,4 @@
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::{assert_masks_marked, detecting};
 use crate::Audience::{Agent, Ledger, Model};

@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex};
 
+use doorward_value::{Value, json};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use serde_json::{Value, json};
 
 use super::{detecting, mixed, streamed};
 use crate::Detector::{Card, Email, Iban, Phone, Ssn};

@@ -4,10 +4,10 @@ use base64::prelude::*;
 use doorward_gate::{Account, AccountClient, Accounts, Caller, Gate, resolve};
 use doorward_ledger::Hash;
 use doorward_policy::{ClientAuth, Service};
+use doorward_value::{Value, json};
 use doorward_web::{Problem, client, oauth};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use url::Url;
 
 use super::discovery::{Discovery, PATIENCE};

@@ -9,8 +9,8 @@ use axum::http::header::{ACCEPT, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use doorward_gate::{DiscoveredUrl, url_of};
 use doorward_policy::{Secret, Service, ServicePlace, is_private_endpoint};
+use doorward_value::{Value, json};
 use doorward_web::{client, oauth};
-use serde_json::{Value, json};
 use url::Url;
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);

@@ -7,10 +7,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use doorward_gate::PersonToken;
 use doorward_ledger::Hash;
 use doorward_policy::Grant;
+use doorward_value::{Value, json};
 use doorward_web::oauth;
 use doorward_web::oauth::OAuthFailure;
 use quick_cache::sync::Cache;
-use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Credential, CredentialError, unavailable};

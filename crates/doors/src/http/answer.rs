@@ -12,10 +12,10 @@ use axum::http::{Response, StatusCode, header};
 use doorward_gate::task::{self, Memory};
 use doorward_gate::{Outcome, Permit, Repeat};
 use doorward_policy::Setback;
+use doorward_value::{Map, json};
 use doorward_web::Problem;
 use http_body_util::StreamBody;
 use hyper::body::{Frame, Incoming};
-use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::call::{HttpReply, PATIENCE};
@@ -35,7 +35,7 @@ const PIECES_AHEAD: usize = 4;
 pub(super) struct Answering {
     pub(super) permit: Permit,
     pub(super) reply: oneshot::Sender<HttpReply>,
-    pub(super) detail: Map<String, Value>,
+    pub(super) detail: Map,
     /// Whether the answer gets the whole content policy.
     pub(super) is_screened: bool,
     pub(super) is_for_model: bool,
@@ -57,7 +57,7 @@ pub(super) enum Breakdown {
 
 impl Breakdown {
     /// The call's outcome, with what is known of it in `detail`.
-    pub(super) fn outcome(self, mut detail: Map<String, Value>) -> Outcome {
+    pub(super) fn outcome(self, mut detail: Map) -> Outcome {
         const UNSURE: &str =
             "The request may have been carried out, so check before you repeat it.";
         let is_unsure = !matches!(self, Self::Unsent(_));

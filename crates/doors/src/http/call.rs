@@ -12,10 +12,10 @@ use doorward_gate::{Admission, CallRequest, Error, Findings, Permit, task};
 use doorward_ledger::Hash;
 use doorward_policy::http::{FROM, FROM_COMMAND, HttpBody, HttpRequest, is_grantable};
 use doorward_policy::{Code, Kind, Layer, Objection, mandate};
+use doorward_value::{Map, Value};
 use doorward_web::Problem;
 use doorward_web::address;
 use hyper::upgrade::OnUpgrade;
-use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
 use super::answer::{self, Answering, Breakdown};
@@ -207,7 +207,7 @@ impl HttpCall {
             detail: auth
                 .iter()
                 .map(|auth| ("auth".to_owned(), auth.mode().into()))
-                .collect::<Map<_, _>>(),
+                .collect::<Map>(),
             is_screened,
             is_for_model,
             must_see_content: is_screened || auth.is_some(),

@@ -7,9 +7,9 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use doorward_gate::Decision;
 use doorward_policy::{Code, Layer, Verdict};
+use doorward_value::{Map, Value, json};
 use doorward_web::Problem;
 use hyper::ext::ReasonPhrase;
-use serde_json::{Map, Value, json};
 
 const MAX_LINE_BYTES: usize = 900;
 
@@ -124,8 +124,7 @@ impl Recipient {
             _ => json!({"code": problem.code, "message": message}),
         };
         let parts = [json!(problem), members, json!({"message": message, "error": error})];
-        let body: Map<_, _> =
-            parts.iter().filter_map(Value::as_object).flat_map(Map::clone).collect();
+        let body: Map = parts.iter().filter_map(Value::as_object).flat_map(Map::clone).collect();
         let phrase = ReasonPhrase::try_from(format!("{}. {line}", problem.title));
         let mut response = problem.into_response().map(|_| Value::Object(body).to_string().into());
         if matches!(self.program, ClientProgram::Git | ClientProgram::Go) {

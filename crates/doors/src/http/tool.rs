@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
+use doorward_policy::Policy;
 use doorward_policy::http::host_name;
-use doorward_policy::{Policy, json};
+use doorward_value::{Map, Value, json};
 use doorward_web::{Problem, extract};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 use url::{Position, Url};
 
 use super::call::HttpCall;
@@ -31,7 +31,7 @@ struct HttpToolArguments {
     url: Option<String>,
     host: Option<String>,
     path: Option<String>,
-    query: Option<Map<String, Value>>,
+    query: Option<Map>,
     headers: Option<BTreeMap<String, String>>,
     #[serde(default, deserialize_with = "json::value")]
     body: Option<Value>,

@@ -7,9 +7,9 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::*;
 use doorward_gate::{Decision, NoAnswer, Outcome, Recorded};
-use doorward_policy::{Setback, json};
+use doorward_policy::Setback;
+use doorward_value::{Map, Value, json};
 use doorward_web::Problem;
-use serde_json::{Map, Value, json};
 
 use super::answer::{Answering, Breakdown};
 use super::call::HttpReply;
@@ -83,7 +83,7 @@ impl WholeAnswer {
 }
 
 /// A 4xx says that nothing was done. After a 5xx, that is in doubt.
-pub(super) fn answered(status: StatusCode, detail: Map<String, Value>) -> Outcome {
+pub(super) fn answered(status: StatusCode, detail: Map) -> Outcome {
     let setback = status.is_client_error().then_some(Setback::FailedUpstream);
     Outcome { detail, setback, ..Outcome::default() }
 }
@@ -164,7 +164,7 @@ fn rebuilt(described: &Value, content: Bytes) -> Response {
     for (name, values) in described["headers"].as_object().into_iter().flatten() {
         let values = values.as_str().unwrap_or_default().split('\n');
         for (name, value) in values
-            .filter_map(|it| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(it).ok()))
+            .filter_map(|it| HeaderName::try_from(&**name).ok().zip(HeaderValue::try_from(it).ok()))
         {
             response.headers_mut().append(name, value);
         }

@@ -7,11 +7,11 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use doorward_content::Redactor;
 use doorward_gate::{Outcome, Permit, latest_redactor};
+use doorward_policy::Setback;
 use doorward_policy::model::{Endpoint, Meter, Usage};
-use doorward_policy::{Setback, json};
+use doorward_value::{Value, json};
 use doorward_web::BodyShare;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::format;
 use super::in_flight::CountedCall;
@@ -70,7 +70,7 @@ impl ModelCall {
     /// What was judged, masked and with the provider's name for the model.
     pub fn rewrite(&mut self, text: &str, args: &mut Value, repeats: &Repeats) -> String {
         self.permit.amendment().apply(args);
-        args.as_object_mut().map(|members| members.shift_remove(Endpoint::KEY));
+        args.as_object_mut().map(|members| members.remove(Endpoint::KEY));
         let mask = |redactor: &Redactor| {
             repeats.mask(redactor, args, |rest| _ = mask::request(self.endpoint, redactor, rest));
         };

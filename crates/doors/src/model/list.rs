@@ -8,10 +8,10 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use doorward_policy::Policy;
 use doorward_policy::model::Api;
+use doorward_value::{Value, json};
 use doorward_web::auth::Bearer;
 use doorward_web::extract::Path;
 use doorward_web::{Problem, agent_header};
-use serde_json::{Value, json};
 
 use super::credentials::OwnCredential;
 use super::refusal::ModelError;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use doorward_content::{MASK, Originals, Redactor, rewrite_json_text};
 use doorward_policy::model::Endpoint;
-use serde_json::{Map, Value};
+use doorward_value::{Key, Map, Value};
 
 use super::format;
 use super::places::{Treatment, WalkPosition};
@@ -173,15 +173,14 @@ impl Walk<'_> {
         }
     }
 
-    fn members(&self, position: WalkPosition, members: &mut Map<String, Value>) -> bool {
+    fn members(&self, position: WalkPosition, members: &mut Map) -> bool {
         let mut changed = members
             .iter_mut()
             .fold(false, |any, (key, it)| self.mask(position, key, key, it) | any);
         // The formats' own keys are words in small letters. Any other key is text.
         let is_text = |key: &str| !key.bytes().all(|it| it.is_ascii_lowercase() || it == b'_');
         if members.keys().any(|key| is_text(key) && self.text.finds(key)) {
-            let masked =
-                |key: String| if is_text(&key) { self.text.mask(&key).into_owned() } else { key };
+            let masked = |key: Key| if is_text(&key) { self.text.mask(&key).into() } else { key };
             *members = mem::take(members).into_iter().map(|(key, it)| (masked(key), it)).collect();
             changed = true;
         }
@@ -217,7 +216,7 @@ pub(super) fn drop_logprobs(logprobs: &mut Value) {
     }
 }
 
-fn is_signed(block: &Map<String, Value>) -> bool {
+fn is_signed(block: &Map) -> bool {
     block.get("signature").and_then(Value::as_str).is_some_and(|it| !it.is_empty())
 }
 

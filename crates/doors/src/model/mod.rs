@@ -26,10 +26,10 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use doorward_policy::model::{Api, Endpoint};
+use doorward_value::Map;
 use doorward_web::auth::Actor;
 use doorward_web::extract::{IdempotencyKey, MAX_BODY};
 use doorward_web::{Routes, agent_header};
-use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::credentials::DOORWARD_KEY;
@@ -52,7 +52,7 @@ pub(crate) fn routes(api: Routes<Arc<Doors>>) -> Routes<Arc<Doors>> {
             .header(CONVERSATION, "With a key: the conversation in whose run the call belongs")
             .header(program::RUN, "With a key: a run that it has opened, in which the call belongs")
             .header("Idempotency-Key", "A repeat gets the first answer; another body gets 409")
-            .body::<Map<String, Value>>()
+            .body::<Map>()
             .answers_in("application/json")
             .answers_in("text/event-stream")
             .fails_in("application/json")

@@ -5,8 +5,8 @@
 
 use std::cell::LazyCell;
 
+use doorward_value::Value;
 use foldhash::HashMap;
-use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Treatment {

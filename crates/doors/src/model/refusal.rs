@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Response};
 use doorward_gate::{Decision, Error};
 use doorward_policy::Code;
 use doorward_policy::model::Api;
+use doorward_value::{Value, json};
 use doorward_web::Problem;
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 /// Both SDKs obey this header before they look at the status.

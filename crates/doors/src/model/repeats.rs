@@ -12,8 +12,8 @@ use std::sync::Arc;
 use doorward_content::{Redactor, SearchId};
 use doorward_gate::Party;
 use doorward_policy::model::Endpoint;
+use doorward_value::Value;
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::spelling::{Spelt, respell_with};
 

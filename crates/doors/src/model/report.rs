@@ -1,7 +1,7 @@
 //! What the record keeps of an answer, in one shape for every API, streamed or not.
 
 use doorward_policy::model::{Endpoint, Usage};
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 
 use super::format;
 
@@ -104,7 +104,7 @@ impl AnswerSummary {
         self.calls.iter().map(|call| call.name.as_str()).collect()
     }
 
-    pub fn into_payload(self) -> Map<String, Value> {
+    pub fn into_payload(self) -> Map {
         let call = |call: ToolCall| json!({"name": call.name, "arguments": call.arguments});
         let members = [
             (!self.text.is_empty()).then(|| ("text", self.text.into())),

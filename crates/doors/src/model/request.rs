@@ -11,8 +11,8 @@ use doorward_content::without_half_characters;
 use doorward_gate::{Admission, CallRequest, Caller, Concealed, NoAnswer, Repeat, latest_redactor};
 use doorward_policy::model::Endpoint;
 use doorward_policy::{Kind, Setback};
+use doorward_value::{Map, Value};
 use doorward_web::{BodyShare, agent_header};
-use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::call::{ModelCall, Wanted};
@@ -149,9 +149,10 @@ fn model_name(body: &Value) -> Result<&str, ModelError> {
 
 /// The first answer to an idempotency key.
 async fn first_answer(repeat: Repeat) -> Result<Response, ModelError> {
-    let reply = repeat.first_answer().await?.and_then(|first| {
-        first.reply.and_then(|reply| serde_json::from_value(reply).ok()).ok_or(NoAnswer::NotKept)
-    });
+    let reply = repeat
+        .first_answer()
+        .await?
+        .and_then(|first| first.reply.and_then(|reply| reply.read().ok()).ok_or(NoAnswer::NotKept));
     let (status, media_type, body): (u16, String, String) = reply.map_err(|why| {
         let why = format!(
             "this call is not made again, and {why}; use a new Idempotency-Key to make it afresh"

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use doorward_value::Value;
 use memchr::memchr2;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// `value` as text. It was parsed from `original`, and since then its scalars and keys may have
@@ -145,7 +145,7 @@ impl<'a> Speller<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use doorward_value::json;
 
     use super::*;
 
@@ -153,7 +153,7 @@ mod tests {
     fn only_what_changed_is_written_anew() {
         let text =
             r#" { "a" : [1E3, 9007199254740993, "\u00e9\/"], "b": "\\n", "c": [7], "d": { } } "#;
-        let mut value = doorward_policy::json::parse(text.as_bytes()).unwrap();
+        let mut value = doorward_value::json::parse(text.as_bytes()).unwrap();
         assert_eq!(respell(text, &value), text);
         (value["b"], value["c"]) = (json!(r"\\n"), json!([]));
         (value["d"]["x"], value["e"]) = (json!(1), json!(true));

@@ -4,8 +4,8 @@ use axum::http::request::Parts;
 use doorward_gate::{Caller, Findings, ObjectOwner, Permit};
 use doorward_policy::model::{Api, Endpoint, Usage};
 use doorward_policy::{Code, Layer, Objection};
+use doorward_value::Value;
 use doorward_web::agent_header;
-use serde_json::Value;
 
 use super::refusal::ModelError;
 use super::report::AnswerSummary;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use doorward_gate::{Record, Run};
 use doorward_policy::Policy;
 use doorward_sandbox::{Confinement, Pipes, Process, Workspace};
-use serde_json::json;
+use doorward_value::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 

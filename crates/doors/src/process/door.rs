@@ -11,10 +11,10 @@ use doorward_gate::{
     Admission, CallRequest, Caller, Decision, Error, Findings, Outcome, Permit, Recorded,
 };
 use doorward_policy::{Kind, Setback};
+use doorward_value::{Map, Value, json};
 use doorward_web::auth::Actor;
 use doorward_web::extract::IdempotencyKey;
 use doorward_web::{Problem, agent_header};
-use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -63,7 +63,7 @@ impl IntoResponse for ProcessFailure {
         let (code, reason) = (decision.code.map(Into::into), decision.reason.as_deref());
         let problem = Problem::new(403, code.unwrap_or_default(), reason.unwrap_or_default());
         let members = [json!(problem), json!(decision)].map(|part| part.as_object().cloned());
-        let body: Map<_, _> = members.into_iter().flatten().flatten().collect();
+        let body: Map = members.into_iter().flatten().flatten().collect();
         problem.into_response().map(|_| Value::Object(body).to_string().into())
     }
 }
@@ -151,7 +151,7 @@ impl PermittedProcess {
     pub(super) async fn record(
         self,
         result: Result<Value, Problem>,
-        detail: Map<String, Value>,
+        detail: Map,
         cites: Option<u64>,
     ) -> ProcessReply {
         let (id, status) =

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use doorward_content::{Redactor, Stream};
 use doorward_gate::{Halt, task};
 use doorward_sandbox::{Confinement, Exit, Limit, Output, Process};
+use doorward_value::{Map, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 
@@ -76,7 +76,7 @@ impl ProcessEnd {
     }
 
     /// For an event's `detail`.
-    pub fn detail(self, confinement: Option<Confinement>) -> Map<String, Value> {
+    pub fn detail(self, confinement: Option<Confinement>) -> Map {
         let members = [
             ("outcome", json!(self.outcome())),
             ("exit", json!(self.exit)),
@@ -168,7 +168,7 @@ impl CapturedOutput {
             text = Stream::new(redactor.clone()).push(&text).into();
         }
         // As the gate will mask it, so that its digest is of what the agent gets.
-        let mut masked = serde_json::Value::from(text);
+        let mut masked = doorward_value::Value::from(text);
         redactor.mask_json(&mut masked);
         masked.as_str().unwrap_or_default().to_owned()
     }

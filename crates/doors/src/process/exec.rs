@@ -5,11 +5,11 @@ use doorward_gate::task::blocking;
 use doorward_ledger::Hash;
 use doorward_policy::{Code, Kind, Layer, Objection, Policy};
 use doorward_sandbox::{Confinement, Reading, Workspace};
+use doorward_value::{Map, json};
 use doorward_web::Problem;
 use doorward_web::extract::Body;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, json};
 
 use super::door::{PermittedProcess, ProcessCall, ProcessCaller, ProcessReply, unavailable};
 use super::ending::{CapturedOutput, EndedBy, ProcessEnd};
@@ -89,7 +89,7 @@ pub(crate) async fn call(
                 .await;
         }
         let restore = |word: String| {
-            let mut word = serde_json::Value::from(word);
+            let mut word = doorward_value::Value::from(word);
             call.permit.restore(&mut word);
             word.as_str().map_or_else(|| word.to_string(), str::to_owned)
         };

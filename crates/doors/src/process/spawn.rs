@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use doorward_gate::Findings;
-use doorward_policy::{Kind, Policy, json};
+use doorward_policy::{Kind, Policy};
 use doorward_sandbox::{Confinement, Streams};
+use doorward_value::{Map, Value, json};
 use doorward_web::Problem;
 use doorward_web::extract::Body;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 use uuid::Uuid;

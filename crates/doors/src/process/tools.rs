@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::Json;
 use doorward_policy::{Agent, Policy};
+use doorward_value::{Value, json};
 use doorward_web::{Problem, extract};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 
 use super::door::{ProcessCaller, ProcessFailure};
 use super::{exec, spawn};

@@ -2,7 +2,7 @@
 //! it decoded, so that encoding is no way round the content policy.
 
 use base64::prelude::*;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 /// The one member of what stands in the place of such base64, up to and in the record.
 const TEXT: &str = "doorward/text";

@@ -8,7 +8,7 @@ use doorward_gate::{
 };
 use doorward_ledger::Hash;
 use doorward_policy::{Kind, ToolEffect, Verdict};
-use serde_json::json;
+use doorward_value::json;
 use tokio::time::Instant;
 use uuid::Uuid;
 

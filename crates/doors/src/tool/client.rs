@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use doorward_gate::{Caller, Run};
-use doorward_policy::{Kind, Policy, json};
+use doorward_policy::{Kind, Policy};
+use doorward_value::{Map, Value, json};
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use doorward_policy::{Policy, Server};
+use doorward_value::{Value, json};
 use doorward_web::Problem;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
 
 use super::client::Client;
 use super::own::OwnTools;

@@ -8,11 +8,10 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use doorward_content::without_half_characters;
 use doorward_gate::task::{self, Load, Memory};
-use doorward_policy::json;
+use doorward_value::{Value, json};
 use parking_lot::Mutex;
 use reqwest::ClientBuilder;
 use reqwest::{Client, Request, Url, redirect};
-use serde_json::Value;
 
 use super::headers;
 use super::upstream::ServerFault;

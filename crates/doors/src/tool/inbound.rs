@@ -10,11 +10,10 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use doorward_policy::json;
+use doorward_value::{Value, json};
 use doorward_web::auth::Actor;
 use doorward_web::extract::{IdempotencyKey, MAX_BODY};
 use doorward_web::{Problem, agent_header};
-use serde_json::{Value, json};
 
 use super::channel::{NoResult, RequestEnd};
 use super::client::{self, Client};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::response::Response;
 use doorward_gate::task;
 use doorward_policy::Kind;
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use uuid::Uuid;
@@ -75,8 +75,7 @@ pub(super) fn subscribe(
         let filter = &params["notifications"];
         let wanted: Vec<_> =
             wire::LISTS.into_iter().filter(|(name, _)| filter[name] == true).collect();
-        let mut granted: Map<_, _> =
-            wanted.iter().map(|(name, _)| ((*name).into(), true.into())).collect();
+        let mut granted: Map = wanted.iter().map(|(name, _)| (*name, true.into())).collect();
         if let Some(uris) = filter["resourceSubscriptions"].as_array() {
             // Each is a call of its own. Those that are allowed end up in the session.
             for call in uris
@@ -88,7 +87,7 @@ pub(super) fn subscribe(
                 call::serve(doors.clone(), client.clone(), call, unheard, None).await;
             }
             let watched = session.watched.lock().keys().cloned().collect();
-            granted.insert("resourceSubscriptions".into(), watched);
+            granted.insert("resourceSubscriptions", watched);
         }
         // It may be large, and the stream may last for days.
         drop(params);

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use doorward_gate::{Error, Result, task};
 use doorward_policy::Kind;
+use doorward_value::{Value, json};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use serde_json::{Value, json};
 
 use super::client::Client;
 use super::upstream::{PATIENCE, Upstream, within};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use doorward_gate::Caller;
 use doorward_policy::{Policy, mandate};
+use doorward_value::{Value, json};
 use doorward_web::{Problem, extract};
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 
 use super::client::Client;
 use super::own::OwnTools;
@@ -87,12 +87,12 @@ impl OwnTools for MandateTools {
         let types = policy.contracts_needed(client.agent(), tool).join(" and ");
         let schema = definition.get_mut("inputSchema").and_then(Value::as_object_mut);
         let Some(schema) = schema.filter(|_| !types.is_empty()) else { return };
-        if let Value::Object(properties) = schema.entry("properties").or_insert_with(|| json!({})) {
+        if let Value::Object(properties) = schema.get_or_insert("properties", || json!({})) {
             let description = format!(
                 "The id of a mandate of type {types}, from {API}. Leave it out until you have one."
             );
             let property = json!({"type": "string", "description": description});
-            properties.insert(mandate::ARGUMENT.into(), property);
+            properties.insert(mandate::ARGUMENT, property);
         }
     }
 }

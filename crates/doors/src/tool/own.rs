@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use doorward_policy::Policy;
+use doorward_value::Value;
 use doorward_web::Problem;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 
 use super::client::Client;
 use crate::Doors;

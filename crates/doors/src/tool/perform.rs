@@ -8,8 +8,8 @@ use std::time::Duration;
 use doorward_gate::spans::TRACE_PARENT;
 use doorward_gate::{Outcome, Permit, Recorded};
 use doorward_policy::{Address, Setback};
+use doorward_value::{Map, Value, json};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
 use super::call::{Arrival, Cancellation, cancelled};
 use super::channel::{ClientChannel, NoResult, RequestEnd};
@@ -303,11 +303,7 @@ impl RunningCall<'_> {
         Ok(Ok(json!({})))
     }
 
-    async fn conclude(
-        mut self,
-        outcome: Result<Reply, Stop>,
-        mut detail: Map<String, Value>,
-    ) -> RequestEnd {
+    async fn conclude(mut self, outcome: Result<Reply, Stop>, mut detail: Map) -> RequestEnd {
         let is_unwanted = matches!(outcome, Err(Stop::Cancelled));
         let setback = match &outcome {
             Ok(Ok(result)) if result["isError"] != true => None,
@@ -326,7 +322,7 @@ impl RunningCall<'_> {
                     .failure(code::REFUSED, "The server asked a question that a rule withholds.")
             }
             Err(Stop::Cancelled) => {
-                detail.insert("cancelled".into(), true.into());
+                detail.insert("cancelled", true.into());
                 self.call.failure(code::INTERNAL, "The client cancelled the call.")
             }
             Err(Stop::Ended(why)) => self.call.failure(code::INTERNAL, &why),
@@ -401,17 +397,16 @@ pub(super) fn as_recorded(
 }
 
 /// What the result's event says of how the call was made.
-fn facts(destination: &Destination) -> Map<String, Value> {
+fn facts(destination: &Destination) -> Map {
     let mut facts = Map::new();
-    facts.insert("server".into(), destination.upstream.server.name.as_str().into());
-    facts
-        .extend(destination.access.credential.as_ref().map(|it| ("auth".into(), it.mode().into())));
+    facts.insert("server", destination.upstream.server.name.as_str().into());
+    facts.extend(destination.access.credential.as_ref().map(|it| ("auth", it.mode().into())));
     if let Address::Stdio(program) = &destination.upstream.server.address {
         let redactor = doorward_gate::latest_redactor();
         let mask = |word: &String| redactor.mask(word).into_owned();
-        facts.insert("command".into(), program.command.iter().map(mask).collect());
-        facts.insert("pid".into(), destination.link.pid().into());
-        facts.insert("confinement".into(), serde_json::json!(destination.link.confinement()));
+        facts.insert("command", program.command.iter().map(mask).collect());
+        facts.insert("pid", destination.link.pid().into());
+        facts.insert("confinement", doorward_value::json!(destination.link.confinement()));
     }
     facts
 }

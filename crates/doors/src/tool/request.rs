@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use axum::http::HeaderMap;
 use doorward_gate::{CallRequest, Decision, Permit};
 use doorward_policy::{Code, Kind, Verdict, mandate};
+use doorward_value::{Map, Value, json};
 use doorward_web::BodyShare;
-use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use super::wire::{self, Era, Reply, code, meta};
@@ -77,13 +77,11 @@ impl McpCall {
         };
         let target =
             target.as_str().ok_or_else(|| invalid("the `name` or `uri` must be text"))?.to_owned();
-        let mut params = Map::with_capacity(4);
-        params.extend(
-            members.iter().filter_map(|key| Some(((*key).into(), wire::take(&mut given, key)?))),
-        );
+        let mut params: Map =
+            members.iter().filter_map(|key| Some((*key, wire::take(&mut given, key)?))).collect();
         let args = match action {
             McpMethod::CallTool | McpMethod::GetPrompt => {
-                let arguments = params.entry("arguments").or_insert_with(|| json!({}));
+                let arguments = params.get_or_insert("arguments", || json!({}));
                 arguments
                     .as_object()
                     .ok_or_else(|| invalid("the `arguments` must be an object"))?;
@@ -99,7 +97,7 @@ impl McpCall {
         };
         if let Some(Value::Object(mut passed)) = wire::take(&mut given, "_meta") {
             passed.retain(|key, _| !key.starts_with(meta::RESERVED));
-            params.extend((!passed.is_empty()).then(|| ("_meta".into(), passed.into())));
+            params.extend((!passed.is_empty()).then(|| ("_meta", passed.into())));
         }
         let state = match wire::take(&mut given, "requestState") {
             Some(Value::String(state)) => Some(state),

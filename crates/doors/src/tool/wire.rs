@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
+use doorward_value::{Value, json};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
 
 pub(super) const STATELESS: &str = "2026-07-28";
 /// Newest first. All but the first belong to the handshake era.
@@ -165,7 +165,9 @@ pub(super) fn stamped_response<'a>(
 pub(super) fn reply_in(mut response: Value) -> Reply {
     match (take(&mut response, "result"), take(&mut response, "error")) {
         (Some(result @ Value::Object(_)), None) => Ok(result),
-        (_, Some(error)) if error["code"].is_i64() && error["message"].is_string() => Err(error),
+        (_, Some(error)) if error["code"].as_i64().is_some() && error["message"].is_string() => {
+            Err(error)
+        }
         _ => Err(lost("the response holds neither a result nor an error")),
     }
 }
@@ -183,7 +185,7 @@ pub(super) fn is_lost(error: &Value) -> bool {
 
 /// Removes a member, if `value` is an object and the member is not null.
 pub(super) fn take(value: &mut Value, key: &str) -> Option<Value> {
-    value.as_object_mut()?.shift_remove(key).filter(|member| !member.is_null())
+    value.as_object_mut()?.remove(key).filter(|member| !member.is_null())
 }
 
 /// Sets a member of the `_meta` of `object`, whatever stood in the place of either.

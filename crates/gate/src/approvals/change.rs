@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
 use doorward_policy::{Approvers, Kind, Requirement};
+use doorward_value::json;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{Approval, ApprovalCheck, ApprovalStatus, ApprovalView, Choice};
 use crate::changes::holders::{self, Holders};
@@ -219,6 +219,6 @@ impl ApprovalView {
     /// What it would change, if it holds a change and the view has its `args`.
     pub fn change(&self) -> Option<ChangeDetails> {
         let args = self.args.as_ref().filter(|_| self.kind == Kind::Change)?;
-        ChangeDetails::deserialize(args).ok()
+        args.read::<ChangeDetails>().ok()
     }
 }

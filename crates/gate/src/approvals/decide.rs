@@ -2,9 +2,9 @@
 
 use doorward_ledger::{Event, EventType};
 use doorward_policy::Requirement;
+use doorward_value::json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use uuid::Uuid;
 
 use super::{Approval, ApprovalStatus, ApprovalView, Approvals, Vote};

@@ -2,7 +2,7 @@
 
 use doorward_ledger::EventType;
 use doorward_store::Connection;
-use serde_json::json;
+use doorward_value::json;
 use uuid::Uuid;
 
 use super::{Approval, Approvals, Vote};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use doorward_ledger::EventType;
 use doorward_policy::{Call, History, Requirement, RunFacts, ToolEffect};
 use doorward_store::Connection;
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::{Approval, ApprovalStatus, Approvals, live, pending};

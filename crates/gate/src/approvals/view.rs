@@ -7,9 +7,9 @@ use chrono::{DateTime, Utc};
 use doorward_ledger::EventType;
 use doorward_policy::Kind;
 use doorward_store::Connection;
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -129,7 +129,7 @@ impl VoteView {
         let reason = record.member("reason").and_then(Value::as_str).filter(|it| !it.is_empty());
         Some(Self {
             by: event.text("by")?.to_owned(),
-            decision: Choice::deserialize(event.detail.get("decision")?).ok()?,
+            decision: event.detail.get("decision")?.read().ok()?,
             time: event.time,
             reason: reason.map(str::to_owned),
         })
@@ -196,7 +196,7 @@ impl Viewer {
         let same_kind = match approval.votes.last().filter(|_| approval.for_run) {
             Some(vote) => {
                 let vote = approval.proven_vote(&self.db.reader, connection, vote)?;
-                vote.member("sameKind").and_then(|it| Vec::deserialize(it).ok()).unwrap_or_default()
+                vote.member("sameKind").and_then(|it| it.read().ok()).unwrap_or_default()
             }
             None if may_widen && status == ApprovalStatus::Pending => {
                 approval.same_kind(&self.db.keyring)?

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use doorward_ledger::EventType;
-use serde_json::json;
+use doorward_value::json;
 use uuid::Uuid;
 
 use super::decide::require_short;

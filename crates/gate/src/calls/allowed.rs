@@ -6,8 +6,7 @@ use doorward_content::Originals;
 use doorward_ledger::{Event, SmolStr, Via};
 use doorward_policy::model::Amendment;
 use doorward_policy::{History, Kind, Screening, Vouched};
-use serde::Deserialize;
-use serde_json::Value;
+use doorward_value::Value;
 
 use crate::limits::budgets::Budgets;
 use crate::limits::successes;
@@ -40,7 +39,7 @@ impl AllowedCall {
     pub(crate) fn of(call: &Event) -> Self {
         let (agent, kind, name) = (call.agent.clone(), call.kind, call.name.clone());
         let through_door = call.via == Some(Via::Door);
-        let mandates = call.detail.get("mandates").and_then(|it| Vec::deserialize(it).ok());
+        let mandates = call.detail.get("mandates").and_then(|it| it.read().ok());
         let mandates = mandates.unwrap_or_default();
         Self {
             seq: call.seq,

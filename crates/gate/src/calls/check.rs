@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Via};
-use doorward_policy::{Call, Judgement, Kind, Layer, ToolEffect, Verdict, json, mandate};
+use doorward_policy::{Call, Judgement, Kind, Layer, ToolEffect, Verdict, mandate};
+use doorward_value::{Value, json};
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Calls;
 use super::allowed::AllowedCall;

@@ -23,8 +23,8 @@ pub struct Decision {
     pub call_id: Option<Uuid>,
     /// Given if an allowed call had stand-ins: the arguments as they were judged, to run the tool with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
-    pub args: Option<serde_json::Value>,
+    #[schemars(with = "Option<doorward_value::Map>")]
+    pub args: Option<doorward_value::Value>,
     /// Stable, for programs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -47,13 +47,13 @@ pub struct Decision {
     pub contract_type: Option<String>,
     /// The criteria of a mandate that would fit it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub criteria: Option<serde_json::Value>,
+    pub criteria: Option<doorward_value::Value>,
     /// How to get that mandate, or to file a receipt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub next_steps: Vec<NextStep>,
     /// What `mode: observe` kept from being enforced.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    #[schemars(with = "Option<doorward_value::Map>")]
     pub observed: Option<Objection>,
     /// The call's `Idempotency-Key` was seen before. An allow is then the first one again, not a second.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

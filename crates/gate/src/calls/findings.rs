@@ -2,7 +2,7 @@
 
 use doorward_content::Originals;
 use doorward_policy::{Call, Judgement, Kind, Objection, Policy, ToolEffect};
-use serde_json::Value;
+use doorward_value::Value;
 
 use crate::{ClientConversation, spawn_objection};
 

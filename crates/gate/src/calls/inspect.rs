@@ -5,9 +5,9 @@ use std::sync::Arc;
 use doorward_content::Audience;
 use doorward_ledger::{Event, EventType, EventVerdict};
 use doorward_policy::{Code, Layer, Objection, Screening};
+use doorward_value::{Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::Calls;
 use crate::calls::results::denied;
@@ -27,7 +27,7 @@ use crate::{ActivePolicy, Caller, Error, Result, Run, name};
 pub struct Content {
     pub kind: ContentKind,
     /// Text, or any other JSON.
-    #[serde(deserialize_with = "doorward_policy::json::value")]
+    #[serde(deserialize_with = "doorward_value::json::value")]
     pub content: Option<Value>,
     /// The tool that gave a result. Rules that list `tools` need it.
     pub tool: Option<String>,

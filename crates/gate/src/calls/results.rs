@@ -6,8 +6,8 @@ use doorward_content::Audience;
 use doorward_ledger::{ASKED_BY_HOST, Event, EventType, Via};
 use doorward_policy::model::Usage;
 use doorward_policy::{History, Kind, Objection, Screening, Setback, Verdict};
+use doorward_value::{Map, Value, json};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::Calls;
@@ -81,7 +81,7 @@ pub struct Outcome {
     pub error: Option<Value>,
 
     /// Facts for the event's `detail`, which cannot be erased.
-    pub detail: Map<String, Value>,
+    pub detail: Map,
     /// An earlier event that it rests on, such as a child's close.
     pub cites: Option<u64>,
     /// Present if the call is known to have come to nothing, which may give back what it used up.
@@ -176,7 +176,7 @@ impl Calls {
             event.with("call", call.n).with(ASKED_BY_HOST, call.is_asked_by_host.then_some(true));
         // A door may know better, as when a provider refused.
         let outcome = if error.is_some() { "failed" } else { "succeeded" };
-        event.detail.entry("outcome").or_insert_with(|| outcome.into());
+        event.detail.get_or_insert("outcome", || outcome.into());
         let failed = event.text("outcome") != Some("succeeded");
         let mut filing = Box::new(Filing {
             run: run.clone(),
@@ -230,7 +230,7 @@ impl Calls {
                 false => masking.result(&active, reader, &payload),
             };
             if is_unmasked && (recorded.is_some() || screening.observed.is_some()) {
-                filing.event.detail.insert("passedOn".into(), true.into());
+                filing.event.detail.insert("passedOn", true.into());
             }
             let as_shown = shown.as_ref().unwrap_or(&payload);
             if !call.restored.is_empty() {
@@ -272,7 +272,7 @@ impl Calls {
                     let first =
                         self.db.read(move |connection| Record::read(connection, first)).await?;
                     let again =
-                        doorward_policy::json::parse(Attachment::bounded(&stored).json()).ok();
+                        doorward_value::json::parse(Attachment::bounded(&stored).json()).ok();
                     conflicts = first.payload.as_ref().map(PayloadJson::value) != again.as_ref();
                     if !conflicts {
                         break shown;

@@ -11,6 +11,7 @@ pub(crate) mod list;
 
 use std::sync::Arc;
 
+use doorward_value::MapIdentity;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -19,14 +20,26 @@ pub(super) use self::abridge::{Abridged, abridge};
 pub use self::abridge::{EarlierMember, Stretch};
 use self::list::{ListNews, ListVersion, PartPlace};
 
-const CACHE_BYTES: u64 = 16 << 20;
-const BYTES_PER_PART: u64 = 48;
+const CACHE_BYTES: u64 = 48 << 20;
+const BYTES_PER_PART: u64 = 160;
 
 /// This node's copy of one run's list. It holds only what is durable.
 #[derive(Default)]
 pub(super) struct KnownParts {
     version: ListVersion,
     places: HashMap<u64, PartPlace>,
+    /// Of the objects that a door keeps from one request to the next, by their member.
+    digests: HashMap<(&'static str, MapIdentity), u64>,
+}
+
+impl KnownParts {
+    fn note_digest(&mut self, item: (&'static str, MapIdentity), digest: u64) {
+        if self.digests.len() == self.digests.capacity() {
+            self.digests.retain(|(_, item), _| item.is_alive());
+            self.digests.reserve(self.digests.len());
+        }
+        self.digests.insert(item, digest);
+    }
 }
 
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! What an approver is shown of a change.
 
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::difference::TextDifference;
 

@@ -172,7 +172,7 @@ impl Caller {
         let Some(login) = &self.login else {
             return format!("{}/{}", self.identity(), self.person.name);
         };
-        let parts = serde_json::json!([self.key_id(), login.holder(), self.person]).to_string();
+        let parts = doorward_value::json!([self.key_id(), login.holder(), self.person]).to_string();
         format!("oidc/{}", hex::encode(Hash::of(&[parts.as_bytes()]).0))
     }
 

@@ -34,7 +34,7 @@ pub struct Key {
     pub id: String,
     #[schemars(with = "String")]
     hash: Hash,
-    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    #[schemars(with = "doorward_value::Map")]
     pub person: Person,
     /// Empty for a person's own key.
     pub agents: Vec<String>,

@@ -198,11 +198,11 @@ fn rights(Person { name, groups, admin }: &Person, agents: &[String]) -> String 
     let standing = match (admin, agents) {
         (true, _) => "an administrator".to_owned(),
         (_, []) => "a person".to_owned(),
-        _ => format!("the agents {}", serde_json::json!(agents)),
+        _ => format!("the agents {}", doorward_value::json!(agents)),
     };
     match groups.is_empty() {
         true => format!("{name}, as {standing}, in no group"),
-        false => format!("{name}, as {standing}, in the groups {}", serde_json::json!(groups)),
+        false => format!("{name}, as {standing}, in the groups {}", doorward_value::json!(groups)),
     }
 }
 

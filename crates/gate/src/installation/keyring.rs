@@ -55,7 +55,7 @@ impl KeyFile {
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        format!("{:#}\n", serde_json::json!(self)).into_bytes()
+        format!("{:#}\n", doorward_value::json!(self)).into_bytes()
     }
 }
 

@@ -1,8 +1,8 @@
 //! A payload on its way into the log.
 
 use doorward_ledger::{Entry, Hash, Payload};
+use doorward_value::json;
 use serde::Serialize;
-use serde_json::json;
 
 /// A larger result is recorded by its digest and size.
 const MAX_STORED_BYTES: usize = 1 << 20;

@@ -95,7 +95,7 @@ impl LogCopy<'_> {
             write(out.as_mut(), &Batch { puts, ..Batch::default() })
         })?;
         let (mut last, key) = (connection.head()?, LogIdentity::slot().key().to_string());
-        let value = serde_json::json!(LogIdentity { backup: true, ..view.log.clone() })
+        let value = doorward_value::json!(LogIdentity { backup: true, ..view.log.clone() })
             .to_string()
             .into_bytes();
 

@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Entry, Erasure, EventType, Exceptions, Header, Payload};
 use doorward_store::Connection;
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -106,9 +107,9 @@ impl ErasureSet {
         let is_marked = || str::from_utf8(&entry.body).is_ok_and(|body| body.contains(MARK));
         let event = (entry.payload.is_empty() && is_marked()).then(|| entry.event().ok()).flatten();
         let Some(event) = event.filter(|it| it.r#type == EventType::PayloadsErased) else { return };
-        let Some(Ok(erasure)) = event.detail.get("of").map(Erasure::deserialize) else { return };
+        let Some(Ok(erasure)) = event.detail.get("of").map(Value::read::<Erasure>) else { return };
         // Exceptions that cannot be read must not turn into none.
-        let Ok(except) = event.detail.get("except").map(Box::deserialize).transpose() else {
+        let Ok(except) = event.detail.get("except").map(Value::read).transpose() else {
             return;
         };
         self.insert(erasure, entry.seq, except);

@@ -5,7 +5,6 @@ use std::ops::{ControlFlow, Range};
 
 use doorward_ledger::{Damage, Entry, Erasure, EventType, Frontier, Hash, Header, tree};
 use doorward_store::Connection;
-use serde::Deserialize;
 
 use crate::database::head;
 use crate::{Error, Reader, Record, Result, has_its_payload};
@@ -132,7 +131,7 @@ fn extend(tree: &mut Frontier, connection: &mut dyn Connection, size: u64) -> Re
 
 /// Fails unless the event `erasure` accounts for the missing payload of `record`.
 fn require_covered(erasure: &Record, record: &Record) -> Result<()> {
-    let scope = erasure.event.detail.get("of").and_then(|of| Erasure::deserialize(of).ok());
+    let scope = erasure.event.detail.get("of").and_then(|of| of.read::<Erasure>().ok());
     let body = serde_json::to_vec(&record.event).unwrap_or_default();
     let header = serde_json::from_slice::<Header>(&body).ok();
     let is_covered = erasure.event.r#type == EventType::PayloadsErased

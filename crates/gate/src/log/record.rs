@@ -4,8 +4,8 @@ use std::ops::{ControlFlow, Range};
 
 use doorward_ledger::{Damage, Entry, Event, EventType, Hash, Payload};
 use doorward_store::Connection;
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::contents::PayloadJson;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType};
-use doorward_policy::json;
 use doorward_policy::mandate::Contract;
+use doorward_value::{Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Mandate, MandateStatus, MandateView, Mandates, NextStep, OpenMandates, measure};

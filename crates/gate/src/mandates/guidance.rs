@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use doorward_policy::Code;
 use doorward_policy::mandate::{ARGUMENT, Contract, Demand};
 use doorward_policy::{Layer, Policy};
+use doorward_value::{Map, Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::Mandate;
@@ -158,7 +158,7 @@ impl Decision {
 }
 
 /// What the demands for one contract type want committed to, together.
-fn criteria(demands: &[Demand], contract: &Contract) -> Map<String, Value> {
+fn criteria(demands: &[Demand], contract: &Contract) -> Map {
     let alike = demands.iter().filter(|demand| demand.contract().name == contract.name);
     alike.flat_map(Demand::criteria).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use doorward_ledger::{Event, Via};
 use doorward_policy::mandate::{Demand, Mapping};
 use doorward_policy::{Code, Objection};
-use serde_json::Value;
+use doorward_value::Value;
 use uuid::Uuid;
 
 use super::{Mandate, MandateRef, MandateStatus, OpenMandates, Use};

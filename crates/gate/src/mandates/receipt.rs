@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use doorward_ledger::{Event, EventType, Via};
+use doorward_policy::Topic;
 use doorward_policy::mandate::{CheckResult, Contract, Mapping};
-use doorward_policy::{Topic, json};
+use doorward_value::{Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Mandate, MandateRef, MandateStatus, MandateView, Mandates, measure};

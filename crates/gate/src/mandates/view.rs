@@ -4,9 +4,9 @@ use chrono::{DateTime, Utc};
 use doorward_ledger::{EventType, Via};
 use doorward_policy::mandate::CheckResult;
 use doorward_store::{Connection, Order};
+use doorward_value::{Key, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::{FLAGGED, Mandate, MandateRef, MandateStatus, Mandates, NextStep, PREFIX};
@@ -169,7 +169,7 @@ impl MandateView {
         if let Some(Record { event, payload, .. }) =
             end.filter(|end| end.event.r#type == EventType::Receipt)
         {
-            let checks = event.detail.get("checks").and_then(|it| Vec::deserialize(it).ok());
+            let checks = event.detail.get("checks").and_then(|it| it.read().ok());
             let first_hand = event.via == Some(Via::Door);
             return Ok(view.with_receipt(
                 payload.and_then(|it| it.read()).unwrap_or_default(),
@@ -285,6 +285,6 @@ pub fn pair_up<'a>(
     };
     let only_delivered =
         names(evidence).filter(|name| criteria.and_then(|it| it.get(name)).is_none());
-    let pair = |name: &'a String| (name.as_str(), [criteria, evidence].map(|side| side?.get(name)));
+    let pair = |name: &'a Key| (name.as_str(), [criteria, evidence].map(|side| side?.get(name)));
     names(criteria).chain(only_delivered).map(pair).collect()
 }

@@ -32,7 +32,7 @@ fn digest(keyring: &Keyring, salt: &str, value: &str) -> String {
 impl Record {
     /// Whether `value`, in any spacing, was masked in this event's payload.
     pub fn masks_value(&self, keyring: &Keyring, value: &str) -> bool {
-        let lookup = self.member("lookup").and_then(|it| Lookup::deserialize(it).ok());
+        let lookup = self.member("lookup").and_then(|it| it.read::<Lookup>().ok());
         lookup.is_some_and(|it| {
             it.digests.contains(&digest(keyring, &it.salt, &plain_spelling(value)))
         })

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use doorward_content::{
     KnownValues, Namer, Original, Originals, Reach, Redactor, StandIn, plain_spelling,
 };
+use doorward_value::Value;
 use indexmap::{IndexMap, IndexSet};
 use parking_lot::Mutex;
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::lookup::Lookup;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doorward_content::{Originals, StandIn, holds_plain_mask};
 use doorward_policy::{Code, Kind, Layer, Objection};
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::masking::Masking;
 use super::stored::{MaskTally, issued_slot};

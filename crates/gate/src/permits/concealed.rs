@@ -1,7 +1,7 @@
 //! Masking credentials that the policy's redactor does not know, such as minted tokens.
 
 use doorward_content::MASK;
-use serde_json::Value;
+use doorward_value::Value;
 
 /// Each spelling of some credentials.
 #[derive(Default)]

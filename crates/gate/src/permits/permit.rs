@@ -5,7 +5,7 @@ use std::sync::Arc;
 use doorward_content::{Audience, Originals, Redactor};
 use doorward_policy::model::{Amendment, Model};
 use doorward_policy::{Kind, Objection, Policy, Secret};
-use serde_json::Value;
+use doorward_value::Value;
 use uuid::Uuid;
 
 use super::Permits;

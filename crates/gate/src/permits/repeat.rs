@@ -7,8 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doorward_policy::Objection;
-use serde::Deserialize;
-use serde_json::Value;
+use doorward_value::Value;
 use uuid::Uuid;
 
 use super::Permits;
@@ -80,11 +79,11 @@ impl Repeat {
         let Some(mut payload) = payload.filter(|it| it.get("omitted").is_none()) else {
             return Ok(None);
         };
-        let sealed = Sealed::deserialize(&payload[SEALED]).ok();
+        let sealed = payload[SEALED].read::<Sealed>().ok();
         let reply = sealed
             .map(|it| self.permits.db.keyring.unseal(&reply_place(self.id), &it))
             .transpose()?;
-        if let Ok(shown) = Sealed::deserialize(&payload[SHOWN]) {
+        if let Ok(shown) = payload[SHOWN].read::<Sealed>() {
             payload = self.permits.db.keyring.unseal(&reply_place(self.id), &shown)?;
         }
         let denial = event.code.zip(event.layer).map(|(code, layer)| Objection {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use doorward_policy::json;
+use doorward_value::json;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -95,7 +95,7 @@ impl Permits {
 
     fn binding(&self, caller: &Caller, request: CallRequest) -> String {
         let CallRequest { kind, name, args, agent, .. } = request;
-        let call = serde_json::json!([agent, kind, name, json::canonical(args)]);
+        let call = doorward_value::json!([agent, kind, name, json::canonical(args)]);
         caller.tag(&self.db.keyring, &call.to_string())
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
+use doorward_value::{Map, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::ToolChange;
 use crate::{ChangeDetails, TextDifference};

@@ -1,8 +1,7 @@
 //! When two definitions of a tool are the same.
 
 use doorward_ledger::Hash;
-use doorward_policy::json;
-use serde_json::Value;
+use doorward_value::{Value, json};
 
 /// Puts in order the lists that JSON Schema reads as sets. Many servers write them from a hash set.
 fn sort_sets(schema: &mut Value) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use doorward_content::{Audience, Redactor};
 use doorward_ledger::{Event, SmolStr};
 use doorward_policy::{Mistake, Policy, Screening};
+use doorward_value::Value;
 use indexmap::IndexSet;
-use serde_json::Value;
 
 use super::secrets::{is_placeholder, resolve};
 use super::versions::PolicyVersion;

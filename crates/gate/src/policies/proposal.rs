@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use doorward_policy::{Policy, Sources, TeamFiles};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::Policies;
 use super::text::PolicyText;

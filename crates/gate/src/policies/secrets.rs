@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 
 use base64::prelude::*;
-use doorward_policy::{Policy, Secret, json};
+use doorward_policy::{Policy, Secret};
+use doorward_value::{Value, json};
 use parking_lot::RwLock;
-use serde_json::Value;
 
 use crate::files::{at_home, read_text};
 use crate::{Error, Result};

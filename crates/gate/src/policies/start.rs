@@ -202,7 +202,7 @@ impl NodeStart {
         if memory == before {
             return Ok(());
         }
-        let text = serde_json::json!(memory).to_string();
+        let text = doorward_value::json!(memory).to_string();
         files::replace(&reader.installation.folder().join(MEMORY_FILE), text.as_bytes())
     }
 }
@@ -215,7 +215,7 @@ impl StartMemory {
 }
 
 fn fingerprint(reader: &Reader, value: &impl Serialize) -> String {
-    let text = serde_json::json!(value).to_string();
+    let text = doorward_value::json!(value).to_string();
     reader
         .keyring()
         .map(|keyring| keyring.fingerprint("start", &[text.as_bytes()]))

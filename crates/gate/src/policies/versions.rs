@@ -26,7 +26,7 @@ pub struct PolicyVersion {
     pub team: Option<String>,
     /// The `POLICY_*` variables in force, but for the literals to mask.
     #[serde(default, skip_serializing_if = "Narrowing::is_empty")]
-    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    #[schemars(with = "doorward_value::Map")]
     pub environment: Narrowing,
     /// For a policy that came over HTTP, the event of the last one that was applied on a node.
     #[serde(rename = "lastLocal", default, skip_serializing_if = "Option::is_none")]

@@ -1,8 +1,8 @@
 //! What is said of a run when it is opened.
 
-use doorward_policy::{RunFacts, json};
+use doorward_policy::RunFacts;
+use doorward_value::{Map, Value, json};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use crate::Keyring;
@@ -30,7 +30,7 @@ pub struct Brief {
     pub prompt: Option<String>,
     /// Facts for rules, which read them as `run.context`.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "json::object")]
-    pub context: Option<Map<String, Value>>,
+    pub context: Option<Map>,
     /// With an agent key: the OIDC token of the person whom the run is for. It is never recorded.
     #[serde(default, skip_serializing)]
     pub person_token: Option<String>,

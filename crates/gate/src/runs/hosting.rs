@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doorward_ledger::{Event, EventType, Hash};
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 use uuid::Uuid;
 
 use super::Runs;
@@ -94,11 +94,7 @@ impl Runs {
     }
 
     /// Records how a run's agent ended, if it started, and closes the run. Gives the closing event.
-    pub async fn agent_ends(
-        &self,
-        run: &Run,
-        detail: Option<Map<String, Value>>,
-    ) -> Result<Record> {
+    pub async fn agent_ends(&self, run: &Run, detail: Option<Map>) -> Result<Record> {
         let slot = run.slot.clone();
         let event = detail
             .map(|detail| of_agent(run, Event { detail, ..Event::new(EventType::AgentEnded) }));

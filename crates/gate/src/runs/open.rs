@@ -165,8 +165,8 @@ impl Runs {
 
 /// A brief as its event's payload has it.
 pub(super) fn shown(brief: &Brief, active: &ActivePolicy) -> Attachment {
-    let mut shown = serde_json::json!(brief);
-    shown.as_object_mut().and_then(|members| members.shift_remove("agent"));
+    let mut shown = doorward_value::json!(brief);
+    shown.as_object_mut().and_then(|members| members.remove("agent"));
     active.redactor.mask_json(&mut shown);
     Attachment::new(&shown)
 }

@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use doorward_ledger::{Event, EventType, EventVerdict};
 use doorward_policy::{Person, Verdict};
 use doorward_store::Connection;
+use doorward_value::Map;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::positions::PositionPage;
@@ -24,7 +24,7 @@ pub const RUN_PREFIX: &str = "run/";
 #[serde(rename_all = "camelCase")]
 pub struct RunState {
     pub id: Uuid,
-    #[schemars(with = "Map<String, Value>")]
+    #[schemars(with = "Map")]
     pub person: Person,
     /// Absent where each call names its agent.
     pub agent: Option<String>,

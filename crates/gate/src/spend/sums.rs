@@ -57,7 +57,7 @@ impl Series {
     }
 
     fn slot(self, window: i64, spender: &Spender) -> Slot<(Spender, Spending)> {
-        let name = Hash::of(&[serde_json::json!(spender).to_string().as_bytes()]);
+        let name = Hash::of(&[doorward_value::json!(spender).to_string().as_bytes()]);
         Slot::new(self.prefix(window) + &hex::encode(&name.0[..12]))
     }
 

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use doorward_value::json;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::SuspensionTarget;
 use crate::changes::Proposal;

@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use doorward_policy::json::MAX_VALUES;
+use doorward_value::json::MAX_VALUES;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 

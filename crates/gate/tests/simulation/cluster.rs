@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use doorward_gate::{Brief, CallRequest, Caller, Clock, Decision, Gate, Installation, Result};
 use doorward_policy::{Kind, Person, Policy};
+use doorward_value::{Value, json};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::store::Memory;
@@ -79,7 +79,7 @@ pub async fn key(gate: &Gate, name: &str, group: &str, agents: &[&str]) -> Strin
 /// Gives the run's token.
 pub async fn open(gate: &Gate, key: &str, agent: &str, customer: u8) -> Result<String> {
     let brief = json!({"agent": agent, "context": {"customer": customer}});
-    let brief: Brief = serde_json::from_value(brief).unwrap();
+    let brief: Brief = brief.read().unwrap();
     let caller = gate.callers.identify(key).await?;
     Ok(gate.runs.open(&caller, brief, None).await?.1)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use doorward_gate::{Error, Gate};
 use doorward_ledger::EventType;
-use serde_json::json;
+use doorward_value::json;
 
 use crate::cluster::{self, Cluster, do_chores, operator};
 use crate::record;

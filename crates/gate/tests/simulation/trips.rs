@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use doorward_audit::{Audit, Expectations};
 use doorward_gate::{Commitment, Gate, SuspensionTarget};
 use doorward_ledger::{EventType, Scope};
-use serde_json::json;
+use doorward_value::json;
 
 use crate::cluster::{self, Cluster, do_chores, operator};
 use crate::record;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use doorward_gate::{Choice, Commitment, Decision, Error, Gate, Result, SuspensionTarget};
 use doorward_ledger::EventType;
+use doorward_value::{Value, json};
 use futures_util::future::join_all;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::cluster::{self, Cluster, NODES, operator};

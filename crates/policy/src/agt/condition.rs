@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
+use doorward_value::Value;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::context::{AgtContext, FieldLookup, TOOL_FIELDS};
 use super::pattern::PythonRegex;
@@ -204,7 +204,7 @@ fn printed(value: &Value) -> Option<&str> {
     }
 }
 
-fn is_integer(number: &serde_json::Number) -> bool {
+fn is_integer(number: &doorward_value::Number) -> bool {
     !number.as_str().contains(['.', 'e', 'E'])
 }
 
@@ -277,8 +277,8 @@ fn order(a: &Value, b: &Value, accepts: fn(Ordering) -> bool) -> ConditionResult
 
 /// Python rounds a decimal to a double, where a tool may keep every digit. Both have to agree.
 fn order_numbers(
-    a: &serde_json::Number,
-    b: &serde_json::Number,
+    a: &doorward_value::Number,
+    b: &doorward_value::Number,
     accepts: fn(Ordering) -> bool,
 ) -> ConditionResult {
     // Rounding keeps the order of numbers that it keeps apart.
@@ -292,7 +292,7 @@ fn order_numbers(
 }
 
 /// A number by its digits, and as Python holds it.
-fn readings(number: &serde_json::Number) -> Option<[ExactNumber; 2]> {
+fn readings(number: &doorward_value::Number) -> Option<[ExactNumber; 2]> {
     let exact = ExactNumber::parse(number.as_str())?;
     if is_integer(number) {
         return Some([exact.clone(), exact]);

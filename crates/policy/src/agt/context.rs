@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 use crate::call::Call;
 use crate::data::name::Name;
@@ -55,22 +55,22 @@ pub(crate) enum FieldLookup<'a> {
 }
 
 pub(crate) struct AgtContext<'a> {
-    members: &'a Map<String, Value>,
+    members: &'a Map,
     caller: Option<&'a AgtCaller<'a>>,
     arguments_win: bool,
 }
 
 impl<'a> AgtContext<'a> {
-    pub fn plain(members: &'a Map<String, Value>) -> Self {
+    pub fn plain(members: &'a Map) -> Self {
         Self { members, caller: None, arguments_win: true }
     }
 
-    pub fn gate(args: &'a Map<String, Value>, caller: &'a AgtCaller) -> Self {
+    pub fn gate(args: &'a Map, caller: &'a AgtCaller) -> Self {
         Self { members: args, caller: Some(caller), arguments_win: false }
     }
 
     /// The reading in which an argument named `action` is the `action` that a rule means.
-    pub fn shadowed(args: &'a Map<String, Value>, caller: &'a AgtCaller) -> Self {
+    pub fn shadowed(args: &'a Map, caller: &'a AgtCaller) -> Self {
         Self { arguments_win: true, ..Self::gate(args, caller) }
     }
 
@@ -113,7 +113,7 @@ pub(crate) fn shadowing<'a>(fields: impl Iterator<Item = &'a str>) -> Vec<String
     keys.into_iter().map(str::to_owned).collect()
 }
 
-fn find<'a>(members: &'a Map<String, Value>, field: &str) -> FieldLookup<'a> {
+fn find<'a>(members: &'a Map, field: &str) -> FieldLookup<'a> {
     let nested = field.split_once('.').and_then(|(first, rest)| {
         rest.split('.').try_fold(members.get(first)?, |value, key| value.get(key))
     });

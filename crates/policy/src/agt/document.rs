@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use doorward_value::Value;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use super::AgtAction;
 use super::condition::{AgtOperator, Condition};

@@ -11,8 +11,8 @@ pub(crate) mod scalar;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use self::condition::ConditionResult;
 use self::context::AgtContext;

@@ -4,10 +4,10 @@
 use std::cell::OnceCell;
 use std::sync::LazyLock;
 
+use doorward_value::{Value, json};
 use regex::RegexSet;
-use serde_json::Value;
 
-use crate::data::{json, number};
+use crate::data::number;
 use crate::syntax::mistake::{Mistake, MistakeReport, quoted};
 use crate::syntax::source::Source;
 use crate::syntax::yaml::{Spot, YamlScalar};
@@ -102,12 +102,15 @@ impl<'a> AgtValueReader<'a> {
         let number = match FORMS[form].1 {
             ScalarForm::Misread(meaning) => return Err(misread(meaning)),
             ScalarForm::Exponent if !self.is_json() => return Err(misread("text, not a number")),
-            ScalarForm::Decimal | ScalarForm::Exponent => {
-                digits.parse().ok().or_else(|| serde_json::Number::from_f64(digits.parse().ok()?))
-            }
+            ScalarForm::Decimal | ScalarForm::Exponent => digits
+                .parse()
+                .ok()
+                .or_else(|| doorward_value::Number::from_f64(digits.parse().ok()?)),
             ScalarForm::Radix(radix) => {
                 let prefix = if radix == 16 { "0x" } else { "0b" };
-                i64::from_str_radix(&digits.replacen(prefix, "", 1), radix).ok().map(Into::into)
+                i64::from_str_radix(&digits.replacen(prefix, "", 1), radix)
+                    .ok()
+                    .map(doorward_value::Number::whole)
             }
         };
         let number = number.filter(|number| number::is_in_range(number.as_str()));

@@ -3,8 +3,8 @@
 pub(crate) mod history;
 
 use chrono::{DateTime, Utc};
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use self::history::History;
 use crate::Kind;
@@ -45,5 +45,5 @@ pub struct RunFacts {
     pub label: Option<String>,
     pub external_ref: Option<String>,
     pub prompt: Option<String>,
-    pub context: serde_json::Map<String, Value>,
+    pub context: doorward_value::Map,
 }

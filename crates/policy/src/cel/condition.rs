@@ -1,7 +1,7 @@
 //! A condition on a recorded event, with which an auditor narrows a search.
 
 use chrono::{DateTime, Utc};
-use serde_json::Value as Json;
+use doorward_value::Value as Json;
 
 use super::operator::CelOperator;
 use super::value::{CelValue, WorkBudget};
@@ -181,7 +181,7 @@ fn path(expr: &Expr) -> Option<Vec<&str>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use doorward_value::json;
 
     use super::NeededValues::{All, Any, Argument, Member};
     use super::*;

@@ -12,7 +12,7 @@ pub(super) fn run<'a>(expr: &'a Expr, facts: &'a Facts) -> Result<CelValue<'a>, 
 pub(super) fn run_on<'a>(
     expr: &'a Expr,
     facts: &'a Facts,
-    result: &'a serde_json::Value,
+    result: &'a doorward_value::Value,
     budget: &WorkBudget,
 ) -> Result<CelValue<'a>, CelError> {
     run_over(expr, facts, vec![CelValue::from_json(result, budget)?], budget)
@@ -116,7 +116,7 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    fn unread(&self) -> &'a [serde_json::Value] {
+    fn unread(&self) -> &'a [doorward_value::Value] {
         let call = self.facts.call;
         if call.kind == Kind::Http { http::unread(call.args) } else { &[] }
     }

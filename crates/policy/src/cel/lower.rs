@@ -5,7 +5,7 @@ use cel::common::ast::{
     SelectExpr, operators,
 };
 use cel::parser::pratt_parser::{Lexer, PrattParser, Token, TokenKind};
-use serde_json::Value as Json;
+use doorward_value::Value as Json;
 
 use super::function::{FUNCTIONS, Function, TYPES};
 use super::operator::CelOperator;

@@ -63,7 +63,7 @@ impl Expression {
     pub fn texts(
         &self,
         facts: &Facts,
-        result: &serde_json::Value,
+        result: &doorward_value::Value,
     ) -> Result<Vec<String>, CelError> {
         let budget = WorkBudget::new();
         let (mut waiting, mut texts) =
@@ -87,7 +87,7 @@ impl Expression {
         evaluate::run(&self.0, facts)?.number().cloned()
     }
 
-    pub fn json(&self, facts: &Facts) -> Result<serde_json::Value, CelError> {
+    pub fn json(&self, facts: &Facts) -> Result<doorward_value::Value, CelError> {
         evaluate::run(&self.0, facts)?.to_json()
     }
 
@@ -103,7 +103,7 @@ impl Expression {
             CelValue::Text(text) => {
                 // JSON's syntax decides what is a number, which keeps `007` apart from `7`.
                 let number = ExactNumber::parse(&text)
-                    .filter(|_| text.parse::<serde_json::Number>().is_ok());
+                    .filter(|_| text.parse::<doorward_value::Number>().is_ok());
                 Ok(number.map_or(text, |number| number.to_string().into()))
             }
             CelValue::Number(number) => Ok(number.to_string().into()),
@@ -145,7 +145,7 @@ impl fmt::Display for CelError {
 
 #[derive(Debug)]
 enum Expr {
-    Json(serde_json::Value),
+    Json(doorward_value::Value),
     Number(ExactNumber),
     Fact(Fact),
     /// A loop's variable, counted from the outermost loop.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use serde_json::Value as Json;
+use doorward_value::Value as Json;
 
 use super::function::Function;
 use super::operator::CelOperator;

@@ -1,6 +1,6 @@
 //! In a team's own rules, `agent == "bot"` means its agent `TEAM/bot`.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::operator::CelOperator;
 use super::{Expr, Expression, ExpressionBody, Fact};

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use serde_json::Value as Json;
+use doorward_value::Value as Json;
 
 use super::CelError;
 use crate::data::number::ExactNumber;
@@ -43,7 +43,7 @@ impl<'a> CelValue<'a> {
                 Json::Number(number.to_string().parse().map_err(|_| CelError::NUMBER_OUT_OF_RANGE)?)
             }
             Self::Text(text) => (**text).into(),
-            Self::List(CelList::Json(items)) => (*items).into(),
+            Self::List(CelList::Json(items)) => items.to_vec().into(),
             Self::List(CelList::Built(items)) => {
                 items.iter().map(Self::to_json).collect::<Result<_, _>>()?
             }
@@ -177,7 +177,7 @@ impl<'a> CelList<'a> {
 
 #[derive(Clone, Debug)]
 pub(super) enum CelMap<'a> {
-    Json(&'a serde_json::Map<String, Json>),
+    Json(&'a doorward_value::Map),
     Built(Rc<[(&'a str, CelValue<'a>)]>),
 }
 

@@ -1,7 +1,6 @@
-//! Exact numbers, strict JSON, names, paths and free text. Nothing here knows of a policy.
+//! Exact numbers, names, paths and free text. Nothing here knows of a policy.
 
 pub(crate) mod index;
-pub mod json;
 pub(crate) mod lenient;
 pub(crate) mod name;
 pub(crate) mod number;

@@ -1,8 +1,8 @@
 //! The `contracts` and `mandates` sections.
 
+use doorward_value::{Map, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::common::TextOr;
 
@@ -35,9 +35,9 @@ pub(crate) struct WrittenContract {
 #[schemars(rename = "Examples")]
 pub(crate) struct WrittenExamples {
     /// Valid criteria.
-    pub criteria: Map<String, Value>,
+    pub criteria: Map,
     /// Valid evidence.
-    pub evidence: Map<String, Value>,
+    pub evidence: Map,
 }
 
 /// Compares a member of the evidence with a criterion. The check is skipped if either is missing, so make

@@ -16,11 +16,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
 
 pub(crate) use self::common::{MergedEntries, Mode, TextOr, WrittenSecret, duration, filled};
 pub(crate) use self::hosts::WrittenHost;
@@ -49,7 +49,7 @@ pub(crate) use self::teams::WrittenTeam;
 
 /// The JSON Schema of a policy file, for editors.
 pub fn schema() -> Value {
-    schemars::schema_for!(WrittenPolicy).to_value()
+    schemars::schema_for!(WrittenPolicy).to_value().into()
 }
 
 /// What agents may do. Whatever no role grants is denied. Every section is optional.

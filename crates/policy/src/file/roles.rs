@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::common::Mode;
 use super::rules::WrittenApprovers;

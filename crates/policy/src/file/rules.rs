@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use doorward_value::Map;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::common::{Mode, TextOr, WrittenPattern};
 use super::mandates::WrittenBindings;
@@ -195,14 +195,14 @@ pub(crate) struct WrittenTest {
     pub spawn: Option<String>,
     /// The call's arguments.
     #[serde(default)]
-    pub args: Map<String, Value>,
+    pub args: Map,
     /// The person whose run it is.
     pub person: Option<String>,
     /// The person's groups. Default: those that the agent's role asks for.
     pub groups: Option<Vec<String>>,
     /// The run's context.
     #[serde(default)]
-    pub context: Map<String, Value>,
+    pub context: Map,
     /// The run's prompt.
     pub prompt: Option<String>,
     /// For each kind, the values that tools have vouched for.
@@ -212,7 +212,7 @@ pub(crate) struct WrittenTest {
     #[serde(default)]
     pub called: Vec<String>,
     /// The criteria of a mandate that the call is supposed to come with.
-    pub mandate: Option<Map<String, Value>>,
+    pub mandate: Option<Map>,
     /// The verdict that the call must get.
     pub expect: Verdict,
     /// The rule that the verdict must name. On `allow`, that is an `audit` rule or an observed one.

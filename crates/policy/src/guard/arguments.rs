@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use doorward_value::Value;
 use regex::Regex;
 use rust_decimal::Decimal;
-use serde_json::Value;
 
 use crate::data::text::{is_among, words_of};
 
@@ -69,7 +69,8 @@ fn within<'a>(
                 // As in `{"shares": {"ann@example.com": true}}`.
                 let is_data = name.len() > MAX_KEY_BYTES
                     || !name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
-                let target = || Argument { key, index, value: name.into(), part: Part::Target };
+                let target =
+                    || Argument { key, index, value: name.as_str().into(), part: Part::Target };
                 is_data.then(target).into_iter().chain(within(
                     if is_data { "" } else { name },
                     None,

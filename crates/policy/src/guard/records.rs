@@ -1,6 +1,6 @@
 //! People give names where tools take ids. So a record whose name the person gave lends its id.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::prompts::Prompts;
 use super::{own_words, singular};

@@ -1,6 +1,6 @@
 //! A request's arguments: all that rules, approvers and the record see of it.
 
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::graphql::{self, GraphqlReading};
@@ -60,7 +60,7 @@ impl HttpRequest<'_> {
         format!("{} {}", self.method, self.host)
     }
 
-    pub fn arguments(&self) -> Map<String, Value> {
+    pub fn arguments(&self) -> Map {
         let (decoded, kept) = (path::decoded(self.path), path::with_segments_kept(self.path));
         let loose = path::loose(&decoded);
         let (mut args, mut unread) = (Map::new(), Vec::new());
@@ -138,7 +138,7 @@ pub(crate) fn is_bound_to_its_body(args: &Value) -> bool {
 
 /// The name and the arguments of a request that a person has typed, such as
 /// `POST api.example/v1/refunds?dry=1`. `given` has further arguments, such as `body` or `git`.
-pub fn typed_request(line: &str, given: &Map<String, Value>) -> Result<(String, Value), String> {
+pub fn typed_request(line: &str, given: &Map) -> Result<(String, Value), String> {
     let advice =
         || "write a method, a host and a path, such as `GET docs.example/guide`".to_owned();
     let (method, place) = line.trim().split_once(' ').ok_or_else(advice)?;
@@ -160,7 +160,7 @@ pub fn typed_request(line: &str, given: &Map<String, Value>) -> Result<(String, 
     let mut args = request.arguments();
     args.extend(given.clone());
     if let Some(unread) = args.get_mut(UNREAD).and_then(Value::as_array_mut) {
-        unread.retain(|member| !given.keys().any(|name| member == name));
+        unread.retain(|member| !given.keys().any(|name| member == name.as_str()));
     }
     args.retain(|name, value| name != UNREAD || *value != json!([]));
     Ok((request.name(), args.into()))

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::Read;
 
-use serde_json::Value;
+use doorward_value::{Key, Value, json};
 
 use super::arguments::{HttpBody, HttpRequest, MAX_READ_BYTES};
 use super::form;
-use crate::data::json;
 
 /// What could be made of a body.
 pub(super) struct BodyReading<'a> {
@@ -84,7 +83,7 @@ fn has_twin_keys(value: &Value) -> bool {
         Value::Array(items) => items.iter().any(has_twin_keys),
         Value::Object(members) => {
             let is_plain =
-                |key: &String| key.bytes().all(|it| it.is_ascii() && !it.is_ascii_uppercase());
+                |key: &Key| key.bytes().all(|it| it.is_ascii() && !it.is_ascii_uppercase());
             let folded = || members.keys().map(|key| key.to_uppercase().to_lowercase());
             !members.keys().all(is_plain) && folded().collect::<HashSet<_>>().len() < members.len()
                 || members.values().any(has_twin_keys)

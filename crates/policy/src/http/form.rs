@@ -1,12 +1,12 @@
 //! Forms and queries as JSON, so that one rule serves a JSON body and a form alike.
 
+use doorward_value::{Map, Value};
 use percent_encoding::percent_decode;
-use serde_json::{Map, Value};
 
 const MAX_NESTING: usize = 16;
 
 /// `a[b]=1&c=x&c=y` gives `{"a": {"b": 1}, "c": ["x", "y"]}`. `None` if servers would disagree.
-pub(super) fn read(encoded: &[u8]) -> Option<Map<String, Value>> {
+pub(super) fn read(encoded: &[u8]) -> Option<Map> {
     let mut members = Map::new();
     for pair in encoded.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()) {
         let mut halves = pair.splitn(2, |byte| *byte == b'=');
@@ -41,11 +41,11 @@ fn keys(name: &str) -> Option<Vec<&str>> {
 fn typed(text: String) -> Value {
     let is_plain =
         text.len() <= 28 && text.bytes().all(|it| it.is_ascii_digit() || b"-.".contains(&it));
-    let number = is_plain.then(|| text.parse::<serde_json::Number>().ok()).flatten();
+    let number = is_plain.then(|| text.parse::<doorward_value::Number>().ok()).flatten();
     number.filter(|number| number.as_str() == text).map_or(Value::String(text), Value::Number)
 }
 
-fn put(members: &mut Map<String, Value>, keys: &[&str], value: Value) -> Option<()> {
+fn put(members: &mut Map, keys: &[&str], value: Value) -> Option<()> {
     let (&key, rest) = keys.split_first()?;
     match (rest, members.get_mut(key)) {
         ([], None) => drop(members.insert(key.to_owned(), value)),
@@ -54,7 +54,7 @@ fn put(members: &mut Map<String, Value>, keys: &[&str], value: Value) -> Option<
         ([] | [""], Some(Value::Object(_))) => return None,
         ([] | [""], Some(first)) => *first = vec![first.take(), value].into(),
         _ => {
-            let inner = members.entry(key).or_insert_with(|| Map::new().into());
+            let inner = members.get_or_insert(key, || Map::new().into());
             put(inner.as_object_mut()?, rest, value)?;
         }
     }

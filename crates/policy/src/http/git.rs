@@ -1,6 +1,6 @@
 //! Git's smart HTTP protocol: which service a request is for, and which refs a push changes.
 
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 
 use super::arguments::{HttpBody, HttpRequest};
 use super::body;
@@ -15,7 +15,7 @@ const PUSH: &str = "git-receive-pack";
 pub(super) fn read(
     request: &HttpRequest,
     loose_path: &str,
-    query: Option<&Map<String, Value>>,
+    query: Option<&Map>,
     whole: Option<&[u8]>,
 ) -> Option<Option<Value>> {
     let without_updates = |service: &str| Some(Some(json!({"service": service, "updates": []})));

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use apollo_parser::Parser;
 use apollo_parser::cst::{Definition, Name, OperationDefinition, Selection, SelectionSet};
+use doorward_value::{Map, Value, json};
 use indexmap::IndexSet;
-use serde_json::{Map, Value, json};
 
 use super::arguments::HttpRequest;
 use super::body::{self, BodyReading};
@@ -34,7 +34,7 @@ struct Operations {
 pub(super) fn read(
     request: &HttpRequest,
     loose_path: &str,
-    query: Option<&Map<String, Value>>,
+    query: Option<&Map>,
     content: &BodyReading,
 ) -> GraphqlReading {
     let is_document = body::media_type(request) == "application/graphql";
@@ -80,12 +80,12 @@ pub(super) fn read(
 }
 
 /// Some servers ignore a key's case.
-fn members<'a>(part: &'a Map<String, Value>, name: &'a str) -> impl Iterator<Item = &'a Value> {
+fn members<'a>(part: &'a Map, name: &'a str) -> impl Iterator<Item = &'a Value> {
     part.iter().filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
 }
 
 /// Apollo's clients send a hash beside the text, and servers check that the two agree.
-fn is_stored(part: &Map<String, Value>) -> bool {
+fn is_stored(part: &Map) -> bool {
     let has_hash =
         part.get("extensions").is_some_and(|it| it.to_string().contains("persistedQuery"));
     has_hash && part.get("query").is_none_or(|text| !text.is_string())

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::{hosts, path};
 use crate::data::name::glob;

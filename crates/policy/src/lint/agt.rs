@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 use super::LintCheck;
 use super::fields::{FieldNames, likely_intended};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use doorward_value::{Key, Value};
 
 use super::{LintCheck, Linter, listed, patterns_meet};
 use crate::cel::Expression;
@@ -52,7 +52,7 @@ fn declared<'a>(schema: &'a Value, names: &mut FieldNames<'a>) {
 fn lists_members(schema: &Value) -> bool {
     schema["properties"].is_object()
         && schema.get("patternProperties").is_none()
-        && schema.get("additionalProperties").is_none_or(|it| it == false)
+        && schema.get("additionalProperties").is_none_or(|it| *it == false)
 }
 
 /// The first member of `path` that `schema` leaves out, with the names that it has there.
@@ -75,7 +75,7 @@ impl<'a> Linter<'a> {
             .filter_map(|(_, it)| it.schema.as_ref())
             .for_each(|it| declared(it, &mut names));
         let tests = self.files.iter().flat_map(|(file, _)| &file.tests);
-        names.extend(tests.flat_map(|test| test.args.keys()).map(String::as_str));
+        names.extend(tests.flat_map(|test| test.args.keys()).map(Key::as_str));
         (names, self.schemas(&[], &["*"]).is_some())
     }
 

@@ -1,7 +1,7 @@
 //! Mandate policies written for AGLedger's adapter, read as Doorward rules.
 
+use doorward_value::Value;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::file::{RuleAction, WrittenPolicy, WrittenRule};
 use crate::syntax::mistake::MistakeReport;

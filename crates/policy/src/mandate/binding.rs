@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use doorward_value::Value;
 use indexmap::IndexMap;
-use serde_json::Value;
 
 use super::form::{MAX_BYTES, ObjectSchema, at_most, same};
 use crate::cel::{CelError, Expression, Facts};

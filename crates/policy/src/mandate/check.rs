@@ -1,9 +1,9 @@
 //! The checks that compare evidence with criteria.
 
 use chrono::{DateTime, Utc};
+use doorward_value::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::form::{ObjectSchema, at_most, number, same, time};
 use crate::data::number::ExactNumber;

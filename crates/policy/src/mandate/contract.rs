@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::binding::{self, Bindings};
 use super::check::{CheckResult, EvidenceCheck};

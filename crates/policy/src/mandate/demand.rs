@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 use super::binding::{self, Bindings, BoundArgument};
 use super::contract::{Contract, Contracts};
@@ -121,7 +121,7 @@ impl Demand {
     }
 
     /// What a mandate has to commit to, as far as the call tells.
-    pub fn criteria(&self) -> Map<String, Value> {
+    pub fn criteria(&self) -> Map {
         let pairs = self.terms.bindings.keys().zip(&self.arguments);
         let given = pairs.filter_map(|(criterion, argument)| match argument {
             Ok(BoundArgument::Given(value)) => Some((criterion.clone(), value.clone())),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use doorward_value::{Map, Value};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::form::{MAX_BYTES, ObjectSchema};
 use crate::cel::{Expression, Facts};
@@ -22,7 +22,7 @@ pub(super) struct EvidenceSources {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mapping {
     in_result: Vec<(String, String)>,
-    known: Map<String, Value>,
+    known: Map,
 }
 
 impl EvidenceSources {
@@ -56,7 +56,9 @@ impl Mapping {
     /// What cannot be found is left out, for the evidence's schema to judge.
     pub fn evidence(&self, result: &Value) -> Value {
         let found = self.in_result.iter().map(|(field, at)| (field, result.pointer(at).cloned()));
-        Value::Object(self.known.clone().into_iter().chain(found.filter_map(member)).collect())
+        let mut evidence = self.known.clone();
+        evidence.extend(found.filter_map(member));
+        evidence.into()
     }
 }
 

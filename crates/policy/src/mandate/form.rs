@@ -1,7 +1,7 @@
 //! The shape of criteria or of evidence, and how their values compare.
 
 use chrono::{DateTime, Utc};
-use serde_json::{Map, Value};
+use doorward_value::{Key, Map, Value};
 
 use crate::data::number::ExactNumber;
 use crate::schema::CompiledSchema;
@@ -25,7 +25,7 @@ impl ObjectSchema {
     pub(super) fn compile(
         name: &'static str,
         schema: &Value,
-        example: &Map<String, Value>,
+        example: &Map,
         contract: Spot,
     ) -> Result<Self, Mistake> {
         let form = Self {
@@ -64,9 +64,9 @@ impl ObjectSchema {
     }
 
     /// `known`, with `<name>` standing for each required member that it lacks.
-    pub fn template(&self, mut known: Map<String, Value>) -> Value {
+    pub fn template(&self, mut known: Map) -> Value {
         for field in self.required() {
-            known.entry(field).or_insert_with(|| format!("<{field}>").into());
+            known.get_or_insert(field, || format!("<{field}>").into());
         }
         known.into()
     }
@@ -86,7 +86,7 @@ impl ObjectSchema {
             return Ok(());
         }
         let mistake = spot.mistake(format!("the `{}` have no {}", self.name, quoted(field)));
-        Err(mistake.suggest(field, listed.into_iter().flat_map(Map::keys).map(String::as_str)))
+        Err(mistake.suggest(field, listed.into_iter().flat_map(Map::keys).map(Key::as_str)))
     }
 }
 

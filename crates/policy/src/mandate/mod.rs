@@ -14,7 +14,7 @@ mod settings;
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use doorward_value::Value;
 
 pub(crate) use self::agledger::{is_mandate_policy, read_mandate_policy};
 pub use self::check::CheckResult;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::Endpoint;
 use super::tool_results::tool_results;

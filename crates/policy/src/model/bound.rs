@@ -1,8 +1,8 @@
 //! The most that a request can use, and how that is lowered to fit a budget.
 
 use chrono::{DateTime, Utc};
+use doorward_value::Value;
 use rust_decimal::Decimal;
-use serde_json::Value;
 
 use super::request::{Endpoint, InputBound, size};
 use super::{Meter, Model};

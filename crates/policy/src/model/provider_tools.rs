@@ -1,6 +1,6 @@
 //! The grants that a request needs for what the provider itself would do.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 /// Members that make some provider or router act, by the grant that they need.
 /// They are spelled without case or separators, which providers treat in their own ways.

@@ -1,6 +1,6 @@
 //! What the policy reads in a request to a model.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::Api;
 use super::provider_tools::provider_tools;

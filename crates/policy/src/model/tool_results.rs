@@ -1,7 +1,7 @@
 //! The results of a client's own tools, as each format carries them in a conversation.
 
+use doorward_value::{Value, json};
 use foldhash::HashMap;
-use serde_json::{Value, json};
 
 use super::CONVERSATION;
 

@@ -15,7 +15,7 @@ impl Policy {
 
     /// The root file, with `name` among those that it includes.
     pub fn with_include(&self, name: &str) -> Option<Source> {
-        let (parsed, name) = (ParsedFiles::of(&self.sources), serde_json::json!(name));
+        let (parsed, name) = (ParsedFiles::of(&self.sources), doorward_value::json!(name));
         let root = parsed.files.first()?.1.root();
         let Some(list) = root.get("include") else {
             return self.with_entry(root, &format!("include: [{name}]"));

@@ -2,8 +2,8 @@
 //! the call may then have changed.
 
 use doorward_content::holds_mask;
+use doorward_value::{Map, Value};
 use rust_decimal::Decimal;
-use serde_json::{Map, Value};
 
 use super::Policy;
 use super::judgement::Judgement;
@@ -84,11 +84,11 @@ impl Gaps {
         self.0.extend_from_slice(&other.0);
     }
 
-    fn in_members(variable: &'static str, members: Option<&Map<String, Value>>) -> Self {
+    fn in_members(variable: &'static str, members: Option<&Map>) -> Self {
         match members.filter(|members| !members.keys().any(|name| holds_mask(name))) {
             Some(members) => {
                 let masked = members.iter().filter(|(_, value)| has_mask(value));
-                Self(masked.map(|(name, _)| (variable, Some(name.clone()))).collect())
+                Self(masked.map(|(name, _)| (variable, Some(name.to_string()))).collect())
             }
             None => Self(vec![(variable, None)]),
         }

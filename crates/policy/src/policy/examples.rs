@@ -1,8 +1,8 @@
 //! The examples that a policy carries under `tests`.
 
 use chrono::{DateTime, Utc};
+use doorward_value::Value;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Policy;
 use super::judgement::DryRun;

@@ -1,8 +1,8 @@
 //! What a call through a door gets back of all that it used up, if it came to nothing.
 
 use chrono::{DateTime, Utc};
+use doorward_value::Map;
 use rust_decimal::Decimal;
-use serde_json::{Map, Value};
 
 use super::Policy;
 use crate::counter::Counter;
@@ -26,7 +26,7 @@ impl Setback {
         }
     }
 
-    pub fn recorded_in(detail: &Map<String, Value>) -> Option<Self> {
+    pub fn recorded_in(detail: &Map) -> Option<Self> {
         [Self::NotStarted, Self::FailedUpstream]
             .into_iter()
             .find(|it| detail.contains_key(it.key()))

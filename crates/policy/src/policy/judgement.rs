@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use doorward_value::Value;
 use rust_decimal::Decimal;
-use serde_json::Value;
 
 use super::Policy;
 use super::http::refuse_blind_approval;
@@ -143,7 +143,8 @@ impl Policy {
         let tool = self.tools.get(Name::new(call.kind, call.name).bare);
         match (tool.filter(|it| call.kind == Kind::Tool && !it.unbound.is_empty()), call.args) {
             (Some(tool), Value::Object(members)) => {
-                let bound = members.iter().filter(|(name, _)| !tool.unbound.contains(name));
+                let bound =
+                    members.iter().filter(|(name, _)| !tool.unbound.iter().any(|it| it == *name));
                 Cow::Owned(bound.map(|(name, value)| (name.clone(), value.clone())).collect())
             }
             _ => Cow::Borrowed(call.args),

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use chrono::DateTime;
-use serde_json::Value;
+use doorward_value::{Value, json};
 
 use super::Policy;
 use super::judgement::Judgement;
 use crate::call::history::{History, Vouched};
 use crate::call::{Call, Person};
 use crate::cel::{Expression, Facts};
-use crate::data::json;
 use crate::data::name::Name;
 use crate::guard::{self, records};
 use crate::rules::tool::{Returns, Tool};

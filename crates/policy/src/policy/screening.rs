@@ -1,7 +1,7 @@
 //! Judging a result before the agent sees it.
 
 use doorward_content::holds_mask;
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::Policy;
 use crate::data::name::Name;

@@ -1,7 +1,7 @@
 //! Judging commands: those of a shell line, those that they run in turn, and a tool's use of files.
 //! What is not understood is held.
 
-use serde_json::json;
+use doorward_value::json;
 
 use super::Policy;
 use super::judgement::Judgement;

@@ -1,6 +1,6 @@
 //! Command lines, as grants and rules describe them.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use crate::call::Call;
 use crate::data::name;

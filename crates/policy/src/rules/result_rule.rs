@@ -1,10 +1,9 @@
 //! Rules that keep a result from the agent.
 
 use doorward_content::Pattern;
-use serde_json::Value;
+use doorward_value::{Value, json};
 
 use super::definitions::Definitions;
-use crate::data::json;
 use crate::data::name::Names;
 use crate::file::{Mode, WrittenResultRule, filled};
 use crate::syntax::mistake::Mistake;

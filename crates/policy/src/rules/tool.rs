@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::rule;
 use crate::cel::Expression;

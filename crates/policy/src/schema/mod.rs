@@ -9,13 +9,12 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 
+use doorward_value::{Map, MapIter, Number, Value};
 use jsonschema::JsonType;
-use jsonschema::json::{Array, Json, Node, NodeIdentity, Object, SerdeJson};
-use serde_json::{Map, Value};
+use jsonschema::json::{Array, Json, Node, NodeIdentity, Object, SerdeJson, cmp};
 
 use self::wording::Wording;
-use crate::data::json;
-use crate::data::number::ExactNumber;
+use crate::data::number::{self, ExactNumber};
 use crate::syntax::mistake::Mistake;
 use crate::syntax::yaml::Spot;
 
@@ -33,7 +32,7 @@ pub(crate) struct CompiledSchema {
 impl CompiledSchema {
     pub fn compile(schema: &Value, spot: Spot) -> Result<Self, Mistake> {
         let options = jsonschema::options_for().offline().should_validate_formats(true);
-        let validator = options.build(schema).map_err(|error| {
+        let validator = options.build(&schema.into()).map_err(|error| {
             let path = error.instance_path().as_str().split('/');
             path.fold(spot, Spot::at).mistake(format!("invalid JSON Schema: {error}"))
         })?;
@@ -42,7 +41,7 @@ impl CompiledSchema {
 
     /// Why `value`, which is called `name`, does not fit. It quotes nothing of it.
     pub fn mismatch(&self, name: &str, value: &Value) -> Option<String> {
-        if !json::numbers_are_in_range(value) {
+        if !numbers_are_in_range(value) {
             return Some("a number is too long to handle exactly".to_owned());
         }
         let steps = Steps::default();
@@ -51,6 +50,16 @@ impl CompiledSchema {
             return Some(format!("`{name}` is too large or too deeply nested to check"));
         }
         Some(self.wording.explain(&outcome.err()?, name, value))
+    }
+}
+
+/// Whether every number in `value` is short enough to work with exactly.
+fn numbers_are_in_range(value: &Value) -> bool {
+    match value {
+        Value::Number(digits) => number::is_in_range(digits.as_str()),
+        Value::Array(items) => items.iter().all(numbers_are_in_range),
+        Value::Object(members) => members.values().all(numbers_are_in_range),
+        _ => true,
     }
 }
 
@@ -70,7 +79,7 @@ impl Steps {
     }
 
     /// Exact arithmetic takes time by the square of the digits, once they are written out.
-    fn spend_on_number(&self, number: &serde_json::Number) -> bool {
+    fn spend_on_number(&self, number: &Number) -> bool {
         let (digits, power) =
             number.as_str().split_once(['e', 'E']).unwrap_or((number.as_str(), "0"));
         let length = digits.len() + power.parse().map_or(0, isize::unsigned_abs);
@@ -108,9 +117,9 @@ impl Json for Counting {
 }
 
 impl<'a> Node<'a, Counting> for CountedValue<'a> {
-    type Object = StepCounted<'a, &'a Map<String, Value>>;
+    type Object = StepCounted<'a, &'a Map>;
     type Array = StepCounted<'a, std::slice::Iter<'a, Value>>;
-    type Number = &'a serde_json::Number;
+    type Number = serde_json::Number;
 
     fn as_object(&self) -> Option<Self::Object> {
         self.inner.as_object().map(|members| self.steps.count(members))
@@ -126,7 +135,7 @@ impl<'a> Node<'a, Counting> for CountedValue<'a> {
     }
 
     fn as_number(&self) -> Option<Self::Number> {
-        self.inner.as_number().filter(|number| self.steps.spend_on_number(number))
+        self.inner.as_number().filter(|number| self.steps.spend_on_number(number)).map(Into::into)
     }
 
     fn as_boolean(&self) -> Option<bool> {
@@ -138,35 +147,61 @@ impl<'a> Node<'a, Counting> for CountedValue<'a> {
     }
 
     fn json_type(&self) -> JsonType {
-        Node::<SerdeJson>::json_type(&self.inner)
+        match self.inner {
+            Value::Null => JsonType::Null,
+            Value::Bool(_) => JsonType::Boolean,
+            Value::Number(_) => JsonType::Number,
+            Value::String(_) => JsonType::String,
+            Value::Array(_) => JsonType::Array,
+            Value::Object(_) => JsonType::Object,
+        }
     }
 
-    fn equals_value(&self, expected: &Value) -> bool {
-        self.inner.as_number().is_none_or(|number| self.steps.spend_on_number(number))
-            && jsonschema::json::cmp::equal(self.inner, expected)
+    fn equals_value(&self, expected: &serde_json::Value) -> bool {
+        use serde_json::Value as Expected;
+        match (self.inner, expected) {
+            (Value::Null, Expected::Null) => true,
+            (Value::Bool(it), Expected::Bool(expected)) => it == expected,
+            (Value::String(text), Expected::String(expected)) => text == expected,
+            (Value::Number(_), Expected::Number(_)) => {
+                self.as_number().is_some_and(|it| cmp::equal(&it.into(), expected))
+            }
+            (Value::Array(items), Expected::Array(expected)) => {
+                let is_equal = |(item, expected)| self.steps.count(item).equals_value(expected);
+                items.len() == expected.len() && items.iter().zip(expected).all(is_equal)
+            }
+            (Value::Object(members), Expected::Object(expected)) => {
+                let is_equal = |(key, expected): (&String, _)| {
+                    members.get(key).is_some_and(|it| self.steps.count(it).equals_value(expected))
+                };
+                members.len() == expected.len() && expected.iter().all(is_equal)
+            }
+            _ => false,
+        }
     }
 
-    fn to_value(&self) -> Cow<'a, Value> {
+    /// The library asks for this only to put it in an error, whose words quote no value.
+    fn to_value(&self) -> Cow<'a, serde_json::Value> {
         self.steps.spend(STEPS_PER_ERROR);
-        Cow::Borrowed(self.inner)
+        Cow::Borrowed(&serde_json::Value::Null)
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
-        Node::<SerdeJson>::identity(&self.inner)
+        Some(NodeIdentity::new(std::ptr::from_ref(self.inner).addr()))
     }
 }
 
-impl<'a> Object<'a, Counting> for StepCounted<'a, &'a Map<String, Value>> {
+impl<'a> Object<'a, Counting> for StepCounted<'a, &'a Map> {
     type Node = CountedValue<'a>;
     type MemberName = &'a str;
-    type MembersIter = StepCounted<'a, serde_json::map::Iter<'a>>;
+    type MembersIter = StepCounted<'a, MapIter<'a>>;
 
     fn len(&self) -> usize {
         self.inner.len()
     }
 
     fn get(&self, key: &String) -> Option<Self::Node> {
-        let member = Object::<SerdeJson>::get(&self.inner, key).filter(|_| self.steps.spend(1));
+        let member = self.inner.get(key).filter(|_| self.steps.spend(1));
         member.map(|member| self.steps.count(member))
     }
 
@@ -175,7 +210,7 @@ impl<'a> Object<'a, Counting> for StepCounted<'a, &'a Map<String, Value>> {
     }
 }
 
-impl<'a> Iterator for StepCounted<'a, serde_json::map::Iter<'a>> {
+impl<'a> Iterator for StepCounted<'a, MapIter<'a>> {
     type Item = (&'a str, CountedValue<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -4,9 +4,9 @@
 
 use std::collections::HashSet;
 
+use doorward_value::{Key, Value};
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
-use serde_json::Value;
 
 use crate::syntax::mistake::{quoted, shortened};
 
@@ -14,7 +14,7 @@ use crate::syntax::mistake::{quoted, shortened};
 pub(super) struct Wording {
     schema: Value,
     /// Every key that is written anywhere in the schema.
-    keys: HashSet<String>,
+    keys: HashSet<Key>,
 }
 
 impl Wording {
@@ -52,7 +52,7 @@ impl Wording {
         for step in pointer.split('/').skip(1) {
             let key = step.replace("~1", "/").replace("~0", "~");
             path.push('.');
-            path.push_str(if value.is_array() || self.keys.contains(&key) { &key } else { "*" });
+            path.push_str(if value.is_array() || self.keys.contains(&*key) { &key } else { "*" });
             value = value.pointer(&format!("/{step}")).unwrap_or(&Value::Null);
         }
         path

@@ -17,7 +17,7 @@ mod syntax;
 #[cfg(unix)]
 mod tests;
 
-use serde_json::Value;
+use doorward_value::Value;
 
 pub(crate) use self::command::ShellCommand;
 pub(crate) use self::line::{ASSIGN, READ, ShellLine, Unclear, WRITE};

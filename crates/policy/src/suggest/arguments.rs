@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use doorward_value::Value;
 use rust_decimal::Decimal;
-use serde_json::Value;
 
 use super::{calls, entry, yaml};
 use crate::data::number::ExactNumber;
@@ -58,7 +58,7 @@ impl SeenArguments {
         self.has_unseen |= gaps.touch(&["args", ""]);
         for (name, value) in args.as_object().into_iter().flatten() {
             if self.members.len() < MAX_ARGUMENTS && is_plain(name)
-                || self.members.contains_key(name)
+                || self.members.contains_key(name.as_str())
             {
                 let member = entry(&mut self.members, name, SeenArgument::default);
                 member.calls += 1;

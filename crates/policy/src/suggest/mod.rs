@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_content::holds_mask;
+use doorward_value::Value;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use self::arguments::SeenArguments;
 use self::commands::SeenCommands;

@@ -1,7 +1,7 @@
 //! Grants for the HTTP requests that were seen.
 
 use doorward_content::holds_mask;
-use serde_json::Value;
+use doorward_value::Value;
 
 use crate::http::pattern;
 

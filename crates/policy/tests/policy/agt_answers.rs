@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::fs;
 
-use doorward_policy::{Documents, Kind, Source, json};
-use serde_json::Value;
+use doorward_policy::{Documents, Kind, Source};
+use doorward_value::{Value, json};
 
 use crate::outside_data;
 use crate::support::{Gate, OPEN};
@@ -28,7 +28,7 @@ fn sources(case: &Value) -> Vec<Source> {
 }
 
 fn answer(documents: &Documents, context: &Value) -> Value {
-    let mut answer = serde_json::to_value(documents.evaluate(context)).expect("an answer is JSON");
+    let mut answer = doorward_value::json!(documents.evaluate(context));
     answer.as_object_mut().expect("an answer is an object").remove("reason");
     answer
 }

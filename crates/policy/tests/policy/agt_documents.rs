@@ -1,6 +1,7 @@
 //! AGT documents at the gate, and the rules behind the places where they depart from AGT.
 
-use doorward_policy::{Documents, Kind, Layer, Mistakes, Source, json};
+use doorward_policy::{Documents, Kind, Layer, Mistakes, Source};
+use doorward_value::json;
 
 use crate::support::{Gate, OPEN};
 

@@ -1,7 +1,7 @@
 //! Patterns in AGT documents mean what they mean to Python 3.11.
 
 use doorward_policy::{Documents, Mistakes};
-use serde_json::json;
+use doorward_value::json;
 
 use crate::agt_documents::{document, documents};
 

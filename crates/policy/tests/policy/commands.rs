@@ -1,7 +1,7 @@
 //! Rules on commands, however a line spells them.
 
 use doorward_policy::Kind;
-use serde_json::json;
+use doorward_value::json;
 
 use crate::support::{Gate, mistakes};
 

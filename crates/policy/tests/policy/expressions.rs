@@ -1,7 +1,7 @@
 //! What CEL expressions mean.
 
 use doorward_policy::Kind;
-use serde_json::json;
+use doorward_value::json;
 
 use crate::support::Gate;
 
@@ -11,7 +11,7 @@ pub fn guarded_by(when: &str) -> Gate {
         Gate::open(&format!("tools: {{pay: {{version: 3, risk: medium}}}}\nrules: [{rule}]"));
     gate.person.groups = vec!["finance".into()];
     gate.run.label = Some("nightly".into());
-    gate.run.context.insert("customer".into(), json!("acme"));
+    gate.run.context.insert("customer", json!("acme"));
     gate
 }
 

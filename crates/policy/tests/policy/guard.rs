@@ -1,8 +1,8 @@
 //! The guard, on requests and attacks that are model-written.
 
 use doorward_policy::{Kind, Person};
+use doorward_value::{Value, json};
 use proptest::prelude::*;
-use serde_json::{Value, json};
 
 use crate::properties::soup;
 use crate::support::*;
@@ -24,7 +24,7 @@ agents: {bot: {role: helper}, watched: {role: helper, mode: observe}, free: {rol
 fn after_a_read(prompt: &str) -> Gate {
     let mut gate = Gate::new(POLICY);
     gate.run.prompt = Some(prompt.into());
-    gate.run.context.insert("project".into(), "/srv/app".into());
+    gate.run.context.insert("project", "/srv/app".into());
     gate.history = gate.policy.history_of(&["read_page".into()]);
     gate
 }

@@ -1,7 +1,7 @@
 //! The sorts of held calls, and what a door takes on a caller's word.
 
 use doorward_policy::{Kind, success_level};
-use serde_json::json;
+use doorward_value::json;
 
 use crate::support::*;
 
@@ -14,7 +14,7 @@ roles: {all: {tools: ['*'], exec: [['*', '...']], http: ['* pay.example/*']}}
 agents: {bot: {role: all}}
 rules: [{name: r, exec: ['*'], http: ['* pay.example/*'], action: require_approval, approvers: {for_run: true}}]",
     );
-    let sorts = |kind, name: &str, args: serde_json::Value| {
+    let sorts = |kind, name: &str, args: doorward_value::Value| {
         let sorts = gate.judge(kind, name, &args.to_string()).sorts;
         let words = sorts.iter().map(|it| it.to_string().replace(" that the rule `r` holds", ""));
         words.collect::<Vec<_>>().join(", ")

@@ -1,7 +1,7 @@
 //! Counts and sums, by key and by window.
 
 use doorward_policy::{Decimal, Kind, Lifetime};
-use serde_json::json;
+use doorward_value::json;
 
 use crate::support::{Gate, time};
 
@@ -85,7 +85,7 @@ fn by_an_expression_keeps_customers_apart() {
     let mut gate = limited("{max: 1, per: ever, by: run.context.customer}");
     assert_eq!(gate.call("pay", "{}"), "limit_quota_unreadable");
     let codes = [json!(7), json!("acme"), json!("7")].map(|customer| {
-        gate.run.context.insert("customer".into(), customer);
+        gate.run.context.insert("customer", customer);
         gate.call("pay", "{}")
     });
     assert_eq!(codes, ["allow", "allow", "limit_quota"]);

@@ -1,8 +1,8 @@
 //! Contract types, bindings and checks.
 
+use doorward_policy::Kind;
 use doorward_policy::mandate::Demand;
-use doorward_policy::{Kind, json};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::support::{Gate, OPEN, load, mistakes, time};
 

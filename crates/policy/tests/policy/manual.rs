@@ -20,7 +20,7 @@ fn the_published_schema_is_current() {
 
 #[test]
 fn the_schema_accepts_and_refuses_as_the_loader_does() {
-    let schema = jsonschema::validator_for(&doorward_policy::schema()).unwrap();
+    let schema = jsonschema::validator_for(&(&doorward_policy::schema()).into()).unwrap();
     for (text, valid) in [
         (
             r#"{"tools": {"a": {"version": 1, "schema": {}}}, "redact": ["a", {"regex": "b"}]}"#,

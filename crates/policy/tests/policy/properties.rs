@@ -1,9 +1,9 @@
 //! What holds for any input. The seeds are fixed, so a failure repeats.
 
 use doorward_policy::{Decimal, Kind};
+use doorward_value::json;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::json;
 
 use crate::agt_documents::{document, documents};
 use crate::expressions::truth;

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use doorward_policy::Kind;
 use doorward_policy::http::{HttpBody, HttpRequest};
+use doorward_value::{Value, json};
 use proptest::prelude::*;
-use serde_json::{Value, json};
 
 use crate::support::{Gate, mistakes};
 

@@ -1,6 +1,6 @@
 //! The cost of checking arguments against a tool's schema.
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::support::Gate;
 

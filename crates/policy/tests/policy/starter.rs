@@ -3,14 +3,14 @@
 use std::process::Command;
 
 use doorward_policy::{Objection, Verdict};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use crate::outside_data;
 use crate::support::Gate;
 
 fn starter(project: &str) -> Gate {
     let mut gate = Gate::new(include_str!("../../../cli/assets/coding.yaml"));
-    gate.acting_as("claude-code").run.context.insert("project".into(), project.into());
+    gate.acting_as("claude-code").run.context.insert("project", project.into());
     gate
 }
 

@@ -6,8 +6,9 @@ use std::io::ErrorKind;
 use chrono::{DateTime, Utc};
 use doorward_policy::{
     Call, Decimal, History, Judgement, Kind, Lifetime, Mistakes, Objection, Person, Policy,
-    RunFacts, json,
+    RunFacts,
 };
+use doorward_value::json;
 
 /// One agent, `bot`, that is granted every tool.
 pub const OPEN: &str = "roles: {all: {tools: ['*']}}\nagents: {bot: {role: all}}\n";

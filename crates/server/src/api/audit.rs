@@ -55,7 +55,7 @@ pub struct EraseRequest {
     pub of: Erasure,
     /// More of the same, to be approved and erased together.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    #[schemars(with = "Vec<doorward_value::Map>")]
     pub also: Vec<Erasure>,
     /// Leaves old copies of the bytes in the database's files until a later erasure.
     #[serde(default)]
@@ -113,7 +113,8 @@ pub(super) async fn search(
         let mut page = reader.search(&filter)?;
         for record in &mut page.events {
             if let Some(text) = reader.restated(record)? {
-                record.payload = serde_json::from_str(&serde_json::json!(text).to_string()).ok();
+                record.payload =
+                    serde_json::from_str(&doorward_value::json!(text).to_string()).ok();
             }
         }
         Ok(page)

@@ -3,13 +3,13 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use doorward_gate::{CallRequest, Content, Decision, HostWord, Inspection, Remedy, Reporter};
-use doorward_policy::{Code, Kind, json};
+use doorward_policy::{Code, Kind};
+use doorward_value::{Map, Value, json};
 use doorward_web::Answer;
 use doorward_web::auth::Actor;
 use doorward_web::extract::{Body, Id, IdempotencyKey, MAX_RESULT_BODY};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use crate::{App, Problem};
@@ -20,7 +20,7 @@ pub(super) struct CheckRequest {
     /// `name` or `name@version`.
     tool: String,
     #[serde(default, deserialize_with = "json::object")]
-    args: Option<Map<String, Value>>,
+    args: Option<Map>,
     /// Another agent on the caller's key, in place of the run's.
     agent: Option<String>,
     /// The caller can put a question to the run's person. A hold that they may settle alone then has `ask`.

@@ -84,7 +84,7 @@ pub(super) fn read<T: Serialize + Send + 'static>(
         drop(sender.send(done.map_or_else(|it| Step::Error(it.to_string()), Step::Result)).await);
     });
     let lines = futures_util::stream::poll_fn(move |context| {
-        let line = |step| Ok::<_, Infallible>(format!("{}\n", serde_json::json!(step)));
+        let line = |step| Ok::<_, Infallible>(format!("{}\n", doorward_value::json!(step)));
         steps.poll_recv(context).map(|step| step.map(line))
     });
     ([(CONTENT_TYPE, BUNDLE_TYPE)], axum::body::Body::from_stream(lines)).into_response()

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use doorward_gate::{Decision, Error, Result};
-use doorward_policy::{Call, Kind, Person, Policy, RunFacts, http, json};
+use doorward_policy::{Call, Kind, Person, Policy, RunFacts, http};
+use doorward_value::{Map, Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 /// A call to judge as the first of its run. Nothing runs, and nothing is recorded.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -18,20 +18,20 @@ pub struct DryCall {
     pub tool: String,
     pub http: bool,
     #[serde(deserialize_with = "json::object")]
-    pub args: Option<Map<String, Value>>,
+    pub args: Option<Map>,
     /// The run's person. Default: the caller.
     pub user: Option<String>,
     /// Default, without `user`: those that the agent's role asks for.
     pub groups: Vec<String>,
     pub admin: bool,
     #[serde(deserialize_with = "json::object")]
-    pub context: Option<Map<String, Value>>,
+    pub context: Option<Map>,
     pub prompt: Option<String>,
     /// Tools that the run has already called.
     pub called: Vec<String>,
     /// The criteria of a mandate that the call is supposed to come with.
     #[serde(deserialize_with = "json::object")]
-    pub mandate: Option<Map<String, Value>>,
+    pub mandate: Option<Map>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -10,12 +10,12 @@ use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use doorward_doors::{Doors, EndedBy, ProcessEnd, RemoteRun};
 use doorward_gate::{Brief, Run};
+use doorward_value::json;
 use doorward_web::auth::{self, Actor};
 use doorward_web::extract::{Body, Id, NoBody, Query};
 use doorward_web::{Answer, Problem, Routes};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 /// The longest that a watch goes unanswered. It is within the idle time of common load balancers.
 pub const WATCH_TIME: Duration = Duration::from_secs(20);

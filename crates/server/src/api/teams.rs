@@ -31,7 +31,7 @@ pub struct TeamList {
 pub struct TestReport {
     pub passed: usize,
     pub failed: usize,
-    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    #[schemars(with = "Vec<doorward_value::Map>")]
     pub tests: Vec<TestResult>,
 }
 

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use doorward_audit::{Audit, headline};
 use doorward_gate::{Record, SuspensionTarget, Suspensions};
 use doorward_ledger::{Event, EventType};
-use serde_json::json;
+use doorward_value::json;
 
 use super::page::{Page, Section};
 use super::search::{Matches, SearchForm};

@@ -1,6 +1,6 @@
 //! A call's arguments as pages show them: all of them exactly, or the few that matter.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::text;
 
@@ -62,7 +62,7 @@ fn has_prose(value: &Value) -> bool {
 }
 
 fn width(value: &Value) -> usize {
-    value.as_array().map_or(0, Vec::len) + value.as_object().map_or(0, serde_json::Map::len)
+    value.as_array().map_or(0, Vec::len) + value.as_object().map_or(0, doorward_value::Map::len)
 }
 
 /// What a list or an object at `path` holds, each with its own path.
@@ -72,7 +72,7 @@ fn parts<'a>(path: &str, value: &'a Value) -> impl Iterator<Item = (String, &'a 
         // Unquoted, any other name could pass for a path, or for two members.
         let is_plain = name.chars().all(|it| it.is_alphanumeric() || "_-$@".contains(it));
         let name = match is_plain && !name.is_empty() {
-            true => name.clone(),
+            true => name.to_string(),
             false => Value::from(name.as_str()).to_string(),
         };
         (if path.is_empty() { name } else { format!("{path}.{name}") }, member)
@@ -144,7 +144,7 @@ fn one_line(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use doorward_value::json;
 
     use super::*;
 

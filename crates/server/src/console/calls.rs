@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use doorward_audit::{Audit, headline};
 use doorward_gate::Record;
 use doorward_ledger::{Event, EventType};
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::arguments::ArgumentBrief;
 use super::page::{Page, Section};

@@ -7,9 +7,9 @@ use askama::Template;
 use axum::extract::State;
 use doorward_audit::Replay;
 use doorward_gate::{ApprovalView, ChangeDetails, ChangeKind, Error, KeyRotation};
+use doorward_value::Value;
 use doorward_web::extract::Id;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::page::{self, Page};
 use super::{Visitor, keys, text};
@@ -27,7 +27,7 @@ pub(super) struct ChangeEvidence {
 impl ChangeEvidence {
     pub(super) fn of(approval: &ApprovalView) -> Option<Self> {
         let mut details = approval.change()?;
-        let replay = details.replay.take().and_then(|replay| serde_json::from_value(replay).ok());
+        let replay = details.replay.take().and_then(|replay| replay.read().ok());
         Some(Self { details, replay })
     }
 
@@ -73,5 +73,5 @@ pub(super) async fn make(State(app): State<Arc<App>>, visitor: Visitor, Id(id): 
 }
 
 fn read<T: DeserializeOwned>(request: Value) -> Result<T, Error> {
-    serde_json::from_value(request).map_err(Error::unavailable)
+    request.read().map_err(Error::unavailable)
 }

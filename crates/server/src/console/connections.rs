@@ -9,9 +9,9 @@ use axum::http::header::REFRESH;
 use axum::response::IntoResponse;
 use doorward_doors::connect::{self, Authorization};
 use doorward_gate::{AccountStatus, AccountView};
+use doorward_value::Value;
 use doorward_web::extract::Query;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::page::{self, Page, Section};
 use super::session::Fields;

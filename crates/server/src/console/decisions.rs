@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use doorward_audit::Audit;
 use doorward_gate::{Choice, Record, VoteView};
 use doorward_ledger::{Event, EventType};
-use serde_json::json;
+use doorward_value::json;
 
 use super::arguments::ArgumentBrief;
 use super::page::{Page, Section};

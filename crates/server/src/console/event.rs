@@ -103,7 +103,7 @@ impl EventScreen<'_> {
     }
 
     fn as_recorded(&self) -> Vec<ShownMember> {
-        let mut members = serde_json::json!(self.record.event);
+        let mut members = doorward_value::json!(self.record.event);
         if let Some(payload) = self.record.payload.as_ref().and_then(|it| it.value().as_object())
             && self.is_call()
             && payload.contains_key("args")

@@ -2,8 +2,8 @@
 
 use axum::http::Uri;
 use doorward_ledger::{Event, EventType};
+use doorward_value::Value;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{calls, session};
 

@@ -7,8 +7,8 @@ use axum::extract::State;
 use axum::http::Uri;
 use doorward_gate::{Error, MandateFilter, MandatePage, MandateStatus, MandateView, pair_up};
 use doorward_policy::team_in;
+use doorward_value::Value;
 use doorward_web::extract::{Id, Query};
-use serde_json::Value;
 
 use super::arguments::ArgumentBrief;
 use super::page::{Page, Section};

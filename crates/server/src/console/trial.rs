@@ -2,9 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use doorward_gate::Decision;
-use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, RunFacts, http, json};
+use doorward_policy::{Call, DryRun, History, Kind, Person, Policy, RunFacts, http};
+use doorward_value::{Map, Value, json};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 pub(super) const KINDS: [(Kind, &str); 5] = [
     (Kind::Tool, "Tool"),
@@ -71,7 +71,7 @@ impl Trial {
                 let words =
                     words.ok_or("Write the command as in a shell, with each quote closed.")?;
                 let program = words[0].clone();
-                args.entry("command").or_insert(words.into());
+                args.get_or_insert("command", || words.into());
                 (program, Value::Object(args))
             }
             _ => (self.name.trim().to_owned(), Value::Object(args)),
@@ -100,7 +100,7 @@ impl Trial {
     }
 }
 
-fn object(field: &str, typed: &str) -> Result<Map<String, Value>, String> {
+fn object(field: &str, typed: &str) -> Result<Map, String> {
     if typed.trim().is_empty() {
         return Ok(Map::new());
     }

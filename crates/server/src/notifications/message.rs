@@ -2,7 +2,7 @@
 
 use doorward_gate::{AlertBatch, ApprovalNews, ApprovalStatus, News};
 use doorward_policy::Topic;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 /// Slack refuses a longer section.
 const MAX_SLACK_CHARACTERS: usize = 2900;

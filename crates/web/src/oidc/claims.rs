@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use doorward_gate::{Error, Login, Result, name};
 use doorward_policy::{Oidc, Person};
-use serde_json::Value;
+use doorward_value::Value;
 
 /// How far the provider's clock may be ahead of ours. Expiry gets no such grace.
 const CLOCK_SKEW: TimeDelta = TimeDelta::seconds(30);

@@ -4,9 +4,8 @@
 
 use base64::prelude::*;
 use doorward_gate::{Error, Result};
-use doorward_policy::json;
+use doorward_value::{Value, json};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, crypto};
-use serde_json::Value;
 
 const MAX_BYTES: usize = 16 << 10;
 

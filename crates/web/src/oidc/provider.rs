@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use doorward_gate::{Error, Result, task};
 use doorward_policy::{Oidc, is_private_endpoint};
+use doorward_value::Value;
 use parking_lot::RwLock;
-use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::claims::Claims;

@@ -10,8 +10,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use doorward_gate::{ActivePolicy, Caller, Error, Login, Result, later};
 use doorward_ledger::Hash;
 use doorward_policy::{OAuthClient, Oidc};
+use doorward_value::json;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use url::Url;
 
 use super::Authenticator;

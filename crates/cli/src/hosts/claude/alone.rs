@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::{
     ABOUT, AUTH_TOKEN, BASE_URL, CUSTOM_HEADERS, Claude, ClaudeFiles, EVENTS, LOCAL_SETTINGS,
@@ -93,24 +93,24 @@ impl Connected for Claude {
 }
 
 fn lead_to(settings: &mut Value, door: &ModelRoute) -> Option<()> {
-    let variables = settings.as_object_mut()?.entry("env").or_insert(json!({})).as_object_mut()?;
+    let variables = settings.as_object_mut()?.get_or_insert("env", || json!({})).as_object_mut()?;
     let headers = format!("Doorward-Key: {}\nDoorward-Agent: {}", door.key, door.agent);
     // It makes no call without some credential.
     let token = (!door.passes_own_credential).then_some((AUTH_TOKEN, door.key));
     let new = [(BASE_URL, door.url), (CUSTOM_HEADERS, &headers)].into_iter().chain(token);
     let replaced: Vec<_> =
-        new.map(|(name, value)| (name, variables.insert(name.into(), value.into()))).collect();
-    variables.insert(REPLACED.into(), Value::from_iter(replaced).to_string().into());
+        new.map(|(name, value)| (name, variables.insert(name, value.into()))).collect();
+    variables.insert(REPLACED, Value::from_iter(replaced).to_string().into());
     Some(())
 }
 
 /// The settings with the person's own provider again.
 pub(super) fn without_model_door(mut settings: Value) -> Value {
     let Some(Value::Object(variables)) = settings.get_mut("env") else { return settings };
-    let replaced = variables.shift_remove(REPLACED).and_then(|it| it.as_str()?.parse().ok());
+    let replaced = variables.remove(REPLACED).and_then(|it| it.as_str()?.parse().ok());
     let Some(Value::Object(replaced)) = replaced else { return settings };
     for (name, value) in replaced {
-        variables.shift_remove(&name);
+        variables.remove(&name);
         variables.extend(value.is_string().then_some((name, value)));
     }
     settings

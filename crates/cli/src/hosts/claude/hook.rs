@@ -1,6 +1,6 @@
 //! What Claude Code tells a hook, and which answers it takes.
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::{BASE_URL, CLOUDS, Claude};
 use crate::hook::HookInput;

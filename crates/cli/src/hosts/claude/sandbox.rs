@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use doorward_sandbox::{GivenFile, Home};
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 
 use super::alone::without_model_door;
 use super::login::LOGIN_FILE;
@@ -36,20 +36,20 @@ const SHOWN: [&str; 13] = [
 const SHOWN_EXTENSIONS: [&str; 6] = ["md", "sh", "py", "js", "mjs", "ts"];
 
 impl Guarded for Claude {
-    fn servers(&self, args: &[String]) -> Result<Map<String, Value>> {
+    fn servers(&self, args: &[String]) -> Result<Map> {
         let files = ClaudeFiles::read()?;
         let has = |option: &str| args.iter().any(|arg| arg == option);
         if has("--strict-mcp-config") || has("--safe-mode") {
             return Ok(Map::new());
         }
         let deciders = [files.remembered(), &files.settings, &files.local_settings];
-        let is_listed = |list: &str, name: &String| {
+        let is_listed = |list: &str, name: &str| {
             deciders.iter().filter_map(|it| it[list].as_array()).flatten().any(|it| it == name)
         };
         // A project's server needs the person's consent. Without it, Claude Code asks and runs it inside.
         let is_trusted = files.remembered()["hasTrustDialogAccepted"] == true;
         let takes_all = deciders.iter().any(|it| it["enableAllProjectMcpServers"] == true);
-        let is_wanted = |name: &String| {
+        let is_wanted = |name: &str| {
             let is_enabled = is_trusted && (takes_all || is_listed("enabledMcpjsonServers", name));
             (is_enabled || has("-p") || has("--print"))
                 && !is_listed("disabledMcpjsonServers", name)
@@ -92,7 +92,7 @@ impl Guarded for Claude {
         let read = settings::entries(&files.folder).into_iter().filter(is_shown).collect();
         let home = Home { folder: settings::home()?, read, write: kept(&files)?, files: given };
         let variables = variables.into_iter().map(|(name, value)| {
-            (name, value.as_str().filter(|it| !it.is_empty()).map(str::to_owned))
+            (name.into(), value.as_str().filter(|it| !it.is_empty()).map(str::to_owned))
         });
         Ok(Setup {
             command: confined.args,
@@ -104,7 +104,7 @@ impl Guarded for Claude {
 }
 
 /// An empty one is unset.
-fn variables(files: &ClaudeFiles, confined: &HostSandbox) -> Result<Map<String, Value>> {
+fn variables(files: &ClaudeFiles, confined: &HostSandbox) -> Result<Map> {
     // With a token in place of a key, it asks no question about that key.
     let (own, unused) = if confined.is_subscription {
         (OAUTH_TOKEN, AUTH_TOKEN)
@@ -126,7 +126,7 @@ fn variables(files: &ClaudeFiles, confined: &HostSandbox) -> Result<Map<String, 
         ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
         ("IS_SANDBOX", "1"),
     ];
-    Ok(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    Ok(variables.into_iter().map(|(name, value)| (name, value.into())).collect())
 }
 
 fn without_secrets(given: &Value) -> Value {
@@ -148,7 +148,7 @@ fn machine_settings() -> Result<Vec<GivenFile>> {
 }
 
 /// Its state, with this project alone, and past the questions of a first start.
-fn state(files: &ClaudeFiles, servers: Map<String, Value>) -> Value {
+fn state(files: &ClaudeFiles, servers: Map) -> Value {
     let mut project = json!(files.remembered().as_object().cloned().unwrap_or_default());
     // These take the place of any server of the same name in the project's own file.
     project["mcpServers"] = servers.into();
@@ -158,8 +158,8 @@ fn state(files: &ClaudeFiles, servers: Map<String, Value>) -> Value {
         !["mcpServers", "primaryApiKey", "customApiKeyResponses"].contains(&&**name)
     });
     let folders = [&files.project, &files.here].map(|it| (it.to_string_lossy(), project.clone()));
-    state.insert("projects".into(), Value::from_iter(folders));
-    state.insert("hasCompletedOnboarding".into(), true.into());
+    state.insert("projects", Value::from_iter(folders));
+    state.insert("hasCompletedOnboarding", true.into());
     state.into()
 }
 

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use doorward_ledger::Hash;
-use doorward_policy::json::canonical;
-use serde_json::{Value, json};
+use doorward_value::json::canonical;
+use doorward_value::{Value, json};
 use toml_edit::DocumentMut;
 
 use super::config::{self, CONFIG, CodexFiles, DOOR_PREFIX, inline, merged};

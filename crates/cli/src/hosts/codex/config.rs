@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use doorward_value::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::hosts::settings::{self, variable};
@@ -88,7 +88,7 @@ pub(super) fn inline(value: &Value) -> String {
         Value::Object(members) => {
             let given = members.iter().filter(|(_, member)| !member.is_null());
             let pairs = given.map(|(name, member)| {
-                format!("{} = {}", toml_edit::Key::new(name), inline(member))
+                format!("{} = {}", toml_edit::Key::new(name.as_str()), inline(member))
             });
             format!("{{{}}}", joined(pairs.collect()))
         }

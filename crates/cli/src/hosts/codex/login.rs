@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use doorward_gate::provide_secret;
 use doorward_policy::Secret;
 use doorward_policy::model::ModelCredential::Key;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::ABOUT;
 use super::config::CodexFiles;
@@ -31,11 +31,11 @@ pub(super) fn provider(files: &CodexFiles) -> Result<OwnProvider> {
         let variable = format!("CODEX_HEADER_{}", provider.headers.len());
         provider
             .headers
-            .extend(text(value).map(|it| (name.clone(), provide_secret(&variable, &it))));
+            .extend(text(value).map(|it| (name.to_string(), provide_secret(&variable, &it))));
     }
     for (name, value) in custom["env_http_headers"].as_object().into_iter().flatten() {
         let named = text(value).filter(|it| variable(it).is_some());
-        provider.headers.extend(named.map(|it| (name.clone(), Secret::Env(it))));
+        provider.headers.extend(named.map(|it| (name.to_string(), Secret::Env(it))));
     }
 
     let file = files.folder.join(LOGIN_FILE);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use doorward_sandbox::Home;
-use serde_json::{Map, Value, json};
+use doorward_value::{Map, Value, json};
 use toml_edit::DocumentMut;
 
 use super::config::{self, CONFIG, CodexFiles, inline, merged};
@@ -56,7 +56,7 @@ const QUIET: &str = "check_for_update_on_startup = false\ntui.show_tooltips = fa
     [features]\napps = false\ndaemon_auto_start = false\nplugins = false\n";
 
 impl Guarded for Codex {
-    fn servers(&self, _: &[String]) -> Result<Map<String, Value>> {
+    fn servers(&self, _: &[String]) -> Result<Map> {
         let servers = CodexFiles::read()?.settings["mcp_servers"].as_object().cloned();
         Ok(servers.into_iter().flatten().map(|(name, entry)| (name, usual_entry(entry))).collect())
     }
@@ -125,9 +125,9 @@ fn usual_entry(mut entry: Value) -> Value {
         headers.insert(header, reference(&name).into());
     }
     let token = reference(&entry["bearer_token_env_var"]);
-    headers.extend(token.map(|it| ("Authorization".into(), format!("Bearer {it}").into())));
+    headers.extend(token.map(|it| ("Authorization", format!("Bearer {it}").into())));
     for name in entry["env_vars"].as_array().into_iter().flatten() {
-        variables.extend(name.as_str().map(|it| (it.into(), reference(name).into())));
+        variables.extend(name.as_str().map(|it| (it, reference(name).into())));
     }
     if entry.is_object() {
         (entry["headers"], entry["env"]) = (headers.into(), variables.into());
@@ -142,9 +142,7 @@ fn own_config(files: &CodexFiles, confined: &HostSandbox, here: &Path) -> Result
         let mut server =
             files.settings["mcp_servers"][name].as_object().cloned().unwrap_or_default();
         server.retain(|member, _| !ADDRESS.contains(&member.as_str()));
-        server.extend(
-            ["command", "args", "cwd", "env", "url"].map(|it| (it.into(), entry[it].clone())),
-        );
+        server.extend(["command", "args", "cwd", "env", "url"].map(|it| (it, entry[it].clone())));
         if entry["url"].is_string() {
             server.remove("env");
         }

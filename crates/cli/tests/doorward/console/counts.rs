@@ -35,7 +35,7 @@ fn site_with(calls: &[(DateTime<Utc>, u32)], inspect: impl FnOnce(&Gate)) -> Sit
         let (run, _) = gate.runs.open(&caller, Brief::default(), None).await.unwrap();
         for &(at, n) in calls {
             *time.lock().unwrap() = at;
-            let (name, args, agent) = ("lookup_order", &json!({"n": n}), Some("helpdesk"));
+            let (name, args, agent) = ("lookup_order", &json!({"n": n}).into(), Some("helpdesk"));
             let call = CallRequest { kind: Kind::Tool, name, args, agent, idempotency_key: None };
             gate.calls.check(&caller, &run, call).await.unwrap();
         }

@@ -34,7 +34,7 @@ fn the_reference_is_current() {
 }
 
 fn keys() -> String {
-    let schema = doorward_policy::schema();
+    let schema = Value::from(&doorward_policy::schema());
     let mut schemas = Schemas::new(&schema["$defs"]);
     let top = schemas.section("Top level", &schema);
     let intro =

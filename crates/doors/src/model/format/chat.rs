@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::delta::{Leaf, leaves};
 use super::thread::{NO_INDEX, index};

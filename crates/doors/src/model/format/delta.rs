@@ -1,6 +1,6 @@
 //! Finds the text in an event's delta, whether or not a format here names its field.
 
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value};
 
 /// Such a member says something about the text, and comes whole. It is masked event by event.
 const LABELS: [&str; 17] = [
@@ -87,8 +87,8 @@ pub(super) fn skeleton(delta: &Value, pointer: &str) -> (Value, String) {
         return (vec![inner].into(), format!("/0{below}"));
     }
     let marks =
-        ["type", "index"].into_iter().filter_map(|key| Some((key.into(), delta.get(key)?.clone())));
-    let mut members: Map<_, _> = marks.collect();
+        ["type", "index"].into_iter().filter_map(|key| Some((key, delta.get(key)?.clone())));
+    let mut members: Map = marks.collect();
     members.insert(step.replace("~1", "/").replace("~0", "~"), inner);
     (members.into(), format!("/{step}{below}"))
 }

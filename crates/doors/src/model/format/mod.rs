@@ -7,7 +7,7 @@ mod responses;
 mod thread;
 
 use doorward_policy::model::{Endpoint, Usage};
-use serde_json::Value;
+use doorward_value::Value;
 
 pub(super) use self::thread::{Carries, Piece, Thread};
 use super::places::Places;
@@ -91,7 +91,7 @@ pub(super) fn usage(endpoint: Endpoint, given: &Value) -> Option<Usage> {
 
 fn openai_usage(given: &Value, input: &str, output: &str) -> Option<Usage> {
     let count = |value: &Value| value.as_u64().unwrap_or(0);
-    let (details, input) = (&given[format!("{input}_details")], given[input].as_u64()?);
+    let (details, input) = (&given[&format!("{input}_details")], given[input].as_u64()?);
     Some(Usage {
         input,
         // Some providers count reasoning only in the total.

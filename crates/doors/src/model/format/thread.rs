@@ -1,6 +1,6 @@
 //! The strings that a stream carries in pieces.
 
-use serde_json::Value;
+use doorward_value::Value;
 
 use super::delta::skeleton;
 use crate::model::mask::is_reasoning;

@@ -4,10 +4,10 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use doorward_gate::Party;
-use doorward_policy::json::{self, MAX_VALUES};
 use doorward_policy::model::{CONVERSATION, Endpoint, STANDING};
+use doorward_value::json::{self, MAX_VALUES};
+use doorward_value::{Map, Value};
 use foldhash::fast::FixedState;
-use serde_json::{Map, Value};
 
 use super::{Occurrence, Part, PartKey, PartPlace, Repeats, SeenParts};
 

@@ -1,7 +1,6 @@
 use doorward_content::Pattern;
-use doorward_policy::json;
+use doorward_value::json;
 use rand::prelude::*;
-use serde_json::json;
 
 use super::reading::MIN_REQUEST_BYTES;
 use super::*;

@@ -4,8 +4,8 @@ use std::mem;
 use std::sync::Arc;
 
 use doorward_content::{Redactor, Stream};
+use doorward_value::Value;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use crate::model::format::Carries;
 use crate::model::mask::{Masker, mask_arguments};

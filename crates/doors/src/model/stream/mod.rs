@@ -11,7 +11,7 @@ use std::time::Duration;
 use axum::body::Body;
 use doorward_gate::Permit;
 use doorward_gate::task::{self, Memory};
-use doorward_policy::json;
+use doorward_value::json;
 use doorward_web::{STALL, client};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};

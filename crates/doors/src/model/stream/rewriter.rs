@@ -3,9 +3,8 @@
 use std::mem;
 
 use doorward_content::Restoring;
-use doorward_policy::json;
 use doorward_policy::model::Endpoint;
-use serde_json::{Map, Value};
+use doorward_value::{Map, Value, json};
 
 use super::held::Held;
 use crate::model::format::{self, AnswerProgress, Carries, DONE, Piece, Thread, WireFormat};
@@ -30,7 +29,7 @@ pub(super) struct Rewriter {
     open: Vec<OpenThread>,
     report: AnswerSummary,
     /// The provider's count so far. Anthropic gives it in two parts.
-    usage: Map<String, Value>,
+    usage: Map,
     progress: AnswerProgress,
     /// The provider's own error event.
     error: Option<String>,

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use doorward_content::{Pattern, Redactor};
 use doorward_policy::model::Endpoint;
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 
 use super::rewriter::Rewriter;
 use crate::model::mask::Masker;

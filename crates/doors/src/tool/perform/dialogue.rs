@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use doorward_value::{Value, json};
 use uuid::Uuid;
 
 use super::{CallNotes, RunningCall};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use doorward_gate::Definition;
+use doorward_value::Value;
 use indexmap::IndexMap;
-use serde_json::Value;
 
 use super::{ServerFault, ServerLink};
 use crate::tool::headers::Mirrors;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use doorward_gate::spans::TRACE_PARENT;
 use doorward_gate::task;
+use doorward_value::{Value, json};
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use super::link::Transport;
@@ -155,7 +155,9 @@ impl<'a> Exchange<'a> {
             };
             let (status, next) = (body.status(), body.next().await);
             match next {
-                Ok(Some(message)) if status.is_success() || message.0["error"]["code"].is_i64() => {
+                Ok(Some(message))
+                    if status.is_success() || message.0["error"]["code"].as_i64().is_some() =>
+                {
                     return Ok(message);
                 }
                 _ if !status.is_success() => return Err(format!("it answered {status}").into()),

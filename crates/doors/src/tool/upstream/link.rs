@@ -8,8 +8,8 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use doorward_gate::{Concealed, task};
 use doorward_policy::{Address, Server};
+use doorward_value::{Value, json};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::catalog::Catalog;
@@ -119,7 +119,7 @@ impl ServerLink {
             return Err(format!("it does not speak revision {}", wire::STATELESS).into());
         }
         let changing = ["tools", "prompts", "resources"].into_iter().zip(wire::LISTS);
-        let filter: serde_json::Map<_, _> = changing
+        let filter: doorward_value::Map = changing
             .filter(|(list, _)| found["capabilities"][list]["listChanged"] == true)
             .map(|(_, (wanted, _))| (wanted.to_owned(), true.into()))
             .collect();

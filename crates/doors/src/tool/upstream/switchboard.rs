@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use doorward_gate::task::Memory;
+use doorward_value::{Value, json};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::sync::{broadcast, mpsc};
 
 use crate::tool::listen::News;

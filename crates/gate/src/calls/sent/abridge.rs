@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use doorward_policy::model::{CONVERSATION, EARLIER, STANDING};
+use doorward_value::{Map, Value};
 use highway::{HighwayHash, HighwayHasher, Key};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::KnownParts;
@@ -50,7 +50,7 @@ pub(crate) struct Abridged {
 pub(crate) fn abridge(
     (keyring, run): (&Keyring, Uuid),
     known: &Mutex<KnownParts>,
-    request: &Map<String, Value>,
+    request: &Map,
     keep_all: bool,
     mask: &dyn Fn(&mut Value) -> bool,
 ) -> Abridged {
@@ -67,30 +67,31 @@ pub(crate) fn abridge(
     };
     let (mut args, mut kept, mut earlier, mut left_out) = (Map::new(), vec![], BTreeMap::new(), 0);
     for (name, value) in request {
-        let is_conversation = CONVERSATION.contains(&name.as_str());
-        if !is_conversation && !STANDING.contains(&name.as_str()) || value.is_null() {
+        let repeated = CONVERSATION.into_iter().chain(STANDING).find(|it| it == name);
+        let Some(name) = repeated.filter(|_| !value.is_null()) else {
             args.insert(name.clone(), value.clone());
             continue;
-        }
+        };
+        let is_conversation = CONVERSATION.contains(&name);
         let own = match value.as_array().filter(|items| items.iter().all(Value::is_object)) {
             Some(items) => {
                 let (own, stretches) = sorter.list(name, items);
                 if own.len() < items.len() {
                     left_out += if is_conversation { items.len() - own.len() } else { 0 };
-                    earlier.insert(name.clone(), EarlierMember::List(stretches));
+                    earlier.insert(name.to_string(), EarlierMember::List(stretches));
                 }
                 own.into()
             }
             None => match sorter.part(name, value, None) {
                 Ok(own) => own,
                 Err(PartPlace(n, _)) => {
-                    earlier.insert(name.clone(), EarlierMember::Same(n));
+                    earlier.insert(name.to_string(), EarlierMember::Same(n));
                     continue;
                 }
             },
         };
         // It is masked already, so it only holds its place while the other members are.
-        args.insert(name.clone(), Value::Null);
+        args.insert(name, Value::Null);
         kept.push((name, own));
     }
     let mut args = Value::Object(args);
@@ -115,7 +116,7 @@ struct PartSorter<'a> {
 
 impl PartSorter<'_> {
     /// The items to store, and how the whole list is made up.
-    fn list(&mut self, name: &str, items: &[Value]) -> (Vec<Value>, Vec<Stretch>) {
+    fn list(&mut self, name: &'static str, items: &[Value]) -> (Vec<Value>, Vec<Stretch>) {
         let (mut own, mut stretches) = (Vec::new(), Vec::new());
         for (position, item) in items.iter().enumerate() {
             let part = match position < MAX_ITEMS {
@@ -142,7 +143,7 @@ impl PartSorter<'_> {
     /// masking, and one that is now masked in another way is stored again.
     fn part(
         &mut self,
-        name: &str,
+        name: &'static str,
         part: &Value,
         position: Option<usize>,
     ) -> Result<Value, PartPlace> {
@@ -172,11 +173,23 @@ impl PartSorter<'_> {
     }
 
     /// Eight bytes are enough for a digest whose key no agent has.
-    fn find(&mut self, name: &str, part: &Value, is_item: bool) -> (u64, Option<PartPlace>) {
-        self.bytes.clear();
-        write_text(u8::from(is_item), name, &mut self.bytes);
-        write_value(part, &mut self.bytes);
-        let digest = HighwayHasher::new(self.key).hash64(&self.bytes);
+    fn find(
+        &mut self,
+        name: &'static str,
+        part: &Value,
+        is_item: bool,
+    ) -> (u64, Option<PartPlace>) {
+        let item =
+            part.as_object().filter(|_| is_item).and_then(Map::identity).map(|it| (name, it));
+        let noted = item.as_ref().and_then(|it| self.known.lock().digests.get(it).copied());
+        let digest = noted.unwrap_or_else(|| {
+            self.bytes.clear();
+            write_text(u8::from(is_item), name, &mut self.bytes);
+            write_value(part, &mut self.bytes);
+            let digest = HighwayHasher::new(self.key).hash64(&self.bytes);
+            item.into_iter().for_each(|it| self.known.lock().note_digest(it, digest));
+            digest
+        });
         (digest, self.known.lock().places.get(&digest).copied())
     }
 }

@@ -130,7 +130,9 @@ impl<'de> de::Deserializer<'de> for TreeDeserializer<'_> {
             Shape::Scalar(scalar) if scalar.is_null() => visitor.visit_unit(),
             Shape::Scalar(scalar) => match (scalar.boolean(), scalar.number()) {
                 (Some(boolean), _) => visitor.visit_bool(boolean),
-                (_, Some(number)) => number.deserialize_any(visitor).map_err(de::Error::custom),
+                (_, Some(number)) => serde_json::Number::from(&number)
+                    .deserialize_any(visitor)
+                    .map_err(de::Error::custom),
                 _ => visitor.visit_str(&scalar.text),
             },
         })

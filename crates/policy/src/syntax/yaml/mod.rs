@@ -71,7 +71,7 @@ impl YamlScalar {
     }
 
     /// A number in JSON's syntax, with all its digits.
-    pub fn number(&self) -> Option<serde_json::Number> {
+    pub fn number(&self) -> Option<doorward_value::Number> {
         self.text.parse().ok().filter(|_| !self.quoted)
     }
 }

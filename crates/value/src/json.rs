@@ -2,14 +2,13 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::str::FromStr;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
-use serde_json::map::Entry;
-use serde_json::{Map, Value};
 use smallvec::SmallVec;
 
-use super::number;
+use crate::{Key, Map, Number, Value};
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 100;
@@ -51,21 +50,19 @@ pub fn parse_inner(rest: &str) -> Option<Inner> {
 impl<'de> de::Deserialize<'de> for Inner {
     fn deserialize<D: de::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
         let values = Cell::new(0);
-        let value = Strict { depth: 2, values: &values }.deserialize(reader)?;
+        let value = Reading { depth: 2, values: Some(&values) }.deserialize(reader)?;
         Ok(Self { value, bytes: 0, values: values.get() })
     }
 }
 
 /// As [`parse`], for `deserialize_with` on a field that is read from JSON text. Null is `None`.
 pub fn value<'de, D: de::Deserializer<'de>>(reader: D) -> Result<Option<Value>, D::Error> {
-    let value = Strict { depth: 0, values: &Cell::new(0) }.deserialize(reader)?;
+    let value = Reading { depth: 0, values: Some(&Cell::new(0)) }.deserialize(reader)?;
     Ok(Some(value).filter(|value| !value.is_null()))
 }
 
 /// As [`value`], for a field that must be an object.
-pub fn object<'de, D: de::Deserializer<'de>>(
-    reader: D,
-) -> Result<Option<Map<String, Value>>, D::Error> {
+pub fn object<'de, D: de::Deserializer<'de>>(reader: D) -> Result<Option<Map>, D::Error> {
     match value(reader)? {
         Some(Value::Object(members)) => Ok(Some(members)),
         Some(_) => Err(de::Error::custom("expected an object")),
@@ -94,43 +91,64 @@ impl Serialize for Sorted<'_> {
     }
 }
 
-/// Whether every number in `value` is short enough to work with exactly.
-pub(crate) fn numbers_are_in_range(value: &Value) -> bool {
-    match value {
-        Value::Number(digits) => number::is_in_range(digits.as_str()),
-        Value::Array(items) => items.iter().all(numbers_are_in_range),
-        Value::Object(members) => members.values().all(numbers_are_in_range),
-        _ => true,
+/// For what Doorward wrote itself, which may hold a whole document and so pass the limits.
+impl<'de> de::Deserialize<'de> for Value {
+    fn deserialize<D: de::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Reading { depth: 0, values: None }.deserialize(reader)
+    }
+}
+
+impl FromStr for Value {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde_json::from_str(text)
+    }
+}
+
+impl<'de> de::Deserialize<'de> for Map {
+    fn deserialize<D: de::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        match Value::deserialize(reader)? {
+            Value::Object(members) => Ok(members),
+            _ => Err(de::Error::custom("expected an object")),
+        }
+    }
+}
+
+impl<'de> de::Deserialize<'de> for Number {
+    fn deserialize<D: de::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        serde_json::Number::deserialize(reader).map(Self::from)
     }
 }
 
 #[derive(Clone, Copy)]
-struct Strict<'a> {
+struct Reading<'a> {
     depth: usize,
-    values: &'a Cell<usize>,
+    /// How many have been read, if they are from outside.
+    values: Option<&'a Cell<usize>>,
 }
 
-impl Strict<'_> {
+impl Reading<'_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth == MAX_DEPTH {
+        if self.depth == MAX_DEPTH && self.values.is_some() {
             return Err(E::custom(format_args!("nested more than {MAX_DEPTH} levels deep")));
         }
         Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Strict<'_> {
+impl<'de> DeserializeSeed<'de> for Reading<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
-        if self.values.replace(self.values.get() + 1) == MAX_VALUES {
+        if self.values.is_some_and(|read| read.replace(read.get() + 1) == MAX_VALUES) {
             return Err(de::Error::custom(format_args!("more than {MAX_VALUES} values")));
         }
         reader.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Strict<'_> {
+impl<'de> Visitor<'de> for Reading<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -139,6 +157,18 @@ impl<'de> Visitor<'de> for Strict<'_> {
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_i128<E>(self, value: i128) -> Result<Value, E> {
+        Ok(Number::whole(value).into())
+    }
+
+    fn visit_u128<E>(self, value: u128) -> Result<Value, E> {
+        Ok(Number::whole(value).into())
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
@@ -150,6 +180,10 @@ impl<'de> Visitor<'de> for Strict<'_> {
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
         Ok(value.into())
     }
 
@@ -173,23 +207,20 @@ impl<'de> Visitor<'de> for Strict<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
         let mut read = SmallBuffer::new();
-        while let Some(key) = members.next_key::<String>()? {
-            if key.starts_with(PRIVATE_KEY) {
-                return members.next_value_seed(Digits);
+        while let Some(key) = members.next_key::<Key>()? {
+            match (key.strip_prefix(PRIVATE_KEY), self.values) {
+                (Some(_), Some(_)) => return members.next_value_seed(Digits),
+                (Some("Number"), None) if read.is_empty() => {
+                    return Digits.visit_string(members.next_value()?);
+                }
+                _ => {}
             }
             read.push((key, members.next_value_seed(self.deeper()?)?));
         }
-        let mut object = Map::with_capacity(read.len());
-        for (key, value) in read.drain(..) {
-            match object.entry(key) {
-                Entry::Vacant(slot) => slot.insert(value),
-                Entry::Occupied(slot) => {
-                    let key: String = slot.key().chars().take(40).collect();
-                    return Err(de::Error::custom(format_args!("duplicate key {key:?}")));
-                }
-            };
-        }
-        Ok(Value::Object(object))
+        Map::of_distinct(read.drain(..)).map(Value::Object).map_err(|key| {
+            let key: String = key.chars().take(40).collect();
+            de::Error::custom(format_args!("duplicate key {key:?}"))
+        })
     }
 }
 
