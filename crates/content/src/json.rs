@@ -18,19 +18,30 @@ pub trait Search {
 }
 
 pub fn found_in(search: &impl Search, value: &Value) -> bool {
-    found_under(search, "", value)
+    found_under(search, "", value, &Value::Null)
 }
 
-fn found_under(search: &impl Search, key: &str, value: &Value) -> bool {
+/// `clean` stood in the same place of the record before, and nothing was found in it. Records
+/// repeat their keys, which are then searched only once.
+fn found_under(search: &impl Search, key: &str, value: &Value, clean: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(_) => false,
         Value::Number(number) => search.finds(key, number.as_str()),
         Value::String(text) => embedded::found_in(search, key, text),
-        Value::Array(items) => items.iter().any(|item| found_under(search, key, item)),
-        Value::Object(members) => members.iter().any(|(key, value)| {
-            let name = (key == VALUE).then(|| name_of_value(members)).flatten();
-            embedded::found_in(search, "", key) || found_under(search, name.unwrap_or(key), value)
-        }),
+        Value::Array(items) => {
+            let before = [&clean[0]].into_iter().chain(items);
+            items.iter().zip(before).any(|(item, clean)| found_under(search, key, item, clean))
+        }
+        Value::Object(members) => {
+            let mut before = clean.as_object().map(Map::iter);
+            members.iter().any(|(key, value)| {
+                let clean = before.as_mut().and_then(Iterator::next).filter(|it| it.0 == key);
+                let name = (key == VALUE).then(|| name_of_value(members)).flatten();
+                let within = clean.map_or(&Value::Null, |(_, it)| it);
+                clean.is_none() && embedded::found_in(search, "", key)
+                    || found_under(search, name.unwrap_or(key), value, within)
+            })
+        }
     }
 }
 

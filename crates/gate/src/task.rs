@@ -27,7 +27,8 @@ pub use self::memory::Memory;
 use self::memory::MemoryAccount;
 use crate::{Error, Party, Result, Share, Shares};
 
-const LARGE_BYTES: usize = 64 << 10;
+/// An input of up to this size is worked on where it arrives.
+pub const LARGE_BYTES: usize = 64 << 10;
 /// What took this long to read is taken to be large.
 const SLOW_READ: Duration = Duration::from_millis(10);
 

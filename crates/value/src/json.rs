@@ -20,6 +20,15 @@ pub const MAX_VALUES: usize = 2_000_000;
 /// leave nearly half of a large document's memory unused.
 type SmallBuffer<T> = SmallVec<[T; 8]>;
 
+fn exact<T>(mut read: SmallBuffer<T>) -> Vec<T> {
+    if read.spilled() {
+        return read.into_vec();
+    }
+    let mut items = Vec::with_capacity(read.len());
+    items.extend(read.drain(..));
+    items
+}
+
 /// serde_json gives keys with this prefix a meaning that no other reader shares.
 const PRIVATE_KEY: &str = "$serde_json::private::";
 
@@ -197,12 +206,7 @@ impl<'de> Visitor<'de> for Reading<'_> {
         while let Some(item) = items.next_element_seed(inner)? {
             read.push(item);
         }
-        if read.spilled() {
-            return Ok(Value::Array(read.into_vec()));
-        }
-        let mut array = Vec::with_capacity(read.len());
-        array.extend(read.drain(..));
-        Ok(Value::Array(array))
+        Ok(Value::Array(exact(read)))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
@@ -217,7 +221,7 @@ impl<'de> Visitor<'de> for Reading<'_> {
             }
             read.push((key, members.next_value_seed(self.deeper()?)?));
         }
-        Map::of_distinct(read.drain(..)).map(Value::Object).map_err(|key| {
+        Map::of_distinct(exact(read)).map(Value::Object).map_err(|key| {
             let key: String = key.chars().take(40).collect();
             de::Error::custom(format_args!("duplicate key {key:?}"))
         })

@@ -15,7 +15,6 @@ const FEW_MEMBERS: usize = 16;
 pub type Key = smol_str::SmolStr;
 
 type Member = (Key, Value);
-pub type MapIter<'a> = iter::Map<slice::Iter<'a, Member>, fn(&Member) -> (&Key, &Value)>;
 pub type IterMut<'a> = iter::Map<slice::IterMut<'a, Member>, fn(&mut Member) -> (&Key, &mut Value)>;
 
 #[derive(Clone, Default)]
@@ -31,11 +30,15 @@ struct Members {
 /// The same for an object and its unchanged copies, and for no other. It does not keep their memory.
 pub struct MapIdentity(Weak<Members>);
 
+#[derive(Clone)]
+pub struct MapIter<'a>(slice::Iter<'a, Member>);
+
 impl Map {
     pub const fn new() -> Self {
         Self(None)
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.list().len()
     }
@@ -48,6 +51,7 @@ impl Map {
         self.position(key).is_some()
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.position(key).map(|at| &self.list()[at].1)
     }
@@ -83,8 +87,9 @@ impl Map {
         members.number();
     }
 
+    #[inline]
     pub fn iter(&self) -> MapIter<'_> {
-        self.list().iter().map(|(key, value)| (key, value))
+        MapIter(self.list().iter())
     }
 
     pub fn iter_mut(&mut self) -> IterMut<'_> {
@@ -110,22 +115,23 @@ impl Map {
         shared.map(Arc::downgrade).map(MapIdentity)
     }
 
-    /// Fails with the first key that is repeated.
-    pub(crate) fn of_distinct(given: impl ExactSizeIterator<Item = Member>) -> Result<Self, Key> {
-        let mut members = Members { list: Vec::with_capacity(given.len()), positions: None };
-        for (key, value) in given {
-            if members.position(&key).is_some() {
-                return Err(key);
-            }
-            members.push(key, value);
+    /// Fails with a key that is repeated.
+    pub(crate) fn of_distinct(list: Vec<Member>) -> Result<Self, Key> {
+        let mut members = Members { list, positions: None };
+        members.number();
+        let mut keys = members.list.iter().map(|(key, _)| key).enumerate();
+        if let Some((_, key)) = keys.find(|&(at, key)| members.position(key) != Some(at)) {
+            return Err(key.clone());
         }
         Ok(Self((!members.list.is_empty()).then(|| Arc::new(members))))
     }
 
+    #[inline]
     fn list(&self) -> &[Member] {
         self.0.as_ref().map_or(&[], |members| &members.list)
     }
 
+    #[inline]
     fn position(&self, key: &str) -> Option<usize> {
         self.0.as_ref()?.position(key)
     }
@@ -137,6 +143,7 @@ impl Map {
 }
 
 impl Members {
+    #[inline]
     fn position(&self, key: &str) -> Option<usize> {
         match &self.positions {
             Some(positions) => positions.get(key).copied(),
@@ -152,6 +159,7 @@ impl Members {
         Some(mem::replace(&mut self.list[at].1, value))
     }
 
+    #[inline]
     fn push(&mut self, key: Key, value: Value) -> usize {
         let at = self.list.len();
         self.positions.iter_mut().for_each(|positions| _ = positions.insert(key.clone(), at));
@@ -236,6 +244,25 @@ impl<'a> IntoIterator for &'a mut Map {
 
     fn into_iter(self) -> IterMut<'a> {
         self.iter_mut()
+    }
+}
+
+impl<'a> Iterator for MapIter<'a> {
+    type Item = (&'a Key, &'a Value);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(|(key, value)| (key, value))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for MapIter<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.0.next_back().map(|(key, value)| (key, value))
     }
 }
 

@@ -20,6 +20,7 @@ impl Number {
         serde_json::Number::from_f64(number).map(Self::from)
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -15,7 +15,9 @@ use crate::Problem;
 
 pub const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 const WAIT_FOR_MEMORY: Duration = Duration::from_secs(20);
-const UNPACKING_STEP: usize = 1 << 20;
+/// Text that has been read and searched before takes this many times less work.
+pub const REPEAT_IS_LIGHTER: usize = 8;
+const UNPACKING_STEP: usize = 256 << 10;
 /// 8 MiB, which is all that HTTP allows (RFC 9659).
 const MAX_ZSTD_WINDOW_LOG: u32 = 23;
 
@@ -30,6 +32,11 @@ pub struct BodyShare {
 }
 
 impl BodyShare {
+    /// Moves the work on a body of this size to a thread of its own, if it is large.
+    pub async fn carry(&mut self, bytes: usize) {
+        self.load = task::carry(bytes).await;
+    }
+
     /// Says that only `bytes` are still held, as when a request waits for its upstream.
     pub fn shrink_to(&mut self, bytes: usize) {
         self.memory.shrink_to(bytes);
@@ -44,7 +51,17 @@ impl BodyShare {
 
 impl Bodies {
     /// A whole body, and the memory that it takes as JSON, to be held while it is worked on.
-    pub async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, BodyShare), Problem> {
+    pub async fn read(&self, body: Body, limit: usize) -> Result<(Bytes, BodyShare), Problem> {
+        self.read_weighed(body, limit, 1).await
+    }
+
+    /// The task carries one byte for every `lighter` of the body's.
+    async fn read_weighed(
+        &self,
+        mut body: Body,
+        limit: usize,
+        lighter: usize,
+    ) -> Result<(Bytes, BodyShare), Problem> {
         let mut memory = Memory::default();
         let gather = async {
             // Chunks are copied, since even one byte would keep the connection's whole buffer.
@@ -68,19 +85,21 @@ impl Bodies {
         };
         let too_slow = |_| Problem::new(408, "body_too_slow", "the body took more than a minute");
         let bytes = timeout(BODY_TIMEOUT, gather).await.map_err(too_slow)??;
-        let load = task::carry(bytes.len()).await;
+        let load = task::carry(bytes.len() / lighter).await;
         patiently(memory.resize_for_json(&bytes)).await?;
         Ok((bytes, BodyShare { memory, load }))
     }
 
     /// As [`Self::read`], with the body's `Content-Encoding` undone. `limit` holds for both forms.
+    ///
+    /// The body is taken to repeat an earlier one. If it does not, call [`BodyShare::carry`].
     pub async fn read_unpacked(
         &self,
         head: &HeaderMap,
         body: Body,
         limit: usize,
     ) -> Result<(Bytes, BodyShare), Problem> {
-        let (packed, share) = self.read(body, limit).await?;
+        let (packed, share) = self.read_weighed(body, limit, REPEAT_IS_LIGHTER).await?;
         let Some(encoding) = head.get(CONTENT_ENCODING) else { return Ok((packed, share)) };
         let damaged = |_| Problem::invalid("the body is not in its `Content-Encoding`");
         let mut decoder: Box<dyn Read + Send> = match &*encoding.as_bytes().to_ascii_lowercase() {
@@ -99,9 +118,8 @@ impl Bodies {
                 ));
             }
         };
-        // However small the body is, it may unpack to the limit.
         let (mut memory, mut bytes) = (share.memory, Vec::new());
-        let load = task::carry(limit).await;
+        let mut load = task::carry(packed.len()).await;
         loop {
             patiently(memory.resize(packed.len() + 3 * (bytes.len() + UNPACKING_STEP))).await?;
             match decoder
@@ -111,7 +129,8 @@ impl Bodies {
                 .map_err(damaged)?
             {
                 _ if bytes.len() > limit => return Err(too_large(limit)),
-                UNPACKING_STEP => {}
+                // However small the body is, it may unpack to the limit.
+                UNPACKING_STEP => load = task::carry(bytes.len() / REPEAT_IS_LIGHTER).await,
                 _ => break,
             }
         }

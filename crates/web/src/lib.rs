@@ -16,7 +16,7 @@ pub mod protected_resource;
 
 use std::sync::Arc;
 
-pub use body::{BODY_TIMEOUT, Bodies, BodyShare};
+pub use body::{BODY_TIMEOUT, Bodies, BodyShare, REPEAT_IS_LIGHTER};
 use doorward_gate::Gate;
 pub use listen::{ClientConnection, Listener, PROXY_ROUTE, ProxiedUri, STALL, Tls};
 pub use oidc::{Authenticator, SignIn, is_person_token};

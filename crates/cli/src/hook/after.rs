@@ -31,7 +31,7 @@ struct HookReport {
 
 #[derive(Deserialize)]
 struct RecordAnswer {
-    output: Value,
+    output: Box<RawValue>,
     code: Option<String>,
 }
 
@@ -86,8 +86,12 @@ fn record(conversation: &Conversation, run: Uuid, mut report: HookReport) -> Res
         sent = send(&report);
     }
     let RecordAnswer { output, code } = sent?;
+    // Most results come back as they were sent, and then need not be parsed.
+    if code.is_none() && report.output.as_ref().is_some_and(|it| it.get() == output.get()) {
+        return Ok(Shown::Same);
+    }
     let given = report.output.map(|it| it.get().parse::<Value>()).transpose()?;
-    Ok(match output {
+    Ok(match output.get().parse()? {
         Value::String(reason) if code.is_some() => Shown::Withheld(reason),
         same if given.is_none_or(|given| given == same) => Shown::Same,
         Value::String(text) if as_text => Shown::Masked(text.parse()?),

@@ -143,6 +143,9 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// `label` is the nearest key above `value`.
     fn mask(&self, outside: WalkPosition, key: &str, label: &str, value: &mut Value) -> bool {
+        if value.is_null() {
+            return false;
+        }
         let (position, treatment) = outside.enter(key, value);
         match (treatment, &mut *value) {
             (Some(Treatment::Opaque), Value::String(_)) => false,

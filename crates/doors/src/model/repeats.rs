@@ -13,6 +13,8 @@ use doorward_content::{Redactor, SearchId};
 use doorward_gate::Party;
 use doorward_policy::model::Endpoint;
 use doorward_value::Value;
+use doorward_web::REPEAT_IS_LIGHTER;
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 
 use super::spelling::{Spelt, respell_with};
@@ -22,7 +24,7 @@ const TYPICAL_PART_BYTES: u64 = 4 << 10;
 const BYTES_PER_VALUE: usize = 120;
 
 /// The parts that callers have lately sent. No caller's are used for another, whose timing would tell.
-pub(crate) struct SeenParts(quick_cache::sync::Cache<PartKey, Arc<Part>, PartWeight>);
+pub(crate) struct SeenParts(quick_cache::sync::Cache<PartKey, Arc<Part>, PartWeight, RandomState>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct PartKey {
@@ -49,6 +51,16 @@ struct Part {
     is_clean_for: Mutex<Option<SearchId>>,
 }
 
+impl Part {
+    /// As many new bytes take as long to judge and record. A value is as much work as two bytes can be.
+    fn effort(&self) -> usize {
+        match *self.is_clean_for.lock() {
+            Some(_) => self.text.len() / REPEAT_IS_LIGHTER + 2 * self.values,
+            None => self.text.len(),
+        }
+    }
+}
+
 #[derive(Clone)]
 struct PartWeight;
 
@@ -61,7 +73,8 @@ impl quick_cache::Weighter<PartKey, Arc<Part>> for PartWeight {
 impl Default for SeenParts {
     fn default() -> Self {
         let parts = (CACHE_BYTES / TYPICAL_PART_BYTES) as usize;
-        Self(quick_cache::sync::Cache::with_weighter(parts, CACHE_BYTES, PartWeight))
+        let (hasher, lifecycle) = Default::default();
+        Self(quick_cache::sync::Cache::with(parts, CACHE_BYTES, PartWeight, hasher, lifecycle))
     }
 }
 

@@ -8,6 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use doorward_content::without_half_characters;
+use doorward_gate::task::LARGE_BYTES;
 use doorward_gate::{Admission, CallRequest, Caller, Concealed, NoAnswer, Repeat, latest_redactor};
 use doorward_policy::model::Endpoint;
 use doorward_policy::{Kind, Setback};
@@ -42,8 +43,17 @@ pub(super) struct ModelRequest {
 
 impl ModelRequest {
     pub async fn answer(self) -> Result<Response, ModelError> {
-        let Self { doors, route, caller, head, own, idempotency_key, mut body, room, client_left } =
-            self;
+        let Self {
+            doors,
+            route,
+            caller,
+            head,
+            own,
+            idempotency_key,
+            mut body,
+            mut room,
+            client_left,
+        } = self;
         let endpoint = route.endpoint;
         if endpoint == Endpoint::Stored && body.is_empty() {
             body = Bytes::from_static(b"{}");
@@ -55,8 +65,15 @@ impl ModelRequest {
             let invalid = |error| ModelError::invalid(format!("the body is not valid: {error}"));
             parsed.map(|parsed| (text, parsed)).map_err(invalid)
         };
+        let repeated = str::from_utf8(&body).ok().and_then(|text| {
+            let parsed = doors.seen_parts.parse_within(LARGE_BYTES, caller.party(), endpoint, text);
+            parsed.map(|parsed| (text, parsed))
+        });
+        if repeated.is_none() {
+            room.carry(body.len()).await;
+        }
         let mut mended = Vec::new();
-        let (text, (mut args, repeats)) = match parse(&body) {
+        let (text, (mut args, repeats)) = match repeated.map_or_else(|| parse(&body), Ok) {
             Ok(parsed) => parsed,
             // A tool's output that was cut within a character would otherwise end its conversation.
             Err(_) => {

@@ -64,7 +64,9 @@ impl<'a> Speller<'a> {
             Value::String(text) => self.string(text),
             _ => {
                 let written = self.take()?;
-                let is_same = serde_json::from_str::<Value>(written).is_ok_and(|it| it == *value);
+                let is_same = value.as_number().is_some_and(|it| it.as_str() == written)
+                    || value.is_null() && written == "null"
+                    || written.parse().is_ok_and(|it: Value| it == *value);
                 if is_same {
                     self.output += written
                 } else {

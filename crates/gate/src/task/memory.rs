@@ -17,8 +17,9 @@ static MEMORY: LazyLock<Shares> = LazyLock::new(|| Shares::new(640 << 20));
 static PAST_ITS_SHARE: Semaphore = Semaphore::const_new(1);
 /// A task holds this much without a share, so a check or a suspension never waits.
 const FREE_BYTES: usize = 32 << 10;
-/// The most that a JSON value takes while it is judged, masked and recorded.
-const BYTES_PER_VALUE: usize = 400;
+/// What a JSON value takes while it is judged, masked and recorded. The largest request then fits
+/// one share, and so leaves the turn past a share to its answer.
+const BYTES_PER_VALUE: usize = 160;
 /// Up to this many, it is not worth the time to tell marks from the text in strings.
 const FEW_VALUES: usize = 50_000;
 

@@ -24,12 +24,22 @@ impl SeenParts {
         endpoint: Endpoint,
         text: &str,
     ) -> serde_json::Result<(Value, Repeats)> {
-        let by_parts = Some(text).filter(|it| it.len() >= MIN_REQUEST_BYTES).and_then(|text| {
-            let found = Vec::new();
-            PartReader { seen: self, party, endpoint, text, at: 0, values: 0, found }.request()
-        });
+        let by_parts = self.parse_within(usize::MAX, party, endpoint, text);
         // Whatever is odd or wrong is left to the one reader, which also words the error.
         by_parts.map_or_else(|| Ok((json::parse(text.as_bytes())?, Repeats::default())), Ok)
+    }
+
+    /// The same, if the request is no more work than `effort` bytes that are new.
+    pub(in crate::model) fn parse_within(
+        &self,
+        effort: usize,
+        party: Party,
+        endpoint: Endpoint,
+        text: &str,
+    ) -> Option<(Value, Repeats)> {
+        (text.len() >= MIN_REQUEST_BYTES).then_some(())?;
+        let found = Vec::new();
+        PartReader { seen: self, party, endpoint, text, at: 0, values: 0, effort, found }.request()
     }
 }
 
@@ -41,6 +51,8 @@ struct PartReader<'a> {
     at: usize,
     /// At least as many as have been read.
     values: usize,
+    /// How much more work it may be, in bytes that are new.
+    effort: usize,
     found: Vec<Occurrence>,
 }
 
@@ -81,6 +93,7 @@ impl<'a> PartReader<'a> {
         let key = PartKey { party: self.party, endpoint: self.endpoint, place, start };
         if let Some(part) = self.seen.0.get(&key).filter(|part| rest.starts_with(&*part.text)) {
             self.count(part.values)?;
+            self.effort = self.effort.checked_sub(part.effort())?;
             self.at += part.text.len();
             let value = part.value.clone();
             self.found.push(Occurrence { place, offset, part });
@@ -99,7 +112,9 @@ impl<'a> PartReader<'a> {
     }
 
     fn value(&mut self) -> Option<Value> {
-        let inner = json::parse_inner(self.rest())?;
+        let rest = self.rest();
+        let inner = json::parse_inner(&rest[..rest.floor_char_boundary(self.effort)])?;
+        self.effort -= inner.bytes;
         self.at += inner.bytes;
         self.count(inner.values).map(|()| inner.value)
     }

@@ -64,6 +64,26 @@ fn remembering_changes_neither_what_is_read_nor_what_is_sent() {
 }
 
 #[test]
+fn only_what_was_searched_before_and_had_no_secret_is_light_work() {
+    let redactor = Redactor::new(&[Pattern::literal("osprey").unwrap()], &[]).unwrap();
+    let is_light_in_turns = |content: Value| {
+        let (seen, text) = (SeenParts::default(), json!({"messages": [{"content": content}]}));
+        let text = text.to_string();
+        [(); 2].map(|()| {
+            let light = seen.parse_within(text.len() / 2, Party::NODE, Endpoint::Chat, &text);
+            let (mut request, repeats) = seen.parse(Party::NODE, Endpoint::Chat, &text).unwrap();
+            repeats.mask(&redactor, &mut request, |it| {
+                _ = mask::request(Endpoint::Chat, &redactor, it)
+            });
+            light.is_some()
+        })
+    };
+    assert_eq!(is_light_in_turns("heron ".repeat(MIN_REQUEST_BYTES).into()), [false, true]);
+    assert_eq!(is_light_in_turns("osprey ".repeat(MIN_REQUEST_BYTES).into()), [false, false]);
+    assert_eq!(is_light_in_turns(vec![0; MIN_REQUEST_BYTES].into()), [false, false]);
+}
+
+#[test]
 fn a_clean_part_is_searched_again_only_for_another_caller_or_once_it_has_changed() {
     let (seen, redactor) = (SeenParts::default(), Redactor::new(&[], &[]).unwrap());
     let text = json!({"messages": [{"content": "x".repeat(MIN_REQUEST_BYTES)}]}).to_string();
