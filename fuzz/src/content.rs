@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use doorward_value::{json, Value};
 use doorward_content::{Pattern, Redactor, Stream};
+use doorward_value::{Value, json};
 
 use crate::provenance::{has_token, links};
 use crate::texts;
@@ -19,7 +19,7 @@ pub static REDACTOR: LazyLock<Arc<Redactor>> = LazyLock::new(|| {
 /// What the strict reader accepts, serde_json reads the same, and it can be written and read again.
 pub fn strict_json(input: &[u8]) -> Option<()> {
     let value = json::parse(input).ok()?;
-    assert_eq!(serde_json::from_slice::<Value>(input).unwrap(), value);
+    assert_eq!(Value::from(serde_json::from_slice::<serde_json::Value>(input).unwrap()), value);
     assert_eq!(json::parse(json::canonical(&value).as_bytes()).unwrap(), value);
     let text = str::from_utf8(input).unwrap();
     assert_eq!(crate::model::respell(text, &value), text);

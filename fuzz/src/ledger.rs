@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use doorward_ledger::bundle::{FORMAT, Heading, BundleReader, BundleWriter};
+use doorward_ledger::bundle::{BundleReader, BundleWriter, FORMAT, Heading};
 use doorward_ledger::witness::AddCheckpoint;
 use doorward_ledger::{Checkpoint, Entry, Frontier, Hash, Item, Note, Signer, VerifierKey};
 
@@ -61,7 +61,8 @@ pub fn bundle(input: &[u8]) -> Option<()> {
     let mut lines: Vec<_> = items.iter().map(|item| writer.item(item, None)).collect();
     lines.push(writer.seal(&*SIGNERS));
     let verifies = |lines: &[Vec<u8>]| {
-        let mut reader = BundleReader::new(first.trim_ascii(), &heading, &heading.keys, vec![]).unwrap();
+        let mut reader =
+            BundleReader::new(first.trim_ascii(), &heading, &heading.keys, vec![]).unwrap();
         lines.iter().all(|it| reader.line(it.trim_ascii()).is_ok()) && reader.finish().is_ok()
     };
     verifies(&lines);

@@ -1,6 +1,5 @@
 //! The model door's rewriter of streams, with the modules that it needs.
 
-
 #[path = "../../crates/doors/src/model/format/mod.rs"]
 mod format;
 #[path = "../../crates/doors/src/model/stream/held.rs"]

@@ -1,7 +1,7 @@
 //! The policy language.
 
-use doorward_value::{json, Value};
 use doorward_policy::{Call, Documents, History, Kind, Mistakes, Person, Policy, RunFacts, Source};
+use doorward_value::{Value, json};
 
 use crate::number::ExactNumber;
 use crate::texts;

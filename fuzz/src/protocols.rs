@@ -1,9 +1,9 @@
 //! What arrives over a connection, and the address of one.
 
-use doorward_value::json;
 use axum::http::{HeaderMap, HeaderValue};
 use base64::prelude::*;
 use doorward_store::Location;
+use doorward_value::json;
 
 use crate::headers::{self, Mirrors};
 use crate::jwt::Jwt;

@@ -4,12 +4,12 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use doorward_value::Value;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use cedar_policy::{
     Authorizer, Context, Decision, Entities, PolicySet, Request, RestrictedExpression,
 };
 use doorward_policy::{Call, History, Kind, Person, Policy, RunFacts};
+use doorward_value::Value;
 use serde::Deserialize;
 
 #[global_allocator]
