@@ -158,7 +158,7 @@ fn typed() -> clap::ArgGroup {
 fn body(data: &str, members: &[&str]) -> Result<Map> {
     let given = object_or_input(data)
         .with_context(|| format!(r#"--data takes {{"{}": {{...}}}}"#, members[0]))?;
-    if members.iter().any(|member| given.contains_key(*member)) {
+    if members.iter().any(|member| given.contains_key(member)) {
         return Ok(given);
     }
     Ok(Map::from_iter([(members[0].to_owned(), given.into())]))

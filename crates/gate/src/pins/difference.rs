@@ -69,7 +69,7 @@ fn collect(
     found: &mut Vec<Difference>,
 ) {
     if let (Some(Value::Object(old)), Some(Value::Object(new))) = (before, after) {
-        for key in new.keys().chain(old.keys().filter(|key| !new.contains_key(*key))) {
+        for key in new.keys().chain(old.keys().filter(|key| !new.contains_key(key))) {
             collect(&[path, &[key]].concat(), old.get(key), new.get(key), found);
         }
     } else if before != after {

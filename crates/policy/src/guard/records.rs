@@ -44,7 +44,7 @@ fn collect(prompts: &Prompts, value: &Value, ids: &mut Vec<String>) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| collect(prompts, item, ids)),
         Value::Object(members) => {
-            let mut names = NAMES.iter().filter_map(|key| members.get(*key)?.as_str());
+            let mut names = NAMES.iter().filter_map(|key| members.get(key)?.as_str());
             let is_found = |name: &str| prompts.find(&name.to_ascii_lowercase()).is_some();
             if names.any(|name| is_found(name) || is_found(&format!("#{name}"))) {
                 let is_id = |key: &str| matches!(&words_of(key)[..], [only] if is_among(only, IDS));

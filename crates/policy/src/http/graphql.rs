@@ -89,8 +89,8 @@ fn is_stored(part: &Map) -> bool {
     let has_hash =
         part.get("extensions").is_some_and(|it| it.to_string().contains("persistedQuery"));
     has_hash && part.get("query").is_none_or(|text| !text.is_string())
-        || STORED.iter().any(|name| part.contains_key(*name))
-            && ["query", "variables"].iter().any(|name| part.contains_key(*name))
+        || STORED.iter().any(|name| part.contains_key(name))
+            && ["query", "variables"].iter().any(|name| part.contains_key(name))
 }
 
 impl Operations {
