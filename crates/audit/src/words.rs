@@ -183,7 +183,7 @@ pub fn headline(record: &Record) -> String {
         EventType::Other => "an event that this version does not know".into(),
     };
     match event.run {
-        _ if event.late => format!("{line} (late)"),
+        _ if event.late => format!("{line} (after the run closed)"),
         None if event.detail.contains_key(doorward_ledger::SECOND_PERSON) => {
             format!("{line} (no second person was asked)")
         }

@@ -6,6 +6,7 @@ mod policy;
 mod servers;
 mod services;
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -65,7 +66,13 @@ impl HostArgs {
         let given = crate::with_variables(OwnOptions::command()).get_matches_from(["doorward"]);
         let OwnOptions { agent, run } = OwnOptions::from_arg_matches(&given)?;
         let command = [vec![host.about().program.to_owned()], self.args].concat();
-        GuardedHost { host, agent, command, brings_all: true }.run(run)
+        let ended = GuardedHost { host, agent, command, brings_all: true }.run(run)?;
+        // The host's own last words are a command that would resume it with no gate.
+        if std::io::stdin().is_terminal() {
+            let program = host.about().program;
+            output::note(&format!("To resume behind the gate, start with `doorward {program}`."));
+        }
+        Ok(ended)
     }
 }
 

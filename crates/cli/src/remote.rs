@@ -94,10 +94,13 @@ impl Remote {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let answer = request
-            .send()
-            .await
-            .map_err(|error| anyhow!("cannot reach {}: {}", self.url, client::describe(error)))?;
+        let answer = request.send().await.map_err(|error| {
+            // It may have been exported long ago, for another installation.
+            let named = std::env::var("DOORWARD_URL").unwrap_or_default();
+            let source = (named.trim_end_matches('/') == self.url).then_some(" (DOORWARD_URL)");
+            let (url, source) = (&self.url, source.unwrap_or_default());
+            anyhow!("cannot reach {url}{source}: {}", client::describe(error))
+        })?;
         let status = answer.status();
         if status.is_success() {
             return Ok(answer);

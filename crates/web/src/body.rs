@@ -164,6 +164,8 @@ mod tests {
     async fn a_body_takes_room_for_its_values_and_a_small_one_needs_none() {
         let (bodies, dense) = (Bodies, "0,".repeat(MAX_VALUES));
         let first = bodies.read(dense.clone().into(), 8 << 20).await.unwrap();
+        // The largest request leaves room for an answer as large, which its call waits for.
+        let _answer = bodies.read(dense.clone().into(), 8 << 20).await.unwrap();
         assert_eq!(status(&bodies, dense.clone()).await, 503);
         assert_eq!(status(&bodies, "x".repeat(dense.len())).await, 200);
         let leave = async {

@@ -24,7 +24,7 @@ pub fn run(
     let is_base_given = base.is_some();
     let base = base.or_else(|| place.policy(team, None).ok()?.base);
     let preview = replay::preview(&policy, place);
-    if let Some(preview) = preview.as_ref().filter(|it| it.calls > 0 && !draft.json) {
+    if let Some(preview) = preview.as_ref().ok().filter(|it| it.calls > 0 && !draft.json) {
         replay::print(preview)?;
         say!()?;
         if !yes && !replay::is_confirmed(preview)? {
@@ -54,6 +54,10 @@ pub fn run(
             (version, remote.get("/v1/teams", &()).ok().map(|it: TeamList| it.teams))
         }
     };
+    // A policy must be able to change whatever state the log is in, so this is only noted.
+    let preview = preview
+        .inspect_err(|error| output::note(&format!("warning: nothing was replayed: {error:#}")))
+        .ok();
     // A narrower root takes effect at once, so its author hears what that leaves without effect.
     for it in teams.iter().flatten().filter(|it| team.is_none_or(|team| team == it.name)) {
         it.warnings

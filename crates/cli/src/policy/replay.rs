@@ -41,13 +41,9 @@ impl ReplayArgs {
     }
 }
 
-/// The replay of recent history. A policy must be able to change whatever state the log is in, so a
-/// failure is only noted.
-pub fn preview(draft: &Tried, place: &InstallationArgs) -> Option<Replay> {
-    let replay = replay(draft, ReplaySpan::RECENT, place);
-    replay
-        .inspect_err(|error| output::note(&format!("warning: nothing was replayed: {error:#}")))
-        .ok()
+/// The replay of recent history.
+pub fn preview(draft: &Tried, place: &InstallationArgs) -> Result<Replay> {
+    replay(draft, ReplaySpan::RECENT, place)
 }
 
 /// Asks a person at a terminal whether to go on. Anything else is not asked.
