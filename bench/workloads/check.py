@@ -65,10 +65,10 @@ def measure(bench: Bench) -> Iterator[Figure]:
             FLOOR_SERVER: servers.enter_context(floor(bench.folder())),
         }
         yield from latencies(bench, loads)
-        yield from rates(bench, loads, 64, twice=LOGGING)
+        yield from rates(bench, loads, 64, LOGGING, times=2)
         peak = doorward.server.peak_megabytes()
         yield Figure("Doorward's peak memory, 64 connections", peak, "MB", Target("under", 60))
-        yield from rates(bench, loads, 256, twice=SILENT)
+        yield from rates(bench, loads, 256, SILENT, times=2.5)
         yield Figure(
             "Doorward's peak memory, 256 connections", doorward.server.peak_megabytes(), "MB"
         )
@@ -84,10 +84,12 @@ def latencies(bench: Bench, loads: dict[str, Load]) -> Iterator[Figure]:
     yield ratio(name, took[DOORWARD], took[FLOOR_SERVER], Target("at most", 1.5))
 
 
-def rates(bench: Bench, loads: dict[str, Load], connections: int, twice: str) -> Iterator[Figure]:
+def rates(
+    bench: Bench, loads: dict[str, Load], connections: int, peer: str, times: float
+) -> Iterator[Figure]:
     medians = bench.compare(loads.values(), lambda load: load.run(connections, bench.seconds).rate)
     rate = dict(zip(loads, medians, strict=True))
     for name, median in rate.items():
         yield Figure(f"{name}, {connections} connections", median, "/s")
-    name = f"rate against {twice}, {connections} connections"
-    yield ratio(name, rate[DOORWARD], rate[twice], Target("at least", 2))
+    name = f"rate against {peer}, {connections} connections"
+    yield ratio(name, rate[DOORWARD], rate[peer], Target("at least", times))

@@ -54,4 +54,4 @@ def measure(bench: Bench) -> Iterator[Figure]:
         require_guards(guarded)
     yield Figure("plain checks, 64 connections", without, "/s")
     yield Figure("checks under a limit and a separation rule", under, "/s")
-    yield ratio("rate against plain checks", under, without, Target("at least", 0.7))
+    yield ratio("rate against plain checks", under, without, Target("at least", 0.8))

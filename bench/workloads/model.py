@@ -63,6 +63,6 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield ratio(
         "rate against Portkey", ours, portkeys, Target("at least", 5), Target("at least", 8)
     )
-    yield ratio("rate against nginx", ours, nginxs, Target("at least", 0.25))
+    yield ratio("rate against nginx", ours, nginxs, Target("at least", 0.4))
     stored = doorward.site.bytes_on_disk() / loads["Doorward"].answered
     yield Figure("on disk for each call and its result", stored, "bytes")

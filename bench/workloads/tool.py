@@ -106,8 +106,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"{name}, 1 connection, median", median, "ms")
         yield Figure(f"{name}, 64 connections", rate, "/s")
     direct, ours, peers = rates
-    targets = Target("at least", 0.25), Target("at least", 0.4)
-    yield ratio("rate against a direct connection", ours, direct, *targets)
+    yield ratio("rate against a direct connection", ours, direct, Target("at least", 0.4))
     yield ratio("rate against FastMCP's proxy", ours, peers)
 
     with upstream(bench.folder(), LISTED) as port, door(bench.folder(), port) as doorward:
