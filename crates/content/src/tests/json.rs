@@ -28,6 +28,23 @@ fn strings_keys_and_numbers_are_masked() {
 }
 
 #[test]
+fn a_key_is_found_in_whichever_record_has_it() {
+    let redactor = redactor(&["owl"], &[], &[]);
+    let records = |key: &str| {
+        [
+            json!([{"a": 1}, {key: 1}]),
+            json!([{"a": 1}, {"a": 1, key: 1}]),
+            json!([{"a": {"b": 1}}, {"a": {key: 1}}]),
+            json!([{"a": [{"b": 1}]}, {"a": [{key: 1}]}]),
+            json!([[], [{key: 1}, {key: 1}]]),
+        ]
+    };
+    for (given, masked) in records("owl").into_iter().zip(records("[REDACTED]")) {
+        assert_masks(&redactor, given, masked);
+    }
+}
+
+#[test]
 fn keys_that_collide_keep_their_members() {
     let redactor = redactor(&["owl", "jay"], &[], &[]);
     assert_masks(

@@ -14,6 +14,17 @@ fn over(amount: u32, action: &str) -> Value {
 }
 
 #[test]
+fn a_lead_hears_once_why_their_policy_is_refused_and_where_a_lost_server_was_named() {
+    let platform = Platform::new(&root());
+    let (lead, Platform { server, site, .. }) = (platform.lead("payments"), platform);
+    site.write("team.yaml", "roles: {desk: {tools: [wire]}}");
+    let apply = || site.remote(&lead, "policy apply --team payments team.yaml");
+    assert_eq!(apply().stderr.matches("goes beyond").count(), 1);
+    drop(server);
+    apply().says(2, &format!("cannot reach {} (DOORWARD_URL)", lead.url));
+}
+
+#[test]
 fn either_policy_binds_from_the_next_call_on_every_node() {
     let platform = Platform::new(&root());
     let (lead, node) = (platform.lead("payments"), platform.site.serve());
