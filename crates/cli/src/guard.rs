@@ -66,13 +66,7 @@ impl HostArgs {
         let given = crate::with_variables(OwnOptions::command()).get_matches_from(["doorward"]);
         let OwnOptions { agent, run } = OwnOptions::from_arg_matches(&given)?;
         let command = [vec![host.about().program.to_owned()], self.args].concat();
-        let ended = GuardedHost { host, agent, command, brings_all: true }.run(run)?;
-        // The host's own last words are a command that would resume it with no gate.
-        if std::io::stdin().is_terminal() {
-            let program = host.about().program;
-            output::note(&format!("To resume behind the gate, start with `doorward {program}`."));
-        }
-        Ok(ended)
+        GuardedHost { host, agent, command, brings_all: true }.run(run)
     }
 }
 
@@ -128,7 +122,18 @@ impl GuardedHost {
                 if is_central { provider.headers(about.api) } else { Vec::new() };
             Ok(setup)
         });
-        options.run(AgentJob { agent, prepare, label: Some(about.agent), context, policy })
+        // The host's own last words are a command that would resume it with no gate.
+        let farewell = std::io::stdin().is_terminal().then(|| {
+            format!("To resume behind the gate, start with `doorward {}`.", about.program)
+        });
+        options.run(AgentJob {
+            agent,
+            prepare,
+            label: Some(about.agent),
+            context,
+            policy,
+            farewell,
+        })
     }
 
     /// Learns what a central server has. Gives whether it wants the person's own credential.

@@ -3,6 +3,7 @@
 #[macro_use]
 mod output;
 
+mod allocator;
 mod approvals;
 mod audit;
 mod backup;
@@ -47,9 +48,6 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use crate::approvals::Ruling;
 use crate::hosts::Host;
 use crate::output::ExitStatus;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Keeps a commit from also waiting for its file's time of change. Its data and size are
 /// still synced. SQLite has a build flag for this, but `cargo install --git` cannot pass one.
@@ -221,6 +219,7 @@ fn with_variables(command: clap::Command) -> clap::Command {
 }
 
 fn main() -> ExitCode {
+    allocator::tune();
     let matches = with_variables(Command::command()).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     ExitCode::from(command.run().unwrap_or_else(output::report) as u8)

@@ -46,7 +46,14 @@ impl RunArgs {
                 .run(options);
         }
         let prepare = Box::new(|_: &Inside| Ok(Setup { command, ..Setup::default() }));
-        options.run(AgentJob { agent, prepare, label: None, context: Map::new(), policy: None })
+        options.run(AgentJob {
+            agent,
+            prepare,
+            label: None,
+            context: Map::new(),
+            policy: None,
+            farewell: None,
+        })
     }
 }
 
@@ -91,18 +98,22 @@ pub struct AgentJob {
     pub context: Map,
     /// On this machine's installation, a policy for this run alone, with the path of its root.
     pub policy: Option<(PathBuf, Policy)>,
+    /// A line to follow the summary.
+    pub farewell: Option<String>,
 }
 
 pub type PrepareJob = dyn FnOnce(&Inside) -> Result<Setup> + Send;
 
 impl RunOptions {
     /// Runs `job` to its end, prints the summary, and exits with the agent's status.
-    pub fn run(self, job: AgentJob) -> Result<ExitStatus> {
+    pub fn run(self, mut job: AgentJob) -> Result<ExitStatus> {
         start_logs(self.log);
+        let farewell = job.farewell.take();
         let status = match self.place()? {
             LocalOrRemote::Local(local) => self.run_locally(local, job)?,
             LocalOrRemote::Remote(server) => self.run_on(&server, job)?,
         };
+        farewell.inspect(|line| crate::output::note(line));
         std::process::exit(status)
     }
 
