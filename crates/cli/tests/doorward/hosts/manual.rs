@@ -20,3 +20,14 @@ fn the_guides_commands_run() {
         }
     });
 }
+
+#[test]
+fn a_person_at_a_terminal_is_told_how_to_resume_behind_the_gate() {
+    offline(|| {
+        let laptop = Laptop::new();
+        laptop.provider.plays(vec![Turn::say("Done."), Turn::say("Done.")]);
+        let hint = "To resume behind the gate, start with `doorward claude`.";
+        assert!(laptop.shell("script -qec 'doorward claude -p Hello.' /dev/null").contains(hint));
+        assert!(!laptop.shell("doorward claude -p Hello. 2>&1 </dev/null").contains(hint));
+    });
+}
