@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import gc
 import threading
 from collections import namedtuple
 from dataclasses import dataclass
@@ -49,6 +50,17 @@ def test_arguments_arrive_exactly(run, ledger):
     note = {"text": "n", "day": "2027-01-02"}
     written = [2**53 + 1, "a\0é", note, "red", "/x", {"1": None}, [1, 2]]
     assert ledger(run, "call") == [{"args": {"value": written}}]
+
+
+def test_the_collector_stays_on_when_another_thread_resumes_it_meanwhile(run, monkeypatch):
+    def paused_until_just_now():
+        gc.enable()
+        return False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", paused_until_just_now)
+        assert run.tool("echo")(lambda value: value)([1]) == [1]
+    assert gc.isenabled()
 
 
 def test_a_decimal_keeps_digits_that_a_float_would_lose(run):

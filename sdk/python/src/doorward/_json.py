@@ -75,13 +75,14 @@ def plain(value: object) -> str | None:
 
 def read(text: str) -> Any:
     """The collector would search each new list and dict for cycles, and take four times as long."""
-    was_collecting = gc.isenabled()
+    # Another thread may have paused it. Only one that will resume it may pause it.
+    if not gc.isenabled():
+        return json.loads(text)
     gc.disable()
     try:
         return json.loads(text)
     finally:
-        if was_collecting:
-            gc.enable()
+        gc.enable()
 
 
 def is_plain(value: Any) -> bool:
